@@ -1,0 +1,1 @@
+"""What is known: conversations, facts and documents, and the groundwork that the other packages share."""

@@ -1,0 +1,25 @@
+"""Failures that a person can act on. Each message names the cause and the fix, and is shown as it is."""
+
+
+class CrewkeepError(Exception):
+    """Commands print it without a traceback, and jobs store it as their error."""
+
+
+class InvalidInput(CrewkeepError):
+    pass
+
+
+class TooLarge(InvalidInput):
+    pass
+
+
+class NotFound(CrewkeepError):
+    """It does not exist, or this user may not see it. Callers cannot tell which."""
+
+
+class Conflict(CrewkeepError):
+    """The request is sound, but its subject is in the wrong state for it."""
+
+
+class Unavailable(CrewkeepError):
+    """An outside system failed or refused."""
