@@ -1,0 +1,96 @@
+"""What every embedder offers, and what the ones that run in this process share."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+import regex
+from django.conf import settings
+from numpy.typing import ArrayLike
+
+from memory.errors import Unavailable
+from memory.search.vectors import Vectors, unit
+
+LATIN_WORD = regex.compile(r"\p{Latin}+")
+# Two Chinese characters say about as much as one English word.
+OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[\p{L}--\p{Latin}--\p{Han}]{1,5}", regex.VERSION1)
+CHINESE_SAMPLE = "员工请假需要部门经理审批"
+RELOAD_AFTER_SECONDS = 60
+
+Model = TypeVar("Model")
+
+
+class EmbedderError(Unavailable):
+    pass
+
+
+class Embedder(ABC):
+    kind: ClassVar[str]
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        # Stored beside every vector, since the vectors of two models cannot be compared.
+        self.name = f"{self.kind}:{model}"
+
+    def embed_documents(self, texts: Sequence[str]) -> Vectors:
+        """One unit vector a row, in the order of the texts."""
+        return unit(self._embed(texts)) if texts else np.empty((0, 0), dtype=np.float32)
+
+    def embed_query(self, text: str) -> Vectors:
+        return unit(self._embed([settings.CREWKEEP_EMBEDDER_QUERY_PREFIX + text]))[0]
+
+    def understands(self, text: str) -> bool:
+        """An English-only model gives Chinese or Thai text a vector too, but that vector is noise."""
+        if text.isascii() or len(OTHER_WORD.findall(text)) <= len(LATIN_WORD.findall(text)) / 2:
+            return True
+        return self.is_multilingual
+
+    @property
+    @abstractmethod
+    def is_multilingual(self) -> bool: ...
+
+    @abstractmethod
+    def _embed(self, texts: Sequence[str]) -> ArrayLike: ...
+
+
+class LocalEmbedder(Embedder, Generic[Model]):
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self._lock = threading.Lock()
+        self._model: Model | None = None
+        self._failure = ""
+        self._retry_at = 0.0
+
+    @property
+    def loaded(self) -> Model:
+        with self._lock:
+            # A failed download is slow, so a server does not repeat it for every search.
+            if self._model is None and time.monotonic() >= self._retry_at:
+                try:
+                    self._model = self._load()
+                except Exception as error:  # The hub client and both runtimes raise unrelated classes.
+                    self._failure = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+                    self._retry_at = time.monotonic() + RELOAD_AFTER_SECONDS
+            if self._model is None:
+                raise EmbedderError(
+                    f"The embedding model {self.name} could not be downloaded or loaded: {self._failure}. "
+                    "Check its name and the network, or set CREWKEEP_EMBEDDER=none to search by keywords alone."
+                )
+            return self._model
+
+    @cached_property
+    def is_multilingual(self) -> bool:
+        """An English vocabulary either drops Chinese characters or spells them out byte by byte."""
+        tokens, spelled = self._round_trip(CHINESE_SAMPLE)
+        return "".join(spelled.split()) == CHINESE_SAMPLE and tokens <= 1.5 * len(CHINESE_SAMPLE)
+
+    @abstractmethod
+    def _load(self) -> Model: ...
+
+    @abstractmethod
+    def _round_trip(self, text: str) -> tuple[int, str]:
+        """How many tokens the model makes of the text, and the text that those tokens spell."""

@@ -1,0 +1,75 @@
+"""Turns text in any script into search terms.
+
+Words are stemmed and also paired with their neighbour, so that a phrase outranks its scattered words. Scripts that
+put no space between words need no dictionary: Chinese gives characters and pairs of them, Thai pairs and triples.
+"""
+
+import threading
+import unicodedata
+from functools import lru_cache
+from itertools import pairwise
+
+import regex
+import Stemmer
+
+# Keyword indexes on disk are named after this number. Raise it whenever the same text would give other terms.
+TOKENS_VERSION = 1
+
+IDEOGRAPHS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー]"
+UNSPACED_LETTERS = r"[[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}]]"
+RUN = regex.compile(
+    rf"({IDEOGRAPHS}+)|({UNSPACED_LETTERS}+)|(\d+(?:\.\d+)+|[[\p{{L}}\p{{M}}\d]--{IDEOGRAPHS}--{UNSPACED_LETTERS}]+)",
+    regex.VERSION1,
+)
+LETTER_WITH_MARKS = regex.compile(r"\P{M}\p{M}*")
+# Invisible formatting, the possessive and the thousands separator would each cut one word in two.
+NOISE = regex.compile(r"\p{Cf}|(?<=\p{L})['’]s\b|(?<=\d),(?=\d{3}(?!\d))")
+LATIN_ACCENT = regex.compile(r"(?<=[a-z])\p{M}+")
+
+STOP_WORDS = frozenset(
+    """
+    a about am an and any are as at be been being but by can could did do does for from had has have he her him his
+    how i if in into is it its me my of on or our s she should so such t than that the their them then there these
+    they this those to us was we were what when where which who whom why will with would you your
+    """.split()  # noqa: SIM905
+)
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+def tokenize(text: str) -> list[str]:
+    """Every term of the text, repeats included. A pair of words is one term with a space in it."""
+    terms: list[str] = []
+    words: list[str] = []
+    for ideographs, unspaced, word in RUN.findall(normalize(text)):
+        if ideographs:
+            terms += ideographs
+            terms += map("".join, pairwise(ideographs))
+        elif unspaced:
+            terms += _letter_groups(unspaced)
+        elif word not in STOP_WORDS:
+            words.append(_stem(word))
+    return [*terms, *words, *map(" ".join, pairwise(words))]
+
+
+def is_word_pair(term: str) -> bool:
+    return " " in term
+
+
+def normalize(text: str) -> str:
+    """Fold case and width, so that ＡＢＣ１ and abc1 are the same."""
+    return NOISE.sub("", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _letter_groups(run: str) -> list[str]:
+    letters = LETTER_WITH_MARKS.findall(run)
+    groups = ["".join(letters[start : start + size]) for size in (2, 3) for start in range(len(letters) - size + 1)]
+    return groups or letters
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    plain = LATIN_ACCENT.sub("", unicodedata.normalize("NFD", word))
+    with _stemmer_lock:  # A stemmer keeps state between calls.
+        return _stemmer.stemWord(plain)
