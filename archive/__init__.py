@@ -1,0 +1,1 @@
+"""What is kept and dropped: the cold archive, backups, pruning and erasure."""

@@ -1,0 +1,55 @@
+"""Tells workers that a row is due."""
+
+import logging
+import threading
+from collections import deque
+from functools import partial
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from memory.jobs.job import Job
+
+logger = logging.getLogger(__name__)
+
+# Set by `serve`, whose worker threads listen on the in-process broker.
+embedded_workers = threading.Event()
+# With no worker to tell, a command keeps the jobs that it queued and does them itself.
+kept: deque[Job] = deque()
+
+
+def has_workers() -> bool:
+    return bool(settings.CREWKEEP_REDIS_URL) or embedded_workers.is_set()
+
+
+def enqueue(job: Job) -> None:
+    """Have a saved, queued job done once the current transaction commits."""
+    if job.due_at and job.due_at > timezone.now():
+        leave_for_server(job)
+    elif has_workers():
+        transaction.on_commit(partial(publish, job))
+    else:
+        kept.append(job)
+
+
+def leave_for_server(job: Job) -> None:
+    """Do not work this job here. The next sweep after it is due publishes it."""
+    while job in kept:
+        kept.remove(job)
+    job.row().update(published_at=None)
+
+
+def publish(job: Job) -> bool:
+    try:
+        current_app.send_task("crewkeep.work", args=[job._meta.label_lower, str(job.pk)], queue=str(job.queue))
+    except (OperationalError, RedisError):
+        logger.warning("Redis cannot be reached, so %s waits for the next sweep", job.log_name)
+        job.row().update(published_at=None)
+        return False
+    if job.published_at is None:
+        job.row().update(published_at=timezone.now())
+    return True

@@ -1,0 +1,59 @@
+"""Jobs as a one-shot command sees them: it does them itself, or waits for a worker."""
+
+import logging
+import time
+from typing import TypeVar
+
+from memory.errors import CrewkeepError, NotFound
+from memory.jobs import shutdown
+from memory.jobs.dispatch import has_workers, kept
+from memory.jobs.job import Job, Status
+from memory.jobs.sweeper import recover, republish
+from memory.jobs.worker import work
+
+logger = logging.getLogger(__name__)
+
+J = TypeVar("J", bound=Job)
+
+POLL_SECONDS = 0.1
+PATIENCE_SECONDS = 10
+
+
+def wait_for(job: J, *, here: bool = False) -> J:
+    """Return the job once it has ended or waits for a person. With no worker to ask, or `here`, work it here."""
+    here = here or not has_workers()
+    warn_at: float | None = time.monotonic() + PATIENCE_SECONDS
+    with shutdown.on_sigterm():
+        while refreshed(job).is_active:
+            if shutdown.requested():
+                raise CrewkeepError(
+                    f"Stopped before {job.log_name} ended. Its progress is kept, and a server resumes it."
+                )
+            recover(job.row())
+            if here and work(type(job), job.pk):
+                continue
+            republish(job.row())
+            if warn_at and time.monotonic() > warn_at and job.status == Status.QUEUED and not job.attempt:
+                logger.warning("No worker has taken %s yet. Is `crewkeep worker` running?", job.log_name)
+                warn_at = None
+            time.sleep(POLL_SECONDS)
+    return job
+
+
+def refreshed(job: J) -> J:
+    try:
+        job.refresh_from_db()
+    except job.DoesNotExist:
+        raise NotFound(f"The {job.log_name} was deleted before it ended.") from None
+    return job
+
+
+def drain() -> list[Job]:
+    """Do the jobs that this process queued for itself, and any that those queue. Return the ones that failed."""
+    failed: list[Job] = []
+    with shutdown.on_sigterm():
+        while kept:
+            job = kept.popleft()
+            if work(type(job), job.pk):
+                failed += job.row().filter(status=Status.FAILED)
+    return failed

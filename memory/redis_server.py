@@ -1,0 +1,27 @@
+"""The connection to Redis."""
+
+from functools import cache
+
+from django.conf import settings
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as ConnectionLost
+from redis.retry import Retry
+
+TIMEOUT_SECONDS = 2
+
+
+def client() -> Redis | None:
+    """None in embedded mode. Replies are bytes."""
+    return connect(settings.CREWKEEP_REDIS_URL) if settings.CREWKEEP_REDIS_URL else None
+
+
+def key(*parts: object) -> str:
+    return ":".join(["crewkeep", *map(str, parts)])
+
+
+@cache
+def connect(url: str) -> Redis:
+    # One quick retry replaces a connection that a restart closed. Callers fall back to SQL after that.
+    retry = Retry(NoBackoff(), retries=1, supported_errors=(ConnectionLost,))
+    return Redis.from_url(url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS, retry=retry)

@@ -1,0 +1,56 @@
+"""Storage in a folder under CREWKEEP_HOME."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from django.core.files.storage import FileSystemStorage
+
+from memory.errors import NotFound
+from memory.storage.backend import StorageError, StoredObject
+
+
+class Folder(FileSystemStorage):
+    def put(self, key: str, file: IO[bytes], content_type: str) -> None:
+        # The file is drafted under tmp/ and moved into place, so a crash never leaves half of it under its key.
+        target, drafts = Path(self.path(key)), Path(self.path("tmp"))
+        for folder in (target.parent, drafts):
+            folder.mkdir(parents=True, exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=drafts)
+        try:
+            with os.fdopen(handle, "wb") as output:
+                shutil.copyfileobj(file, output)
+                output.flush()
+                os.fsync(handle)
+            Path(draft).replace(target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+    def fetch(self, key: str) -> IO[bytes]:
+        try:
+            return Path(self.path(key)).open("rb")
+        except FileNotFoundError:
+            raise NotFound(f"Storage has no file {key}.") from None
+
+    def walk(self, prefix: str) -> Iterator[StoredObject]:
+        for path in sorted(Path(self.path(prefix)).rglob("*")):
+            # Another process may delete a file after it was listed.
+            with suppress(FileNotFoundError):
+                if path.is_file():
+                    key, stat = path.relative_to(self.location).as_posix(), path.stat()
+                    yield StoredObject(key, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC))
+
+    @contextmanager
+    def explained(self, action: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"Cannot {action} {key} in {self.location}: {error.strerror}. "
+                "Check the folder's permissions and free space."
+            ) from error

@@ -1,0 +1,1 @@
+"""Answers questions from policy documents, with checked citations."""

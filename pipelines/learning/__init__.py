@@ -1,0 +1,1 @@
+"""The steps of memory that ask a chat model."""

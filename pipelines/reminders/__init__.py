@@ -1,0 +1,1 @@
+"""Messages that a crew asks to have delivered later."""

@@ -1,0 +1,72 @@
+"""System checks that explain a wrong setting. Every command runs them first."""
+
+import os
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core import checks
+
+from project.settings.environment import env
+
+URL_SCHEMES = {
+    "CREWKEEP_REDIS_URL": ("redis", "rediss"),
+    "CREWKEEP_CHROMA_URL": ("http", "https"),
+    "CREWKEEP_S3_ENDPOINT_URL": ("http", "https"),
+    "CREWKEEP_LLM_BASE_URL": ("http", "https"),
+}
+CHOICES = {
+    "CREWKEEP_S3_ADDRESSING_STYLE": ("auto", "path", "virtual"),
+    "CREWKEEP_S3_ENCRYPTION": ("AES256", "aws:kms"),
+}
+NEEDS = {
+    "CREWKEEP_S3_ENDPOINT_URL": "CREWKEEP_S3_BUCKET",
+    "CREWKEEP_S3_KMS_KEY_ID": "CREWKEEP_S3_ENCRYPTION",
+}
+
+
+@checks.register("crewkeep")
+def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
+    return [*wrong_values(), *missing_partners(), *misspelt_names()]
+
+
+def wrong_values() -> Iterator[checks.Error]:
+    expected = dict(env.wrong)
+    for name, schemes in URL_SCHEMES.items():
+        if (url := getattr(settings, name)) and not is_url(url, schemes):
+            expected[name] = f"a URL like {schemes[0]}://HOST:PORT"
+    for name, choices in CHOICES.items():
+        if (value := getattr(settings, name)) and value not in choices:
+            expected[name] = " or ".join(choices)
+    # The value is not repeated, because it may hold a password.
+    for name, wanted in expected.items():
+        yield checks.Error(f"{name} has a value that cannot be used.", hint=f"Set it to {wanted}.", id="crewkeep.E001")
+
+
+def is_url(text: str, schemes: tuple[str, ...]) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in schemes and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
+def missing_partners() -> Iterator[checks.CheckMessage]:
+    for name, partner in NEEDS.items():
+        if getattr(settings, name) and not getattr(settings, partner):
+            yield checks.Error(f"{name} is set, but {partner} is not.", hint="Set both or neither.", id="crewkeep.E002")
+    if settings.CREWKEEP_LLM_BASE_URL and not settings.CREWKEEP_LLM_MODEL:
+        yield checks.Warning(
+            "CREWKEEP_LLM_BASE_URL is set, but CREWKEEP_LLM_MODEL is not, so no chat model is used.",
+            hint="Set CREWKEEP_LLM_MODEL to a model that the server offers.",
+            id="crewkeep.W001",
+        )
+
+
+def misspelt_names() -> Iterator[checks.Warning]:
+    unknown = {name for name in os.environ if name.startswith("CREWKEEP_")} - env.known
+    for name in sorted(unknown):
+        for meant in get_close_matches(name, env.known, n=1, cutoff=0.88):
+            yield checks.Warning(f"{name} is not a setting.", hint=f"Did you mean {meant}?", id="crewkeep.W002")

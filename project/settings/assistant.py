@@ -1,0 +1,1 @@
+"""The policy assistant and the tools that crews use."""

@@ -1,0 +1,1 @@
+"""Chat logs, and what is learned from them."""

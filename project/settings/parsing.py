@@ -1,0 +1,1 @@
+"""Limits on the documents that are read."""
