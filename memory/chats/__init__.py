@@ -1,0 +1,1 @@
+"""Conversations and their messages: how they are written, read, summarised and imported."""

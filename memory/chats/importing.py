@@ -1,0 +1,128 @@
+"""Importing chats from JSON Lines. A message is identified by its user, session and id, so a repeat adds nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from memory.chats.conversations import get_conversation
+from memory.chats.entries import Entry, check_length, clean_label, clean_role, imported_event_id, to_fields
+from memory.chats.messages import store_messages
+from memory.errors import InvalidInput
+from memory.jsonl import Line
+from memory.models.chats import Conversation, Message, Role
+from memory.times import parse_time
+from memory.users import get_user
+
+BATCH_SIZE = 500
+# What other chat programs call the same roles.
+ROLE_NAMES = {
+    "human": Role.USER,
+    "ai": Role.ASSISTANT,
+    "bot": Role.ASSISTANT,
+    "model": Role.ASSISTANT,
+    "developer": Role.SYSTEM,
+    "function": Role.TOOL,
+}
+
+
+@dataclass(frozen=True, order=True)
+class BrokenLine:
+    line: int
+    error: str
+
+
+@dataclass
+class Imported:
+    imported: int = 0
+    unchanged: int = 0
+    errors: list[BrokenLine] = field(default_factory=list)
+
+
+def import_chats(lines: Iterable[Line]) -> Imported:
+    """Store every sound line, in the order of the file, and report the others by number."""
+    result = Imported()
+    reader = _Reader()
+    batch: dict[int, Message] = {}
+    for line in lines:
+        try:
+            batch[line.number] = reader.message(line)
+        except InvalidInput as error:
+            result.errors.append(BrokenLine(line.number, str(error)))
+        if len(batch) == BATCH_SIZE:
+            _store(batch, result)
+            batch = {}
+    _store(batch, result)
+    result.errors.sort()
+    return result
+
+
+def _store(batch: dict[int, Message], result: Imported) -> None:
+    new = {id(message) for message in store_messages(list(batch.values()))}
+    result.imported += len(new)
+    repeats = {number: message for number, message in batch.items() if id(message) not in new}
+    stored = Message.objects.filter(event_id__in=[message.event_id for message in repeats.values()])
+    contents = dict(stored.values_list("event_id", "content"))
+    for number, message in repeats.items():
+        if contents.get(message.event_id, message.content) == message.content:
+            result.unchanged += 1
+        else:
+            error = f"Line {number}: Another message of this session has the id {message.source_id!r}. Give it its own."
+            result.errors.append(BrokenLine(number, error))
+
+
+class _Reader:
+    """Turns rows into unsaved messages, looking each user and conversation up once."""
+
+    def __init__(self) -> None:
+        self.users: set[User] = set()
+        self._user = cache(get_user)
+        self._conversation = lru_cache(maxsize=1000)(self._open)
+
+    def _open(self, username: str, session: str) -> Conversation:
+        user = self._user(username)
+        self.users.add(user)
+        return get_conversation(user=user, session=session)
+
+    def message(self, line: Line) -> Message:
+        row = {name.strip().lower(): value for name, value in line.parse().items()}
+        try:
+            return self._from_row(row)
+        except InvalidInput as error:
+            raise InvalidInput(f"Line {line.number}: {error}") from error
+
+    def _from_row(self, row: dict[str, Any]) -> Message:
+        # Everything is checked first, so that a broken line leaves no empty user or conversation behind.
+        username, session, source_id = (_label(row, name) for name in ("user", "session", "id"))
+        role = _label(row, "role").lower()
+        role = clean_role(ROLE_NAMES.get(role, role))
+        name = clean_label(_text(row, "name"), "name") if row.get("name") else ""
+        created_at = parse_time(_label(row, "created_at"))
+        check_length(content := _text(row, "content"))
+        conversation = self._conversation(username, session)
+        entry = Entry(
+            role=role,
+            name=name,
+            content=content,
+            source_id=source_id,
+            created_at=created_at,
+            event_id=imported_event_id(username=conversation.user.username, session=session, source_id=source_id),
+        )
+        return Message(**to_fields(conversation, entry))
+
+
+def _text(row: dict[str, Any], name: str) -> str:
+    value = row.get(name)
+    if value is None:
+        raise InvalidInput(f'"{name}" is missing.')
+    if isinstance(value, bool | list | dict):
+        raise InvalidInput(f'"{name}" must be text.')
+    return str(value)
+
+
+def _label(row: dict[str, Any], name: str) -> str:
+    if not (label := clean_label(_text(row, name), name)):
+        raise InvalidInput(f'"{name}" is empty.')
+    return label

@@ -1,0 +1,69 @@
+"""Writing messages straight to SQL. Every path, the stream included, ends in `store_messages`."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Value
+from django.db.models.functions import Coalesce, Greatest
+
+from memory.chats import window
+from memory.chats.entries import check_length, clean_label, clean_role
+from memory.models.chats import Conversation, Message, Role
+from memory.text import storable
+
+
+def add_message(
+    *, conversation: Conversation, role: str, content: str, name: str = "", run_id: uuid.UUID | None = None
+) -> Message:
+    """Store a question or an answer in the caller's transaction, so that it commits with its run."""
+    # An answer has been paid for by now, so it is kept whatever its length.
+    if role != Role.ASSISTANT:
+        check_length(content)
+    with transaction.atomic():
+        message = Message.objects.create(
+            conversation=conversation,
+            user_id=conversation.user_id,
+            role=clean_role(role),
+            name=clean_label(name, "name"),
+            content=storable(content),
+            run_id=run_id,
+        )
+        _note_activity([message])
+        transaction.on_commit(partial(window.warm, conversation), robust=True)
+    return message
+
+
+@transaction.atomic
+def store_messages(messages: Sequence[Message]) -> list[Message]:
+    """Insert, in order, those that are not stored yet, and return them (without their primary keys)."""
+    known = Message.objects.filter(event_id__in=[message.event_id for message in messages])
+    seen = set(known.values_list("event_id", flat=True))
+    new = []
+    for message in messages:
+        if message.event_id not in seen:
+            seen.add(message.event_id)
+            new.append(message)
+    # Another process may be storing the same ones at this moment.
+    Message.objects.bulk_create(new, ignore_conflicts=True)
+    _note_activity(new)
+    return new
+
+
+def _note_activity(messages: Sequence[Message]) -> None:
+    times = defaultdict(list)
+    for message in messages:
+        if not message.is_trace:
+            times[message.conversation_id].append(message.created_at)
+    idle = timedelta(minutes=settings.CREWKEEP_IDLE_MINUTES)
+    # Locking in order of id keeps two batches from deadlocking.
+    for conversation_id in sorted(times):
+        newest = Value(max(times[conversation_id]))
+        active_at = Greatest(Coalesce("active_at", newest), newest)
+        Conversation.objects.filter(pk=conversation_id).update(
+            revision=uuid.uuid4(), active_at=active_at, summary_due_at=active_at + idle
+        )

@@ -1,0 +1,29 @@
+"""Working state: a few named notes that matter in one conversation only, such as the order being discussed."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from memory.chats import window
+from memory.errors import TooLarge
+from memory.models.chats import Conversation
+from memory.text import storable_json
+
+MAX_CHARS = 2000
+
+
+@transaction.atomic
+def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Set the given notes, remove those given as None, and return them all."""
+    row = Conversation.objects.filter(pk=conversation.pk)
+    merged = row.select_for_update(no_key=True).get().state | storable_json(dict(changes))
+    state = {name: value for name, value in merged.items() if value is not None}
+    if (size := len(json.dumps(state, ensure_ascii=False))) > MAX_CHARS:
+        raise TooLarge(f"The notes would have {size:,} characters, and the limit is {MAX_CHARS:,}. Remove one first.")
+    row.update(state=state, revision=uuid.uuid4())
+    transaction.on_commit(partial(window.warm, conversation), robust=True)
+    return state

@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memory.chats.importing import Imported, import_chats
+from memory.jsonl import read_lines
+from memory.management.base import CrewkeepCommand
+
+ERRORS_SHOWN = 20
+
+
+class Command(CrewkeepCommand):
+    help = "Import chat messages. Safe to repeat."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", help="JSON Lines of {user, session, id, role, name, created_at, content}.")
+
+    def run(self, *, file: str, **options: Any) -> Imported:
+        return import_chats(self.track(read_lines(file), "Importing"))
+
+    def show(self, result: Imported) -> None:
+        self.say(f"Messages imported: {result.imported:,}. Already there: {result.unchanged:,}.")
+        for broken in result.errors[:ERRORS_SHOWN]:
+            self.warn(broken.error)
+        if len(result.errors) > ERRORS_SHOWN:
+            self.warn(f"...and {len(result.errors) - ERRORS_SHOWN:,} more, which --json lists.")
+
+    def failure(self, result: Imported) -> str | None:
+        if not result.errors:
+            return None
+        return (
+            f"Lines not imported: {len(result.errors):,}, starting with line {result.errors[0].line}. "
+            "The others are kept. Mend the file and import it again."
+        )
