@@ -1,0 +1,113 @@
+"""The record of policy documents. Change it through `ingestion`, `versions` and `access`, which tell the index."""
+
+import uuid
+from datetime import date
+from typing import Self
+
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+MAX_NAME_LENGTH = 255
+
+
+class Collection(models.Model):
+    """Documents that share their readers: everybody, or the members of some groups."""
+
+    DEFAULT = "general"
+
+    name = models.CharField(_("name"), max_length=MAX_NAME_LENGTH, unique=True)
+    groups = models.ManyToManyField(Group, verbose_name=_("groups"), blank=True, related_name="collections")
+    # Without this flag, deleting a collection's last group would open it to everybody.
+    is_restricted = models.BooleanField(_("restricted"), default=False)
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = _("collection")
+        verbose_name_plural = _("collections")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Document(models.Model):
+    name = models.CharField(_("name"), max_length=MAX_NAME_LENGTH, unique=True)
+    collection = models.ForeignKey(Collection, models.PROTECT, verbose_name=_("collection"), related_name="documents")
+    # The first day on which no version is in force.
+    retired_on = models.DateField(_("retired"), null=True, blank=True)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = _("document")
+        verbose_name_plural = _("documents")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class VersionQuerySet(models.QuerySet["Version"]):
+    def standing(self) -> Self:
+        return self.filter(rolled_back_at=None)
+
+    def in_force(self, day: date | None = None) -> Self:
+        """For each document, the last version to have taken effect by that day, or by today."""
+        day = day or timezone.localdate()
+        effective = Q(rolled_back_at=None, effective_on__lte=day)
+        later = Q(effective_on__gt=OuterRef("effective_on")) | Q(
+            effective_on=OuterRef("effective_on"), number__gt=OuterRef("number")
+        )
+        replaced = Exists(Version.objects.filter(effective, later, document=OuterRef("document")))
+        return self.filter(effective, ~replaced).exclude(document__retired_on__lte=day)
+
+
+class Version(models.Model):
+    """One text of a document. Its clauses never change and are kept, because old answers cite them."""
+
+    document = models.ForeignKey(Document, models.CASCADE, verbose_name=_("document"), related_name="versions")
+    number = models.PositiveIntegerField(_("version"))
+    title = models.TextField(_("title"), blank=True)
+    effective_on = models.DateField(_("effective"))
+    rolled_back_at = models.DateTimeField(_("rolled back"), null=True, blank=True)
+    filename = models.CharField(_("file"), max_length=MAX_NAME_LENGTH)
+    source_key = models.CharField(max_length=512, editable=False, db_index=True)
+    # SHA-256 of the file, or of this document's clauses where one file holds many documents.
+    checksum = models.CharField(max_length=64, editable=False)
+    clause_count = models.PositiveIntegerField(_("clauses"))
+    warnings = models.JSONField(_("warnings"), default=list, blank=True)
+    embedder = models.TextField(_("embedder"), blank=True)
+    # Indexes on disk are named after these. They are random, so no other database's index can be taken for ours.
+    index_token = models.UUIDField(default=uuid.uuid4, editable=False)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    objects = VersionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["document", "number"], name="one_version_a_number")]
+        verbose_name = _("version")
+        verbose_name_plural = _("versions")
+
+    def __str__(self) -> str:
+        return f"{self.document.name} v{self.number}"
+
+
+class Clause(models.Model):
+    version = models.ForeignKey(
+        Version, models.CASCADE, verbose_name=_("version"), related_name="clauses", db_index=False
+    )
+    position = models.PositiveIntegerField(_("position"))
+    label = models.TextField(_("clause"))
+    path = models.JSONField(_("headings"), default=list, blank=True)
+    page = models.PositiveIntegerField(_("page"), null=True, blank=True)
+    text = models.TextField(_("text"))
+
+    class Meta:
+        ordering = ["version_id", "position"]
+        constraints = [models.UniqueConstraint(fields=["version", "position"], name="one_clause_a_position")]
+        verbose_name = _("clause")
+        verbose_name_plural = _("clauses")
+
+    def __str__(self) -> str:
+        return self.label

@@ -1,0 +1,53 @@
+from django.conf import settings
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from memory.jobs import Job
+from memory.knowledge.models.documents import MAX_NAME_LENGTH
+
+
+class Ingestion(Job):
+    """One file on its way into the knowledge base."""
+
+    performer = "memory.knowledge.ingestion.perform"
+
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, verbose_name=_("user"), null=True, blank=True, related_name="+"
+    )
+    filename = models.CharField(_("file"), max_length=MAX_NAME_LENGTH)
+    # Blank once the original is deleted, because no version came of it.
+    source_key = models.CharField(max_length=512, blank=True, editable=False)
+    name = models.CharField(_("document"), max_length=MAX_NAME_LENGTH, blank=True)
+    collection = models.CharField(_("collection"), max_length=MAX_NAME_LENGTH, blank=True)
+    effective_on = models.DateField(_("effective"), null=True, blank=True)
+    percent = models.PositiveSmallIntegerField(_("progress"), default=0)
+    # One entry for each document in the file. Read it through `ingestion.outcomes`.
+    results = models.JSONField(default=list, editable=False)
+
+    class Meta:
+        verbose_name = _("upload")
+        verbose_name_plural = _("uploads")
+
+    def __str__(self) -> str:
+        return self.filename
+
+
+class Reindex(Job):
+    """Brings the indexes into step with SQL."""
+
+    performer = "memory.knowledge.indexing.perform"
+
+    class Depth(models.IntegerChoices):
+        UPDATE = 1, _("Apply changes")
+        EMBED = 2, _("Also embed what lacks a vector")
+        FULL = 3, _("Also build new indexes")
+
+    depth = models.PositiveSmallIntegerField(_("depth"), choices=Depth, default=Depth.UPDATE)
+    embedded = models.PositiveIntegerField(_("pieces embedded"), default=0)
+
+    class Meta:
+        verbose_name = _("index update")
+        verbose_name_plural = _("index updates")
+
+    def __str__(self) -> str:
+        return self.log_name
