@@ -1,1 +1,21 @@
 """Limits and retries of runs."""
+
+from project.settings.environment import env
+
+# The tokens that a run may use unless it is given its own budget. 0 is no limit.
+CREWKEEP_RUN_MAX_TOKENS = env.int("CREWKEEP_RUN_MAX_TOKENS", 0)
+# The seconds that a run may take unless it is given its own deadline. 0 is no limit.
+CREWKEEP_RUN_DEADLINE_SECONDS = env.int("CREWKEEP_RUN_DEADLINE_SECONDS", 0)
+# The size of a run's inputs, as JSON.
+CREWKEEP_RUN_MAX_INPUT_CHARS = env.int("CREWKEEP_RUN_MAX_INPUT_CHARS", 1_000_000, least=1)
+
+# How long one call to the configured model may take.
+CREWKEEP_LLM_TIMEOUT_SECONDS = env.float("CREWKEEP_LLM_TIMEOUT_SECONDS", 300, least=0.1)
+# The configured model's context window. 0 means CrewAI's figure for OpenAI's models, and 32,768 on other servers.
+CREWKEEP_LLM_CONTEXT_TOKENS = env.int("CREWKEEP_LLM_CONTEXT_TOKENS", 0)
+# How often a model call is tried again after a rate limit, a server error or a lost connection.
+CREWKEEP_LLM_RETRIES = env.int("CREWKEEP_LLM_RETRIES", 4)
+# The wait before the first of those retries. It doubles each time, unless the server sends Retry-After.
+CREWKEEP_LLM_BACKOFF_SECONDS = env.float("CREWKEEP_LLM_BACKOFF_SECONDS", 1)
+# The longest wait before a retry. A server that asks for more fails the run.
+CREWKEEP_LLM_MAX_WAIT_SECONDS = env.float("CREWKEEP_LLM_MAX_WAIT_SECONDS", 300)

@@ -1,0 +1,72 @@
+"""One attempt at a run, as the code inside it sees it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import Any
+
+from memory.errors import CrewkeepError
+from memory.jobs import Lease
+from memory.version import VERSION
+from pipelines.follow_ups import start_follow_up
+from pipelines.journal.calls import Answer, Journal, as_stored
+from pipelines.models import Run
+from pipelines.redaction import protect_environment, redact
+
+active: ContextVar["Execution | None"] = ContextVar("crewkeep_execution", default=None)
+
+
+class Execution:
+    def __init__(self, lease: Lease[Run]) -> None:
+        self.lease = lease
+        self.run = lease.job
+        self.user = self.run.user
+        self.journal = Journal(lease)
+        # The tasks of every crew started so far. A driver may start several crews in one run.
+        self.task_names: list[str] = []
+
+    def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
+        """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""
+        return deepcopy(self.journal.call(kind, name, request, lambda: Answer(produce())).result)
+
+    def note(self, event: str, detail: str = "") -> None:
+        """Record an event, from any of the run's threads."""
+
+        def write() -> None:
+            with self.lease.guard():
+                self.run.note(event, redact(detail))
+
+        self.journal.scope.at_home(write)
+
+    @contextmanager
+    def finishing(self, output: str, *, data: Any = None) -> Iterator[None]:
+        """The run's last transaction. What the block writes commits with the run's success, or not at all."""
+        with self.lease.guard():
+            yield
+            self.lease.finish(output=redact(output), data=as_stored(data))
+            start_follow_up(self.run)
+
+
+def current() -> Execution:
+    """The execution that this tool, callback or thread of CrewAI's works for."""
+    if (execution := active.get()) is None:
+        raise CrewkeepError(
+            "This works only inside a Crewkeep run, which knows the user. Start it with `crewkeep run`."
+        )
+    return execution
+
+
+@contextmanager
+def executing(lease: Lease[Run]) -> Iterator[Execution]:
+    protect_environment()
+    execution, run = Execution(lease), lease.job
+    if run.version != VERSION:
+        if run.version:
+            execution.note("version_changed", f"The run began on Crewkeep {run.version} and goes on with {VERSION}.")
+        run.change(lease.held, version=VERSION)
+    token = active.set(execution)
+    try:
+        yield execution
+    finally:
+        active.reset(token)

@@ -1,0 +1,98 @@
+"""Stores calls and replays them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+from pydantic_core import to_json
+
+from memory.jobs import Lease
+from pipelines.journal.scopes import Scope, current_scope, digest
+from pipelines.limits import check_before_call
+from pipelines.models import Call, Run
+from pipelines.models.journal import JOURNAL_FORMAT
+from pipelines.redaction import redact_json
+
+
+@dataclass(frozen=True)
+class Answer:
+    result: Any
+    outcome: str = Call.Outcome.OK
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+def as_stored(value: Any) -> Any:
+    """The value as it reads back from the journal."""
+    return redact_json(json.loads(to_json(redact_json(value), fallback=str, bytes_mode="base64")))
+
+
+class Journal:
+    def __init__(self, lease: Lease[Run]) -> None:
+        self.lease = lease
+        self.run = lease.job
+        self.top = Scope()
+        rows = self.run.calls.filter(discarded=False, format=JOURNAL_FORMAT)
+        self._answers = {
+            (key, occurrence): Answer(result, outcome)
+            for key, occurrence, result, outcome in rows.values_list("key", "occurrence", "result", "outcome")
+        }
+
+    @property
+    def scope(self) -> Scope:
+        return current_scope.get(self.top)
+
+    def call(self, kind: str, name: str, request: Any, produce: Callable[[], Answer], *, known_as: str = "") -> Answer:
+        """Replay the call's answer, or produce and store it. `known_as` stands for the name in the call's key."""
+        scope, request = self.scope, as_stored(request)
+        key = digest(scope.path, kind, known_as or name, request)
+        call = Call(kind=kind, name=name, request=request, key=key, occurrence=scope.number(kind, key))
+        return self._answer(scope, call, produce)
+
+    def pin(self, name: str, value: Any) -> Any:
+        """The value that this scope first gave under this name, such as the date of the first attempt."""
+        call = Call(kind=Call.Kind.VALUE, name=name, key=digest(self.scope.path, name))
+        return self._answer(self.scope, call, lambda: Answer(as_stored(value))).result
+
+    def _answer(self, scope: Scope, call: Call, produce: Callable[[], Answer]) -> Answer:
+        if known := self._answers.get((call.key, call.occurrence)):
+            return known
+        with scope.busy(), scope.enter(f"{call.key[:16]}.{call.occurrence}") as inside:
+            inside.refuse_if_stopping()
+            inside.at_home(lambda: check_before_call(self.lease, kind=call.kind))
+            call.started_at = timezone.now()
+            answer = produce()
+            inside.refuse_if_interrupted()
+            answer = replace(answer, result=as_stored(answer.result))
+            inside.at_home(lambda: self._store(call, answer, scope))
+        return answer
+
+    def _store(self, call: Call, answer: Answer, scope: Scope) -> None:
+        call.run, call.attempt, call.finished_at = self.run, self.lease.attempt, timezone.now()
+        call.name, call.task, call.agent = as_stored([call.name, scope.task, scope.agent])
+        call.result, call.outcome = answer.result, answer.outcome
+        call.prompt_tokens, call.completion_tokens = answer.prompt_tokens, answer.completion_tokens
+        usage = {
+            "model_calls": int(call.kind == Call.Kind.MODEL),
+            "tool_calls": int(call.kind == Call.Kind.TOOL),
+            "prompt_tokens": call.prompt_tokens,
+            "completion_tokens": call.completion_tokens,
+        }
+        with self.lease.guard():
+            call.save(force_insert=True)
+            self.run.row().update(**{name: F(name) + amount for name, amount in usage.items()})
+        for name, amount in usage.items():
+            setattr(self.run, name, getattr(self.run, name) + amount)
+        self._answers[call.key, call.occurrence] = answer
+
+    def discard_dead_end(self, task: str) -> None:
+        """Let a retry ask afresh for whatever the failed task ended on. Tool calls that worked are always kept."""
+        calls = self.run.calls.filter(task=task, discarded=False).order_by("id")
+        models, tools = calls.filter(kind=Call.Kind.MODEL), calls.filter(kind=Call.Kind.TOOL)
+        last_model, last_tool = (rows.values_list("id", flat=True).last() or 0 for rows in (models, tools))
+        with self.lease.guard():
+            models.filter(id__gt=last_tool).update(discarded=True)
+            tools.filter(id__gt=last_model).exclude(outcome=Call.Outcome.OK).update(discarded=True)

@@ -1,0 +1,23 @@
+from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from pipelines.models.fields import OrderedJSONField
+
+
+class Crew(models.Model):
+    """Where a crew's definition is. The source names code that workers run, so no form may edit it."""
+
+    name = models.CharField(_("name"), max_length=100, unique=True)
+    source = models.TextField(_("source"), editable=False)
+    # Copied from the definition, so that a run can be refused without importing CrewAI.
+    required_inputs = OrderedJSONField(_("required inputs"), default=list, editable=False)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("crew")
+        verbose_name_plural = _("crews")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name

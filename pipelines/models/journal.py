@@ -1,0 +1,82 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from pipelines.models.fields import OrderedJSONField
+from pipelines.models.runs import Run
+
+# Covers how keys are made and the shape of results. A row in another format is never replayed.
+JOURNAL_FORMAT = 1
+
+
+class Call(models.Model):
+    """One row of the journal: a result that a resumed run reads instead of asking for it again."""
+
+    class Kind(models.TextChoices):
+        MODEL = "model", _("Model call")
+        TOOL = "tool", _("Tool call")
+        RECALL = "recall", _("Recall")
+        SEARCH = "search", _("Search")
+        VALUE = "value", _("Value")
+
+    class Outcome(models.TextChoices):
+        OK = "ok", _("Succeeded")
+        FAILED = "failed", _("Failed")
+        INVALID = "invalid", _("Invalid arguments")
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", verbose_name=_("run"))
+    format = models.PositiveSmallIntegerField(default=JOURNAL_FORMAT, editable=False)
+    # A hash of the request and of the task or tool call that made it. The occurrence counts equal keys from 0.
+    key = models.CharField(max_length=64, editable=False)
+    occurrence = models.PositiveIntegerField(default=0, editable=False)
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind)
+    name = models.TextField(_("name"))
+    task = models.TextField(_("task"), blank=True)
+    agent = models.TextField(_("agent"), blank=True)
+    request = OrderedJSONField(_("request"), null=True)
+    result = OrderedJSONField(_("result"), null=True)
+    outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.OK)
+    # Set on the calls that led a run into failure, so that a retry does not replay its way there again.
+    discarded = models.BooleanField(_("discarded"), default=False)
+    prompt_tokens = models.PositiveIntegerField(_("prompt tokens"), default=0)
+    completion_tokens = models.PositiveIntegerField(_("completion tokens"), default=0)
+    attempt = models.PositiveIntegerField(_("attempt"), default=1)
+    started_at = models.DateTimeField(_("started"), default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("call")
+        verbose_name_plural = _("calls")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "key", "occurrence"], condition=Q(discarded=False), name="one_result_per_call"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+class Checkpoint(models.Model):
+    """A finished task's output. A resumed run skips the task, with its guardrails and callbacks."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", verbose_name=_("run"))
+    task = models.CharField(_("task"), max_length=200)
+    position = models.PositiveIntegerField(_("position"))
+    # A hash of the task's definition and context. It is blank on a fork's copies, which hold whatever changed.
+    key = models.CharField(max_length=64, blank=True, editable=False)
+    agent = models.TextField(_("agent"), blank=True)
+    output = models.TextField(_("output"), blank=True)
+    data = OrderedJSONField(_("structured output"), null=True, blank=True)
+    edited = models.BooleanField(_("edited"), default=False)
+    started_at = models.DateTimeField(_("started"), default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("checkpoint")
+        verbose_name_plural = _("checkpoints")
+        constraints = [models.UniqueConstraint(fields=["run", "task"], name="one_checkpoint_per_task")]
+
+    def __str__(self) -> str:
+        return self.task

@@ -1,0 +1,134 @@
+import uuid
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from memory.jobs import Job, Queue
+from memory.models import Conversation
+from memory.text import storable
+from pipelines.models.fields import OrderedJSONField
+
+
+@dataclass(frozen=True)
+class Usage:
+    model_calls: int
+    tool_calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    total_tokens: int
+
+
+class Run(Job):
+    class Origin(models.TextChoices):
+        REQUEST = "request", _("Request")
+        SCHEDULE = "schedule", _("Schedule")
+        FORK = "fork", _("Fork")
+        FOLLOW_UP = "follow_up", _("Follow-up")
+
+    queue = Queue.CREWS
+    performer = "pipelines.performing.perform"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    user = models.ForeignKey(User, models.CASCADE, related_name="runs", verbose_name=_("user"))
+    conversation = models.ForeignKey(
+        Conversation, models.SET_NULL, null=True, blank=True, related_name="runs", verbose_name=_("conversation")
+    )
+    # A name, because built-in crews have no row and a run outlives its crew.
+    crew = models.CharField(_("crew"), max_length=100)
+    key = models.CharField(_("idempotency key"), max_length=200, blank=True)
+    inputs = OrderedJSONField(_("inputs"), default=dict, blank=True)
+    output = models.TextField(_("output"), blank=True)
+    data = OrderedJSONField(_("structured output"), null=True, blank=True)
+
+    origin = models.CharField(_("origin"), max_length=16, choices=Origin, default=Origin.REQUEST)
+    parent = models.ForeignKey(
+        "self", models.SET_NULL, null=True, blank=True, related_name="children", verbose_name=_("parent")
+    )
+    follow_ups = OrderedJSONField(_("follow-up crews"), default=list, blank=True)
+
+    max_tokens = models.PositiveBigIntegerField(_("token budget"), null=True, blank=True)
+    time_limit = models.DurationField(_("time limit"), null=True, blank=True)
+    deadline = models.DateTimeField(_("deadline"), null=True, blank=True)
+
+    # What the latest attempt ran.
+    version = models.CharField(_("Crewkeep version"), max_length=32, blank=True)
+    definition = models.CharField(_("definition hash"), max_length=64, blank=True)
+    tools = OrderedJSONField(_("tools offered"), default=list, blank=True)
+
+    # Sums over the journal, written with each of its rows. They stay when the journal is archived.
+    model_calls = models.PositiveIntegerField(_("model calls"), default=0)
+    tool_calls = models.PositiveIntegerField(_("tool calls"), default=0)
+    prompt_tokens = models.PositiveBigIntegerField(_("prompt tokens"), default=0)
+    completion_tokens = models.PositiveBigIntegerField(_("completion tokens"), default=0)
+
+    class Meta:
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
+        constraints = [models.UniqueConstraint(fields=["user", "key"], condition=~Q(key=""), name="one_run_per_key")]
+        indexes = [
+            models.Index(fields=["user", "-created_at"], name="runs_of_user"),
+            models.Index(fields=["crew", "-created_at"], name="runs_of_crew"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.crew} {self.pk}"
+
+    @property
+    def usage(self) -> Usage:
+        total = self.prompt_tokens + self.completion_tokens
+        return Usage(self.model_calls, self.tool_calls, self.prompt_tokens, self.completion_tokens, total)
+
+    def note(self, event: str, detail: str = "") -> None:
+        super().note(event, detail)
+        Event.objects.create(run=self, kind=event, detail=storable(detail), attempt=self.attempt)
+
+
+class Event(models.Model):
+    """Something that happened to a run between its calls: it started, was recovered, paused, and so on."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events", verbose_name=_("run"))
+    kind = models.CharField(_("kind"), max_length=32)
+    detail = models.TextField(_("detail"), blank=True)
+    attempt = models.PositiveIntegerField(_("attempt"))
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("event")
+        verbose_name_plural = _("events")
+
+    def __str__(self) -> str:
+        return self.kind
+
+
+class Approval(models.Model):
+    """A person's decision on one draft of a task's answer."""
+
+    class Decision(models.TextChoices):
+        PENDING = "pending", _("Pending")
+        APPROVED = "approved", _("Approved")
+        REJECTED = "rejected", _("Rejected")
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="approvals", verbose_name=_("run"))
+    # Covers the draft's text, so that a decision never passes to a draft that nobody saw.
+    key = models.CharField(max_length=64, editable=False)
+    task = models.TextField(_("task"))
+    draft = models.TextField(_("draft"))
+    decision = models.CharField(_("decision"), max_length=16, choices=Decision, default=Decision.PENDING)
+    comment = models.TextField(_("comment"), blank=True)
+    decided_by = models.ForeignKey(
+        User, models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("decided by")
+    )
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    decided_at = models.DateTimeField(_("decided"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("approval")
+        verbose_name_plural = _("approvals")
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="one_approval_per_draft")]
+
+    def __str__(self) -> str:
+        return f"{self.task}: {self.decision}"

@@ -1,0 +1,26 @@
+"""What a worker does with a run that it has claimed."""
+
+from django.utils.module_loading import import_string
+
+from memory.jobs import Lease
+from pipelines.approvals import ApprovalNeeded, pause_for
+from pipelines.builtin import BUILTINS
+from pipelines.execution import executing
+from pipelines.limits import ShuttingDown, check_may_go_on
+from pipelines.models import Run
+
+# Named by path, so that a run which needs no crew does not import CrewAI.
+PLAIN_DRIVER = "pipelines.engine.kickoff.run_crew"
+
+
+def perform(lease: Lease[Run]) -> None:
+    builtin = BUILTINS.get(lease.job.crew)
+    drive = import_string(builtin.driver if builtin and builtin.driver else PLAIN_DRIVER)
+    try:
+        with executing(lease) as execution:
+            check_may_go_on(lease)
+            drive(execution)
+    except ShuttingDown:
+        lease.hand_back()
+    except ApprovalNeeded as needed:
+        pause_for(lease, needed.approval)

@@ -1,0 +1,121 @@
+"""The one level at which a failed model call is tried again. The retries of SDKs and of CrewAI are off."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from itertools import count
+from textwrap import shorten
+from time import time
+from typing import Any, TypeVar
+
+import httpx
+from django.conf import settings
+
+from memory.errors import Unavailable
+from pipelines.redaction import redact
+
+T = TypeVar("T")
+
+TRANSIENT_STATUSES = {408, 429}
+ADVICE = {
+    401: "Check the API key (CREWKEEP_LLM_API_KEY, unless the crew sets its own).",
+    403: "Check the API key (CREWKEEP_LLM_API_KEY, unless the crew sets its own) and what it may use.",
+    404: "Check the model's name and the server's address (CREWKEEP_LLM_MODEL, CREWKEEP_LLM_BASE_URL).",
+    None: "Check that the model server is running and its address (CREWKEEP_LLM_BASE_URL).",
+}
+
+
+class ModelUnavailable(Unavailable):
+    """The model's server refused the call, or went on failing."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure on the way to a model, whichever SDK reported it. With no status, no answer came."""
+
+    status: int | None
+    message: str
+    retry_after: float | None = None
+
+    @property
+    def is_transient(self) -> bool:
+        if "insufficient_quota" in self.message:
+            return False
+        return self.status is None or self.status in TRANSIENT_STATUSES or self.status >= 500
+
+    def describe(self, model: str) -> str:
+        what = f"answered HTTP {self.status}" if self.status else "did not answer"
+        return f"The model {model} {what} ({shorten(redact(self.message)[:2000], 300)})."
+
+
+def with_retries(
+    call: Callable[[], T],
+    *,
+    model: str,
+    wait: Callable[[float, str], None],
+    handled_by_caller: Callable[[Exception, Fault], bool] = lambda error, fault: False,
+) -> T:
+    """Call until it works. `wait` gets the seconds and the reason. Errors that are no server's fault pass through."""
+    for tries in count(1):
+        try:
+            return call()
+        except Exception as error:
+            fault = diagnose(error)
+            if fault is None or handled_by_caller(error, fault):
+                raise
+        wait(delay_after(fault, tries, model), fault.describe(model))
+    raise AssertionError
+
+
+def delay_after(fault: Fault, tries: int, model: str) -> float:
+    longest = settings.CREWKEEP_LLM_MAX_WAIT_SECONDS
+    if not fault.is_transient or tries > settings.CREWKEEP_LLM_RETRIES:
+        effort = f"It was tried {tries} times." if tries > 1 else ""
+        raise ModelUnavailable(" ".join(filter(None, [fault.describe(model), effort, ADVICE.get(fault.status)])))
+    if fault.retry_after is None:
+        # The jitter keeps workers that were refused together from coming back together.
+        return min(settings.CREWKEEP_LLM_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(0.75, 1), longest)
+    if fault.retry_after > longest:
+        raise ModelUnavailable(f"{fault.describe(model)} It asks to wait {fault.retry_after:.0f} s. Retry after that.")
+    return fault.retry_after
+
+
+def diagnose(error: BaseException) -> Fault | None:
+    for cause in causes(error):
+        status, headers = http_answer(cause)
+        if status:
+            return Fault(status, str(cause), parse_retry_after(headers.get("retry-after")))
+    lost = [
+        cause for cause in causes(error) if isinstance(cause, ConnectionError | TimeoutError | httpx.TransportError)
+    ]
+    return Fault(None, str(lost[-1]) or type(lost[-1]).__name__) if lost else None
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    # CrewAI raises some errors from themselves.
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def http_answer(error: BaseException) -> tuple[int | None, Mapping[str, Any]]:
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # Bedrock, through botocore
+        metadata = response.get("ResponseMetadata", {})
+        return metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders", {})
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+    return status if isinstance(status, int) else None, getattr(response, "headers", None) or {}
+
+
+def parse_retry_after(header: str | None) -> float | None:
+    """The header holds either seconds or a date."""
+    if not header:
+        return None
+    try:
+        seconds = float(header) if header[0].isdigit() else parsedate_to_datetime(header).timestamp() - time()
+    except ValueError:
+        return None
+    return max(seconds, 0)

@@ -1,0 +1,141 @@
+"""Starting and finding runs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
+from memory.jobs import enqueue
+from memory.models import Conversation
+from memory.text import storable_json
+from pipelines.crews import find_crew, missing_inputs_error
+from pipelines.models import Run
+
+# The input in which a follow-up crew gets the output of the run before it.
+PREVIOUS_OUTPUT = "previous_output"
+MAX_KEY_LENGTH = 200
+MAX_INPUT_DEPTH = 32
+MAX_FOLLOW_UPS = 20
+MAX_DEADLINE_SECONDS = 366 * 24 * 3600
+MAX_TOKENS = 10**15
+
+
+def submit(
+    *,
+    crew: str,
+    user: User,
+    inputs: Mapping[str, Any],
+    conversation: Conversation | None = None,
+    key: str = "",
+    max_tokens: int | None = None,
+    deadline_seconds: float | None = None,
+    follow_ups: Sequence[str] = (),
+    origin: Run.Origin = Run.Origin.REQUEST,
+    parent: Run | None = None,
+) -> Run:
+    """Queue a run, or return the one that this user submitted with this key. A limit of 0 is no limit."""
+    inputs = clean_inputs(inputs)
+    if earlier := run_with_key(user=user, key=key, crew=crew, inputs=inputs):
+        return earlier
+    check_crews(crew, follow_ups, given=set(inputs))
+    if conversation and conversation.user_id != user.pk:
+        raise NotFound("There is no such conversation.")
+    time_limit = clean_time_limit(deadline_seconds)
+    run = Run(
+        crew=crew,
+        user=user,
+        inputs=inputs,
+        conversation=conversation,
+        key=key,
+        max_tokens=clean_budget(max_tokens),
+        time_limit=time_limit,
+        deadline=timezone.now() + time_limit if time_limit else None,
+        follow_ups=list(follow_ups),
+        origin=origin,
+        parent=parent,
+    )
+    try:
+        with transaction.atomic():
+            run.save(force_insert=True)
+            enqueue(run)
+    except IntegrityError:
+        if winner := run_with_key(user=user, key=key, crew=crew, inputs=inputs):
+            return winner
+        raise
+    return run
+
+
+def run_with_key(*, user: User, key: str, crew: str, inputs: Mapping[str, Any]) -> Run | None:
+    """The run to join. A caller may leave the inputs out, but a key never stands for two different requests."""
+    if len(key) > MAX_KEY_LENGTH or not key.isprintable():
+        raise InvalidInput(f"A key has at most {MAX_KEY_LENGTH} printable characters.")
+    run = Run.objects.filter(user=user, key=key).first() if key else None
+    if run and (run.crew != crew or (inputs and run.inputs != inputs)):
+        raise Conflict(f"The key {key!r} belongs to run {run.pk}, which has another crew or other inputs.")
+    return run
+
+
+def check_crews(crew: str, follow_ups: Sequence[str], *, given: set[str]) -> None:
+    if len(follow_ups) > MAX_FOLLOW_UPS:
+        raise TooLarge(f"A run can have at most {MAX_FOLLOW_UPS} follow-up crews.")
+    for found in map(find_crew, [crew, *follow_ups]):
+        if missing := [name for name in found.required_inputs if name not in given]:
+            raise missing_inputs_error(found.source, missing)
+        given = given | {PREVIOUS_OUTPUT}
+
+
+def clean_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(inputs, Mapping):
+        raise InvalidInput("The inputs must be a JSON object of names and values.")
+    if is_deeper(inputs, MAX_INPUT_DEPTH):
+        raise TooLarge(f"The inputs are nested more than {MAX_INPUT_DEPTH} levels deep.")
+    cleaned = storable_json(dict(inputs))
+    try:
+        size = len(json.dumps(cleaned, ensure_ascii=False))
+    except TypeError as error:
+        raise InvalidInput(f"The inputs must be JSON values: {error}.") from None
+    if size > (limit := settings.CREWKEEP_RUN_MAX_INPUT_CHARS):
+        raise TooLarge(f"The inputs have {size:,} characters, and CREWKEEP_RUN_MAX_INPUT_CHARS allows {limit:,}.")
+    return cleaned
+
+
+def is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    return levels == 0 or any(is_deeper(item, levels - 1) for item in items)
+
+
+def clean_budget(tokens: int | None) -> int | None:
+    tokens = settings.CREWKEEP_RUN_MAX_TOKENS if tokens is None else tokens
+    if not (isinstance(tokens, int) and 0 <= tokens <= MAX_TOKENS):
+        raise InvalidInput("A token budget is a whole number of tokens, or 0 for no limit.")
+    return tokens or None
+
+
+def clean_time_limit(seconds: float | None) -> timedelta | None:
+    seconds = settings.CREWKEEP_RUN_DEADLINE_SECONDS if seconds is None else seconds
+    if not (isinstance(seconds, int | float) and 0 <= seconds <= MAX_DEADLINE_SECONDS):
+        raise InvalidInput("A deadline is a number of seconds, up to a year, or 0 for no limit.")
+    return timedelta(seconds=seconds) or None
+
+
+def visible_runs(*, user: User | None) -> QuerySet[Run]:
+    """Newest first. An operator, who is None here, sees everybody's."""
+    runs = Run.objects.select_related("user").order_by("-created_at")
+    return runs.filter(user=user) if user else runs
+
+
+def find_run(run_id: UUID | str, *, user: User | None) -> Run:
+    try:
+        return visible_runs(user=user).get(pk=UUID(str(run_id).strip()))
+    except (ValueError, Run.DoesNotExist):
+        raise NotFound(f"There is no run {str(run_id)[:40]!r}. `crewkeep runs list` shows the ids.") from None
