@@ -8,6 +8,10 @@ from project.settings.services import CREWKEEP_REDIS_URL
 CREWKEEP_LEASE_SECONDS = env.float("CREWKEEP_LEASE_SECONDS", 30, least=1)
 # A job fails once it has lost its worker this many times.
 CREWKEEP_MAX_ATTEMPTS = env.int("CREWKEEP_MAX_ATTEMPTS", 3, least=1)
+# How many runs a worker, or `serve`, does at once.
+CREWKEEP_CREWS_CONCURRENCY = env.int("CREWKEEP_CREWS_CONCURRENCY", 4, least=1)
+# The same for ingestion, indexing, learning and the daily jobs.
+CREWKEEP_BACKGROUND_CONCURRENCY = env.int("CREWKEEP_BACKGROUND_CONCURRENCY", 2, least=1)
 
 if CREWKEEP_REDIS_URL:
     CELERY_BROKER_URL = CREWKEEP_REDIS_URL

@@ -1,0 +1,221 @@
+import io
+import json
+import shutil
+
+import pytest
+from django.conf import settings as django_settings
+from django.core.management import call_command
+from hypothesis import settings as hypothesis_settings
+
+from memory.jobs import dispatch, shutdown
+from memory.users import get_user
+from project.celery import app as celery_app
+from project.settings.services import database
+from tests.support import servers
+from tests.support.chat_server import ChatServer
+from tests.support.installation import ROOT, Installation
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="Run the database tests on PostgreSQL, not SQLite.")
+    parser.addoption("--require-servers", action="store_true", help="Fail, not skip, when a server is not installed.")
+    parser.addoption("--exhaustive", action="store_true", help="Include the tests that are too long for every change.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        marked = item.get_closest_marker("django_db")
+        if marked or {"db", "transactional_db", "live_server"} & set(item.fixturenames):
+            item.add_marker("database")
+        if item.get_closest_marker("exhaustive") and not config.getoption("exhaustive"):
+            item.add_marker(pytest.mark.skip(reason="runs with --exhaustive"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(settings, tmp_path):
+    """Each test gets its own home folder and storage, and no job left by another."""
+    settings.CREWKEEP_HOME = tmp_path / "crewkeep-home"
+    settings.CREWKEEP_HOME.mkdir()
+    settings.MEDIA_ROOT = settings.CREWKEEP_HOME / "files"
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    yield
+    dispatch.kept.clear()
+    shutdown.reset()
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request, tmp_path_factory):
+    from django.db import connections
+
+    config = connections.settings["default"]
+    if request.config.getoption("postgresql"):
+        # Not the server of `postgres_server`, which tests may stop.
+        server = start_server(request, servers.Postgres)
+        server.execute("ALTER ROLE crewkeep SET synchronous_commit = off")
+        config.update(database(server.url))
+        del connections["default"]
+    else:
+        # A file, because heartbeats and tools use the database from other threads.
+        config["TEST"]["NAME"] = str(tmp_path_factory.mktemp("database") / "test.sqlite3")
+
+
+@pytest.fixture
+def user(db):
+    return get_user("alice")
+
+
+@pytest.fixture
+def other_user(db):
+    return get_user("bob")
+
+
+@pytest.fixture
+def command(db):
+    """Run a management command in this process, and return its JSON, or with `json=False` its text."""
+
+    def run(*arguments, json=True):
+        output = io.StringIO()
+        call_command(*map(str, arguments), *["--json"] * json, stdout=output)
+        return parse(output.getvalue()) if json else output.getvalue()
+
+    def parse(text):
+        return json.loads(text) if text else None
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public documents and questions, which is kept outside the project."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture
+def chat_model(settings):
+    with ChatServer() as server:
+        for name, value in server.environment.items():
+            setattr(settings, name, value)
+        yield server
+
+
+@pytest.fixture
+def with_embedder(settings):
+    settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
+
+
+def start_server(request, kind):
+    try:
+        server = kind().__enter__()
+    except servers.MissingServer as missing:
+        (pytest.fail if request.config.getoption("require_servers") else pytest.skip)(str(missing))
+    request.addfinalizer(server.__exit__)
+    return server
+
+
+@pytest.fixture(scope="session")
+def running_server(request):
+    """Starts each kind of server once, and brings it back if a test left it down."""
+    started = {}
+
+    def get(kind):
+        if kind not in started:
+            started[kind] = start_server(request, kind)
+        return started[kind].start()
+
+    return get
+
+
+@pytest.fixture
+def postgres_server(running_server):
+    return running_server(servers.Postgres)
+
+
+@pytest.fixture
+def redis_server(running_server):
+    server = running_server(servers.Redis)
+    server.empty()
+    return server
+
+
+@pytest.fixture
+def chroma_server(running_server):
+    server = running_server(servers.Chroma)
+    server.empty()
+    return server
+
+
+@pytest.fixture
+def s3_server(running_server):
+    return running_server(servers.S3)
+
+
+@pytest.fixture
+def with_redis(settings, redis_server):
+    """This process uses Redis, but has no worker: do a queued job with `wait_for(job, here=True)`."""
+    settings.CREWKEEP_REDIS_URL = redis_server.url
+    yield redis_server
+    with celery_app.connection_for_write() as broker:
+        broker.default_channel.queues.clear()
+
+
+@pytest.fixture
+def with_chroma(settings, chroma_server):
+    settings.CREWKEEP_CHROMA_URL = chroma_server.url
+    return chroma_server
+
+
+@pytest.fixture
+def with_s3(settings, s3_server, monkeypatch):
+    """This process stores its files in a new bucket. After changing an S3 setting, assign `settings.STORAGES` again."""
+    for name, value in s3_server.credentials.items():
+        monkeypatch.setenv(name, value)
+    settings.CREWKEEP_S3_BUCKET = s3_server.create_bucket()
+    settings.CREWKEEP_S3_ENDPOINT_URL = s3_server.url
+    settings.CREWKEEP_S3_ADDRESSING_STYLE = "path"
+    settings.STORAGES = django_settings.STORAGES | {"default": {"BACKEND": "memory.storage.bucket.Bucket"}}
+    return s3_server
+
+
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    installation = Installation(tmp_path_factory.mktemp("template"))
+    installation.run("check")
+    return installation.home
+
+
+@pytest.fixture
+def crewkeep(tmp_path, migrated_home):
+    """An embedded installation. Give it a model with `crewkeep.env |= chat_model.environment`."""
+    with Installation(tmp_path / "embedded") as installation:
+        shutil.copytree(migrated_home, installation.home)
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def migrated_database(running_server, tmp_path_factory):
+    server = running_server(servers.Postgres)
+    name = server.create_database()
+    Installation(tmp_path_factory.mktemp("template")).run("migrate", CREWKEEP_DATABASE_URL=server.database_url(name))
+    return name
+
+
+@pytest.fixture
+def clustered(tmp_path, postgres_server, migrated_database, redis_server):
+    """An installation on PostgreSQL and Redis. Start its workers with `.worker()`."""
+    url = postgres_server.database_url(postgres_server.create_database(template=migrated_database))
+    with Installation(tmp_path / "distributed", CREWKEEP_DATABASE_URL=url, CREWKEEP_REDIS_URL=redis_server.url) as made:
+        yield made
+
+
+@pytest.fixture
+def distributed(clustered, chroma_server, s3_server):
+    """The same with Chroma and S3 too."""
+    clustered.env |= s3_server.environment(s3_server.create_bucket()) | {"CREWKEEP_CHROMA_URL": chroma_server.url}
+    return clustered
