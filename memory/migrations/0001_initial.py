@@ -15,6 +15,35 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name='Distillation',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('undone_at', models.DateTimeField(blank=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Bank',
+            fields=[
+                ('id', models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ('team', models.CharField(blank=True, help_text='The crew whose users share this memory.', max_length=200)),
+                ('revision', models.BigIntegerField(default=0, editable=False)),
+                ('user', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='bank', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Block',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('label', models.CharField(max_length=40)),
+                ('version', models.PositiveIntegerField()),
+                ('text', models.TextField(blank=True)),
+                ('author', models.CharField(blank=True, help_text='The person or agent that wrote it.', max_length=200)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='blocks', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Conversation',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -26,6 +55,81 @@ class Migration(migrations.Migration):
                 ('summary_due_at', models.DateTimeField(blank=True, help_text='Empty while the summary is up to date.', null=True)),
                 ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='conversations', to=settings.AUTH_USER_MODEL)),
             ],
+        ),
+        migrations.CreateModel(
+            name='Fact',
+            fields=[
+                ('id', models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ('text', models.TextField()),
+                ('fingerprint', models.CharField(editable=False, max_length=32)),
+                ('key', models.CharField(blank=True, help_text='One fact at a time holds a key in a scope.', max_length=200)),
+                ('scope', models.CharField(default='/', max_length=200)),
+                ('type', models.CharField(choices=[('profile', 'Profile'), ('business_state', 'Business State'), ('entity', 'Entity'), ('episode', 'Episode')], default='profile', max_length=16)),
+                ('categories', models.JSONField(blank=True, default=list)),
+                ('entities', models.JSONField(blank=True, default=list, help_text='The names of what it is about.')),
+                ('entity_type', models.CharField(blank=True, max_length=200)),
+                ('importance', models.FloatField(default=0.5)),
+                ('pinned', models.BooleanField(default=False, help_text='Distillation leaves it alone.')),
+                ('source_id', models.CharField(blank=True, help_text="Its source's id in another system.", max_length=200)),
+                ('lineage', models.UUIDField(default=uuid.uuid4, editable=False, help_text='Shared by the versions of one fact.')),
+                ('valid_from', models.DateTimeField()),
+                ('valid_until', models.DateTimeField(blank=True, null=True)),
+                ('expires_at', models.DateTimeField(blank=True, null=True)),
+                ('retired_at', models.DateTimeField(blank=True, null=True)),
+                ('retired_as', models.CharField(blank=True, choices=[('manual', 'Manual'), ('expired', 'Expired'), ('unused', 'Unused'), ('merged', 'Merged'), ('condensed', 'Condensed')], max_length=16)),
+                ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ('stated_at', models.DateTimeField(help_text='When it was last stated.')),
+                ('recalled_at', models.DateTimeField(blank=True, help_text='When it was last recalled, to the hour.', null=True)),
+                ('revision', models.BigIntegerField(default=0, editable=False)),
+                ('bank', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='facts', to='memory.bank')),
+                ('merged_into', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='merged_from', to='memory.fact')),
+                ('superseded_by', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='supersedes', to='memory.fact')),
+                ('user', models.ForeignKey(blank=True, help_text='Empty for team memory.', null=True, on_delete=django.db.models.deletion.CASCADE, related_name='facts', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='DistilledFact',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('reason', models.CharField(choices=[('manual', 'Manual'), ('expired', 'Expired'), ('unused', 'Unused'), ('merged', 'Merged'), ('condensed', 'Condensed')], max_length=16)),
+                ('retired_at', models.DateTimeField()),
+                ('distillation', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='retirements', to='memory.distillation')),
+                ('fact', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='distillations', to='memory.fact')),
+                ('into', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='memory.fact')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Indexing',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('status', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('waiting', 'Waiting'), ('succeeded', 'Succeeded'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], db_index=True, default='queued', max_length=16, verbose_name='status')),
+                ('attempt', models.PositiveIntegerField(default=0, verbose_name='attempt')),
+                ('losses', models.PositiveSmallIntegerField(default=0, verbose_name='workers lost')),
+                ('error', models.TextField(blank=True, verbose_name='error')),
+                ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name='created')),
+                ('due_at', models.DateTimeField(blank=True, null=True, verbose_name='due')),
+                ('published_at', models.DateTimeField(default=django.utils.timezone.now, editable=False, null=True)),
+                ('started_at', models.DateTimeField(blank=True, null=True, verbose_name='started')),
+                ('lease_expires_at', models.DateTimeField(editable=False, null=True)),
+                ('finished_at', models.DateTimeField(blank=True, null=True, verbose_name='finished')),
+                ('bank', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='indexings', to='memory.bank')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.CreateModel(
+            name='Mention',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.DateTimeField()),
+                ('event_id', models.UUIDField(blank=True, db_index=True, help_text='The message that stated it.', null=True)),
+                ('conversation', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='mentions', to='memory.conversation')),
+                ('fact', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='mentions', to='memory.fact')),
+            ],
+            options={
+                'ordering': ['at', 'id'],
+            },
         ),
         migrations.CreateModel(
             name='Message',
@@ -42,6 +146,18 @@ class Migration(migrations.Migration):
                 ('stored_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now, help_text='When it entered this table.')),
                 ('conversation', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='messages', to='memory.conversation')),
                 ('user', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='messages', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RecallLog',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('query', models.TextField()),
+                ('options', models.JSONField(blank=True, default=dict, help_text='The kinds, filters and time asked for.')),
+                ('hits', models.JSONField(blank=True, default=list, help_text="Each hit's id, kind and score parts; never its text.")),
+                ('run_id', models.UUIDField(blank=True, null=True)),
+                ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='recalls', to=settings.AUTH_USER_MODEL)),
             ],
         ),
         migrations.CreateModel(
@@ -70,6 +186,31 @@ class Migration(migrations.Migration):
                 'verbose_name_plural': 'summaries',
             },
         ),
+        migrations.CreateModel(
+            name='Embedding',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('embedder', models.CharField(db_index=True, max_length=300)),
+                ('vector', models.BinaryField()),
+                ('revision', models.BigIntegerField()),
+                ('bank', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='embeddings', to='memory.bank')),
+                ('fact', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to='memory.fact')),
+                ('message', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to='memory.message')),
+                ('summary', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to='memory.summary')),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name='bank',
+            constraint=models.CheckConstraint(condition=models.Q(models.Q(('team', ''), ('user__isnull', False)), models.Q(('user__isnull', True), models.Q(('team', ''), _negated=True)), _connector='OR'), name='bank_has_one_owner'),
+        ),
+        migrations.AddConstraint(
+            model_name='bank',
+            constraint=models.UniqueConstraint(condition=models.Q(('user__isnull', True)), fields=('team',), name='bank_once_per_team'),
+        ),
+        migrations.AddConstraint(
+            model_name='block',
+            constraint=models.UniqueConstraint(fields=('user', 'label', 'version'), name='block_version_once'),
+        ),
         migrations.AddIndex(
             model_name='conversation',
             index=models.Index(fields=['user', '-active_at'], name='conversation_by_activity'),
@@ -83,6 +224,26 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('user', 'session'), name='conversation_once_per_user'),
         ),
         migrations.AddIndex(
+            model_name='fact',
+            index=models.Index(fields=['bank', 'revision'], name='fact_by_revision'),
+        ),
+        migrations.AddIndex(
+            model_name='fact',
+            index=models.Index(fields=['bank', 'fingerprint'], name='fact_by_fingerprint'),
+        ),
+        migrations.AddIndex(
+            model_name='fact',
+            index=models.Index(fields=['bank', 'key', 'scope'], name='fact_by_key'),
+        ),
+        migrations.AddIndex(
+            model_name='fact',
+            index=models.Index(fields=['lineage', 'valid_from'], name='fact_by_lineage'),
+        ),
+        migrations.AddConstraint(
+            model_name='fact',
+            constraint=models.UniqueConstraint(condition=models.Q(('valid_until', None)), fields=('lineage',), name='fact_has_one_open_version'),
+        ),
+        migrations.AddIndex(
             model_name='message',
             index=models.Index(fields=['conversation', 'created_at', 'id'], name='message_by_conversation'),
         ),
@@ -93,5 +254,17 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='message',
             index=models.Index(condition=models.Q(('run_id__isnull', False)), fields=['run_id'], name='message_by_run'),
+        ),
+        migrations.AddIndex(
+            model_name='recalllog',
+            index=models.Index(fields=['user', '-created_at'], name='recall_by_user'),
+        ),
+        migrations.AddIndex(
+            model_name='recalllog',
+            index=models.Index(condition=models.Q(('run_id__isnull', False)), fields=['run_id'], name='recall_by_run'),
+        ),
+        migrations.AddIndex(
+            model_name='embedding',
+            index=models.Index(fields=['bank', 'revision'], name='embedding_by_revision'),
         ),
     ]

@@ -1,0 +1,1 @@
+"""Facts: stating, correcting, forgetting, distilling and moving them."""

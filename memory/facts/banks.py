@@ -1,0 +1,45 @@
+"""The lock on a memory. Every write takes it, so writes apply one at a time and revisions commit in order."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from memory.errors import InvalidInput, NotFound
+from memory.models import Bank, Fact
+from memory.models.facts import NAME_LENGTH
+from memory.text import storable
+
+
+def get_bank(*, user: User | None = None, team: str = "") -> Bank:
+    """The memory of a user or of a crew's team, made on first use."""
+    team = storable(team).strip()
+    if (user is None) == (not team):
+        raise InvalidInput("Name either a user or a team.")
+    if len(team) > NAME_LENGTH:
+        raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
+    return Bank.objects.get_or_create(user=user, team=team)[0]
+
+
+@contextmanager
+def writing(bank: Bank) -> Iterator[None]:
+    """A transaction that owns the bank. Rows stamped with `bank.revision` inside it reach every process's index."""
+    with transaction.atomic():
+        try:
+            bank.refresh_from_db(fields=["revision"], from_queryset=Bank.objects.select_for_update(no_key=True))
+        except Bank.DoesNotExist:
+            raise NotFound("This memory has been erased.") from None
+        # Following the clock means that a number which was rolled back is not handed out again.
+        bank.revision = max(bank.revision + 1, time.time_ns() // 1000)
+        bank.save(update_fields=["revision"])
+        yield
+
+
+def change(bank: Bank, fact: Fact, **fields: object) -> None:
+    """Set fields of a stored fact, inside `writing(bank)`."""
+    for name, value in fields.items():
+        setattr(fact, name, value)
+    fact.revision = bank.revision
+    fact.save(update_fields=[*fields, "revision"])

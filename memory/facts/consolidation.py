@@ -1,0 +1,135 @@
+"""Fits a statement into what a bank already holds. Everything here runs inside `writing(bank)`.
+
+The versions of one fact share a lineage, a scope and a key, and follow one another in time without overlap.
+A statement takes its place among them by the time at which it held, so the order of arrival does not matter.
+"""
+
+import copy
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+
+from memory.facts.banks import change
+from memory.facts.encoding import join_labels
+from memory.models import Bank, Fact, Mention, Message
+
+
+def consolidate(
+    bank: Bank, new: Fact, *, source: Message | None = None, supersedes: Sequence[Fact] = (), distinct: bool = False
+) -> Fact:
+    """Store the statement, or reinforce the fact that it repeats. `distinct` makes a version even of a repeat."""
+    new.bank, new.user_id = bank, bank.user_id
+    if source:
+        if known := _stated_by(source, new):
+            return known
+        new.source_id = source.source_id
+    repeats = list(bank.facts.filter(scope=new.scope, fingerprint=new.fingerprint).order_by("-valid_from")[:10])
+    twins = [fact for fact in repeats if fact.holds_at(new.valid_from) and _may_share_lineage(new, fact)]
+    # A twin comes before a superseded fact, or the two would end up side by side with the same text.
+    _join_lineage(bank, new, relatives=[*twins, *supersedes, *repeats])
+    fact = _place(bank, new, distinct=distinct)
+    mention(bank, fact, at=new.valid_from, source=source)
+    for other in [*supersedes, *(twin for twin in twins if not twin.key)]:
+        if other.lineage != fact.lineage:
+            _end_the_earlier(bank, other, fact, at=new.valid_from)
+    return fact
+
+
+def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None) -> None:
+    origin = {"event_id": source.event_id, "conversation_id": source.conversation_id} if source else {}
+    Mention.objects.create(fact=fact, at=at, **origin)
+    if at > fact.stated_at:
+        change(bank, fact, stated_at=at)
+
+
+def _stated_by(source: Message, new: Fact) -> Fact | None:
+    """Learning may be retried, and the second attempt must not count as the user saying it again."""
+    same = Fact.objects.filter(bank=new.bank, fingerprint=new.fingerprint, scope=new.scope)
+    return same.filter(mentions__event_id=source.event_id).first()
+
+
+def _may_share_lineage(new: Fact, fact: Fact) -> bool:
+    return fact.scope == new.scope and (not new.key or fact.key in ("", new.key))
+
+
+def _join_lineage(bank: Bank, new: Fact, *, relatives: Sequence[Fact]) -> None:
+    holders = bank.facts.filter(scope=new.scope, key=new.key)[:1] if new.key else []
+    if relative := next((fact for fact in (*holders, *relatives) if _may_share_lineage(new, fact)), None):
+        new.lineage, new.key = relative.lineage, new.key or relative.key
+        if new.key != relative.key:
+            Fact.objects.filter(lineage=new.lineage).update(key=new.key, revision=bank.revision)
+
+
+def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
+    at = new.valid_from
+    versions = Fact.objects.filter(lineage=new.lineage).oldest_first()
+    before = versions.filter(valid_from__lte=at).last()
+    if before and not distinct and (repeated := _repeated(before, new)):
+        _absorb(bank, repeated, new)
+        return repeated
+    after = _split(bank, before, at) if before else None
+    after = after or versions.filter(valid_from__gt=at).first()
+    extends_after = after is not None and after.fingerprint == new.fingerprint and _lasts(new, after.valid_from)
+    fact = after if after and extends_after else new
+    if before and (before.valid_until is None or before.valid_until > at):
+        new.pinned |= before.pinned
+        change(bank, before, valid_until=at, superseded_by_id=fact.pk)
+    if fact is new:
+        new.valid_until, new.superseded_by = (after.valid_from, after) if after else (None, None)
+        new.revision = bank.revision
+        new.save(force_insert=True)
+    else:
+        change(bank, fact, valid_from=at)
+        _absorb(bank, fact, new)
+    return fact
+
+
+def _repeated(version: Fact, new: Fact) -> Fact | None:
+    """The fact that already says this at that time: the version itself, or what it was merged into."""
+    if version.fingerprint != new.fingerprint:
+        return None
+    fact: Fact | None = version
+    while fact and not fact.holds_at(new.valid_from):
+        fact = fact.merged_into
+    return fact
+
+
+def _lasts(fact: Fact, until: datetime) -> bool:
+    return fact.expires_at is None or fact.expires_at > until
+
+
+def _absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
+    is_latest = repeat.stated_at >= fact.stated_at
+    change(
+        bank,
+        fact,
+        categories=join_labels(fact.categories, repeat.categories),
+        entities=join_labels(fact.entities, repeat.entities),
+        entity_type=fact.entity_type or repeat.entity_type,
+        importance=max(fact.importance, repeat.importance),
+        pinned=fact.pinned or repeat.pinned,
+        expires_at=repeat.expires_at if is_latest and repeat.expires_at else fact.expires_at,
+    )
+
+
+def _split(bank: Bank, fact: Fact, at: datetime) -> Fact | None:
+    """Late news falls between two statements of this fact, so it held, stopped, and held again as a new version."""
+    later = fact.mentions.filter(at__gt=at)
+    if (resumed := later.first()) is None:
+        return None
+    again = copy.copy(fact)
+    again.pk, again.valid_from, again.revision = uuid.uuid4(), resumed.at, bank.revision
+    last_before = fact.mentions.filter(at__lte=at).last()
+    stated_at = last_before.at if last_before else fact.valid_from
+    change(bank, fact, valid_until=resumed.at, superseded_by_id=again.pk, stated_at=stated_at)
+    again.save(force_insert=True)
+    later.update(fact=again)
+    return again
+
+
+def _end_the_earlier(bank: Bank, other: Fact, fact: Fact, *, at: datetime) -> None:
+    """A contradiction between two lineages: the one that was stated later prevails."""
+    earlier, later, end = (other, fact, at) if other.stated_at <= at else (fact, other, other.stated_at)
+    earlier.refresh_from_db()
+    if earlier.valid_until is None or earlier.valid_until > end:
+        change(bank, earlier, valid_until=end, superseded_by_id=later.pk)

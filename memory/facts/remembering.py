@@ -1,0 +1,92 @@
+"""Stating a fact: it is encoded, consolidated with what is known, and embedded."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+
+from memory.errors import NotFound
+from memory.facts.banks import get_bank, writing
+from memory.facts.consolidation import consolidate, mention
+from memory.facts.encoding import encode
+from memory.models import Bank, Fact, Message
+from memory.recall.indexing import embed_fact, keep_vector
+from memory.recall.neighbours import nearest_facts
+
+
+@dataclass(frozen=True)
+class CloseFact:
+    fact: Fact
+    similarity: float
+
+
+def remember(
+    *,
+    user: User,
+    text: str,
+    source: Message | None = None,
+    supersedes: Fact | Iterable[Fact] | None = None,
+    at: datetime | None = None,
+    **details: Any,
+) -> Fact:
+    """Keep a private fact, or reinforce the one that it repeats. `details` are the fields that `encode` takes.
+
+    It holds from `at`, or else from when its source was said, or else from now.
+    """
+    if source and source.user_id != user.pk:
+        raise NotFound("The source message is not one of this user's.")
+    new = encode(text, at=at or (source.created_at if source else None), **details)
+    superseded = [supersedes] if isinstance(supersedes, Fact) else list(supersedes or ())
+    return store(get_bank(user=user), new, source=source, supersedes=superseded)
+
+
+def remember_for_team(*, team: str, text: str, supersedes: Iterable[Fact] = (), **details: Any) -> Fact:
+    """Keep a fact for all users of a crew. This is for operators, which is why it takes no source message."""
+    return store(get_bank(team=team), encode(text, **details), supersedes=list(supersedes))
+
+
+def store(
+    bank: Bank, new: Fact, *, source: Message | None = None, supersedes: Sequence[Fact] = (), distinct: bool = False
+) -> Fact:
+    # Embedding is slow, so it comes before the lock.
+    embedding = embed_fact(new)
+    with writing(bank):
+        superseded = [find_fact(bank, fact.pk) for fact in supersedes]
+        fact = consolidate(bank, new, source=source, supersedes=superseded, distinct=distinct)
+        if fact is new:
+            keep_vector(bank, embedding)
+    return fact
+
+
+def reinforce(*, user: User, fact: Fact, source: Message) -> Fact:
+    """Record that a message said the same as a fact, in other words."""
+    if source.user_id != user.pk:
+        raise NotFound("The source message is not one of this user's.")
+    bank = get_bank(user=user)
+    with writing(bank):
+        fact = find_fact(bank, fact.pk)
+        if not fact.mentions.filter(event_id=source.event_id).exists():
+            mention(bank, fact, at=source.created_at, source=source)
+    return fact
+
+
+def close_facts(*, user: User, text: str, threshold: float | None = None, limit: int = 5) -> list[CloseFact]:
+    """The user's active facts that a new statement may repeat or contradict, closest first.
+
+    Similarity is the cosine of the vectors. Where there are none it is the share of words in common, and a lower
+    share is enough, because one changed word is a large part of a short sentence.
+    """
+    threshold = settings.CREWKEEP_CONSOLIDATION_SIMILARITY if threshold is None else threshold
+    return [CloseFact(*pair) for pair in nearest_facts(user=user, text=text, threshold=threshold, limit=limit)]
+
+
+def find_fact(bank: Bank, fact_id: UUID | str) -> Fact:
+    try:
+        return bank.facts.get(pk=fact_id)
+    except (Fact.DoesNotExist, ValidationError):
+        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {bank}.") from None

@@ -1,0 +1,58 @@
+"""What recall keeps: vectors, the jobs that make them, and the log of what was asked and found."""
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.text import Truncator
+
+from memory.jobs import Job, Queue
+from memory.models.facts import Bank, Fact
+
+
+class Embedding(models.Model):
+    """The vector of one fact, message or summary."""
+
+    bank = models.ForeignKey(Bank, models.CASCADE, related_name="embeddings", db_index=False)
+    fact = models.OneToOneField(Fact, models.CASCADE, null=True, blank=True)
+    message = models.OneToOneField("memory.Message", models.CASCADE, null=True, blank=True)
+    summary = models.OneToOneField("memory.Summary", models.CASCADE, null=True, blank=True)
+    embedder = models.CharField(max_length=300, db_index=True)
+    vector = models.BinaryField()
+    revision = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["bank", "revision"], name="embedding_by_revision")]
+
+    def __str__(self) -> str:
+        return f"{self.embedder} vector {self.pk}"
+
+
+class Indexing(Job):
+    """Embeds whatever in a bank has no vector from the current embedder."""
+
+    queue = Queue.BACKGROUND
+    performer = "memory.recall.indexing.perform"
+
+    bank = models.ForeignKey(Bank, models.CASCADE, related_name="indexings")
+
+    def __str__(self) -> str:
+        return f"indexing of {self.bank}"
+
+
+class RecallLog(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="recalls", db_index=False)
+    query = models.TextField()
+    options = models.JSONField(default=dict, blank=True, help_text="The kinds, filters and time asked for.")
+    hits = models.JSONField(default=list, blank=True, help_text="Each hit's id, kind and score parts; never its text.")
+    run_id = models.UUIDField(null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["user", "-created_at"], name="recall_by_user"),
+            models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="recall_by_run"),
+        ]
+
+    def __str__(self) -> str:
+        return Truncator(self.query).chars(60)

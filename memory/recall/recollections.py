@@ -1,0 +1,51 @@
+"""What a recall returns."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from memory.models import Fact, Message, Summary
+
+Remembered = Fact | Message | Summary
+# No two kinds share an id, so one that is passed to `forget` can never name something else.
+SUMMARY_PREFIX = "summary-"
+
+
+class Kind(StrEnum):
+    FACT = "fact"
+    MESSAGE = "message"
+    SUMMARY = "summary"
+
+
+@dataclass(frozen=True)
+class ScoreParts:
+    """Why a hit ranked. The parts add up to its score."""
+
+    keywords: float
+    meaning: float
+    context: float
+    speaker: float
+    date: float
+    recency: float
+    importance: float
+
+
+@dataclass(frozen=True)
+class Recollection:
+    id: str
+    kind: Kind
+    text: str
+    created_at: datetime
+    score: float
+    # A score only orders the hits of one query. Confidence, from 0 to 1, says how well this one matches at all.
+    confidence: float
+    parts: ScoreParts
+    source_id: str | None = None
+    session: str = ""
+    speaker: str = ""
+    scope: str = ""
+    key: str = ""
+    type: str = ""
+    categories: tuple[str, ...] = ()
+    importance: float = 0.5
+    is_team: bool = False
