@@ -22,6 +22,10 @@ class Sentence:
     weight: float
 
 
+def sentences(text: str) -> list[str]:
+    return [sentence for piece in SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
 def count_words(text: str) -> int:
     """Words, with each Chinese character counted as one."""
     return len(WORD.findall(text))
@@ -37,43 +41,42 @@ def first_words(text: str, limit: int) -> str:
 def extract_summary(earlier: str, messages: Sequence[Message], words: int) -> str:
     """Choose from the lines of the earlier summary and the sentences of the messages since."""
     longest = max(words // 3, 1)
-    sentences = [_sentence("", first_words(line, longest), weight=1.5) for line in earlier.splitlines()]
+    offered = [_sentence("", first_words(line, longest), weight=1.5) for line in earlier.splitlines()]
     for message in messages:
         # Answers can be looked up again. What the user said cannot.
         weight = 1.5 if message.role == Role.USER else 1.0
-        texts = filter(None, map(str.strip, SENTENCE_END.split(message.content)))
-        sentences += [_sentence(f"{message.speaker}: ", first_words(text, longest), weight) for text in texts]
-    chosen = _choose(sentences, words)
-    return "\n".join(sentences[position].line for position in sorted(chosen))
+        speaker = f"{message.speaker}: "
+        offered += [_sentence(speaker, first_words(text, longest), weight) for text in sentences(message.content)]
+    return "\n".join(offered[position].line for position in sorted(_choose(offered, words)))
 
 
 def _sentence(speaker: str, text: str, weight: float) -> Sentence:
     return Sentence(speaker + text, frozenset(tokenize(text)), count_words(speaker + text), weight)
 
 
-def _choose(sentences: Sequence[Sentence], room: int) -> list[int]:
+def _choose(offered: Sequence[Sentence], room: int) -> list[int]:
     """Take the sentence that adds most for its length, again and again. A term counts once, so repeats add nothing."""
-    counts = Counter(term for sentence in sentences for term in sentence.terms)
+    counts = Counter(term for sentence in offered for term in sentence.terms)
     # A topic recurs, while filler is everywhere. Long words and figures are seldom filler.
     worth = {
-        term: (1 + math.log(count)) * math.log(1 + len(sentences) / count) * (2 if _is_specific(term) else 1)
+        term: (1 + math.log(count)) * math.log(1 + len(offered) / count) * (2 if _is_specific(term) else 1)
         for term, count in counts.items()
     }
 
     def gain(position: int) -> float:
-        sentence = sentences[position]
+        sentence = offered[position]
         # fsum does not depend on the order of a set, so every process picks the same sentences.
         return sentence.weight * math.fsum(worth[term] for term in sentence.terms) / (sentence.words + 8)
 
     chosen: list[int] = []
-    candidates = list(range(len(sentences)))
-    while candidates := [position for position in candidates if sentences[position].words <= room]:
+    candidates = list(range(len(offered)))
+    while candidates := [position for position in candidates if offered[position].words <= room]:
         best = max(candidates, key=gain)
         if not gain(best):
             break
         chosen.append(best)
-        room -= sentences[best].words
-        worth.update(dict.fromkeys(sentences[best].terms, 0.0))
+        room -= offered[best].words
+        worth.update(dict.fromkeys(offered[best].terms, 0.0))
     return chosen
 
 

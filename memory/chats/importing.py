@@ -13,6 +13,7 @@ from memory.chats.messages import store_messages
 from memory.errors import InvalidInput
 from memory.jsonl import Line
 from memory.models.chats import Conversation, Message, Role
+from memory.recall.indexing import index_later
 from memory.times import parse_time
 from memory.users import get_user
 
@@ -55,6 +56,8 @@ def import_chats(lines: Iterable[Line]) -> Imported:
             _store(batch, result)
             batch = {}
     _store(batch, result)
+    for user in reader.users:
+        index_later(user)
     result.errors.sort()
     return result
 

@@ -249,7 +249,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='message',
-            index=models.Index(fields=['user', 'id'], name='message_by_user'),
+            index=models.Index(fields=['user', 'is_trace', 'id'], name='message_by_user'),
         ),
         migrations.AddIndex(
             model_name='message',

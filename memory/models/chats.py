@@ -71,7 +71,7 @@ class Message(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["conversation", "created_at", "id"], name="message_by_conversation"),
-            models.Index(fields=["user", "id"], name="message_by_user"),
+            models.Index(fields=["user", "is_trace", "id"], name="message_by_user"),
             models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="message_by_run"),
         ]
 

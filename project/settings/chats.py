@@ -18,9 +18,5 @@ CREWKEEP_SUMMARY_WORDS = env.int("CREWKEEP_SUMMARY_WORDS", 200, least=1)
 CREWKEEP_CONTEXT_TOKENS = env.int("CREWKEEP_CONTEXT_TOKENS", 3000)
 # Whether agents get the tools that change memory.
 CREWKEEP_AGENT_WRITES = env.bool("CREWKEEP_AGENT_WRITES", True)
-# The types of entity that a model may store facts about, separated by commas.
-CREWKEEP_ENTITY_TYPES = env.list(
-    "CREWKEEP_ENTITY_TYPES", default=["person", "organisation", "place", "product", "project"]
-)
 # Below this confidence (0 to 1), a recall searches again with queries rewritten by the model. 0 turns that off.
 CREWKEEP_DEEP_RECALL_BELOW = env.float("CREWKEEP_DEEP_RECALL_BELOW", 0.4)

@@ -1,0 +1,70 @@
+"""Removing what was said, with its copies in summaries, traces, working state and Redis."""
+
+import logging
+import uuid
+from collections.abc import Iterable
+from functools import partial
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from redis import RedisError
+
+from memory import redis_server
+from memory.chats import stream, window
+from memory.chats.messages import store_messages
+from memory.chats.redaction import Redactor
+from memory.models.chats import Conversation, Message
+
+logger = logging.getLogger(__name__)
+
+
+@transaction.atomic
+def forget_messages(*, user: User, messages: QuerySet[Message]) -> int:
+    """Delete these messages and the summaries made from them, and return the number of messages."""
+    messages = messages.filter(user=user)
+    said_in = set(messages.said().values_list("conversation_id", flat=True))
+    deleted = messages.delete()[1].get(Message._meta.label, 0)
+    _summarise_again(user, said_in)
+    transaction.on_commit(partial(_drop_windows, user))
+    return deleted
+
+
+@transaction.atomic
+def forget_texts(*, user: User, texts: Iterable[str]) -> None:
+    """Blank the texts wherever they were copied. What people said and saw is left to `forget_messages`."""
+    redactor = Redactor(texts)
+    known = set(user.conversations.values_list("pk", flat=True))
+    # Traces that still wait in the stream would bring the texts back at the next flush.
+    store_messages([message for message in stream.pending_messages(user.pk) if message.conversation_id in known])
+    for trace in user.messages.filter(is_trace=True).only("user", "content").iterator():
+        if (content := redactor.text(trace.content)) != trace.content:
+            user.messages.filter(pk=trace.pk).update(content=content)
+    for conversation in user.conversations.exclude(state={}):
+        if (state := redactor.value(conversation.state)) != conversation.state:
+            user.conversations.filter(pk=conversation.pk).update(state=state, revision=uuid.uuid4())
+    for rejected in user.rejected_messages.all():
+        if redactor.text(rejected.payload) != rejected.payload:
+            rejected.delete()
+    for summary in user.summaries.all():
+        if (text := redactor.text(summary.text)) != summary.text:
+            summary.delete()
+            summary.text = text
+            summary.save()
+    transaction.on_commit(partial(_drop_windows, user))
+
+
+def _summarise_again(user: User, conversation_ids: set[int]) -> None:
+    Conversation.objects.filter(user=user, pk__in=conversation_ids).update(
+        revision=uuid.uuid4(), summary_due_at=timezone.now()
+    )
+    user.summaries.filter(conversation_id__in=conversation_ids).delete()
+
+
+def _drop_windows(user: User) -> None:
+    try:
+        if redis := redis_server.client():
+            window.drop_windows(redis, user.pk)
+    except RedisError as error:
+        logger.warning("Stale hot windows will not be read, but stay in Redis until they expire: %s", error)

@@ -1,0 +1,159 @@
+"""What memory adds to a prompt, within a budget of tokens. No model is asked, so the user does not wait for one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import Exists, OuterRef, Q
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from memory.blocks import read_blocks
+from memory.chats.extracts import extract_summary
+from memory.chats.window import Window, read_window
+from memory.errors import NotFound
+from memory.models import Conversation, FactType, Mention, Message, Summary
+from memory.models.chats import Role
+from memory.recall import Recollection, recall
+from memory.text import estimate_tokens
+from pipelines.learning.prompts import one_line
+
+QUERY_TOKENS = 250
+RECALLED_FACTS = 10
+RECALLED_PASSAGES = 5
+MIN_PASSAGE_CONFIDENCE = 0.3
+# These facts go into every prompt: "answer in Chinese" matters to any question and resembles none.
+STANDING_FACTS = 5
+STANDING_IMPORTANCE = 0.7
+PREVIOUS_QUESTIONS = 3
+# Less room than this holds nothing worth reading.
+MIN_LINE_TOKENS = 12
+# The most that each part may take of the room that the parts before it have left.
+SHARES = {"blocks": 0.6, "state": 0.25, "facts": 0.4, "summaries": 0.4, "recent": 0.75, "passages": 1.0}
+
+
+@dataclass(frozen=True)
+class Context:
+    text: str
+    # The user's latest questions in this conversation, oldest first, against which a follow-up is read.
+    previous_questions: tuple[str, ...]
+
+
+def gather(
+    *, user: User, query: str, conversation: Conversation | None, run_id: UUID | None, crew: str = ""
+) -> Context:
+    """Core blocks, working state, facts, summaries, recent messages and older ones that bear on the query."""
+    if conversation and conversation.user_id != user.pk:
+        raise NotFound("The conversation is not one of this user's.")
+    window = read_window(conversation=conversation) if conversation else Window([], {})
+    recent = [message for message in window.messages if run_id is None or message.run_id != run_id]
+    query = one_line(query, QUERY_TOKENS)
+    summaries = _summaries(user, conversation, is_long=len(window.messages) >= settings.CREWKEEP_WINDOW_MESSAGES)
+    parts = {
+        "blocks": [f"{block.label}: {' | '.join(block.text.splitlines())}" for block in read_blocks(user=user)],
+        "state": [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in window.state.items()],
+        "facts": _facts(user, query, run_id, crew),
+        "summaries": summaries,
+        "recent": [f"{message.speaker}: {message.content}" for message in reversed(recent)],
+        "passages": _passages(user, query, run_id, shown=window.messages),
+    }
+    questions = [one_line(message.content, QUERY_TOKENS) for message in recent if message.role == Role.USER]
+    return Context(fit(parts, settings.CREWKEEP_CONTEXT_TOKENS), tuple(questions[-PREVIOUS_QUESTIONS:]))
+
+
+def fit(parts: dict[str, list[str]], tokens: int) -> str:
+    """Each part's lines come most needed first. Those that fit are kept, and a long one is cut."""
+    parts = {name: lines for name, lines in parts.items() if lines}
+    room = tokens - estimate_tokens(_render({name: ["-"] for name in parts}))
+    kept: dict[str, list[str]] = {}
+    for position, (name, lines) in enumerate(parts.items(), start=1):
+        share = room if position == len(parts) else int(room * SHARES[name])
+        kept[name] = _take(lines, share)
+        room -= sum(map(_cost, kept[name]))
+    return _render(kept) if any(kept.values()) else ""
+
+
+def dated(time: datetime, text: str) -> str:
+    return f"[{timezone.localdate(time)}] {text}"
+
+
+def describe(hit: Recollection) -> str:
+    if hit.kind == "message":
+        return dated(hit.created_at, f"{hit.speaker}: {hit.text}")
+    return dated(hit.created_at, hit.text)
+
+
+def _take(lines: Sequence[str], room: int) -> list[str]:
+    # One long answer must not push out everything that was said before it.
+    longest = max(room // min(len(lines), 4), MIN_LINE_TOKENS)
+    fits_whole = sum(map(_cost, lines)) <= room
+    taken = []
+    for line in lines:
+        if room < MIN_LINE_TOKENS and _cost(line) > room:
+            break
+        taken.append(one_line(line, (room if fits_whole else min(room, longest)) - 1))
+        room -= _cost(taken[-1])
+    return taken
+
+
+def _cost(line: str) -> int:
+    return estimate_tokens(line) + 1
+
+
+def _render(parts: dict[str, list[str]]) -> str:
+    return render_to_string("learning/context.txt", parts).strip()
+
+
+def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[str]:
+    hits = (
+        recall(user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, team=crew, run_id=run_id) if query else []
+    )
+    standing = user.facts.active().filter(
+        Q(pinned=True) | Q(type=FactType.PROFILE, importance__gte=STANDING_IMPORTANCE)
+    )
+    lines = {str(hit.id): describe(hit) for hit in hits}
+    for fact in standing.order_by("-pinned", "-importance", "-stated_at")[:STANDING_FACTS]:
+        lines.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
+    return list(lines.values())
+
+
+def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Message]) -> list[str]:
+    if not query:
+        return []
+    known = {message.content for message in shown}
+    hits = recall(user=user, query=query, kinds=["message"], limit=3 * RECALLED_PASSAGES, run_id=run_id)
+    hits = [hit for hit in hits if hit.confidence >= MIN_PASSAGE_CONFIDENCE and hit.text not in known]
+    # An old answer may quote a policy that has changed. A message that became a fact is spoken for by that fact.
+    own = user.messages.filter(event_id__in=[hit.id for hit in hits], role=Role.USER)
+    unlearned = own.exclude(Exists(Mention.objects.filter(event_id=OuterRef("event_id"))))
+    wanted = {str(event_id) for event_id in unlearned.values_list("event_id", flat=True)}
+    return list(dict.fromkeys(describe(hit) for hit in hits if hit.id in wanted))[:RECALLED_PASSAGES]
+
+
+def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[str]:
+    """This conversation's own summary, if the window cannot show all of it, and that of the one before."""
+    others = user.conversations.filter(active_at__isnull=False).order_by("-active_at", "-pk")
+    lines = []
+    if conversation:
+        others = others.exclude(pk=conversation.pk)
+        if is_long or not conversation.messages.said().exists():
+            lines += _summary(conversation)
+    if previous := others.first():
+        lines += _summary(previous)
+    return lines
+
+
+def _summary(conversation: Conversation) -> list[str]:
+    """The stored summary, with an extract of whatever was said since: the user may not have waited for it."""
+    stored = Summary.objects.filter(conversation=conversation).first() or Summary()
+    since = conversation.messages.said().filter(pk__gt=stored.last_message_id).order_by("-pk")[:100]
+    text, time = stored.text, stored.created_at
+    if messages := list(since)[::-1]:
+        for message in messages:
+            message.content = message.content[:2000]
+        text, time = extract_summary(text, messages, settings.CREWKEEP_SUMMARY_WORDS), messages[-1].created_at
+    return [dated(time, text)] if text else []

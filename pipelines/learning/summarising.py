@@ -1,0 +1,53 @@
+"""Summaries by the model, where one is set."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memory.chats import summaries
+from memory.chats.extracts import first_words
+from memory.errors import Unavailable
+from memory.jobs import shutdown
+from memory.models import Conversation, Message, Summary
+from pipelines import chat
+from pipelines.learning.prompts import UnusableReply, ask_for_text, one_line
+
+logger = logging.getLogger(__name__)
+
+# After a large import there is more to do than one turn of the schedule should take. The next carries on.
+ROUND_SECONDS = 60
+ROUND_CONVERSATIONS = 5000
+
+
+@dataclass(frozen=True)
+class Summarised:
+    summarised: int
+    remaining: int
+
+
+def summarise(*, conversation: Conversation) -> Summary | None:
+    """Bring the summary up to date. Without a model, or with one that fails, it is extracted."""
+    if chat.is_configured():
+        try:
+            return summaries.summarise(conversation=conversation, write=_write)
+        except Unavailable as error:
+            logger.warning("Extracting a summary, because the model failed: %s", error)
+    return summaries.summarise(conversation=conversation)
+
+
+def summarise_idle() -> Summarised:
+    deadline = time.monotonic() + ROUND_SECONDS
+    count = 0
+    for conversation in summaries.idle_conversations()[:ROUND_CONVERSATIONS]:
+        if time.monotonic() > deadline or shutdown.requested():
+            break
+        count += summarise(conversation=conversation) is not None
+    return Summarised(summarised=count, remaining=summaries.idle_conversations().count())
+
+
+def _write(earlier: str, messages: Sequence[Message], words: int) -> str:
+    lines = [one_line(f"{message.speaker}: {message.content}", summaries.WRITTEN_PART_TOKENS) for message in messages]
+    if not (text := ask_for_text("summarise", earlier=earlier, lines=lines, words=words)):
+        raise UnusableReply("The model's summary was empty.")
+    return first_words(text, words * 5 // 4)
