@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError
+from django.db import DataError, IntegrityError, transaction
+from redis import RedisError
 
 from memory import redis_server
 from memory.chats import stream
@@ -42,15 +43,39 @@ def flush() -> Flushed:
     return Flushed(stored, rejected)
 
 
+def flush_user(*, user: User) -> None:
+    """Store one user's entries in the caller's transaction, which can then treat them like any other message."""
+    if (redis := redis_server.client()) is None:
+        return
+    try:
+        entries = stream.waiting_for(redis, user.pk)
+    except RedisError as error:
+        logger.warning("Unflushed messages are out of reach, because Redis failed: %s", error)
+        return
+    # A foreign key is checked only at the commit, where an orphan would fail the caller's whole transaction.
+    conversations = set(user.conversations.values_list("pk", flat=True))
+    entries = [entry for entry in entries if _conversation_id(entry) in conversations]
+    _store(entries)
+    transaction.on_commit(lambda: stream.acknowledge(redis, entries), robust=True)
+
+
 def _store(entries: list[stream.Waiting]) -> Flushed:
     try:
-        return Flushed(stored=len(store_messages([decode(entry.payload) for entry in entries])))
+        new = store_messages([decode(entry.payload) for entry in entries])
+        return Flushed(stored=len(new))
     except ROW_FAULTS as error:
         if len(entries) == 1:
             return Flushed(rejected=_set_aside(entries[0], error))
     middle = len(entries) // 2
     first, second = _store(entries[:middle]), _store(entries[middle:])
     return Flushed(first.stored + second.stored, first.rejected + second.rejected)
+
+
+def _conversation_id(entry: stream.Waiting) -> int | None:
+    try:
+        return decode(entry.payload).conversation_id
+    except InvalidInput:
+        return None
 
 
 def _set_aside(entry: stream.Waiting, error: Exception) -> int:

@@ -1,33 +1,30 @@
 """Removing what was said, with its copies in summaries, traces, working state and Redis."""
 
-import logging
 import uuid
 from collections.abc import Iterable
-from functools import partial
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
-from redis import RedisError
 
 from memory import redis_server
-from memory.chats import stream, window
-from memory.chats.messages import store_messages
+from memory.chats import window
+from memory.chats.flushing import flush_user
 from memory.chats.redaction import Redactor
 from memory.models.chats import Conversation, Message
-
-logger = logging.getLogger(__name__)
+from memory.recall.indexing import index_later
 
 
 @transaction.atomic
 def forget_messages(*, user: User, messages: QuerySet[Message]) -> int:
     """Delete these messages and the summaries made from them, and return the number of messages."""
+    flush_user(user=user)
     messages = messages.filter(user=user)
     said_in = set(messages.said().values_list("conversation_id", flat=True))
     deleted = messages.delete()[1].get(Message._meta.label, 0)
     _summarise_again(user, said_in)
-    transaction.on_commit(partial(_drop_windows, user))
+    transaction.on_commit(lambda: _drop_windows(user), robust=True)
     return deleted
 
 
@@ -35,9 +32,7 @@ def forget_messages(*, user: User, messages: QuerySet[Message]) -> int:
 def forget_texts(*, user: User, texts: Iterable[str]) -> None:
     """Blank the texts wherever they were copied. What people said and saw is left to `forget_messages`."""
     redactor = Redactor(texts)
-    known = set(user.conversations.values_list("pk", flat=True))
-    # Traces that still wait in the stream would bring the texts back at the next flush.
-    store_messages([message for message in stream.pending_messages(user.pk) if message.conversation_id in known])
+    flush_user(user=user)
     for trace in user.messages.filter(is_trace=True).only("user", "content").iterator():
         if (content := redactor.text(trace.content)) != trace.content:
             user.messages.filter(pk=trace.pk).update(content=content)
@@ -52,7 +47,8 @@ def forget_texts(*, user: User, texts: Iterable[str]) -> None:
             summary.delete()
             summary.text = text
             summary.save()
-    transaction.on_commit(partial(_drop_windows, user))
+            index_later(user)
+    transaction.on_commit(lambda: _drop_windows(user), robust=True)
 
 
 def _summarise_again(user: User, conversation_ids: set[int]) -> None:
@@ -63,8 +59,6 @@ def _summarise_again(user: User, conversation_ids: set[int]) -> None:
 
 
 def _drop_windows(user: User) -> None:
-    try:
-        if redis := redis_server.client():
-            window.drop_windows(redis, user.pk)
-    except RedisError as error:
-        logger.warning("Stale hot windows will not be read, but stay in Redis until they expire: %s", error)
+    """If Redis is down, the windows are stale by their revision, so they are never read and soon expire."""
+    if redis := redis_server.client():
+        window.drop_windows(redis, user.pk)

@@ -4,7 +4,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import partial
 
 from django.conf import settings
 from django.db import transaction
@@ -34,7 +33,7 @@ def add_message(
             run_id=run_id,
         )
         _note_activity([message])
-        transaction.on_commit(partial(window.warm, conversation), robust=True)
+        transaction.on_commit(lambda: window.warm(conversation), robust=True)
     return message
 
 

@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -25,5 +24,5 @@ def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> d
     if (size := len(json.dumps(state, ensure_ascii=False))) > MAX_CHARS:
         raise TooLarge(f"The notes would have {size:,} characters, and the limit is {MAX_CHARS:,}. Remove one first.")
     row.update(state=state, revision=uuid.uuid4())
-    transaction.on_commit(partial(window.warm, conversation), robust=True)
+    transaction.on_commit(lambda: window.warm(conversation), robust=True)
     return state
