@@ -1,0 +1,92 @@
+"""Storing, finding and deleting the files that runs make.
+
+A key holds its content's digest, so an object never changes. Repeating a write does nothing, and a worker that lost
+its lease cannot overwrite its successor's file. A row is written only after its object.
+"""
+
+import hashlib
+from contextlib import suppress
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memory import storage
+from memory.errors import NotFound, TooLarge
+from memory.jobs import Lease, LeaseLost
+from memory.jobs.job import UNFINISHED
+from memory.text import storable
+from pipelines.artifacts.models import Artifact
+from pipelines.artifacts.names import clean_name, content_type
+from pipelines.models import Run
+
+FOLDERS: dict[str, str] = {Artifact.Kind.REPORT: "reports/%Y/%m", Artifact.Kind.FILE: "artifacts/%Y/%m/%d"}
+
+
+def run_prefix(run: Run, kind: str) -> str:
+    """Where the run's files of this kind go. It is dated by the run, in UTC, so every attempt agrees on it."""
+    return f"{run.created_at:{FOLDERS[kind]}}/{run.pk}/"
+
+
+def save_artifact(
+    *, run: Run, name: str, content: bytes, kind: str = Artifact.Kind.FILE, lease: Lease[Run] | None = None
+) -> Artifact:
+    """Store the file, in place of one that this run stored under the same name. Call it outside a transaction."""
+    if len(content) > (limit := settings.CREWKEEP_ARTIFACT_MAX_MB) * 2**20:
+        raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_ARTIFACT_MAX_MB allows {limit} MB.")
+    name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
+    if same := run.artifacts.filter(name=name, sha256=sha256).first():
+        return same
+    key = f"{run_prefix(run, kind)}{sha256[:12]}/{name}"
+    fields = {"kind": kind, "key": key, "content_type": content_type(name), "size": len(content), "sha256": sha256}
+    storage.write(key, content, content_type=content_type(name))
+    try:
+        with lease.guard() if lease else transaction.atomic():
+            replaced = run.artifacts.filter(name=name).exclude(key=key).first()
+            artifact, _ = run.artifacts.update_or_create(
+                name=name, defaults=fields | {"user_id": run.user_id, "created_at": timezone.now()}
+            )
+    except LeaseLost:
+        # The run may have been cancelled or erased during the write. A run that goes on may want this very object.
+        if not run.row().filter(Q(status__in=UNFINISHED) | Q(artifacts__key=key)).exists():
+            _discard(key)
+        raise
+    if replaced:
+        _discard(replaced.key)
+    return artifact
+
+
+def list_artifacts(*, user: User, containing: str = "") -> QuerySet[Artifact]:
+    """Newest first. The text is looked for in the key, so it may be part of a name, `reports/` or a run's id."""
+    return user.artifacts.filter(key__icontains=storable(containing.strip())).order_by("-created_at", "-pk")
+
+
+def find_artifact(*, user: User, reference: int | str) -> Artifact:
+    """The user's file with this id or key, or their newest one of this name."""
+    text = storable(str(reference)).strip()
+    is_id = text.isdecimal() and len(text) < 19
+    match = Q(pk=int(text)) if is_id else Q(key=text) | Q(name=text)
+    if artifact := list_artifacts(user=user).filter(match).first():
+        return artifact
+    raise NotFound(f"{user.username} has no file {text[:200]!r}. List the files to see their names.")
+
+
+def read_artifact(artifact: Artifact) -> bytes:
+    content = storage.read(artifact.key)
+    if hashlib.sha256(content).hexdigest() != artifact.sha256:
+        raise storage.StorageError(f"{artifact.key} is damaged: it is not the file that was stored.")
+    return content
+
+
+def delete_artifact(artifact: Artifact) -> None:
+    # The object goes first: if that fails, the row still says that there is something to delete.
+    storage.delete(artifact.key)
+    artifact.delete()
+
+
+def _discard(key: str) -> None:
+    # No row points to it, so an object left behind costs only its space.
+    with suppress(storage.StorageError):
+        storage.delete(key)

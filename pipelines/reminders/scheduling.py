@@ -1,0 +1,44 @@
+"""Setting, listing and cancelling a user's reminders."""
+
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memory.errors import InvalidInput, NotFound, TooLarge
+from memory.text import storable
+from pipelines.models import Run
+from pipelines.reminders.models import Reminder
+
+MAX_TEXT_LENGTH = 1000
+MAX_PENDING = 200
+MAX_YEARS_AHEAD = 10
+
+
+def set_reminder(*, user: User, text: str, due_at: datetime, run: Run | None = None) -> Reminder:
+    """A run that asks for the same reminder again gets the one that it has."""
+    if not (text := storable(text).strip()):
+        raise InvalidInput("A reminder needs a text that says what to do.")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise TooLarge(f"A reminder has at most {MAX_TEXT_LENGTH:,} characters.")
+    # A run that waited in the queue still sets the reminder that was in the future when it was asked for.
+    asked_at = run.created_at if run else timezone.now()
+    if not asked_at < due_at < asked_at + timedelta(days=365.25 * MAX_YEARS_AHEAD):
+        now = timezone.localtime().isoformat(timespec="minutes")
+        raise InvalidInput(f"A reminder's time must be in the next {MAX_YEARS_AHEAD} years. It is now {now}.")
+    if run and (same := run.reminders.filter(text=text, due_at=due_at).first()):
+        return same
+    if pending_reminders(user=user).count() >= MAX_PENDING:
+        raise TooLarge(f"A user can have {MAX_PENDING} reminders waiting. Cancel some first.")
+    return user.reminders.create(text=text, due_at=due_at, run=run, conversation=run.conversation if run else None)
+
+
+def pending_reminders(*, user: User) -> QuerySet[Reminder]:
+    return user.reminders.filter(delivered_at=None).order_by("due_at", "pk")
+
+
+def cancel_reminder(*, user: User, reminder_id: int) -> None:
+    deleted, _ = pending_reminders(user=user).filter(pk=reminder_id).delete()
+    if not deleted:
+        raise NotFound(f"{user.username} has no waiting reminder {reminder_id}.")
