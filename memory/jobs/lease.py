@@ -1,25 +1,21 @@
 """A worker's right to write for a job."""
 
-import logging
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Expression, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from memory.database import OUTAGES
 from memory.jobs.dispatch import enqueue
 from memory.jobs.job import DUE, Job, Status
+from memory.jobs.repeating import every
 from memory.text import storable
-
-logger = logging.getLogger(__name__)
 
 J = TypeVar("J", bound=Job)
 
@@ -98,24 +94,12 @@ class Lease(Generic[J]):
             self.job.note(event, detail)
 
 
-@contextmanager
-def heartbeat(lease: Lease[Any]) -> Iterator[None]:
+def heartbeat(lease: Lease[Any]) -> AbstractContextManager[None]:
     """Renew the lease from another thread, so that a slow call is not taken for a dead worker."""
-    done = threading.Event()
 
     def beat() -> None:
-        while not done.wait(settings.CREWKEEP_LEASE_SECONDS / 4):
-            try:
-                lease.renew()
-            except LeaseLost:
-                return
-            except OUTAGES:
-                logger.warning("The heartbeat of %s cannot reach the database", lease.job.log_name)
-            finally:
-                connection.close()
+        # The performer finds out for itself, at its next write.
+        with suppress(LeaseLost):
+            lease.renew()
 
-    threading.Thread(target=beat, name="heartbeat", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+    return every(settings.CREWKEEP_LEASE_SECONDS / 4, beat, name="heartbeat")

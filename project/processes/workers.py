@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import connections
 
 from memory.errors import InvalidInput
-from memory.jobs import Queue, shutdown
+from memory.jobs import Queue, presence, shutdown
 from project.celery import app
 
 
@@ -59,7 +59,8 @@ def run_worker(queue: Queue, children: int) -> int:
         without_mingle=True,
         without_heartbeat=True,
     )
-    worker.start()
+    with presence.present(queue):
+        worker.start()
     return worker.exitcode or 0
 
 

@@ -1,0 +1,50 @@
+"""Keeps a piece of work from overlapping itself. A lock ends with the process that holds it."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
+
+from memory.database import OUTAGES
+from memory.errors import Conflict
+
+
+class Busy(Conflict):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another `{name}` is running on this installation. Try again when it has ended.")
+
+
+def exclusive(name: str) -> AbstractContextManager[None]:
+    """Raise Busy at once if the lock is taken. It is not for nesting."""
+    return advisory_lock(name) if connection.vendor == "postgresql" else file_lock(name)
+
+
+@contextmanager
+def file_lock(name: str) -> Iterator[None]:
+    lock = FileLock(settings.CREWKEEP_HOME / "locks" / name)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise Busy(name) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def advisory_lock(name: str) -> Iterator[None]:
+    key = zlib.crc32(f"crewkeep:{name}".encode())
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
+        if cursor.fetchone() != (True,):
+            raise Busy(name)
+    try:
+        yield
+    finally:
+        # A lost connection has taken the lock with it.
+        with suppress(*OUTAGES), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [key])

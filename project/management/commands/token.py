@@ -1,0 +1,34 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memory.errors import NotFound
+from memory.management.base import CrewkeepCommand
+from memory.users import find_user, get_user
+from project.models import Token
+from project.tokens import PREFIX_LENGTH, issue_token, revoke_tokens
+
+
+class Command(CrewkeepCommand):
+    help = "Issue a token for the HTTP API, or revoke one."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--user", required=True, help="The user whose data the token reaches.")
+        parser.add_argument("--service", action="store_true", help="Let the token act for any named user.")
+        parser.add_argument("--name", default="", help="What the token is for.")
+        parser.add_argument("--revoke", metavar="TOKEN", help="Revoke this token. Its prefix in the admin is enough.")
+
+    def run(self, *, user: str, service: bool, name: str, revoke: str | None, **options: Any) -> dict[str, object]:
+        if revoke is None:
+            return {"token": issue_token(user=get_user(user), service=service, name=name)}
+        revoked = revoke_tokens(Token.objects.filter(user=find_user(user), prefix=revoke[:PREFIX_LENGTH]))
+        if not revoked:
+            raise NotFound(f"{user} has no valid token that starts with {revoke[:PREFIX_LENGTH]}.")
+        return {"revoked": revoked}
+
+    def show(self, result: dict[str, object]) -> None:
+        if "token" in result:
+            self.say(str(result["token"]))
+            self.warn("Keep it now: only its hash is stored. Send it as `Authorization: Bearer TOKEN`.")
+        else:
+            self.say("Revoked.")
