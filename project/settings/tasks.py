@@ -26,7 +26,7 @@ if CREWKEEP_REDIS_URL:
     CELERY_TASK_ACKS_LATE = True
     CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 else:
-    CELERY_BROKER_URL = "memory://"
+    CELERY_BROKER_URL = "memory://localhost"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.05}
     # This transport has no event loop, so any prefetch limit makes it wait seconds between tasks.
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0

@@ -69,8 +69,7 @@ class Server:
     def is_up(self):
         assert self.process.running, f"{self.program} exited:\n{self.process.output}"
         with suppress(*self.not_up_yet):
-            self.probe()
-            return True
+            return self.probe() is not False
 
     def stop(self):
         self.process.stop(self.stop_signal)
@@ -207,7 +206,7 @@ class S3(Server):
     def probe(self):
         httpx.get(f"{self.url}/healthz").raise_for_status()
         # The gateway answers before a volume server has joined, and a write would fail until then.
-        httpx.get(f"http://127.0.0.1:{self.ports['master.port']}/dir/assign").raise_for_status()
+        return httpx.get(f"http://127.0.0.1:{self.ports['master.port']}/dir/status").json()["Topology"]["Max"] > 0
 
     def create_bucket(self):
         name = f"crewkeep-{secrets.token_hex(4)}"
