@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from memory.errors import InvalidInput
-from memory.facts.encoding import clean_scope, clean_type
+from memory.facts.encoding import clean_scope, clean_type, fold
 from memory.times import parse_time
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class Proposal(BaseModel):
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
 
     text: str = Field(default="", validation_alias=AliasChoices("text", "fact", "content"))
-    key: Lenient[Label] = None
+    key: Lenient[Annotated[Label, AfterValidator(fold)]] = None
     type: Lenient[Annotated[str, AfterValidator(clean_type)]] = None
     scope: Lenient[Annotated[str, AfterValidator(clean_scope)]] = None
     categories: Several[Label] = []

@@ -21,12 +21,16 @@ NEGATION = re.compile(
 # What turns "I" into a statement about the user, and says nothing else.
 FRAMING = re.compile(
     r"\b(?:user|named?|called|currently|now|also|just|really|anymore|please|remember|likes?|loves?|prefers?|enjoys?"
-    r"|i['’](?:m|ve|d|ll))\b|用户|本人|名字|姓名|目前|现在|已经|喜欢|偏好|一[名个位]|[我他她们的是了在有叫为于很也都请]"
+    r"|i['’](?:m|ve|d|ll))\b|用户|本人|名字|姓名|目前|现在|已经|喜欢|偏好|一[名个位]|[我他她们的是了在有叫为于很也请]"
 )
 # A supposition, or a question about oneself, states nothing.
 SUPPOSITION = re.compile(r"^\W*(?:if|what if|suppose|supposing|imagine|assuming)\b|如果|假如|假设|要是|万一")
 DOUBT = re.compile(
     r"^\W*(?:(?:am|do|did|have|was|are|were) (?:i|we)|(?:is|are|was|does|did) (?:my|our))\b" r"|是不是|是否|吗"
+)
+QUESTION = re.compile(
+    r"\?$|^\W*(?:who|what|when|where|which|why|how|can|could|should|will|would|do|does|is|are)\b"
+    r"|哪|什么|怎么|多少|谁|[吗呢]$"
 )
 FIGURE = re.compile(r"\d|^[零一二两三四五六七八九十百千万]$")
 HAN_PAIR = re.compile("[\u3400-\u9fff]{2}")
@@ -108,4 +112,4 @@ def _own_sentence(claimed: set[str], evidence: list[Clause]) -> str | None:
 
 
 def _is_question(sentence: str) -> bool:
-    return sentence.endswith(("?", "？"))
+    return bool(QUESTION.search(normalize(sentence)))

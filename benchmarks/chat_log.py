@@ -1,0 +1,74 @@
+"""Logging through the Redis Stream against one commit a row, on PostgreSQL and on Redis with its append-only file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connections
+
+from benchmarks.harness import Figure, Skipped, interleaved_medians
+from memory.chats.conversations import get_conversation
+from memory.chats.entries import Entry
+from memory.chats.flushing import flush
+from memory.chats.log import log_messages
+from memory.chats.messages import store_messages
+from memory.models import Message
+from memory.users import get_user
+from project.settings.services import database
+from tests.support import servers
+
+ROUNDS = 15
+ROWS = 200
+TEXT = "Could you check how many days of annual leave I have left this year, and whether they carry over? " * 2
+
+
+def measure(data: Path) -> Iterator[Figure]:
+    with postgresql_and_redis():
+        user = get_user("benchmark")
+        conversation = get_conversation(user=user)
+
+        def row() -> Message:
+            return Message(conversation=conversation, user=user, role="user", content=TEXT)
+
+        def log(count: int) -> None:
+            log_messages(conversation=conversation, entries=[Entry(role="user", content=TEXT) for _ in range(count)])
+
+        direct, insert, stream, flushing = interleaved_medians(
+            range(ROUNDS),
+            for_each_row(lambda: store_messages([row()])),
+            for_each_row(lambda: row().save()),
+            for_each_row(lambda: log(1)),
+            lambda _: flush(),
+        )
+        if (stored := Message.objects.count()) != 3 * ROUNDS * ROWS:
+            raise RuntimeError(f"{stored} rows were stored, not {3 * ROUNDS * ROWS}.")
+
+    yield speed_up("stream against one commit a row", stream, direct, at_least=8)
+    yield speed_up("stream against a bare INSERT a row", stream, insert)
+    yield speed_up("stream and its flush against one commit a row", stream + flushing, direct)
+
+
+def for_each_row(action: Callable[[], object]) -> Callable[[int], object]:
+    return lambda _: [action() for _ in range(ROWS)]
+
+
+def speed_up(name: str, fast: float, slow: float, *, at_least: float | None = None) -> Figure:
+    detail = f"{ROWS / fast:,.0f} against {ROWS / slow:,.0f} rows a second, one message a call"
+    return Figure(name, slow / fast, at_least=at_least, detail=detail)
+
+
+@contextmanager
+def postgresql_and_redis() -> Iterator[None]:
+    try:
+        with servers.Postgres() as postgres, servers.Redis() as redis:
+            connections.close_all()
+            connections.settings["default"].update(database(postgres.url))
+            del connections["default"]
+            settings.CREWKEEP_REDIS_URL = settings.CELERY_BROKER_URL = redis.url
+            call_command("migrate", verbosity=0)
+            yield
+            connections.close_all()
+    except servers.MissingServer as missing:
+        raise Skipped(str(missing)) from None

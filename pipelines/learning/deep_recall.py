@@ -1,0 +1,50 @@
+"""Recall that tries again in other words when it finds little."""
+
+import logging
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+
+from memory.errors import Unavailable
+from memory.recall import Recollection, recall
+from pipelines import chat
+from pipelines.learning.prompts import ask_for_object, one_line
+from pipelines.learning.proposals import as_list
+
+logger = logging.getLogger(__name__)
+
+REWRITES = 3
+QUERY_TOKENS = 250
+
+
+def recall_deeply(*, user: User, query: str, limit: int = 10, **options: Any) -> list[Recollection]:
+    """`recall`, with one model call for more queries if no hit is convincing. Each query is logged."""
+    hits = recall(user=user, query=query, limit=limit, **options)
+    if _confidence(hits) >= settings.CREWKEEP_DEEP_RECALL_BELOW or not chat.is_configured():
+        return hits
+    found = [recall(user=user, query=other, limit=limit, **options) for other in _rewrite(query)]
+    return merge([hits, *found])[:limit] if found else hits
+
+
+def merge(results: list[list[Recollection]]) -> list[Recollection]:
+    """Each hit once, best first. A score ranks only within its query, so it is weighed by how well that query did."""
+    weighed = [(hit.score * _confidence(hits) / hits[0].score, hit) for hits in results for hit in hits]
+    best: dict[str, Recollection] = {}
+    for _, hit in sorted(weighed, key=lambda pair: -pair[0]):
+        best.setdefault(hit.id, hit)
+    return list(best.values())
+
+
+def _confidence(hits: list[Recollection]) -> float:
+    return max((hit.confidence for hit in hits), default=0)
+
+
+def _rewrite(query: str) -> list[str]:
+    try:
+        reply = ask_for_object("rewrite", having={"queries"}, query=one_line(query, QUERY_TOKENS), count=REWRITES)
+    except Unavailable as error:
+        logger.warning("Recalling without rewritten queries: %s", error)
+        return []
+    queries = (one_line(other, QUERY_TOKENS) for other in as_list(reply["queries"]) if isinstance(other, str))
+    return [other for other in dict.fromkeys(queries) if other and other != query][:REWRITES]

@@ -1,0 +1,155 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from memory.facts.remembering import remember, remember_for_team
+from memory.jobs import drain, requeue
+from memory.models import Fact
+from memory.recall import recall
+
+JANUARY, FEBRUARY, MARCH = (datetime(2024, month, 10, tzinfo=UTC) for month in (1, 2, 3))
+UNRELATED = {"same": [], "contradicts": []}
+
+
+def facts(*proposals):
+    return {"facts": list(proposals)}
+
+
+def active(user):
+    return sorted(user.facts.active().values_list("text", flat=True))
+
+
+def test_one_call_splits_an_exchange_into_encoded_facts_that_name_their_source(user, exchange, chat_model):
+    apollo = {
+        "text": "Apollo launches from Berlin.",
+        "type": "Entity",
+        "entity_type": "project",
+        "entities": ["Apollo"],
+        "scope": "projects/apollo/",
+        "categories": "Launch",
+        "importance": "0.9",
+    }
+    job = exchange("I am allergic to peanuts. Apollo launches from Berlin.", facts("Allergic to peanuts.", apollo))
+
+    assert (job.status, len(chat_model.requests)) == ("succeeded", 1)
+    assert active(user) == ["Allergic to peanuts.", "Apollo launches from Berlin."]
+    fact = user.facts.get(type="entity")
+    assert (fact.scope, fact.categories, fact.importance) == ("/projects/apollo", ["launch"], 0.9)
+    assert fact.mentions.get().event_id == job.question.event_id
+    assert job.outcomes[1] == {"fact": str(fact.pk)}
+
+
+def test_twenty_repeats_are_one_fact_and_an_invented_age_is_refused(user, exchange):
+    wordings = ["The user works in Suzhou.", "the user works in Suzhou"]
+    for turn in range(20):
+        job = exchange("I work in Suzhou.", facts(wordings[turn % 2], "The user is 34 years old."))
+        assert job.outcomes[1] == {"refused": "unsupported"}
+    assert user.facts.get().text == "The user works in Suzhou."
+    assert user.facts.get().mentions.count() == 20
+
+
+def test_recalled_text_is_not_saved_again(user, exchange):
+    fact = remember(user=user, text="The user works in Suzhou.")
+    remember_for_team(team="helper", text="The canteen closes at two.")
+    reply = facts("The user works in Suzhou.", "The canteen closes at two.")
+
+    job = exchange("I enjoy my work.", reply, answer="You work in Suzhou. The canteen closes at two.")
+
+    assert job.outcomes == [{"refused": "recalled"}, {"refused": "unsupported"}]
+    assert (fact.mentions.count(), Fact.objects.count()) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("said", "proposal", "reason"),
+    [
+        ("My password is hunter2", "The user's password is hunter2", "secret"),
+        ("Use hunter2 for the wifi", {"text": "hunter2", "key": "wifi_password"}, "secret"),
+        ("I have asthma", {"text": "Has asthma", "type": "entity", "entity_type": "disease"}, "entity_type"),
+        ("I have asthma", {"text": "Has asthma", "type": "entity"}, "entity_type"),
+        ("I have asthma", {"importance": 1}, "invalid"),
+        ("I have asthma", 17, "invalid"),
+    ],
+)
+def test_the_rules_refuse_and_keep_only_the_reason(user, exchange, said, proposal, reason):
+    assert exchange(said, facts(proposal)).outcomes == [{"refused": reason}]
+    assert not Fact.objects.exists()
+
+
+def test_a_model_cannot_choose_the_owner_or_spoil_a_fact_with_nonsense(user, other_user, exchange):
+    nonsense = {"user": "bob", "team": "helper", "pinned": True, "scope": "../..", "importance": 7, "type": "x"}
+    exchange("I have a bike.", facts({"text": "The user has a bike.", "since": "1999-01-01", **nonsense}))
+    fact = Fact.objects.get()
+    assert (fact.user, fact.pinned, fact.scope, fact.importance, fact.type) == (user, False, "/", 0.5, "profile")
+    assert fact.valid_from.year > 1999
+
+
+@pytest.mark.parametrize("link", [{"key": "Work_City", "scope": "/job"}, {"replaces": [1]}], ids=["key", "number"])
+@pytest.mark.parametrize("order", [1, -1], ids=["in order", "out of order"])
+def test_a_transfer_supersedes_the_old_city_and_keeps_the_history(user, exchange, link, order):
+    turns = [("I work in Suzhou", JANUARY), ("I transferred to Chengdu", MARCH)][::order]
+    for (said, at), details in zip(turns, [{"key": "work_city"}, link], strict=True):
+        exchange(said, facts({"text": said, **details}), created_at=at)
+
+    assert active(user) == ["I transferred to Chengdu"]
+    in_february = recall(user=user, query="Suzhou Chengdu", kinds=["fact"], as_of=FEBRUARY)
+    assert [hit.text for hit in in_february] == ["I work in Suzhou"]
+    assert user.facts.get(text="I work in Suzhou").superseded_by.text == "I transferred to Chengdu"
+
+
+def test_the_model_judges_facts_whose_vectors_are_close(with_embedder, user, exchange, chat_model):
+    remember(user=user, text="The user likes window seats on flights.")
+    remember(user=user, text="The user has a bike.")
+
+    exchange(
+        "I do not like window seats on flights.", facts("The user does not like window seats on flights."), {"contradicts": [1]}
+    )
+
+    assert "bike" not in chat_model.requests[1].text
+    assert active(user) == ["The user does not like window seats on flights.", "The user has a bike."]
+
+
+def test_a_repeat_in_other_words_reinforces_but_a_negation_never_does(user, exchange):
+    fact = remember(user=user, text="我喜欢靠窗的座位")
+    exchange("我喜欢靠窗座位", facts("我喜欢靠窗座位"), {"same": ["1"]})
+    assert (active(user), fact.mentions.count()) == (["我喜欢靠窗的座位"], 2)
+
+    exchange("我不喜欢靠窗的座位", facts("我不喜欢靠窗的座位"), {"same": [1]})
+    assert "我不喜欢靠窗的座位" in active(user)
+    assert fact.mentions.count() == 2
+
+
+def test_dates_that_the_user_gave_bound_the_fact(user, exchange):
+    proposal = {"text": "The user is on leave.", "since": "2024-02-01", "until": "2024-04-01"}
+    exchange("I am on leave since February, until April.", facts(proposal), created_at=MARCH)
+    fact = user.facts.get()
+    assert (str(fact.valid_from.date()), str(fact.expires_at.date())) == ("2024-02-01", "2024-04-01")
+
+
+def test_json_in_prose_with_braces_is_read(user, exchange):
+    reply = 'Sure {as asked}, like {"facts": [...]}:\n```json\n{"facts": [{"text": "Has a bike"},]}\n``` Done :-}'
+    exchange("I have a bike", reply)
+    assert active(user) == ["Has a bike"]
+
+
+def test_a_reply_without_json_fails_the_job_visibly_and_a_retry_learns(user, exchange, chat_model):
+    job = exchange("I have a bike", "What a nice bike!")
+    assert (job.status, active(user)) == ("failed", [])
+    assert "no JSON object" in job.error
+
+    chat_model.script(facts("Has a bike"))
+    requeue(job)
+    assert drain() == []
+    assert active(user) == ["Has a bike"]
+
+
+def test_a_retry_after_a_half_done_job_counts_nothing_twice(user, exchange, chat_model):
+    remember(user=user, text="The user owns a red racing bike")
+    reply = facts("Has a dog", "The user owns a blue racing bike")
+    job = exchange("I have a dog and own a blue racing bike", reply, "No verdict.")
+    assert job.status == "failed"
+
+    chat_model.script(reply, UNRELATED)
+    requeue(job)
+    drain()
+    assert len(active(user)) == 3
+    assert user.facts.get(text="Has a dog").mentions.count() == 1
