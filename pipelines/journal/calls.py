@@ -45,11 +45,15 @@ class Journal:
     def scope(self) -> Scope:
         return current_scope.get(self.top)
 
-    def call(self, kind: str, name: str, request: Any, produce: Callable[[], Answer], *, known_as: str = "") -> Answer:
+    def call(
+        self, kind: str, name: str, request: Any, produce: Callable[[], Answer], *, known_as: str = "", agent: str = ""
+    ) -> Answer:
         """Replay the call's answer, or produce and store it. `known_as` stands for the name in the call's key."""
         scope, request = self.scope, as_stored(request)
         key = digest(scope.path, kind, known_as or name, request)
         call = Call(kind=kind, name=name, request=request, key=key, occurrence=scope.number(kind, key))
+        # The tools that a model asks for are called in the same scope, and credited to the same agent.
+        scope.agent = agent.strip() or scope.agent
         return self._answer(scope, call, produce)
 
     def pin(self, name: str, value: Any) -> Any:

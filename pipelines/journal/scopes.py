@@ -15,15 +15,15 @@ from pipelines.journal.relay import Relay
 
 T = TypeVar("T")
 
-# CrewAI's planner puts the repr of tools into its prompt.
-MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
+# CrewAI puts the repr of tools into its planner's prompt, and makes up missing call ids from id().
+MEMORY_ADDRESS = re.compile(r' at 0x[0-9a-fA-F]+>|id": "call_\d{10,}"')
 
 current_scope: ContextVar["Scope"] = ContextVar("crewkeep_scope")
 
 
 def digest(*parts: Any) -> str:
     text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(MEMORY_ADDRESS.sub(">", text).encode()).hexdigest()
+    return hashlib.sha256(MEMORY_ADDRESS.sub("", text).encode()).hexdigest()
 
 
 @dataclass

@@ -1,0 +1,105 @@
+"""Describes a built crew, to tell whether it is still the one that a run began with."""
+
+import inspect
+from collections.abc import Iterable
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from crewai import Crew, Task
+from crewai.utilities.string_utils import sanitize_tool_name
+
+from pipelines.engine.default_model import ConfiguredModel, MissingModel
+from pipelines.engine.patches.prompts import PLACEHOLDER
+from pipelines.journal.scopes import digest
+
+MAX_TASK_NAME_LENGTH = 190
+
+
+def agents_of(crew: Crew) -> list[Any]:
+    agents = [*crew.agents, *(task.agent for task in crew.tasks), crew.manager_agent]
+    return list({id(agent): agent for agent in agents if agent}.values())
+
+
+def models_of(crew: Crew) -> list[Any]:
+    return [llm for llm in (*(agent.llm for agent in agents_of(crew)), crew.manager_llm, crew.planning_llm) if llm]
+
+
+def tool_names(crew: Crew) -> list[str]:
+    return sorted({sanitize_tool_name(t.name) for user in (*agents_of(crew), *crew.tasks) for t in user.tools or []})
+
+
+def task_names(crew: Crew, *, after: Iterable[str] = ()) -> list[str]:
+    """A name for each task, different from the others and from those of the run's earlier crews."""
+    names = list(after)
+    for task in crew.tasks:
+        position = len(names) + 1
+        name = " ".join((task.name or "").split())[:MAX_TASK_NAME_LENGTH] or "task"
+        names.append(f"{name}-{position}" if name in (*names, "task") else name)
+    return names[len(names) - len(crew.tasks) :]
+
+
+def placeholders(crew: Crew) -> list[str]:
+    texts = [text for agent in crew.agents for text in (agent.role, agent.goal, agent.backstory)]
+    texts += [text for task in crew.tasks for text in (task.description, task.expected_output, task.output_file)]
+    return list(dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text or "")))
+
+
+def definition_hash(crew: Crew) -> str:
+    return digest(
+        crew.process.value,
+        crew.planning,
+        describe_model(crew.manager_llm),
+        [describe_agent(agent) for agent in agents_of(crew)],
+        [(describe_task(task), task.agent and task.agent.role) for task in crew.tasks],
+        [[other.name or other.description for other in task.context] for task in crew.tasks if has_context(task)],
+    )
+
+
+def has_context(task: Task) -> bool:
+    return isinstance(task.context, list)
+
+
+def describe_task(task: Task) -> list[Any]:
+    guardrails = task.guardrails if isinstance(task.guardrails, list | tuple) else [task.guardrails]
+    types = (task.output_pydantic, task.output_json, task.response_model)
+    return [
+        task.description,
+        task.expected_output,
+        task.output_file,
+        [task.markdown, task.human_input, task.async_execution],
+        [output_type and output_type.model_json_schema() for output_type in types],
+        [describe_code(check) for check in (task.guardrail, *guardrails, getattr(task, "condition", None))],
+        [describe_tool(tool) for tool in task.tools or []],
+    ]
+
+
+def describe_agent(agent: Any) -> list[Any]:
+    tools = [describe_tool(tool) for tool in agent.tools or []]
+    return [agent.role, agent.goal, agent.backstory, agent.allow_delegation, describe_model(agent.llm), tools]
+
+
+def describe_model(llm: Any) -> Any:
+    """Never the key or the address, which may change without changing the crew."""
+    if isinstance(llm, ConfiguredModel | MissingModel):
+        return "configured"
+    return llm and [llm.model, llm.temperature]
+
+
+def describe_tool(tool: Any) -> list[Any]:
+    return [tool.name, tool.description, list(tool.args_schema.model_fields)]
+
+
+def describe_code(function: Any) -> str | None:
+    if function is None or isinstance(function, str):
+        return function
+    code = getattr(function, "__code__", None)
+    return source_of(code) if code else type(function).__qualname__
+
+
+@lru_cache(maxsize=1024)
+def source_of(code: CodeType) -> str:
+    try:
+        return inspect.getsource(code)
+    except OSError:
+        return code.co_qualname

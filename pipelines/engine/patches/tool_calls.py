@@ -1,0 +1,139 @@
+"""Journals the tools that agents call, natively or in text, and searches of CrewAI's own knowledge."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from crewai import Agent
+from crewai.knowledge.knowledge import Knowledge
+from crewai.tools import tool_failure
+from crewai.tools.structured_tool import CrewStructuredTool
+from crewai.tools.tool_failure import ToolFailure, ToolFailureReason, ToolFailureRecord
+from crewai.utilities import agent_utils
+from crewai.utilities.string_utils import sanitize_tool_name
+from pydantic import ValidationError
+
+from memory.database import OUTAGES
+from memory.errors import Unavailable
+from memory.jobs import LeaseLost
+from pipelines.engine.patching import Original, around
+from pipelines.engine.replies import dump_error, load_error
+from pipelines.execution import current
+from pipelines.journal.calls import Answer, as_stored
+from pipelines.models import Call
+
+NEVER_RAN = (ToolFailureReason.UNKNOWN_TOOL, ToolFailureReason.INVALID_INPUT)
+
+
+class Formatted(str):
+    """A result that JSON could not hold, as the text that the model was shown."""
+
+
+def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+    journal = current().journal
+    replayed = True
+
+    def produce() -> Answer:
+        nonlocal replayed
+        replayed = False
+        try:
+            result = run()
+        except (Unavailable, LeaseLost, *OUTAGES) as error:
+            # Shown to the model, a failed write would end in a successful run. Unstored, it is tried again later.
+            raise journal.scope.stop(error) from None
+        except Exception as error:
+            return Answer(dump_error(error), Call.Outcome.FAILED if fits(tool, arguments) else Call.Outcome.INVALID)
+        return dump_result(tool, result)
+
+    answer = journal.call(Call.Kind.TOOL, sanitize_tool_name(tool.name), arguments, produce)
+    if replayed and answer.outcome != Call.Outcome.INVALID:
+        count_use(tool)
+    return load_result(deepcopy(answer.result))
+
+
+def fits(tool: Any, arguments: Any) -> bool:
+    try:
+        tool.args_schema.model_validate(arguments)
+    except ValidationError:
+        return False
+    return True
+
+
+def count_use(tool: Any) -> None:
+    """A replayed call counts towards the tool's max_usage_count, as it did the first time."""
+    if isinstance(tool, CrewStructuredTool):
+        tool._increment_usage_count()
+    else:
+        tool._claim_usage()
+
+
+def dump_result(tool: Any, result: Any) -> Answer:
+    if isinstance(result, ToolFailure):
+        return Answer({"failure": result.model_dump(mode="json")}, Call.Outcome.FAILED)
+    if isinstance(result, str) or survives_json(result):
+        return Answer({"value": result})
+    return Answer({"text": agent_utils.format_native_tool_output_for_agent(tool, result)})
+
+
+def survives_json(value: Any) -> bool:
+    match value:
+        case list():
+            return type(value) is list and all(map(survives_json, value))
+        case dict():
+            return type(value) is dict and all(type(key) is str and survives_json(item) for key, item in value.items())
+    return value is None or type(value) in (str, int, bool) or (type(value) is float and as_stored(value) == value)
+
+
+def load_result(stored: dict[str, Any]) -> Any:
+    match stored:
+        case {"value": value}:
+            return value
+        case {"text": text}:
+            return Formatted(text)
+        case {"failure": failure}:
+            return ToolFailure.model_validate(failure)
+    raise load_error(stored)
+
+
+@around(agent_utils, "convert_tools_to_openai_schema")
+def offer_native_tools(original: Original, tools: Any) -> Any:
+    schemas, functions, by_name = original(tools)
+    return schemas, {name: partial(run_native, by_name[name], run) for name, run in functions.items()}, by_name
+
+
+def run_native(tool: Any, run: Callable[..., Any], /, **arguments: Any) -> Any:
+    return call_tool(tool, arguments, lambda: run(**arguments))
+
+
+@around(CrewStructuredTool, "invoke")
+def run_from_text(original: Original, tool: CrewStructuredTool, input: Any, *args: Any, **kwargs: Any) -> Any:
+    return call_tool(tool, input, lambda: original(tool, input, *args, **kwargs))
+
+
+@around(agent_utils, "format_native_tool_output_for_agent")
+@around(CrewStructuredTool, "format_output_for_agent")
+def format_once(original: Original, tool: Any, raw_result: Any) -> str:
+    return str(raw_result) if isinstance(raw_result, Formatted) else original(tool, raw_result)
+
+
+@around(tool_failure, "_record_failure")
+def record_refused_call(original: Original, agent: Any, record: ToolFailureRecord) -> None:
+    """A call to an unknown tool, or with arguments that are not JSON, belongs in the statistics too."""
+    original(agent, record)
+    if record.failure.reason in NEVER_RAN:
+        answer = Answer({"failure": record.failure.model_dump(mode="json")}, Call.Outcome.INVALID)
+        current().journal.call(Call.Kind.TOOL, record.tool_name, {"refused": record.tool_args}, lambda: answer)
+
+
+@around(Agent, "_handle_execution_error")
+def start_task_again(original: Original, agent: Agent, *args: Any, **kwargs: Any) -> Any:
+    """After an error an agent starts its task from the top. The tool calls that it repeats are replayed."""
+    current().journal.scope.rewind(Call.Kind.TOOL)
+    return original(agent, *args, **kwargs)
+
+
+@around(Knowledge, "query")
+def query_knowledge(original: Original, knowledge: Knowledge, query: list[str], *args: Any, **kwargs: Any) -> Any:
+    search = partial(original, knowledge, query, *args, **kwargs)
+    return current().record(Call.Kind.SEARCH, "knowledge", {"query": query}, search)
