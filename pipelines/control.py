@@ -1,0 +1,89 @@
+"""What a person can do to a run that exists."""
+
+import json
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from memory.errors import Conflict, InvalidInput, NotFound
+from memory.jobs import Status, cancel, requeue
+from pipelines.builtin import BUILTINS
+from pipelines.models import Checkpoint, Run
+from pipelines.runs import clean_budget, clean_inputs, clean_time_limit, submit
+
+
+def cancel_run(*, run: Run) -> Run:
+    """A call in flight is abandoned, and no other starts."""
+    cancel(run)
+    run.refresh_from_db()
+    if run.status != Status.CANCELLED:
+        raise Conflict(f"Run {run.pk} has already {run.status}, so there is nothing to cancel.")
+    return run
+
+
+@transaction.atomic
+def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: float | None = None) -> Run:
+    """Go on with a failed or cancelled run from its journal. The time limit starts again."""
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+    if run.status not in (Status.FAILED, Status.CANCELLED):
+        raise Conflict(f"Only a failed or cancelled run can be retried. The status of {run.pk} is {run.status}.")
+    if run.tool_calls and not run.calls.exists():
+        raise Conflict(f"The journal of run {run.pk} is archived, so a retry would repeat its tool calls. Fork it.")
+    budget = run.max_tokens if max_tokens is None else clean_budget(max_tokens)
+    limit = run.time_limit if deadline_seconds is None else clean_time_limit(deadline_seconds)
+    run.change(Q(), max_tokens=budget, time_limit=limit, deadline=timezone.now() + limit if limit else None)
+    requeue(run)
+    return run
+
+
+@transaction.atomic
+def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
+    """Start a new run after one of this run's finished tasks, given by name or number, and perhaps edited."""
+    if (builtin := BUILTINS.get(run.crew)) and builtin.driver:
+        raise Conflict(f"A run of {run.crew} cannot be forked. Start a new one.")
+    chosen = find_checkpoint(run, task)
+    fork = submit(
+        crew=run.crew,
+        user=run.user,
+        inputs=run.inputs,
+        max_tokens=run.max_tokens or 0,
+        deadline_seconds=run.time_limit.total_seconds() if run.time_limit else 0,
+        origin=Run.Origin.FORK,
+        parent=run,
+    )
+    for checkpoint in run.checkpoints.filter(position__lte=chosen.position):
+        if checkpoint == chosen and output is not None:
+            edit(checkpoint, output)
+        checkpoint.pk, checkpoint.run, checkpoint.key = None, fork, ""
+        checkpoint.save()
+    fork.note("forked", f"From run {run.pk}, after the task {chosen.task}.")
+    return fork
+
+
+def find_checkpoint(run: Run, task: str) -> Checkpoint:
+    finished = list(run.checkpoints.order_by("position"))
+    for checkpoint in finished:
+        if task in (checkpoint.task, str(checkpoint.position)):
+            return checkpoint
+    names = ", ".join(checkpoint.task for checkpoint in finished) or "none"
+    raise NotFound(f"Run {run.pk} has no finished task {task[:200]!r}. Its finished tasks: {names}.")
+
+
+def edit(checkpoint: Checkpoint, output: str) -> None:
+    if not output.strip():
+        raise InvalidInput("The edited output is empty.")
+    # It reaches the next task as an input does, so the same limits hold.
+    checkpoint.output, checkpoint.edited = clean_inputs({"output": output})["output"], True
+    if checkpoint.data is not None:
+        checkpoint.data = parse_typed_output(checkpoint)
+
+
+def parse_typed_output(checkpoint: Checkpoint) -> Any:
+    try:
+        return clean_inputs({"output": json.loads(checkpoint.output)})["output"]
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(
+            f"The task {checkpoint.task} has a typed output, so the edit must be JSON: {error}."
+        ) from None

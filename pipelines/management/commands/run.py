@@ -1,0 +1,77 @@
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from memory.chats.conversations import get_conversation
+from memory.errors import InvalidInput
+from memory.jobs import Status, leave_for_server, wait_for
+from memory.jobs.dispatch import has_workers
+from memory.users import DEFAULT_USER, get_user
+from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
+from pipelines.runs import submit
+from pipelines.traces import Outcome, outcome_of
+
+
+class Command(OutcomeCommand):
+    help = "Run a crew, and wait until it ends or needs approval."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", help="A crew that `crewkeep crews` lists.")
+        parser.add_argument("--user", default=DEFAULT_USER)
+        parser.add_argument("--input", action="append", default=[], metavar="K=V", help="An input. May be repeated.")
+        parser.add_argument("--inputs-file", metavar="FILE", help="A JSON object of inputs. --input overrides it.")
+        parser.add_argument("--key", default="", help="An idempotency key. Using it again joins the same run.")
+        parser.add_argument("--session", default="", help="The conversation that the run belongs to.")
+        parser.add_argument(
+            "--then",
+            action="append",
+            default=[],
+            metavar="CREW",
+            help="Run this crew next, with the output as the input previous_output. May be repeated.",
+        )
+        parser.add_argument("--detach", action="store_true", help="Queue the run and return at once.")
+        add_limit_arguments(parser)
+
+    def run(self, **options: Any) -> Outcome:
+        inputs = read_inputs(options["inputs_file"]) | dict(map(split_input, options["input"]))
+        user, session = get_user(options["user"]), options["session"]
+        run = submit(
+            crew=options["name"],
+            user=user,
+            inputs=inputs,
+            conversation=get_conversation(user=user, session=session) if session else None,
+            key=options["key"],
+            max_tokens=options["max_tokens"],
+            deadline_seconds=options["deadline"],
+            follow_ups=options["then"],
+        )
+        if not options["detach"]:
+            wait_for(run)
+        elif not has_workers():
+            leave_for_server(run)
+        return outcome_of(run)
+
+    def show(self, result: Outcome) -> None:
+        self.show_outcome(result)
+
+    def failure(self, result: Outcome) -> str | None:
+        if result.status == Status.CANCELLED:
+            return f"The run was cancelled. `crewkeep runs retry {result.run}` goes on with it."
+        return super().failure(result)
+
+
+def split_input(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise InvalidInput(f"An input is written NAME=VALUE, and {text[:50]!r} is not.")
+    return name.strip(), value
+
+
+def read_inputs(path: str | None) -> dict[str, Any]:
+    try:
+        inputs = json.loads(read_text(path)) if path else {}
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not JSON: {error}.") from None
+    if not isinstance(inputs, dict):
+        raise InvalidInput(f"{path} must hold one JSON object of names and values.")
+    return inputs

@@ -1,0 +1,159 @@
+import json
+from argparse import SUPPRESS, ArgumentParser
+from typing import Any
+
+from django.utils.text import Truncator
+from django.utils.timezone import localtime
+
+from memory.errors import InvalidInput
+from memory.jobs import Status, leave_for_server, wait_for
+from memory.jobs.dispatch import has_workers
+from memory.management.base import to_json
+from memory.text import storable
+from memory.times import parse_time
+from memory.users import find_user
+from pipelines.approvals import approve, reject
+from pipelines.control import cancel_run, fork_run, retry_run
+from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
+from pipelines.models import Run
+from pipelines.runs import find_run, visible_runs
+from pipelines.tool_statistics import ToolStatistics, tool_statistics
+from pipelines.traces import CallEntry, EventEntry, Listing, TaskEntry, Trace, listing_of, outcome_of, trace_of
+
+ACTIONS = {
+    "list": "List runs, newest first.",
+    "stats": "How each crew uses its tools.",
+    "show": "A run's timeline and result.",
+    "export": "A run's whole trace, as JSON.",
+    "cancel": "Stop a run.",
+    "retry": "Go on with a failed or cancelled run, without repeating what it has done.",
+    "approve": "Accept the draft that a run waits on.",
+    "reject": "Have the agent redo that draft.",
+    "fork": "Start a new run after one of a run's finished tasks.",
+}
+
+
+class Command(OutcomeCommand):
+    help = "Look at runs and control them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        choices = parser.add_subparsers(dest="action", required=True)
+        actions = {name: choices.add_parser(name, help=text, description=text) for name, text in ACTIONS.items()}
+        for name, action in actions.items():
+            action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
+            action.add_argument("--user", help="Look only among this user's runs.")
+            if name in ("list", "stats"):
+                action.add_argument("--crew", default="", type=storable)
+            else:
+                action.add_argument("id", metavar="RUN")
+            if name in ("retry", "approve", "reject", "fork"):
+                waiting = action.add_mutually_exclusive_group()
+                waiting.add_argument("--wait", action="store_true", help="Wait for a worker to do the run.")
+                waiting.add_argument("--detach", action="store_true", help="In embedded mode, leave it to `serve`.")
+        actions["list"].add_argument("--status", choices=Status.values)
+        actions["list"].add_argument("--limit", type=int, default=20)
+        actions["stats"].add_argument("--since", type=parse_time, metavar="TIME")
+        add_limit_arguments(actions["retry"])
+        for name in ("approve", "reject"):
+            actions[name].add_argument("--comment", default="", required=name == "reject")
+            actions[name].add_argument("--approval", type=int, metavar="ID", help="Decide only this draft.")
+        actions["fork"].add_argument("--task", required=True, help="The last task to keep, by name or number.")
+        edited = actions["fork"].add_mutually_exclusive_group()
+        edited.add_argument("--output", metavar="TEXT", help="Replace that task's output.")
+        edited.add_argument("--output-file", metavar="FILE", help="Replace it with this file's text.")
+
+    def run(self, **options: Any) -> Any:
+        user = find_user(options["user"]) if options["user"] else None
+        match options["action"]:
+            case "list":
+                return list_runs(visible_runs(user=user), options)
+            case "stats":
+                return tool_statistics(user=user, crew=options["crew"], since=options["since"])
+            case "show" | "export":
+                return trace_of(find_run(options["id"], user=user))
+            case "cancel":
+                return outcome_of(cancel_run(run=find_run(options["id"], user=user)))
+        run = resume(find_run(options["id"], user=user), options)
+        if options["wait"] or not (options["detach"] or has_workers()):
+            wait_for(run)
+        elif not has_workers():
+            leave_for_server(run)
+        return outcome_of(run)
+
+    def show(self, result: Any) -> None:
+        match self.options["action"]:
+            case "list":
+                self.table(["Run", "Crew", "User", "Status", "Created", "Tokens"], map(run_row, result))
+            case "stats":
+                headings = ["Crew", "Tool", "Calls", "Call rate", "Valid arguments", "Success", "Duplicates"]
+                self.table(headings, map(statistics_row, result))
+            case "export":
+                self.stdout.write(to_json(result))
+            case "show":
+                self.show_trace(result)
+            case _:
+                self.show_outcome(result)
+
+    def show_trace(self, trace: Trace) -> None:
+        self.say(f"{trace.crew} for {trace.user}, created {localtime(trace.created_at):%Y-%m-%d %H:%M}", style="bold")
+        for name, value in trace.inputs.items():
+            self.say(f"{name} = {excerpt(value)}")
+        rows = [(f"{localtime(time):%H:%M:%S}", *timeline_row(entry)) for time, entry in trace.timeline]
+        self.table(["Time", "Step", "Task", "Seconds", "Tokens", "Result"], rows)
+        self.say()
+        self.show_outcome(trace)
+        if trace.error:
+            self.say(trace.error, style="red")
+
+
+def list_runs(runs: Any, options: dict[str, Any]) -> list[Listing]:
+    if not 0 < options["limit"] <= 100_000:
+        raise InvalidInput("--limit must be between 1 and 100,000.")
+    runs = runs.filter(**{name: options[name] for name in ("crew", "status") if options[name]})
+    return [listing_of(run) for run in runs.defer("inputs", "output", "data")[: options["limit"]]]
+
+
+def resume(run: Run, options: dict[str, Any]) -> Run:
+    match options["action"]:
+        case "retry":
+            return retry_run(run=run, max_tokens=options["max_tokens"], deadline_seconds=options["deadline"])
+        case "fork":
+            output = read_text(options["output_file"]) if options["output_file"] else options["output"]
+            return fork_run(run=run, task=options["task"], output=output)
+    decide = approve if options["action"] == "approve" else reject
+    decide(run=run, by=None, comment=options["comment"], approval_id=options["approval"])
+    return run
+
+
+def run_row(run: Listing) -> list[object]:
+    created = f"{localtime(run.created_at):%Y-%m-%d %H:%M}"
+    return [run.run, run.crew, run.user, run.status, created, run.usage.total_tokens]
+
+
+def statistics_row(row: ToolStatistics) -> list[object]:
+    shares = [row.call_rate, row.valid_arguments, row.success, row.duplicates]
+    return [row.crew, row.tool, row.calls, *(None if share is None else f"{share:.0%}" for share in shares)]
+
+
+def timeline_row(entry: TaskEntry | CallEntry | EventEntry) -> list[object]:
+    if isinstance(entry, EventEntry):
+        return [entry.kind.replace("_", " "), None, None, None, entry.detail]
+    seconds = f"{(entry.finished_at - entry.started_at).total_seconds():.1f}"
+    if isinstance(entry, TaskEntry):
+        return [f"task {entry.position} done", entry.task, seconds, None, excerpt(entry.output)]
+    tokens = entry.prompt_tokens + entry.completion_tokens
+    return [f"{entry.kind} {entry.name}", entry.task, seconds, tokens or None, excerpt(gist(entry.result))]
+
+
+def gist(result: Any) -> Any:
+    match result:
+        case {"tool_calls": calls}:
+            return ", ".join("{name}({arguments})".format_map(call["function"]) for call in calls)
+        case {"text": shown} | {"value": shown} | {"object": shown}:
+            return shown
+    return result
+
+
+def excerpt(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Truncator(" ".join(text[:500].split())).chars(100)

@@ -1,0 +1,53 @@
+"""What the commands that start or resume a run have in common."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from memory.errors import InvalidInput, TooLarge
+from memory.jobs import Status
+from memory.management.base import CrewkeepCommand
+from memory.text import decode
+from pipelines.models import Usage
+from pipelines.traces import Outcome
+
+MAX_FILE_BYTES = 64 * 2**20
+
+
+def add_limit_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--max-tokens", type=int, metavar="N", help="Stop at this many tokens. 0 is no limit.")
+    parser.add_argument("--deadline", type=float, metavar="SECONDS", help="Stop after this long. 0 is no limit.")
+
+
+def read_text(path: str) -> str:
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLarge(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MB.")
+    return decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def describe_usage(usage: Usage) -> str:
+    return f"model calls: {usage.model_calls}, tool calls: {usage.tool_calls}, tokens: {usage.total_tokens:,}"
+
+
+class OutcomeCommand(CrewkeepCommand):
+    def show_outcome(self, outcome: Outcome) -> None:
+        if outcome.output:
+            self.say(f"{outcome.output}\n")
+        for artifact in outcome.artifacts:
+            self.say(f"Stored {artifact.key}")
+        if outcome.approval:
+            self.say(f"The task {outcome.approval.task} waits for approval of this draft:", style="bold")
+            self.say(f"\n{outcome.approval.draft}\n")
+            self.say(f"  crewkeep runs approve {outcome.run}")
+            self.say(f"  crewkeep runs reject {outcome.run} --comment TEXT\n")
+        self.say(f"Run {outcome.run}: {outcome.status} ({describe_usage(outcome.usage)})", style="dim")
+        if outcome.follow_up:
+            self.say(f"It started the follow-up run {outcome.follow_up}.", style="dim")
+
+    def failure(self, result: Any) -> str | None:
+        return result.error if type(result) is Outcome and result.status == Status.FAILED else None
