@@ -1,0 +1,42 @@
+"""How much of a file is read before it is refused."""
+
+from django.conf import settings
+
+from memory.errors import TooLarge
+
+MEGABYTE = 1024 * 1024
+MAX_NESTING = 100
+"""Elements inside one another in HTML and Markdown. A list inside a list counts as two."""
+MAX_COLUMNS = 256
+
+
+def check_size(size: int) -> None:
+    _check(size / MEGABYTE, "CREWKEEP_MAX_DOCUMENT_MB", "The file is larger than {:,} MB")
+
+
+def check_unpacked_size(size: int) -> None:
+    _check(size / MEGABYTE, "CREWKEEP_MAX_UNPACKED_MB", "The file unpacks to more than {:,} MB")
+
+
+def check_pages(count: int) -> None:
+    _check(count, "CREWKEEP_MAX_DOCUMENT_PAGES", "The file has more than {:,} pages")
+
+
+def check_lines(count: int) -> None:
+    _check(count, "CREWKEEP_MAX_DOCUMENT_LINES", "The file has more than {:,} lines, paragraphs or rows")
+
+
+def check_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise TooLarge(f"A table has more than {MAX_COLUMNS} columns. Delete those that are not needed.")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise TooLarge(f"The file is nested more than {MAX_NESTING} levels deep. Save it as plain text, Word or PDF.")
+
+
+def _check(amount: float, setting: str, problem: str) -> None:
+    limit = getattr(settings, setting)
+    if amount > limit:
+        raise TooLarge(f"{problem.format(limit)}. Split it, or raise {setting}.")

@@ -1,0 +1,139 @@
+"""Join the lines of a page into paragraphs."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
+
+from memory.knowledge.parsing.blocks import Block
+from memory.knowledge.parsing.markers import find_marker
+from memory.knowledge.parsing.prose import ITEM, clean, ends_sentence, is_title, join_wrapped, width
+
+_UNDERLINE = re.compile(r"([=~_*-])\1{2,}")
+_LEADER = re.compile(r"(?:[.…·_．] ?){4}\w{1,4}$")
+_THAI = re.compile("[\u0e00-\u0e7f]")
+_TYPED_MARGINS = range(50, 133)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """Distances are from the top left of the page, in points or, for plain text, in half-lines."""
+
+    text: str
+    page: int | None
+    left: float
+    right: float
+    top: float
+    size: float
+    page_height: float
+    bold: bool = False
+
+
+def typed_lines(text: str, page: int | None) -> list[Line]:
+    """Lay plain text out on a grid where a letter is one unit wide and two high."""
+    rows = text.splitlines()
+    return [
+        Line(
+            words,
+            page,
+            left := width(row[: len(row) - len(row.lstrip())]),
+            left + width(words),
+            2 * index,
+            2,
+            2 * len(rows),
+        )
+        for index, row in enumerate(rows)
+        if (words := clean(row)) and not _UNDERLINE.fullmatch(words)
+    ]
+
+
+def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
+    """A line that could open a clause starts a block of its own, marked as wrapped if it may be running on."""
+    if not lines:
+        return []
+    margins = _typed_margins(lines) if typed else _printed_margins(lines)
+    pitch = 2 if typed else _usual_pitch(lines)
+    groups: list[tuple[bool, list[Line]]] = [(False, lines[:1])]
+    for index, (above, line) in enumerate(pairwise(lines)):
+        runs_on = bool(margins) and _runs_on(above, line, margins[index], pitch)
+        if runs_on and not find_marker(line.text):
+            groups[-1][1].append(line)
+        else:
+            groups.append((runs_on, [line]))
+    return [_block(group, wrapped=wrapped, typed=typed) for wrapped, group in groups]
+
+
+def _block(lines: list[Line], *, wrapped: bool, typed: bool) -> Block:
+    text = join_wrapped([line.text for line in lines])
+    size = 0 if typed else min(line.size for line in lines)
+    return Block(text, lines[0].page, size=size, bold=all(line.bold for line in lines), wrapped=wrapped)
+
+
+def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
+    drop = line.top - above.top if line.page == above.page else 0
+    if drop > 1.3 * pitch * above.size / 2 or abs(line.size - above.size) > 0.08 * above.size:
+        return False
+    if "\t" in above.text or _LEADER.search(above.text[-16:]):
+        return False
+    finished = ends_sentence(above.text) or above.text.endswith(("; and", "; or"))
+    if ITEM.match(line.text) and (finished or line.text[0] in "•·▪◦●"):
+        return False
+    if not finished and line.text[0].islower() and not ITEM.match(line.text):
+        return True
+    if not _is_full(above, line, margin) or (above.bold and not line.bold and is_title(above.text)):
+        return False
+    # Thai has no full stops, so only an indent shows that a paragraph has ended.
+    indented = line.left > above.left + above.size and drop > 0
+    if indented and (_THAI.match(line.text) or above.text.endswith(("。", "：", "；"))):
+        return False
+    return not (finished and find_marker(line.text))
+
+
+def _is_full(above: Line, line: Line, margin: float) -> bool:
+    """Whether the next word would not have fitted on the line."""
+    word = line.text.split(maxsplit=1)[0]
+    letters = len(word) + 1 if word.isascii() else 12 if _THAI.match(word) else 4
+    return above.right + (letters + 2) * above.size / 2 >= margin
+
+
+def _typed_margins(lines: list[Line]) -> list[float]:
+    """No margins, unless many lines break off in mid-sentence at about the same column."""
+    ends = sorted(line.right for line in lines)
+    margin = ends[len(ends) * 19 // 20]
+    near = [line for line in lines if margin - 12 <= line.right <= margin]
+    broken = sum(not ends_sentence(line.text) for line in near)
+    is_wrapped = margin in _TYPED_MARGINS and broken >= max(2, len(near) / 2, len(lines) / 8)
+    return [margin] * len(lines) if is_wrapped else []
+
+
+def _printed_margins(lines: list[Line]) -> list[float]:
+    """The right edge of each line's column."""
+    ends: dict[tuple[int | None, bool], list[float]] = {}
+    middle = (min(line.left for line in lines) + max(line.right for line in lines)) / 2
+    crossing = Counter(
+        line.page for line in lines if line.left < middle - line.size and line.right > middle + line.size
+    )
+    second = Counter(line.page for line in lines if line.left > middle - line.size)
+
+    def column(line: Line) -> tuple[int | None, bool]:
+        has_columns = second[line.page] > max(2 * crossing[line.page], 4)
+        return (line.page, line.left > middle - line.size) if has_columns else (None, False)
+
+    for line in lines:
+        ends.setdefault(column(line), []).append(line.right)
+    edges = {key: sorted(found)[len(found) * 9 // 10] for key, found in ends.items()}
+    return [edges[column(line)] for line in lines]
+
+
+def _usual_pitch(lines: list[Line]) -> float:
+    """The distance between two lines of one paragraph, in half the size of their type."""
+    drops = [
+        2 * (line.top - above.top) / above.size
+        for above, line in pairwise(lines)
+        if line.page == above.page
+        and line.top > above.top + above.size / 2
+        and not is_title(above.text, longest=40)
+        and not ends_sentence(above.text)
+    ]
+    return median_low(drops) if drops else 2

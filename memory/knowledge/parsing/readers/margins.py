@@ -1,0 +1,69 @@
+"""Drop running headers, footers and page numbers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
+
+from memory.knowledge.parsing.markers import find_marker
+from memory.knowledge.parsing.readers.lines import Line
+
+_Signature = tuple[int, str, int | None]
+
+_PAGE_NUMBER = re.compile(
+    r"[-–—－\[(]? ?(?:\d{1,4}|[ivx]{1,5}) ?[-–—－\])]?|(?i:page )?\d{1,4}(?: ?(?:of|/) ?\d{1,4})?"
+    r"|第 ?\d{1,4} ?页(?:[ ，,/]*共 ?\d{1,4} ?页)?|หน้า ?\d{1,4}"
+)
+_MARGIN = 0.2
+"""The share of a page's height, at its top and at its foot, where running lines are looked for."""
+_MOST_LINES = 8
+
+
+def drop_running_lines(pages: list[list[Line]]) -> list[list[Line]]:
+    """A running line recurs in one place, with nothing but running lines between it and the edge of the page."""
+    seen: dict[_Signature, set[int]] = defaultdict(set)
+    for index, page in enumerate(pages):
+        for edge in _edges(page):
+            for line in edge:
+                for signature in _signatures(line, index):
+                    seen[signature].add(index)
+    filled = sum(map(bool, pages))
+    running = {signature for signature, found in seen.items() if _recurs(found, filled)}
+    return [_without(page, index, running) for index, page in enumerate(pages)]
+
+
+def _without(page: list[Line], index: int, running: set[_Signature]) -> list[Line]:
+    def is_running(line: Line) -> bool:
+        return bool(_PAGE_NUMBER.fullmatch(line.text)) or not running.isdisjoint(_signatures(line, index))
+
+    dropped = {line for edge in _edges(page) for line in takewhile(is_running, edge)}
+    return [line for line in page if line not in dropped]
+
+
+def _edges(page: list[Line]) -> tuple[list[Line], list[Line]]:
+    """The lines near the top and near the foot, outermost first."""
+    ordered = sorted(page, key=lambda line: line.top)
+    head = [line for line in ordered[:_MOST_LINES] if line.top < _MARGIN * line.page_height]
+    foot = [line for line in ordered[::-1][:_MOST_LINES] if line.top + line.size > (1 - _MARGIN) * line.page_height]
+    return head, foot
+
+
+def _signatures(line: Line, index: int) -> Iterator[_Signature]:
+    """The line's place and words, as they stand and with each number taken for the page's."""
+    from_edge = line.top if line.top < line.page_height / 2 else line.top - line.page_height
+    text = line.text[:200]
+    marker = find_marker(text)
+    numbers = list(re.finditer(r"\d{1,5}", text))
+    # "Article 7" at the top of page 7 is not a page number.
+    is_label = marker is not None and not marker.label.isdecimal()
+    for place in {round(from_edge / 6), round(from_edge / 6 + 0.5)}:
+        yield place, text, None
+        for number in [] if is_label else numbers[:2] + numbers[-2:]:
+            yield place, f"{text[: number.start()]}\0{text[number.end() :]}", int(number[0]) - index
+
+
+def _recurs(pages: set[int], total: int) -> bool:
+    """On most pages, or all through one chapter, perhaps on every other page."""
+    if len(pages) >= 2 and 2 * len(pages) > total:
+        return True
+    return any(page + step in pages and page + 2 * step in pages for page in pages for step in (1, 2))
