@@ -17,7 +17,8 @@ from memory import storage
 from memory.errors import NotFound, TooLarge
 from memory.jobs import Lease, LeaseLost
 from memory.jobs.job import UNFINISHED
-from memory.text import storable
+from memory.knowledge.parsing import parse
+from memory.text import decode, storable
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.names import clean_name, content_type
 from pipelines.models import Run
@@ -78,6 +79,13 @@ def read_artifact(artifact: Artifact) -> bytes:
     if hashlib.sha256(content).hexdigest() != artifact.sha256:
         raise storage.StorageError(f"{artifact.key} is damaged: it is not the file that was stored.")
     return content
+
+
+def read_text(artifact: Artifact) -> str:
+    content = read_artifact(artifact)
+    if artifact.name.endswith(".docx"):
+        return "\n\n".join(clause.text for clause in parse(content, artifact.filename)[0].clauses)
+    return decode(content)
 
 
 def delete_artifact(artifact: Artifact) -> None:

@@ -1,0 +1,1 @@
+"""The built-in crews, defined as any CrewAI project defines its own."""

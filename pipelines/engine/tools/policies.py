@@ -1,0 +1,27 @@
+from pydantic import BaseModel, Field
+
+from pipelines.engine.tools.base import Arguments, RunTool
+from pipelines.execution import current
+
+
+class SearchArguments(Arguments):
+    query: str = Field(
+        min_length=1,
+        max_length=1000,
+        description="What to find, in the language and the words that the documents would use, or a clause's number.",
+    )
+
+
+class SearchPolicies(RunTool):
+    name: str = "search_policies"
+    description: str = (
+        "Searches the organisation's policy documents, and returns the best clauses, each with a number to cite. "
+        "Use it when the clauses that you have do not settle the question, or refer to another clause. "
+        "`query` is a few words or a whole question."
+    )
+    args_schema: type[BaseModel] = SearchArguments
+
+    def _run(self, query: str) -> str:
+        from pipelines.assistant.evidence import describe, search_more
+
+        return describe(search_more(current(), query))
