@@ -30,7 +30,7 @@ def rarity(found_in: NDArray, total: int) -> NDArray[np.float64]:
     return np.log1p((total - found_in + 0.5) / (found_in + 0.5))
 
 
-def saturate(counts: NDArray, relative_lengths: NDArray, *, k1: float = K1, b: float = B) -> NDArray:
+def saturate(counts: NDArray, relative_lengths: NDArray, *, k1: float | NDArray = K1, b: float = B) -> NDArray:
     """What a term is worth in a text: repeats add less and less, and a long text needs more of them."""
     return counts * np.float32(k1 + 1) / (counts + k1 * (1 - b + b * relative_lengths))
 

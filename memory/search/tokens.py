@@ -37,6 +37,18 @@ STOP_WORDS = frozenset(
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemmer_lock = threading.Lock()
 
+# These are rare in documents, so they would pass for the most telling terms of a question.
+ASKING_WORDS = frozenset(
+    _stemmer.stemWords(
+        """
+        according clarification clarify describe detail elaborate especially exactly example explain know many much
+        outline particularly please regarding specific tell
+        """.split()  # noqa: SIM905
+    )
+)
+ASKING_CHARACTERS = regex.compile("[什么麼怎哪吗嗎呢谁誰啥]|请问|如何|多少|多久|是否|能否")
+WORD_PART = regex.compile(rf"{IDEOGRAPHS}|{UNSPACED_LETTERS}", regex.VERSION1)
+
 
 def tokenize(text: str) -> list[str]:
     """Every term of the text, repeats included. A pair of words is one term with a space in it."""
@@ -55,6 +67,15 @@ def tokenize(text: str) -> list[str]:
 
 def is_word_pair(term: str) -> bool:
     return " " in term
+
+
+def is_word_part(term: str) -> bool:
+    return WORD_PART.match(term) is not None
+
+
+def is_asking(term: str) -> bool:
+    """Whether the term belongs to the asking of a question rather than to its subject."""
+    return not ASKING_WORDS.isdisjoint(term.split()) or ASKING_CHARACTERS.search(term) is not None
 
 
 def normalize(text: str) -> str:

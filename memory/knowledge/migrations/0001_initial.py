@@ -32,6 +32,7 @@ class Migration(migrations.Migration):
                 ('finished_at', models.DateTimeField(blank=True, null=True, verbose_name='finished')),
                 ('depth', models.PositiveSmallIntegerField(choices=[(1, 'Apply changes'), (2, 'Also embed what lacks a vector'), (3, 'Also build new indexes')], default=1, verbose_name='depth')),
                 ('embedded', models.PositiveIntegerField(default=0, verbose_name='pieces embedded')),
+                ('memories', models.PositiveIntegerField(default=0, verbose_name='memories embedded')),
             ],
             options={
                 'verbose_name': 'index update',

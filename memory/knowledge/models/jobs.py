@@ -44,6 +44,7 @@ class Reindex(Job):
 
     depth = models.PositiveSmallIntegerField(_("depth"), choices=Depth, default=Depth.UPDATE)
     embedded = models.PositiveIntegerField(_("pieces embedded"), default=0)
+    memories = models.PositiveIntegerField(_("memories embedded"), default=0)
 
     class Meta:
         verbose_name = _("index update")

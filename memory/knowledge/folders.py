@@ -1,0 +1,67 @@
+"""Turns the paths that a person gives into the files to ingest."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from memory.errors import InvalidInput
+from memory.knowledge.ingestion import ingest
+from memory.knowledge.names import normalize_name
+from memory.knowledge.recording import Outcome
+
+# Hidden files, Office's lock files, and what Windows and macOS hide by other means.
+SKIPPED_PREFIXES = (".", "~$")
+SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    problem: str = ""
+
+
+def find_sources(paths: Sequence[Path]) -> list[Source]:
+    sources: list[Source] = []
+    walked: dict[str, Path] = {}
+    for path in paths:
+        if not path.is_dir():
+            sources.append(Source(path))
+            continue
+        found = list(_walk(path)) or [Source(path, "The folder has no files.")]
+        for source in found:
+            # Two files that merely share a name must not become versions of one document.
+            first = walked.setdefault(normalize_name(source.path.name), source.path)
+            clash = f"{source.path} has the same name as {first}. Ingest it by itself, with --name."
+            sources.append(source if first == source.path else Source(source.path, clash))
+    return sources
+
+
+def ingest_source(
+    source: Source, *, name: str = "", collection: str = "", effective_on: date | None = None
+) -> list[Outcome]:
+    path = source.path
+    try:
+        if source.problem:
+            raise InvalidInput(source.problem)
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is not an ordinary file.")
+        with path.open("rb") as file:
+            return ingest(content=file, filename=path.name, name=name, collection=collection, effective_on=effective_on)
+    except OSError as error:
+        return [Outcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
+    except InvalidInput as error:
+        return [Outcome.failure(name or path.name or str(path), str(error))]
+
+
+def _walk(folder: Path) -> Iterator[Source]:
+    errors: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=errors.append):
+        folders[:] = _shown(folders)
+        yield from (Source(Path(parent, name)) for name in _shown(files))
+    yield from (Source(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.") for error in errors)
+
+
+def _shown(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith(SKIPPED_PREFIXES) and name.lower() not in SKIPPED_NAMES)

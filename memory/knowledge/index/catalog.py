@@ -1,0 +1,112 @@
+"""What this process knows of the knowledge base. A search takes one catalog, so it never mixes old text with new."""
+
+import threading
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memory.knowledge.index.disk import snapshot_of
+from memory.knowledge.index.snapshot import NO_VECTOR, Snapshot, identity
+from memory.knowledge.models import ChromaCollection, IndexState, Version
+from memory.search.embedders import get_embedder
+from memory.search.keywords import Corpus
+from memory.search.vectors import Vectors
+
+VECTORS_SAMPLED = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Some of a catalog's versions: those that one search may see."""
+
+    catalog: "Catalog"
+    chosen: NDArray[np.bool_]
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        snapshot = self.catalog.snapshot
+        return Corpus.of(snapshot.postings, snapshot.piece_clauses, self.chosen[snapshot.clause_versions])
+
+    @cached_property
+    def is_embedded(self) -> bool:
+        """Vectors for only some documents would push the others down, so they are used for all or for none."""
+        versions = zip(self.catalog.versions, self.chosen, strict=True)
+        return all(version.embedder == self.catalog.embedder_name for version, chosen in versions if chosen)
+
+    @cached_property
+    def piece_vectors(self) -> NDArray[np.int32]:
+        rows, visible = self.catalog.snapshot.piece_vectors, self.corpus.visible
+        return rows if visible is None else np.where(visible, rows, NO_VECTOR)
+
+    @cached_property
+    def vector_rows(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.bincount(self.piece_vectors[self.piece_vectors != NO_VECTOR]))
+
+    @cached_property
+    def centre(self) -> Vectors:
+        sample = self.rows_by_digest[:VECTORS_SAMPLED]  # Digests are as good as random, and the same in every process.
+        return self.catalog.snapshot.vectors[sample].mean(axis=0)
+
+    @cached_property
+    def rows_by_digest(self) -> NDArray[np.intp]:
+        return self.vector_rows[np.argsort(self.catalog.snapshot.digests[self.vector_rows])]
+
+    @cached_property
+    def digests(self) -> NDArray[np.int64]:
+        return self.catalog.snapshot.digests[self.rows_by_digest]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return sha256(self.catalog.embedder_name.encode() + self.digests.tobytes()).hexdigest()
+
+    def rows_of(self, digests: NDArray[np.int64]) -> NDArray[np.intp]:
+        """The rows of the vectors with these digests, leaving out any that are not in this scope."""
+        places = np.minimum(self.digests.searchsorted(digests), len(self.digests) - 1)
+        return self.rows_by_digest[places[self.digests[places] == digests]]
+
+
+class Catalog:
+    def __init__(self, stamp: UUID | None, embedder_name: str) -> None:
+        self.stamp = stamp
+        self.embedder_name = embedder_name
+        self.chroma = ChromaCollection.live()
+        stored = {identity(version): version for version in Version.objects.select_related("document").order_by("pk")}
+        self.snapshot = snapshot_of(list(stored.values()), embedder_name) if stored else Snapshot.empty()
+        self.versions = [stored[name] for name in self.snapshot.versions]
+        self.scope = lru_cache(maxsize=16)(self._scope)
+
+    def _scope(self, day: date, hidden: frozenset[int] = frozenset()) -> Scope:
+        """The versions in force on that day, but for those of the hidden documents."""
+        current = {version.pk for version in in_force(self.versions, day) if version.document_id not in hidden}
+        return Scope(self, np.array([version.pk in current for version in self.versions], dtype=bool))
+
+
+def in_force(versions: list[Version], day: date) -> list[Version]:
+    """`Version.objects.in_force` for the rows of a catalog, which SQL may already have moved past."""
+    latest = {
+        version.document_id: version
+        for version in sorted(versions, key=lambda version: (version.effective_on, version.number))
+        if version.effective_on <= day and not version.rolled_back_at
+    }
+    return [version for version in latest.values() if day < (version.document.retired_on or date.max)]
+
+
+_lock = threading.Lock()
+_current: Catalog | None = None
+
+
+def current_catalog() -> Catalog:
+    global _current
+    # The stamp is read before the rows, so a change that slips in between costs one more load and is never missed.
+    stamp = IndexState.objects.filter(pk=IndexState.ID).values_list("stamp", flat=True).first()
+    embedder = get_embedder()
+    name = embedder.name if embedder else ""
+    with _lock:
+        if stamp is None or _current is None or (_current.stamp, _current.embedder_name) != (stamp, name):
+            _current = Catalog(stamp, name)
+        return _current

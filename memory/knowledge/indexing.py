@@ -1,0 +1,101 @@
+"""The job that brings the indexes into step with SQL. Search is right without it, but slower or by keywords alone."""
+
+import uuid
+
+from django.db import transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from memory.jobs import Lease, Status, enqueue, shutdown
+from memory.knowledge import embedding
+from memory.knowledge.index.catalog import current_catalog
+from memory.knowledge.index.disk import snapshot_of
+from memory.knowledge.index.mirror import mirror
+from memory.knowledge.models import ChromaCollection, Embedding, IndexState, Reindex, Version
+from memory.recall.indexing import reindex_memories
+from memory.search import chroma
+from memory.search.embedders import Embedder, get_embedder
+
+WAIT_FOR_TURN_SECONDS = 2
+
+
+def reindex(*, full: bool = False) -> Reindex:
+    """Queue the embedding of all that lacks a vector, memories included. `full` also builds the indexes anew."""
+    return schedule(Reindex.Depth.FULL if full else Reindex.Depth.EMBED)
+
+
+@transaction.atomic
+def schedule(depth: Reindex.Depth = Reindex.Depth.UPDATE) -> Reindex:
+    """Queue the job, or join one that has not started."""
+    # The lock keeps a worker from starting the job before the caller's change has committed.
+    job = Reindex.objects.select_for_update().filter(status=Status.QUEUED, depth=depth).first()
+    job = job or Reindex.objects.create(depth=depth)
+    enqueue(job)
+    return job
+
+
+def perform(lease: Lease[Reindex]) -> None:
+    if not _take_turn(lease):
+        return lease.hand_back(WAIT_FOR_TURN_SECONDS)
+    job, embedder = lease.job, get_embedder()
+    if job.depth >= Reindex.Depth.EMBED:
+        versions = list(Version.objects.select_related("document").order_by("pk"))
+        if embedder and not _embed_all(versions, embedder, lease):
+            return lease.hand_back()
+        outdated = embedder and any(version.embedder != embedder.name for version in versions)
+        if outdated or job.embedded or job.depth == Reindex.Depth.FULL:
+            _switch_snapshot(versions, embedder, lease)
+        lease.job.change(lease.held, memories=reindex_memories().embedded)
+    scope = current_catalog().scope(timezone.localdate())
+    if chroma.is_configured() and embedder and scope.is_embedded:
+        mirror(scope, lease, rebuild=job.depth == Reindex.Depth.FULL)
+    return None
+
+
+def _take_turn(lease: Lease[Reindex]) -> bool:
+    """Two jobs that wrote to Chroma at once could each undo the other's work."""
+    with lease.guard():
+        state, _ = IndexState.objects.select_for_update().get_or_create(pk=IndexState.ID)
+        writer = Reindex.objects.filter(pk=state.writer_id or 0, status=Status.RUNNING, lease_expires_at__gt=Now())
+        if writer.exclude(pk=lease.job.pk).exists():
+            return False
+        IndexState.objects.update(writer=lease.job)
+        return True
+
+
+def _embed_all(versions: list[Version], embedder: Embedder, lease: Lease[Reindex]) -> bool:
+    """Return False when the process is asked to stop first."""
+    if embedding.model_was_swapped(embedder):
+        _discard_vectors(embedder, lease)
+    for version in versions:
+        clauses = version.clauses.values_list("label", "text")
+        texts = embedding.lacking_vectors(embedder, (piece for row in clauses for piece in embedding.pieces(*row)))
+        before = lease.job.embedded
+        for done in embedding.embed(embedder, texts):
+            with lease.guard():
+                lease.job.change(lease.held, embedded=before + done)
+            if shutdown.requested():
+                return False
+    return True
+
+
+def _discard_vectors(embedder: Embedder, lease: Lease[Reindex]) -> None:
+    with lease.guard():
+        IndexState.touch()
+        Embedding.objects.filter(embedder=embedder.name).delete()
+        Version.objects.filter(embedder=embedder.name).update(embedder="")
+        ChromaCollection.objects.filter(embedder=embedder.name).update(embedder="", fingerprint="")
+
+
+def _switch_snapshot(versions: list[Version], embedder: Embedder | None, lease: Lease[Reindex]) -> None:
+    """New tokens make every machine leave its cached snapshot. This machine's next one is built beforehand."""
+    for version in versions:
+        version.index_token = uuid.uuid4()
+        version.embedder = embedder.name if embedder else version.embedder
+    snapshot_of(versions, embedder.name if embedder else "")
+    with lease.guard():
+        IndexState.touch()
+        Version.objects.bulk_update(versions, ["index_token", "embedder"], batch_size=200)
+        if embedder:
+            in_use = {embedder.name, *Version.objects.values_list("embedder", flat=True).distinct()}
+            Embedding.objects.exclude(embedder__in=in_use).delete()

@@ -1,0 +1,129 @@
+"""Takes a file into the knowledge base: store the original, read it, embed what is new, then record it all at once."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import PureWindowsPath
+from typing import IO
+
+from django.contrib.auth.models import User
+
+from memory import storage
+from memory.errors import CrewkeepError, InvalidInput
+from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
+from memory.knowledge import embedding, parsing
+from memory.knowledge.indexing import schedule
+from memory.knowledge.models import IndexState, Ingestion
+from memory.knowledge.names import clean_name
+from memory.knowledge.originals import discard_if_unused, store_original
+from memory.knowledge.recording import Draft, Outcome, drafts_of, record
+from memory.search.embedders import Embedder, get_embedder
+
+MULTILINGUAL_ADVICE = (
+    "The embedder does not know this document's language, so it is searched by keywords alone. For better results, "
+    "set CREWKEEP_EMBEDDER to a multilingual model, such as "
+    "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2, and run `crewkeep reindex`."
+)
+
+
+def upload(
+    *,
+    content: bytes | IO[bytes],
+    filename: str,
+    name: str = "",
+    collection: str = "",
+    effective_on: date | None = None,
+    user: User | None = None,
+) -> Ingestion:
+    """Store the file and queue its ingestion. The job shows the progress, and `outcomes` reads its result."""
+    job = _accept(content, filename, name, collection, effective_on, user)
+    enqueue(job)
+    return job
+
+
+def ingest(
+    *,
+    content: bytes | IO[bytes],
+    filename: str,
+    name: str = "",
+    collection: str = "",
+    effective_on: date | None = None,
+    user: User | None = None,
+) -> list[Outcome]:
+    """Like `upload`, but does the work in this process. A failure is an outcome, not an exception."""
+    try:
+        job = _accept(content, filename, name, collection, effective_on, user)
+    except CrewkeepError as error:
+        return [Outcome.failure(name or filename, str(error))]
+    return outcomes(wait_for(job, here=True))
+
+
+def outcomes(job: Ingestion) -> list[Outcome]:
+    """One for each document in the file, and none until the job has ended."""
+    if job.status in (Status.FAILED, Status.CANCELLED):
+        return [Outcome.failure(job.name or job.filename, job.error or "The upload was cancelled.")]
+    return [Outcome(**result) for result in job.results]
+
+
+def perform(lease: Lease[Ingestion]) -> None:
+    job = lease.job
+    if not job.source_key:
+        raise InvalidInput("The uploaded file is no longer kept. Upload it again.")
+    try:
+        _take_in(lease)
+    except CrewkeepError as error:
+        lease.fail(str(error))
+    if job.is_finished:
+        with suppress(storage.StorageError):  # `upkeep.prune` tries again.
+            discard_if_unused(job)
+
+
+def _accept(
+    content: bytes | IO[bytes], filename: str, name: str, collection: str, effective_on: date | None, user: User | None
+) -> Ingestion:
+    # Some browsers send the whole path, with either kind of slash.
+    filename = clean_name(PureWindowsPath(filename).name, of="file")
+    parsing.check_file(filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
+    return Ingestion.objects.create(
+        user=user,
+        filename=filename,
+        name=name and clean_name(name, of="document"),
+        collection=collection and clean_name(collection, of="collection"),
+        effective_on=effective_on,
+        source_key=store_original(content, filename),
+    )
+
+
+def _take_in(lease: Lease[Ingestion]) -> None:
+    job, embedder = lease.job, get_embedder()
+    drafts = drafts_of(job, storage.read(job.source_key))
+    if embedder:
+        drafts = [draft if draft.is_known() else _prepared(draft, embedder) for draft in drafts]
+        if not _embed([draft for draft in drafts if draft.embedder], embedder, lease):
+            return lease.hand_back()
+    with lease.guard():
+        IndexState.touch()
+        results = [record(draft) for draft in drafts]
+        schedule()
+        return lease.finish(percent=100, results=[asdict(result) for result in results])
+
+
+def _prepared(draft: Draft, embedder: Embedder) -> Draft:
+    understood = sum(embedder.understands(clause.text) for clause in draft.parsed.clauses)
+    advice = (MULTILINGUAL_ADVICE,) if understood < len(draft.parsed.clauses) / 2 else ()
+    return replace(draft, embedder=embedder.name, advice=advice)
+
+
+def _embed(drafts: Sequence[Draft], embedder: Embedder, lease: Lease[Ingestion]) -> bool:
+    """Return False when the process is asked to stop first."""
+    clauses = (clause for draft in drafts for clause in draft.parsed.clauses)
+    pieces = (piece for clause in clauses for piece in embedding.pieces(clause.label, clause.text))
+    texts = embedding.lacking_vectors(embedder, pieces)
+    for done in embedding.embed(embedder, texts):
+        with lease.guard():
+            lease.job.change(lease.held, percent=99 * done // len(texts))
+        if shutdown.requested():
+            return False
+    return True

@@ -1,0 +1,19 @@
+"""The names of documents and collections."""
+
+import unicodedata
+
+from memory.errors import InvalidInput
+from memory.knowledge.models.documents import MAX_NAME_LENGTH
+from memory.text import storable
+
+
+def normalize_name(name: str) -> str:
+    # macOS spells accents in file names differently from a keyboard.
+    return unicodedata.normalize("NFC", storable(name)).strip()
+
+
+def clean_name(name: str, *, of: str) -> str:
+    name = normalize_name(name)
+    if not 0 < len(name) <= MAX_NAME_LENGTH or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InvalidInput(f"The name of a {of} must have 1 to {MAX_NAME_LENGTH} characters, all on one line.")
+    return name
