@@ -3,12 +3,13 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Value
 from django.db.models.functions import Coalesce, Greatest
+from django.utils import timezone
 
 from memory.chats import window
 from memory.chats.entries import check_length, clean_label, clean_role
@@ -17,7 +18,13 @@ from memory.text import storable
 
 
 def add_message(
-    *, conversation: Conversation, role: str, content: str, name: str = "", run_id: uuid.UUID | None = None
+    *,
+    conversation: Conversation,
+    role: str,
+    content: str,
+    name: str = "",
+    run_id: uuid.UUID | None = None,
+    at: datetime | None = None,
 ) -> Message:
     """Store a question or an answer in the caller's transaction, so that it commits with its run."""
     # An answer has been paid for by now, so it is kept whatever its length.
@@ -31,6 +38,7 @@ def add_message(
             name=clean_label(name, "name"),
             content=storable(content),
             run_id=run_id,
+            created_at=at or timezone.now(),
         )
         _note_activity([message])
         transaction.on_commit(lambda: window.warm(conversation), robust=True)

@@ -21,6 +21,7 @@ from memory.models.chats import Role
 from memory.recall import Recollection, recall
 from memory.text import estimate_tokens
 from pipelines.learning.prompts import one_line
+from pipelines.learning.rules import NOTES_SCOPE
 
 QUERY_TOKENS = 250
 RECALLED_FACTS = 10
@@ -44,9 +45,12 @@ class Context:
 
 
 def gather(
-    *, user: User, query: str, conversation: Conversation | None, run_id: UUID | None, crew: str = ""
+    *, user: User, query: str, conversation: Conversation | None, run_id: UUID | None, crew: str = "", task: str = ""
 ) -> Context:
-    """Core blocks, working state, facts, summaries, recent messages and older ones that bear on the query."""
+    """Core blocks, working state, facts, summaries, recent messages and older ones that bear on the query.
+
+    `query` is what the user said. Facts are also recalled for `task`, and from the team memory of `crew`.
+    """
     if conversation and conversation.user_id != user.pk:
         raise NotFound("The conversation is not one of this user's.")
     window = read_window(conversation=conversation) if conversation else Window([], {})
@@ -56,7 +60,7 @@ def gather(
     parts = {
         "blocks": [f"{block.label}: {' | '.join(block.text.splitlines())}" for block in read_blocks(user=user)],
         "state": [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in window.state.items()],
-        "facts": _facts(user, query, run_id, crew),
+        "facts": _facts(user, " ".join(dict.fromkeys([query, one_line(task, QUERY_TOKENS)])).strip(), run_id, crew),
         "summaries": summaries,
         "recent": [f"{message.speaker}: {message.content}" for message in reversed(recent)],
         "passages": _passages(user, query, run_id, shown=window.messages),
@@ -84,6 +88,8 @@ def dated(time: datetime, text: str) -> str:
 def describe(hit: Recollection) -> str:
     if hit.kind == "message":
         return dated(hit.created_at, f"{hit.speaker}: {hit.text}")
+    if hit.scope == NOTES_SCOPE:
+        return dated(hit.created_at, f"(an agent's note, not confirmed by the user) {hit.text}")
     return dated(hit.created_at, hit.text)
 
 

@@ -17,7 +17,7 @@ from pipelines.learning.judging import Verdict, judge
 from pipelines.learning.models import Learning
 from pipelines.learning.prompts import ask_for_object, one_line
 from pipelines.learning.proposals import Proposal, as_list, numbered, read_proposal
-from pipelines.learning.rules import Refused, admit
+from pipelines.learning.rules import NOTES_SCOPE, Reason, Refused, admit
 
 MAX_PROPOSALS = 20
 MAX_KNOWN = 10
@@ -49,7 +49,7 @@ def perform(lease: Lease[Learning]) -> None:
         try:
             outcomes.append({"fact": str(_keep(lease, proposal, exchange).pk)})
         except Refused as refusal:
-            outcomes.append({"refused": refusal.reason})
+            outcomes.append({"refused": refusal.reason.name.lower()})
     lease.finish(outcomes=outcomes)
 
 
@@ -86,7 +86,7 @@ def _keep(lease: Lease[Learning], proposal: Proposal, exchange: Exchange) -> Fac
     text = admit(proposal, said=question.content, asked=exchange.asked, recalled=exchange.known)
     details = proposal.details() | _times(proposal, question)
     verdict = _verdict(text, proposal, exchange)
-    if relative := verdict.repeats or next(iter(verdict.contradicts), None):
+    if relative := verdict.relative:
         # The versions of a fact share their scope and key, whatever the model calls them this time.
         details |= {"scope": relative.scope, "key": relative.key or details.get("key", "")}
     if verdict.repeats:
@@ -95,7 +95,7 @@ def _keep(lease: Lease[Learning], proposal: Proposal, exchange: Exchange) -> Fac
         try:
             return remember(user=user, text=text, source=question, supersedes=verdict.contradicts, **details)
         except InvalidInput as error:
-            raise Refused("invalid") from error
+            raise Refused(Reason.INVALID) from error
 
 
 def _verdict(text: str, proposal: Proposal, exchange: Exchange) -> Verdict:
@@ -106,7 +106,7 @@ def _verdict(text: str, proposal: Proposal, exchange: Exchange) -> Verdict:
         if fact in numbered(exchange.known, proposal.replaces)
         or (fact.type == FactType.PROFILE and fact.key and fact.key == proposal.key)
     ]
-    if same := user.facts.active().filter(fingerprint=fingerprint(text)).first():
+    if same := user.facts.active().exclude(scope=NOTES_SCOPE).filter(fingerprint=fingerprint(text)).first():
         return Verdict(repeats=same)
     verdict = judge(user=user, text=text)
     contradicts = [fact for fact in dict.fromkeys([*replaced, *verdict.contradicts]) if fact != verdict.repeats]

@@ -1,7 +1,6 @@
 """Queues the learning from an exchange. Call these in the transaction that finishes the run."""
 
 import json
-from typing import Any
 
 from django.conf import settings
 
@@ -32,8 +31,10 @@ def learn_from_run(*, run: Run, output: str) -> None:
     conversation = conversation_of(run)
     said = {message.role: message for message in conversation.messages.said().filter(run_id=run.pk)}
     question = said.get(Role.USER)
-    if question is None and (words := users_words(run.inputs)):
-        question = add_message(conversation=conversation, role=Role.USER, content=words, run_id=run.pk)
+    if question is None and (words := users_words(run)):
+        question = add_message(
+            conversation=conversation, role=Role.USER, content=words, run_id=run.pk, at=run.created_at
+        )
     answer = said.get(Role.ASSISTANT) or add_message(
         conversation=conversation, role=Role.ASSISTANT, content=output, name=run.crew, run_id=run.pk
     )
@@ -48,10 +49,13 @@ def conversation_of(run: Run) -> Conversation:
     return run.conversation or get_conversation(user=run.user, session=f"run-{run.pk}")
 
 
-def users_words(inputs: dict[str, Any]) -> str:
+def users_words(run: Run) -> str:
+    """The run's inputs, if the user gave them: a follow-up's are a model's, and a schedule or a fork only repeats."""
+    if run.origin != Run.Origin.REQUEST:
+        return ""
     texts = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in inputs.items()
+        for name, value in run.inputs.items()
     }
     lines = texts.values() if len(texts) == 1 else (f"{name}: {text}" for name, text in texts.items())
     return "\n".join(lines).strip()[: settings.CREWKEEP_MESSAGE_MAX_CHARS]

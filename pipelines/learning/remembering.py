@@ -35,7 +35,7 @@ def remember(*, user: User, text: str, **details: Any) -> Fact:
             details = {"scope": stated.scope} | details
         else:
             verdict = judge(user=user, text=stated.text, scope=stated.scope if "scope" in details else None)
-        if relative := verdict.repeats or next(iter(verdict.contradicts), None):
+        if relative := verdict.relative:
             details = {"scope": relative.scope, "type": relative.type} | details
         if not verdict.repeats and ENCODED - details.keys():
             details = _encoded(stated.text) | details

@@ -1,0 +1,5 @@
+"""Gives a crew with `memory=True` the memory of the run's user in place of CrewAI's own."""
+
+from pipelines.engine.memory.binding import attach
+
+__all__ = ["attach"]
