@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from uuid import UUID
 
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from memory.errors import InvalidInput, NotFound
@@ -21,6 +23,13 @@ def get_bank(*, user: User | None = None, team: str = "") -> Bank:
     if len(team) > NAME_LENGTH:
         raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
     return Bank.objects.get_or_create(user=user, team=team)[0]
+
+
+def find_fact(bank: Bank, fact_id: UUID | str) -> Fact:
+    try:
+        return bank.facts.get(pk=fact_id)
+    except (Fact.DoesNotExist, ValidationError):
+        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {bank}.") from None
 
 
 @contextmanager

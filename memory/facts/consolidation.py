@@ -65,7 +65,7 @@ def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
     versions = Fact.objects.filter(lineage=new.lineage).oldest_first()
     before = versions.filter(valid_from__lte=at).last()
     if before and not distinct and (repeated := _repeated(before, new)):
-        _absorb(bank, repeated, new)
+        absorb(bank, repeated, new)
         return repeated
     after = _split(bank, before, at) if before else None
     after = after or versions.filter(valid_from__gt=at).first()
@@ -80,7 +80,7 @@ def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
         new.save(force_insert=True)
     else:
         change(bank, fact, valid_from=at)
-        _absorb(bank, fact, new)
+        absorb(bank, fact, new)
     return fact
 
 
@@ -98,7 +98,7 @@ def _lasts(fact: Fact, until: datetime) -> bool:
     return fact.expires_at is None or fact.expires_at > until
 
 
-def _absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
+def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
     is_latest = repeat.stated_at >= fact.stated_at
     change(
         bank,

@@ -4,14 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 
 from memory.errors import NotFound
-from memory.facts.banks import get_bank, writing
+from memory.facts.banks import find_fact, get_bank, writing
 from memory.facts.consolidation import consolidate, mention
 from memory.facts.encoding import encode
 from memory.models import Bank, Fact, Message
@@ -83,10 +81,3 @@ def close_facts(*, user: User, text: str, threshold: float | None = None, limit:
     """
     threshold = settings.CREWKEEP_CONSOLIDATION_SIMILARITY if threshold is None else threshold
     return [CloseFact(*pair) for pair in nearest_facts(user=user, text=text, threshold=threshold, limit=limit)]
-
-
-def find_fact(bank: Bank, fact_id: UUID | str) -> Fact:
-    try:
-        return bank.facts.get(pk=fact_id)
-    except (Fact.DoesNotExist, ValidationError):
-        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {bank}.") from None

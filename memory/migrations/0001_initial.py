@@ -92,6 +92,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('reason', models.CharField(choices=[('manual', 'Manual'), ('expired', 'Expired'), ('unused', 'Unused'), ('merged', 'Merged'), ('condensed', 'Condensed')], max_length=16)),
+                ('into_before', models.JSONField(blank=True, default=dict, help_text='The fields of `into` that a merge changed.')),
                 ('retired_at', models.DateTimeField()),
                 ('distillation', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='retirements', to='memory.distillation')),
                 ('fact', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='distillations', to='memory.fact')),

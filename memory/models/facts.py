@@ -186,6 +186,7 @@ class DistilledFact(models.Model):
     fact = models.ForeignKey(Fact, models.CASCADE, related_name="distillations")
     reason = models.CharField(max_length=16, choices=Retirement)
     into = models.ForeignKey(Fact, models.CASCADE, null=True, blank=True, related_name="+")
+    into_before = models.JSONField(default=dict, blank=True, help_text="The fields of `into` that a merge changed.")
     retired_at = models.DateTimeField()
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ from django.db import connection, transaction
 from memory.models import Bank
 from memory.recall.loading import Mark, catch_up, read_mark
 from memory.recall.shelf import Shelf
+from memory.search.embedders import get_embedder
 
 logger = logging.getLogger(__name__)
 
@@ -60,15 +61,17 @@ class Cache:
         self._watcher: threading.Thread | None = None
 
     @contextmanager
-    def shelf(self, *, user_id: int | None = None, team: str = "", embedder: str) -> Iterator[Shelf]:
+    def shelf(self, *, user_id: int | None = None, team: str = "") -> Iterator[Shelf]:
         """The current shelf of a user or a team, for this thread alone. Take a user's before a team's."""
+        embedder = configured.name if (configured := get_embedder()) else ""
         with self._lock:
             slot = self._slots.get((user_id, team)) or self._slots.setdefault((user_id, team), Slot())
             self._slots.move_to_end((user_id, team))
         with slot.lock:
             mark = read_mark(user_id=user_id, team=team)
             if mark is None and user_id:
-                mark = read_mark(user_id=Bank.objects.get_or_create(user_id=user_id)[0].user_id, team="")
+                Bank.objects.get_or_create(user_id=user_id)
+                mark = read_mark(user_id=user_id, team=team)
             if mark is None:
                 slot.shelf, slot.mark = Shelf(), None
             elif mark != slot.mark or slot.is_provisional or embedder != slot.embedder:

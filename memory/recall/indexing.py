@@ -36,14 +36,14 @@ def index_later(user: User) -> None:
     """Have the user's new messages and summaries embedded, once the current transaction commits."""
     if get_embedder():
         # After the commit, a job that is still queued is sure to see the new rows.
-        transaction.on_commit(lambda: _queue(get_bank(user=user)), robust=True)
+        transaction.on_commit(lambda: queue_bank(get_bank(user=user)), robust=True)
 
 
 def index_missing() -> Queued:
     """Queue each memory that lacks vectors, after a change of embedder or an outage of it."""
     banks = _banks_behind()
     for bank in banks:
-        _queue(bank)
+        queue_bank(bank)
     return Queued(len(banks))
 
 
@@ -109,9 +109,7 @@ def _embed(embedder: Embedder, kind: Kind, rows: list[Remembered]) -> list[Embed
 
 
 def _text(row: Remembered) -> str:
-    if isinstance(row, Message):
-        return f"{row.name}: {row.content}" if row.name else row.content
-    return row.text
+    return row.content if isinstance(row, Message) else row.text
 
 
 def _save(bank: Bank, kind: Kind, embeddings: list[Embedding]) -> None:
@@ -148,7 +146,7 @@ def _banks_behind() -> list[Bank]:
     return list(banks)
 
 
-def _queue(bank: Bank) -> None:
-    if not bank.indexings.filter(status=Status.QUEUED).exists():
+def queue_bank(bank: Bank) -> None:
+    if get_embedder() and not bank.indexings.filter(status=Status.QUEUED).exists():
         bank.indexings.exclude(finished_at=None).delete()
         enqueue(Indexing.objects.create(bank=bank))

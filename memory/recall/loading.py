@@ -8,13 +8,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
 from typing import Any
 from uuid import UUID
 
 from django.db import connection
 from django.db.models import QuerySet
 
+from memory.batches import batches
 from memory.models import Bank, Embedding, Fact, Message, Summary
 from memory.recall.filters import labels_of
 from memory.recall.recollections import Kind
@@ -84,7 +84,7 @@ def _strike_forgotten(shelf: Shelf, stored: QuerySet[Fact]) -> None:
 
 
 def _put(shelf: Shelf, kind: Kind, items: Iterator[Item]) -> None:
-    while batch := list(islice(items, BATCH)):
+    for batch in batches(items, BATCH):
         shelf.put(kind, batch)
 
 

@@ -7,7 +7,7 @@ from memory.facts.wording import overlap
 from memory.models import Fact
 from memory.recall.cache import cache
 from memory.recall.filters import Filters, eligible
-from memory.recall.queries import read_query
+from memory.recall.queries import clean_query, read_query
 from memory.recall.recollections import Kind
 from memory.search.fusion import best
 
@@ -17,8 +17,8 @@ CANDIDATES = 30
 
 
 def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> list[tuple[Fact, float]]:
-    query = read_query(text)
-    with cache.shelf(user_id=user.pk, embedder=query.embedder) as shelf:
+    query = read_query(clean_query(text))
+    with cache.shelf(user_id=user.pk) as shelf:
         allowed = eligible(shelf, kinds=[Kind.FACT], as_of=None, filters=Filters())
         cosines = shelf.similarities(query.vector)
         by_meaning = best(np.where(allowed & (cosines >= threshold), cosines, 0), limit)

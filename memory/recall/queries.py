@@ -1,13 +1,15 @@
-"""A query in the forms that ranking needs."""
+"""A query in the forms that ranking needs: its terms, its vector, and the people that it names."""
 
 import logging
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memory.errors import InvalidInput, TooLarge
 from memory.search.embedders import EmbedderError, get_embedder
 from memory.search.tokens import tokenize
 from memory.search.vectors import Vectors
-from memory.text import storable
+from memory.text import is_chinese, storable
 
 logger = logging.getLogger(__name__)
 
@@ -19,20 +21,48 @@ class Query:
     text: str
     terms: list[str]
     vector: Vectors | None
-    # The name of the configured embedder, also when it could make nothing of this query.
-    embedder: str
+    # The speakers that it names, in the order in which it does.
+    speakers: list[str]
 
 
-def read_query(text: str) -> Query:
+def clean_query(text: str) -> str:
     text = storable(text).strip()
     if not text:
         raise InvalidInput("The query is empty. Say what to recall.")
     if len(text) > MAX_QUERY_LENGTH:
         raise TooLarge(f"A query can have at most {MAX_QUERY_LENGTH} characters, and this has {len(text)}.")
-    embedder, vector = get_embedder(), None
+    return text
+
+
+def read_query(text: str, *, speakers: Iterable[str] = ()) -> Query:
+    """People do not say their own name, so a question about "Ann's dog" is searched as one about "my dog"."""
+    namings = sorted((naming.start(), speaker, naming.re) for speaker in speakers if (naming := _naming(speaker, text)))
+    in_first_person = without_names = text
+    for _, _, name in namings:
+        in_first_person = name.sub(_first_person, in_first_person)
+        without_names = name.sub(" ", without_names)
+    return Query(text, tokenize(without_names), _embed(in_first_person), [speaker for _, speaker, _ in namings])
+
+
+def _naming(speaker: str, text: str) -> re.Match[str] | None:
+    first_name = speaker.partition(" ")[0]
+    if len(first_name) < 2 or first_name.lower() not in text.lower():
+        return None
+    # Capitals tell Mark from "mark", unless the asker uses none.
+    flags = re.ASCII | (re.IGNORECASE if text.islower() else 0)
+    return re.search(rf"(?<!\w)(?:{re.escape(speaker)}|{re.escape(first_name)})(['’]s)?(?!\w)", text, flags)
+
+
+def _first_person(naming: re.Match[str]) -> str:
+    if is_chinese(naming.string):
+        return "我"
+    return "my" if naming[1] else "I"
+
+
+def _embed(text: str) -> Vectors | None:
+    embedder = get_embedder()
     try:
-        if embedder and embedder.understands(text):
-            vector = embedder.embed_query(text)
+        return embedder.embed_query(text) if embedder and embedder.understands(text) else None
     except EmbedderError as error:
         logger.warning("Recalling by keywords alone. %s", error)
-    return Query(text, tokenize(text), vector, embedder.name if embedder else "")
+        return None

@@ -26,6 +26,7 @@ class ScoreParts:
     context: float
     speaker: float
     date: float
+    substance: float
     recency: float
     importance: float
 

@@ -16,7 +16,7 @@ from memory.models import Fact, Message, Summary
 from memory.recall.cache import cache
 from memory.recall.filters import Filters, eligible
 from memory.recall.log import log_recall, note_recalled
-from memory.recall.queries import read_query
+from memory.recall.queries import clean_query, read_query
 from memory.recall.ranking import Ranked, rank
 from memory.recall.recollections import SUMMARY_PREFIX, Kind, Recollection
 
@@ -45,17 +45,20 @@ def recall(
     wanted = _clean_kinds(kinds)
     if not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"The limit must be between 1 and {MAX_LIMIT}.")
-    asked = read_query(query)
+    query = clean_query(query)
     with ExitStack() as stack:
-        shelves = [stack.enter_context(cache.shelf(user_id=user.pk, embedder=asked.embedder))]
+        shelves = [stack.enter_context(cache.shelf(user_id=user.pk))]
         if team:
-            shelves.append(stack.enter_context(cache.shelf(team=team, embedder=asked.embedder)))
+            shelves.append(stack.enter_context(cache.shelf(team=team)))
         allowed = np.concatenate([eligible(shelf, kinds=wanted, as_of=as_of, filters=filters) for shelf in shelves])
-        ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now()) if allowed.any() else []
+        ranked = []
+        if allowed.any():
+            asked = read_query(query, speakers=shelves[0].speakers if Kind.MESSAGE in wanted else ())
+            ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now())
     hits = _read(ranked, user=user, team=team, is_use=log)
     if log:
         options = {"kinds": wanted, "limit": limit, "as_of": as_of, "team": team, **vars(filters)}
-        log_recall(user=user, query=asked.text, options=options, hits=hits, run_id=run_id)
+        log_recall(user=user, query=query, options=options, hits=hits, run_id=run_id)
     return hits
 
 

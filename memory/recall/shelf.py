@@ -6,34 +6,35 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from memory.recall.dates import tells_when
 from memory.recall.recollections import Kind
 from memory.search import bm25
 from memory.search.tokens import tokenize
 from memory.search.vectors import Vectors
+from memory.text import estimate_tokens
 
 T = TypeVar("T")
 
 KINDS = list(Kind)
-COLUMNS = np.dtype(
-    [
-        ("present", bool),
-        ("embedded", bool),
-        ("asks", bool),
-        ("kind", np.int8),
-        ("conversation", np.int32),  # Numbered from 1 within the shelf, as speakers are.
-        ("order", np.int64),
-        ("previous", np.int32),  # The row of the message before, or -1.
-        ("following", np.int32),
-        ("speaker", np.int32),
-        ("start", np.float64),
-        ("end", np.float64),
-        ("stated", np.float64),
-        ("importance", np.float32),
-    ],
-    align=True,
-)
+COLUMNS: dict[str, DTypeLike] = {
+    "present": bool,
+    "embedded": bool,
+    "kind": np.int8,
+    "start": np.float64,
+    "end": np.float64,
+    "stated": np.float64,
+    "importance": np.float32,
+    "length": np.int32,
+    "asks": bool,
+    "tells_when": bool,
+    "speaker": np.int32,  # Numbered from 1 within the shelf, as conversations are.
+    "conversation": np.intp,
+    "order": np.int64,
+    "previous": np.intp,  # The row of the message before, or -1.
+    "following": np.intp,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ class Shelf:
         self.speakers = {"": 0}
         self.conversations = {0: 0}
         self.keywords = bm25.Index()
-        self._rows = np.zeros(0, COLUMNS)
+        self._rows = {name: np.zeros(0, dtype) for name, dtype in COLUMNS.items()}
         self._vectors = np.zeros((0, 0), np.float32)
         self._shared_labels: dict[frozenset[str], frozenset[str]] = {}
 
@@ -68,8 +69,8 @@ class Shelf:
         return len(self.pks)
 
     @property
-    def rows(self) -> NDArray:
-        return self._rows[: len(self)]
+    def rows(self) -> dict[str, NDArray]:
+        return {name: column[: len(self)] for name, column in self._rows.items()}
 
     @property
     def is_mostly_struck(self) -> bool:
@@ -85,7 +86,7 @@ class Shelf:
             positions.update((item.pk, row) for row, item in enumerate(fresh, start=len(self)))
             self.pks += (item.pk for item in fresh)
             self.labels += (item.labels for item in fresh)
-            self._rows = _with_room(self._rows, len(self))
+            self._rows = {name: _with_room(column, len(self)) for name, column in self._rows.items()}
         rows = [positions[item.pk] for item in items]
         for row, item in zip(rows, items, strict=True):
             self.labels[row] = self._shared_labels.setdefault(item.labels, item.labels)
@@ -95,6 +96,8 @@ class Shelf:
         self._rows["conversation"][rows] = [_number(self.conversations, item.conversation) for item in items]
         self._rows["previous"][rows] = self._rows["following"][rows] = -1
         self._rows["asks"][rows] = ["?" in item.text or "？" in item.text for item in items]
+        self._rows["tells_when"][rows] = [tells_when(item.text) for item in items]
+        self._rows["length"][rows] = [estimate_tokens(item.text) for item in items]
         self._rows["kind"][rows] = KINDS.index(kind)
         self._rows["present"][rows] = True
         if kind is Kind.MESSAGE:
@@ -108,7 +111,7 @@ class Shelf:
             return
         if self._vectors.shape[1] != len(vector):
             self._vectors = np.zeros((0, len(vector)), np.float32)
-            self._rows["embedded"] = False
+            self._rows["embedded"][:] = False
         self._vectors = _with_room(self._vectors, len(self))
         self._vectors[row] = vector
         self._rows["embedded"][row] = True
@@ -119,12 +122,15 @@ class Shelf:
         if kind is Kind.MESSAGE:
             self._link_messages()
 
+    def vector(self, row: int) -> Vectors | None:
+        return self._vectors[row] if self._rows["embedded"][row] else None
+
     def similarities(self, vector: Vectors | None) -> NDArray[np.float32]:
         """The cosine of each row to the vector, or NaN where one of the two is missing."""
         cosines = np.full(len(self), np.nan, np.float32)
         if vector is not None and self._vectors.shape[1] == len(vector):
             vectors = self._vectors[: len(self)]
-            np.copyto(cosines[: len(vectors)], vectors @ vector, where=self.rows["embedded"][: len(vectors)])
+            np.copyto(cosines[: len(vectors)], vectors @ vector, where=self._rows["embedded"][: len(vectors)])
         return cosines
 
     def _link_messages(self) -> None:
@@ -133,7 +139,7 @@ class Shelf:
         messages = messages[np.lexsort([rows[column][messages] for column in ("order", "start", "conversation")])]
         adjacent = np.diff(rows["conversation"][messages]) == 0
         earlier, later = messages[:-1][adjacent], messages[1:][adjacent]
-        rows["previous"] = rows["following"] = -1
+        rows["previous"][:] = rows["following"][:] = -1
         rows["previous"][later], rows["following"][earlier] = earlier, later
 
 

@@ -1,0 +1,215 @@
+"""Keeps memory small: merges duplicates, retires what has expired or lies unused, and condenses related facts.
+
+1. It works on one bank at a time, so it cannot mix users.
+2. It deletes nothing and records each retirement, so it can be undone.
+3. It leaves pinned facts alone, and any fact that changed after the plan was made.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from memory.batches import batches
+from memory.errors import Conflict, CrewkeepError, InvalidInput, NotFound
+from memory.facts.banks import change, writing
+from memory.facts.consolidation import absorb, mention
+from memory.facts.editing import survivor_first
+from memory.facts.encoding import encode, join_labels
+from memory.facts.relatedness import related_groups
+from memory.facts.wording import gist
+from memory.models import Bank, Distillation, DistilledFact, Fact, Retirement
+from memory.recall.indexing import queue_bank
+
+# Given related facts, it returns one statement that keeps all they say, or None to leave them as they are.
+Condense = Callable[[Sequence[Fact]], str | None]
+
+ABSORBED = ("categories", "entities", "entity_type", "importance")
+
+
+@dataclass(frozen=True)
+class Step:
+    reason: Retirement
+    facts: list[Fact]
+    # The duplicate that stays, or the condensed fact, which is not saved yet.
+    into: Fact | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    owner: str
+    action: str
+    ids: list[UUID]
+    texts: list[str]
+    into: str | None
+
+
+@dataclass
+class Report:
+    """The counts are of retired facts. `id` is what `undo` takes, and is None if nothing was changed."""
+
+    id: int | None = None
+    dry_run: bool = False
+    merged: int = 0
+    expired: int = 0
+    unused: int = 0
+    condensed: int = 0
+    changes: list[Change] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def add(self, bank: Bank, step: Step) -> None:
+        action, into = step.reason.value, step.into.text if step.into else None
+        setattr(self, action, getattr(self, action) + len(step.facts))
+        ids, texts = [fact.pk for fact in step.facts], [fact.text for fact in step.facts]
+        self.changes.append(Change(str(bank), action, ids, texts, into))
+
+
+@dataclass(frozen=True)
+class Undone:
+    restored: int
+    # Facts that stay retired, because they or what replaced them have changed since.
+    skipped: int
+
+
+def distill(*, user: User | None = None, dry_run: bool = False, condense: Condense | None = None) -> Report:
+    """Distil one user's memory, or everybody's."""
+    report = Report(dry_run=dry_run)
+    banks = Bank.objects.filter(Exists(Fact.objects.filter(bank=OuterRef("pk")))).select_related("user")
+    for bank in banks.filter(user=user) if user else banks.order_by("user", "team"):
+        steps = []
+        try:
+            # A model that has failed once is not asked again for every user.
+            for step in plan(bank, condense=None if report.errors else condense):
+                steps.append(step)
+        except CrewkeepError as error:
+            report.errors.append(f"Facts were not condensed: {error}")
+        for step in steps if dry_run else apply(bank, steps, report):
+            report.add(bank, step)
+    return report
+
+
+def plan(bank: Bank, *, condense: Condense | None = None) -> Iterator[Step]:
+    """What distillation would do. No fact is in two steps."""
+    now = timezone.now()
+    alike = defaultdict(list)
+    for fact in bank.facts.filter(pinned=False, retired_at=None, valid_until=None, valid_from__lte=now).oldest_first():
+        if not fact.holds_at(now):
+            yield Step(Retirement.EXPIRED, [fact])
+        else:
+            alike[fact.scope, fact.expires_at, gist(fact.text)].append(fact)
+    rest = []
+    for survivor, *others in map(survivor_first, alike.values()):
+        # Two keys are two facts, however alike they read today.
+        if duplicates := [fact for fact in others if not fact.key]:
+            yield Step(Retirement.MERGED, duplicates, survivor)
+            continue
+        yield from (Step(Retirement.UNUSED, [fact]) for fact in (survivor, *others) if _is_unused(fact))
+        rest += [survivor] if not (survivor.key or survivor.expires_at or _is_unused(survivor)) else []
+    # Team memory is written by operators alone.
+    if condense and bank.user:
+        for group in related_groups(bank.user, rest):
+            if condensed := _condensed(group, condense(group)):
+                yield Step(Retirement.CONDENSED, group, condensed)
+
+
+def apply(bank: Bank, steps: Sequence[Step], report: Report) -> list[Step]:
+    """Take the steps that still fit, and return them."""
+    taken = []
+    for batch in batches(steps, 100):
+        with writing(bank):
+            for step in filter(_is_unchanged, batch):
+                report.id = report.id or Distillation.objects.create().pk
+                _take(bank, step, report.id)
+                taken.append(step)
+    if any(step.reason == Retirement.CONDENSED for step in taken):
+        queue_bank(bank)
+    return taken
+
+
+def undo(*, distillation_id: int | None = None) -> Undone:
+    """Reverse a distillation, by default the latest that has not been undone."""
+    chosen = Distillation.objects.filter(**{"undone_at": None} if distillation_id is None else {"pk": distillation_id})
+    if (distillation := chosen.order_by("pk").last()) is None:
+        raise NotFound("There is no such distillation to undo.")
+    if distillation.undone_at:
+        raise Conflict(f"Distillation {distillation.pk} has already been undone.")
+    total, restored = distillation.retirements.count(), 0
+    for bank in Bank.objects.filter(facts__distillations__distillation=distillation).distinct():
+        with writing(bank):
+            restored += _undo(bank, distillation)
+    distillation.undone_at = timezone.now()
+    distillation.save()
+    return Undone(restored, skipped=total - restored)
+
+
+def _is_unused(fact: Fact) -> bool:
+    used_at = max(fact.created_at, fact.stated_at, fact.recalled_at or fact.created_at)
+    is_idle = timezone.now() - used_at > timedelta(days=settings.CREWKEEP_DISTILL_UNUSED_DAYS)
+    return is_idle and fact.importance < settings.CREWKEEP_DISTILL_IMPORTANCE
+
+
+def _condensed(group: Sequence[Fact], text: str | None) -> Fact | None:
+    try:
+        return encode(
+            text or "",
+            scope=group[0].scope,
+            type=group[0].type,
+            categories=join_labels(*(fact.categories for fact in group)),
+            entities=join_labels(*(fact.entities for fact in group)),
+            importance=max(fact.importance for fact in group),
+        )
+    except InvalidInput:
+        return None  # Empty, overlong or a secret: the sources serve better.
+
+
+def _is_unchanged(step: Step) -> bool:
+    facts = [*step.facts, step.into] if step.into and step.reason == Retirement.MERGED else step.facts
+    stored = Fact.objects.filter(pk__in=[fact.pk for fact in facts]).values_list("pk", "revision")
+    return set(stored) == {(fact.pk, fact.revision) for fact in facts}
+
+
+def _take(bank: Bank, step: Step, distillation_id: int) -> None:
+    now, into, before = timezone.now(), step.into, {}
+    if into and step.reason == Retirement.CONDENSED:
+        into.bank, into.user_id, into.revision = bank, bank.user_id, bank.revision
+        into.valid_from = into.stated_at = now
+        into.save(force_insert=True)
+        mention(bank, into, at=now, source=None)
+    elif into:
+        before = {name: getattr(into, name) for name in ABSORBED}
+        for duplicate in step.facts:
+            absorb(bank, into, duplicate)
+    for fact in step.facts:
+        change(bank, fact, retired_at=now, retired_as=step.reason, merged_into=into)
+        DistilledFact.objects.create(
+            distillation_id=distillation_id,
+            fact=fact,
+            reason=step.reason,
+            into=into,
+            into_before=before,
+            retired_at=now,
+        )
+
+
+def _undo(bank: Bank, distillation: Distillation) -> int:
+    restored = 0
+    condensed = set()
+    for record in list(distillation.retirements.filter(fact__bank=bank).select_related("fact", "into")):
+        into = record.into
+        # Bringing back the sources of a fact that was since corrected would bring back what was wrong.
+        if record.fact.retired_at != record.retired_at or (into and (into.state != "active" or into.pinned)):
+            continue
+        change(bank, record.fact, retired_at=None, retired_as="", merged_into=None)
+        restored += 1
+        if into and record.reason == Retirement.CONDENSED:
+            condensed.add(into.pk)
+        elif into:
+            change(bank, into, **record.into_before)
+    bank.facts.filter(pk__in=condensed).delete()
+    return restored

@@ -1,0 +1,118 @@
+"""What a person does to a stored fact. Each function reaches only the memory of the `user` or `team` that it names."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from memory.errors import Conflict, InvalidInput
+from memory.facts.banks import change, find_fact, get_bank, writing
+from memory.facts.consolidation import absorb, consolidate
+from memory.facts.encoding import encode
+from memory.models import Bank, Fact, Retirement
+from memory.recall.indexing import embed_fact, keep_vector
+
+EDITABLE = ("text", "key", "scope", "type", "categories", "entities", "entity_type", "importance", "expires_at")
+
+
+def get_fact(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
+    return find_fact(get_bank(user=user, team=team), fact_id)
+
+
+def edit(*, user: User | None = None, team: str = "", fact_id: UUID | str, **changes: Any) -> Fact:
+    """Replace an active fact, from now on, with a new version that has the changes."""
+    if unknown := changes.keys() - set(EDITABLE):
+        raise InvalidInput(f"{', '.join(sorted(unknown))} cannot be edited. These can: {', '.join(EDITABLE)}.")
+    bank = get_bank(user=user, team=team)
+    old = _require(find_fact(bank, fact_id), "active")
+    new = encode(**_fields(old) | changes)
+    if _fields(new) == _fields(old):
+        return old
+    embedding = embed_fact(new)
+    with writing(bank):
+        # Someone else may have edited it while the text was being embedded.
+        old = _require(find_fact(bank, fact_id), "active")
+        new.valid_from = new.stated_at = max(timezone.now(), new.valid_from)
+        fact = consolidate(bank, new, supersedes=[old], distinct=True)
+        if fact is new:
+            keep_vector(bank, embedding)
+    return fact
+
+
+def pin(*, user: User | None = None, team: str = "", fact_id: UUID | str, pinned: bool = True) -> Fact:
+    with _locked(user, team, fact_id) as (bank, fact):
+        change(bank, fact, pinned=pinned)
+    return fact
+
+
+def retire(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
+    """Stop recalling a fact from now on, and keep it for `restore` and for recall as of an earlier time."""
+    with _locked(user, team, fact_id) as (bank, fact):
+        if not fact.retired_at:
+            change(bank, _require(fact, "active", "future"), retired_at=timezone.now(), retired_as=Retirement.MANUAL)
+    return fact
+
+
+def restore(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
+    """Make a fact hold again. One that was superseded comes back as the newest version."""
+    now = timezone.now()
+    with _locked(user, team, fact_id) as (bank, fact):
+        expires_at = fact.expires_at if fact.expires_at and fact.expires_at > now else None
+        if fact.state != "superseded":
+            change(bank, fact, retired_at=None, retired_as="", merged_into=None, expires_at=expires_at)
+            return fact
+        new = encode(**_fields(fact) | {"expires_at": expires_at})
+        restored = consolidate(bank, new, supersedes=[_latest_version(fact)])
+        if restored is new:
+            keep_vector(bank, embed_fact(new))
+    return restored
+
+
+def merge(*, user: User | None = None, team: str = "", fact_ids: Iterable[UUID | str]) -> Fact:
+    """Keep one of several facts that say the same: the one with a key, or else the last stated."""
+    bank = get_bank(user=user, team=team)
+    with writing(bank):
+        facts = {_require(find_fact(bank, fact_id), "active") for fact_id in fact_ids}
+        if len(facts) < 2:
+            raise InvalidInput("Choose at least two facts to merge.")
+        if sum(bool(fact.key) for fact in facts) > 1:
+            raise Conflict(
+                "Facts with different keys change on their own, so they cannot be merged. Retire one instead."
+            )
+        survivor, *others = survivor_first(facts)
+        for other in others:
+            absorb(bank, survivor, other)
+            change(bank, other, retired_at=timezone.now(), retired_as=Retirement.MERGED, merged_into=survivor)
+    return survivor
+
+
+def survivor_first(facts: Iterable[Fact]) -> list[Fact]:
+    return sorted(facts, key=lambda fact: (bool(fact.key), fact.stated_at, fact.created_at), reverse=True)
+
+
+@contextmanager
+def _locked(user: User | None, team: str, fact_id: UUID | str) -> Iterator[tuple[Bank, Fact]]:
+    bank = get_bank(user=user, team=team)
+    with writing(bank):
+        yield bank, find_fact(bank, fact_id)
+
+
+def _require(fact: Fact, *states: str) -> Fact:
+    if fact.state not in states:
+        raise Conflict(f"The fact {str(fact)!r} is {fact.state}, and only an active one can be changed.")
+    return fact
+
+
+def _fields(fact: Fact) -> dict[str, Any]:
+    return {name: getattr(fact, name) for name in (*EDITABLE, "pinned")}
+
+
+def _latest_version(fact: Fact) -> Fact:
+    seen = set()
+    while fact.superseded_by and fact.state == "superseded" and fact.pk not in seen:
+        seen.add(fact.pk)
+        fact = fact.superseded_by
+    return fact

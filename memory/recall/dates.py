@@ -1,0 +1,93 @@
+"""Reads the time that a question is about, in English or Chinese: "in May 2023", "5月8日", "last week"."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, timedelta
+
+# From its first day up to, but not including, its last.
+Period = tuple[date, date]
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MAX_PERIODS = 20
+# "In May" could be any May, so it stands for that of each recent year.
+YEARS_BACK = 5
+
+_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + "|sept"
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
+_YEAR = r"((?:19|20)\d\d)"
+_SPELLED = re.compile(
+    rf"(?:\b(in|of|during|since|last|early|mid|late)[ -])?"
+    rf"\b(?:{_DAY},? (?:of )?)?({_MONTH})\b\.?(?: {_DAY}\b)?(?:,? ?{_YEAR}\b)?",
+    re.IGNORECASE,
+)
+_NUMERIC = re.compile(rf"(?<!\d){_YEAR}[-/.](\d{{1,2}})(?:[-/.](\d{{1,2}}))?(?!\d)")
+_CHINESE = re.compile(rf"(?:{_YEAR} ?年 ?)?(?<!\d)(\d{{1,2}}) ?月(?: ?(\d{{1,2}}) ?[日号])?")
+_CHINESE_MONTHS = {name: number for number, name in enumerate([*"一二三四五六七八九十", "十一", "十二"], start=1)}
+_ONLY_YEAR = re.compile(rf"(?<![\d.]){_YEAR}(?!\d)")
+
+_ASKS_WHEN = re.compile(
+    r"^\W*(?:when|how long|since when|(?:on |in )?wh(?:at|ich) (?:year|month|date|day))\b"
+    r"|什么时候|何时|哪一?[天年]|几月|几号|多久",
+    re.IGNORECASE,
+)
+_TELLS_WHEN = re.compile(
+    r"\b(?:yesterday|to(?:day|night|morrow)|ago|last|next|recently|since|week(?:end)?|month|year"
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day)s?\b"
+    r"|[昨今明前后][天晚年]|去年|最近|[上下本这]个?(?:周|星期|月)|周[一二三四五六日末]|\d[年月日号]",
+    re.IGNORECASE,
+)
+
+
+def asks_when(question: str) -> bool:
+    return bool(_ASKS_WHEN.search(question))
+
+
+def tells_when(text: str) -> bool:
+    return bool(_TELLS_WHEN.search(text))
+
+
+def named_periods(text: str, *, today: date) -> list[Period]:
+    periods = list(_relative(text.casefold(), today))
+    for year, month, day in _dates(text):
+        for candidate in [year] if year else range(today.year - YEARS_BACK, today.year + 1):
+            try:
+                periods.append(_period(candidate, month, day))
+            except (ValueError, OverflowError):
+                continue  # Numbers that only look like a date, or 29 February.
+    return periods[:MAX_PERIODS]
+
+
+def _dates(text: str) -> list[tuple[int, int, int]]:
+    """Year, month and day, with 0 for each that is not given."""
+    text = re.sub("(十[一二]?|[一二三四五六七八九])月", lambda match: f"{_CHINESE_MONTHS[match[1]]}月", text)
+    found = [*_NUMERIC.findall(text), *_CHINESE.findall(text)]
+    for preposition, day_before, name, day_after, year in _SPELLED.findall(text):
+        # Alone, "may", "march" and "April" are as often a verb or a person.
+        if preposition or day_before or day_after or year:
+            month = next(
+                number for number, month in enumerate(MONTHS, start=1) if month.startswith(name.casefold()[:3])
+            )
+            found.append((year, month, day_before or day_after))
+    found = found or [(year, 0, 0) for year in _ONLY_YEAR.findall(text)]
+    return [(int(year or 0), int(month), int(day or 0)) for year, month, day in found]
+
+
+def _period(year: int, month: int = 0, day: int = 0) -> Period:
+    if day:
+        return date(year, month, day), date(year, month, day) + timedelta(days=1)
+    if month:
+        return date(year, month, 1), date(year + month // 12, month % 12 + 1, 1)
+    return date(year, 1, 1), date(year + 1, 1, 1)
+
+
+def _relative(text: str, today: date) -> Iterator[Period]:
+    if re.search("yesterday|last night|昨[天晚日]", text):
+        yield today - timedelta(days=1), today
+    if re.search("last week|上个?(?:周|星期)", text):
+        monday = today - timedelta(days=today.weekday())
+        yield monday - timedelta(days=7), monday
+    if re.search("last month|上个?月", text):
+        end_of_last = today.replace(day=1) - timedelta(days=1)
+        yield _period(end_of_last.year, end_of_last.month)
+    if re.search("last year|去年", text):
+        yield _period(today.year - 1)

@@ -1,0 +1,140 @@
+"""The evidence that each row answers a query, as arrays of numbers from 0 to 1.
+
+A message is a fragment: its subject is often named in the turns around it, and its speaker and date are not in its
+words at all. A fact or a summary stands alone, so it is its own context.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+
+import numpy as np
+from django.utils import timezone
+from numpy.typing import NDArray
+
+from memory.recall.dates import asks_when, named_periods
+from memory.recall.queries import Query
+from memory.recall.recollections import Kind
+from memory.recall.shelf import KINDS, Shelf
+from memory.search import bm25
+from memory.search.fusion import scale
+from memory.search.tokens import is_word_pair, tokenize
+
+Scores = NDArray[np.float32]
+
+DAY = 86_400
+# Messages are short, and a longer one says more rather than the same at greater length.
+LENGTH_NORMALISATION = 0.4
+MAX_FACETS = 8
+FULL_TOKENS = 100
+# People tell of a day in the days after it, and seldom before.
+HALF_LIFE_BEFORE, HALF_LIFE_AFTER = 1 * DAY, 5 * DAY
+SECOND_SPEAKER = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    keywords: Scores
+    coverage: Scores  # The share of the query's terms that it holds.
+    cosine: Scores
+    meaning: Scores  # Where there is no vector, the keywords stand in.
+    has_vector: NDArray[np.bool_]
+    nearby_keywords: Scores  # Each part of the query, wherever within two turns it is found.
+    nearby_meaning: Scores
+    question: Scores  # How well the question that it replies to matches.
+    conversation: Scores  # The best match in its conversation.
+    speaker: Scores
+    date: Scores
+    timing: Scores  # The query asks when, and it says when.
+    substance: Scores  # It is long, opens a conversation or tells of an event, unlike "thanks, you too".
+
+
+def gather(
+    query: Query, shelves: Sequence[Shelf], rows: dict[str, NDArray], allowed: NDArray, *, now: datetime
+) -> Signals:
+    """`rows` has the shelves' columns, end to end. Rows that are not allowed lend nothing to their neighbours."""
+    index = shelves[0].keywords
+    if shelves[1:]:
+        index = bm25.Index(tuple(part for shelf in shelves for part in shelf.keywords.parts))
+    alone = rows["kind"] != KINDS.index(Kind.MESSAGE)
+    previous, following = rows["previous"], rows["following"]
+    around = (previous, following, _at(previous, previous, -1), _at(following, following, -1))
+
+    keywords, nearby_keywords = _keywords(index, query.terms, allowed, around)
+    cosines = np.concatenate([shelf.similarities(query.vector) for shelf in shelves])
+    has_vector = allowed & ~np.isnan(cosines)
+    cosine = np.where(has_vector, cosines, 0)
+    # Every text is a little like every other, so only what stands out counts. Among a few rows, that is less.
+    typical = cosine.sum() / (np.count_nonzero(has_vector) + 3)
+    meaning = np.where(has_vector, scale(cosine, floor=typical), keywords)
+    match = (keywords + meaning) / 2
+    tells_when = rows["tells_when"].astype(np.float32)
+    length = np.minimum(np.log1p(rows["length"], dtype=np.float32) / np.float32(np.log(FULL_TOKENS)), 1)
+    return Signals(
+        keywords=keywords,
+        coverage=index.coverage(query.terms) * allowed,
+        cosine=cosine,
+        meaning=meaning,
+        has_vector=has_vector,
+        nearby_keywords=nearby_keywords,
+        nearby_meaning=np.where(alone, meaning, sum(_at(meaning, turn) for turn in around) / np.float32(len(around))),
+        question=_at(match * rows["asks"], previous),
+        conversation=np.where(alone, match, _best_of_group(match * ~alone, rows["conversation"])),
+        speaker=_speaker(query, shelves[0], index, rows, alone),
+        date=_date(query, rows["start"], now),
+        timing=tells_when * asks_when(query.text),
+        substance=np.where(alone, 1, 0.7 * length + 0.18 * (previous < 0).astype(np.float32) + 0.12 * tells_when),
+    )
+
+
+def _at(values: NDArray, rows: NDArray, missing: int = 0) -> NDArray:
+    """The values of the given rows, where row -1 is missing."""
+    return np.append(values, values.dtype.type(missing)).take(rows)
+
+
+def _keywords(
+    index: bm25.Index, terms: list[str], allowed: NDArray, around: Sequence[NDArray]
+) -> tuple[Scores, Scores]:
+    """BM25 for each row, and for each row with its neighbours, where a term counts once however many have it."""
+    own, nearby = np.zeros((2, len(index)), np.float32)
+    words = [term for term in dict.fromkeys(terms) if not is_word_pair(term)]
+    size = -(-len(words) // MAX_FACETS) or 1
+    for start in range(0, len(words), size):
+        scores = index.scores(words[start : start + size], b=LENGTH_NORMALISATION) * allowed
+        own += scores
+        found = np.flatnonzero(scores > 0)
+        gains, spread = scores[found], np.append(scores, np.float32(0))
+        for turn in around:
+            neighbours = turn[found]
+            spread[neighbours] = np.maximum(spread[neighbours], gains)
+        nearby += spread[:-1]
+    own += index.scores(filter(is_word_pair, terms), b=LENGTH_NORMALISATION) * allowed
+    return scale(own), scale(nearby * allowed)
+
+
+def _best_of_group(values: Scores, groups: NDArray) -> Scores:
+    best = np.zeros(groups.max() + 1, np.float32)
+    np.maximum.at(best, groups, values)
+    return best.take(groups)
+
+
+def _speaker(query: Query, shelf: Shelf, index: bm25.Index, rows: dict[str, NDArray], alone: NDArray) -> Scores:
+    """Whether the person asked about said the message, or is named in the fact or summary."""
+    signal = np.zeros(len(alone), np.float32)
+    for place, name in enumerate(query.speakers):
+        is_theirs = rows["speaker"] == shelf.speakers[name]
+        if alone.any():
+            is_theirs |= alone & (index.scores(tokenize(name)) > 0)
+        signal = np.maximum(signal, is_theirs * np.float32(SECOND_SPEAKER if place else 1))
+    return signal
+
+
+def _date(query: Query, said: NDArray, now: datetime) -> Scores:
+    signal = np.zeros(len(said), np.float32)
+    zone = timezone.get_current_timezone()
+    for period in named_periods(query.text, today=now.astimezone(zone).date()):
+        start, end = (datetime.combine(day, time(), zone).timestamp() for day in period)
+        halvings = np.maximum((start - said) / HALF_LIFE_BEFORE, (said - end) / HALF_LIFE_AFTER)
+        near = np.flatnonzero(halvings < 6)
+        signal[near] = np.maximum(signal[near], np.exp2(-np.maximum(halvings[near], 0)))
+    return signal
