@@ -71,7 +71,7 @@ def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
     after = after or versions.filter(valid_from__gt=at).first()
     extends_after = after is not None and after.fingerprint == new.fingerprint and _lasts(new, after.valid_from)
     fact = after if after and extends_after else new
-    if before and (before.valid_until is None or before.valid_until > at):
+    if before and (before.valid_until is None or before.valid_until >= at):
         new.pinned |= before.pinned
         change(bank, before, valid_until=at, superseded_by_id=fact.pk)
     if fact is new:
@@ -131,5 +131,5 @@ def _end_the_earlier(bank: Bank, other: Fact, fact: Fact, *, at: datetime) -> No
     """A contradiction between two lineages: the one that was stated later prevails."""
     earlier, later, end = (other, fact, at) if other.stated_at <= at else (fact, other, other.stated_at)
     earlier.refresh_from_db()
-    if earlier.valid_until is None or earlier.valid_until > end:
+    if earlier.valid_until is None or earlier.valid_until >= end:
         change(bank, earlier, valid_until=end, superseded_by_id=later.pk)

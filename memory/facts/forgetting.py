@@ -5,29 +5,33 @@
 3. It all happens in one transaction.
 """
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 from uuid import UUID
 
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.dispatch import Signal
 from django.utils import timezone
 
 from memory.batches import batches
-from memory.chats.forgetting import forget_messages, forget_texts
-from memory.chats.redaction import Redactor
+from memory.chats.flushing import flush_user
+from memory.chats.forgetting import forget_messages
 from memory.errors import InvalidInput, NotFound
 from memory.facts.banks import change, get_bank, writing
+from memory.facts.copies import forgotten, scrub_copies
 from memory.facts.encoding import clean_scope, enclosing_scopes
-from memory.models import Bank, Block, Fact, Mention, Message, RecallLog, Retirement, Summary
+from memory.models import Bank, Fact, Mention, Message, Retirement, Summary
 from memory.recall.recollections import SUMMARY_PREFIX
 
-# Sent inside the transaction, for packages above this one to scrub their copies. It names the `user` (None for team
-# memory), the forgotten `texts`, and the `run_ids` of the runs that recalled them.
-forgotten = Signal()
+__all__ = ["Forgotten", "forget", "forgotten", "is_archived"]
+
+# Asks the archive, which is above this package, whether it holds the `user`'s message with this `event_id`.
+is_archived = Signal()
 
 MAX_DAYS = 100_000
 
@@ -41,9 +45,10 @@ class Forgotten:
 
 @dataclass(frozen=True)
 class Choice:
-    facts: set[UUID]
-    messages: QuerySet[Message]
-    summaries: QuerySet[Summary]
+    facts: Set[UUID] = frozenset()
+    # By event id, which a message keeps in the archive.
+    messages: Set[UUID] = frozenset()
+    summaries: Set[int] = frozenset()
 
 
 def forget(
@@ -54,38 +59,53 @@ def forget(
     scope: str | None = None,
     older_than_days: float | None = None,
     keep_messages: bool = False,
+    conversations: bool = False,
 ) -> Forgotten:
-    """Forget one fact, message or summary by the id that recall gave it, or the facts of a scope or an age."""
+    """Forget one fact, message or summary by the id that recall gave it, or the facts of a scope or an age.
+
+    `keep_messages` spares the exchanges that stated the facts. `conversations` adds every message of that age.
+    """
     if [id, scope, older_than_days].count(None) != 2:
         raise InvalidInput("Say what to forget: one of an id, a scope or an age.")
+    if conversations and older_than_days is None:
+        raise InvalidInput("Whole conversations can be forgotten only by age.")
+    if user:
+        flush_user(user=user)
     bank = get_bank(user=user, team=team)
     with writing(bank):
-        if id is not None:
-            choice = _by_id(bank, str(id).strip())
+        if older_than_days is not None:
+            choice = _by_age(bank, older_than_days, conversations=conversations)
         else:
-            facts = _in_scope(bank, scope) if scope is not None else _older_than(bank, older_than_days or 0)
-            choice = Choice(facts, Message.objects.none(), Summary.objects.none())
+            choice = _by_id(bank, str(id).strip()) if scope is None else _by_scope(bank, scope)
         return _delete(bank, choice, keep_messages=keep_messages)
 
 
 def _by_id(bank: Bank, id: str) -> Choice:
-    facts, messages, summaries = set(), Message.objects.none(), Summary.objects.none()
-    if id.startswith(SUMMARY_PREFIX) and (number := id.removeprefix(SUMMARY_PREFIX)).isdecimal() and len(number) < 19:
-        summaries = Summary.objects.filter(user=bank.user_id, pk=int(number))
-    elif uuid := _uuid(id):
-        messages = Message.objects.filter(user=bank.user_id, event_id=uuid)
-        # With a message go the facts that were learned from it alone.
-        stated_elsewhere = Mention.objects.filter(fact__bank=bank).exclude(event_id=uuid).values("fact")
-        learned = bank.facts.filter(mentions__event_id=uuid).exclude(pk__in=stated_elsewhere)
-        for fact in [*bank.facts.filter(pk=uuid), *learned]:
-            facts.add(fact.pk)
-            # A duplicate lives on in the fact that it was merged into.
-            while fact.merged_into and fact.retired_as == Retirement.MERGED:
-                fact = fact.merged_into
-                facts.add(fact.pk)
-    if not (facts or messages.exists() or summaries.exists()):
-        raise NotFound(f"There is nothing with the id {id[:60]!r} in the memory of {bank}. `recall` shows the ids.")
-    return Choice(facts, messages, summaries)
+    number = re.fullmatch(rf"{SUMMARY_PREFIX}([0-9]{{1,18}})", id)
+    if number and Summary.objects.filter(user=bank.user_id, pk=number[1]).exists():
+        return Choice(summaries={int(number[1])})
+    if uuid := _uuid(id):
+        if fact := bank.facts.filter(pk=uuid).first():
+            return Choice(facts=set(_with_survivors(fact)))
+        if bank.user and _has_message(bank.user, uuid):
+            # With a message go the facts that were learned from it alone.
+            stated_elsewhere = Mention.objects.filter(fact__bank=bank).exclude(event_id=uuid).values("fact")
+            learned = bank.facts.filter(mentions__event_id=uuid).exclude(pk__in=stated_elsewhere)
+            return Choice(facts=set(learned.values_list("pk", flat=True)), messages={uuid})
+    raise NotFound(f"There is nothing with the id {id[:60]!r} in the memory of {bank}. `recall` shows the ids.")
+
+
+def _with_survivors(fact: Fact) -> Iterator[UUID]:
+    """A duplicate lives on in the fact that it was merged into."""
+    yield fact.pk
+    if fact.merged_into and fact.retired_as == Retirement.MERGED:
+        yield from _with_survivors(fact.merged_into)
+
+
+def _has_message(user: User, event_id: UUID) -> bool:
+    if Message.objects.filter(user=user, event_id=event_id).exists():
+        return True
+    return any(reply for _, reply in is_archived.send(Fact, user=user, event_id=event_id))
 
 
 def _uuid(text: str) -> UUID | None:
@@ -95,42 +115,51 @@ def _uuid(text: str) -> UUID | None:
         return None
 
 
-def _in_scope(bank: Bank, scope: str) -> set[UUID]:
+def _by_scope(bank: Bank, scope: str) -> Choice:
     if not scope.strip():
         raise InvalidInput("The scope is empty. To forget every fact, give the scope /.")
     scope = clean_scope(scope)
     # Compared here, because SQLite's LIKE would let /Work match /work.
-    return {pk for pk, path in bank.facts.values_list("pk", "scope") if scope in enclosing_scopes(path)}
+    return Choice(facts={pk for pk, path in bank.facts.values_list("pk", "scope") if scope in enclosing_scopes(path)})
 
 
-def _older_than(bank: Bank, days: float) -> set[UUID]:
+def _by_age(bank: Bank, days: float, *, conversations: bool) -> Choice:
     if not 0 <= days <= MAX_DAYS:
         raise InvalidInput(f"The age must be between 0 and {MAX_DAYS} days.")
-    return set(bank.facts.filter(stated_at__lt=timezone.now() - timedelta(days=days)).values_list("pk", flat=True))
+    cutoff = timezone.now() - timedelta(days=days)
+    facts = set(bank.facts.filter(stated_at__lt=cutoff).values_list("pk", flat=True))
+    if not conversations:
+        return Choice(facts)
+    old = Q(user=bank.user_id, created_at__lt=cutoff)
+    messages = set(Message.objects.filter(old).values_list("event_id", flat=True))
+    return Choice(facts, messages, set(Summary.objects.filter(old).values_list("pk", flat=True)))
 
 
 def _delete(bank: Bank, choice: Choice, *, keep_messages: bool) -> Forgotten:
     facts = _with_history(bank, choice.facts)
     facts |= _dissolve_condensed(bank, facts)
-    copies: dict[str, str] = {}
-    messages = set(choice.messages.values_list("pk", flat=True))
+    texts: dict[str, str] = {}
+    messages = set(choice.messages)
     for batch in batches(facts):
-        copies |= {str(pk): text for pk, text in bank.facts.filter(pk__in=batch).values_list("pk", "text")}
+        texts |= {str(pk): text for pk, text in bank.facts.filter(pk__in=batch).values_list("pk", "text")}
         if not keep_messages:
             messages |= _exchanges(bank, batch)
     _delete_facts(bank, facts)
-    copies |= {f"{SUMMARY_PREFIX}{summary.pk}": summary.text for summary in choice.summaries}
-    summaries = choice.summaries.delete()[1].get(Summary._meta.label, 0)
-    for ids in batches(messages):
-        said = Message.objects.filter(pk__in=ids)
-        copies |= {str(event_id): content for event_id, content in said.values_list("event_id", "content")}
-        forget_messages(user=said[0].user, messages=said)
-    if copies:
-        _scrub(bank, copies)
-    return Forgotten(len(facts), len(messages), summaries)
+    for ids in batches(choice.summaries):
+        summaries = Summary.objects.filter(pk__in=ids)
+        texts |= {f"{SUMMARY_PREFIX}{pk}": text for pk, text in summaries.values_list("pk", "text")}
+        summaries.delete()
+    if bank.user:
+        for event_ids in batches(messages):
+            said = Message.objects.filter(user=bank.user, event_id__in=event_ids)
+            texts |= {str(event_id): content for event_id, content in said.values_list("event_id", "content")}
+            forget_messages(user=bank.user, messages=said)
+    if texts or messages:
+        scrub_copies(bank, texts, messages)
+    return Forgotten(len(facts), len(messages), len(choice.summaries))
 
 
-def _with_history(bank: Bank, chosen: set[UUID]) -> set[UUID]:
+def _with_history(bank: Bank, chosen: Set[UUID]) -> set[UUID]:
     replaced = defaultdict(list)
     rows = bank.facts.order_by("lineage", "valid_from", "created_at")
     versions = list(rows.values_list("pk", "lineage", "superseded_by", "merged_into", named=True))
@@ -165,11 +194,12 @@ def _dissolve_condensed(bank: Bank, facts: set[UUID]) -> set[UUID]:
     return condensed
 
 
-def _exchanges(bank: Bank, facts: list[UUID]) -> set[int]:
+def _exchanges(bank: Bank, facts: list[UUID]) -> set[UUID]:
     """The messages that stated the facts, and the answers to them, which tend to repeat what was said."""
+    sources = Mention.objects.filter(fact__in=facts).values_list("event_id", flat=True)
     said = Message.objects.said().filter(user=bank.user_id)
-    sources = said.filter(event_id__in=Mention.objects.filter(fact__in=facts).values("event_id"))
-    return set(said.filter(Q(pk__in=sources) | Q(run_id__in=sources.values("run_id"))).values_list("pk", flat=True))
+    answers = said.filter(run_id__in=said.filter(event_id__in=sources).values("run_id"))
+    return {*filter(None, sources), *answers.values_list("event_id", flat=True)}
 
 
 def _delete_facts(bank: Bank, facts: set[UUID]) -> None:
@@ -181,27 +211,3 @@ def _delete_facts(bank: Bank, facts: set[UUID]) -> None:
     for fact in reprieved:
         after = Fact.objects.filter(lineage=fact.lineage, valid_from__gt=fact.valid_from).oldest_first().first()
         change(bank, fact, valid_until=after and after.valid_from, superseded_by=after)
-
-
-def _scrub(bank: Bank, copies: dict[str, str]) -> None:
-    """`copies` has the text of each forgotten id."""
-    texts = list(copies.values())
-    redactor = Redactor(texts)
-    logs = (
-        RecallLog.objects.filter(user=bank.user_id)
-        if bank.user_id
-        else RecallLog.objects.filter(options__team=bank.team)
-    )
-    tainted = [
-        log
-        for log in logs.iterator()
-        if any(hit["id"] in copies for hit in log.hits) or redactor.text(log.query) != log.query
-    ]
-    for batch in batches(log.pk for log in tainted):
-        RecallLog.objects.filter(pk__in=batch).delete()
-    for block in Block.objects.filter(user=bank.user_id):
-        if (text := redactor.text(block.text)) != block.text:
-            Block.objects.filter(pk=block.pk).update(text=text)
-    for reader in User.objects.filter(pk__in={bank.user_id, *(log.user_id for log in tainted)}):
-        forget_texts(user=reader, texts=texts)
-    forgotten.send(Fact, user=bank.user, texts=texts, run_ids=list({log.run_id for log in tainted if log.run_id}))

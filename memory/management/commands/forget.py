@@ -16,7 +16,9 @@ class Command(CrewkeepCommand):
         what.add_argument("--id", help="One fact, message or summary, as `recall` names it.")
         what.add_argument("--scope", help="The facts in this scope and below it.")
         what.add_argument("--older-than", type=float, metavar="DAYS", help="The facts last stated before then.")
-        parser.add_argument("--keep-messages", action="store_true", help="Leave the messages that stated the facts.")
+        messages = parser.add_mutually_exclusive_group()
+        messages.add_argument("--keep-messages", action="store_true", help="Leave the messages that stated the facts.")
+        messages.add_argument("--conversations", action="store_true", help="With --older-than: every message that old.")
 
     def run(self, **options: Any) -> Forgotten:
         return forget(
@@ -25,6 +27,7 @@ class Command(CrewkeepCommand):
             scope=options["scope"],
             older_than_days=options["older_than"],
             keep_messages=options["keep_messages"],
+            conversations=options["conversations"],
         )
 
     def show(self, result: Forgotten) -> None:

@@ -18,6 +18,8 @@ FILTERS = ("scope", "type", "category", "entity", "since", "until")
 
 class Command(CrewkeepCommand):
     help = "Find a user's facts, summaries and past messages that bear on a query."
+    # The learning app replaces this with a function that also asks the model.
+    recall = staticmethod(recall)
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("query", nargs="?")
@@ -37,7 +39,7 @@ class Command(CrewkeepCommand):
 
     def run(self, *, query: str | None, batch: str | None, user: str, **options: Any) -> list[Recollection] | None:
         search = partial(
-            recall,
+            self.recall,
             kinds=options["kind"],
             limit=options["limit"],
             as_of=options["as_of"],

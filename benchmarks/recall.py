@@ -1,0 +1,113 @@
+"""Recall of past messages beside CrewAI's own memory, with the same embedder.
+
+It reads conversations/messages.jsonl, in the form that `import_chats` takes, and conversations/questions.jsonl,
+whose rows have a `user`, a `question` and the ids of the `relevant` messages.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+from django.conf import settings
+
+from benchmarks.harness import Figure, Skipped
+from memory.chats.importing import import_chats
+from memory.jsonl import read_lines
+from memory.models import Message
+from memory.recall import Kind, recall
+from memory.recall.indexing import reindex_memories
+from memory.search.embedders import get_embedder
+from memory.users import get_user
+
+Question = dict[str, Any]
+Search = Callable[[Question], list[str | None]]
+
+DEPTH = 10
+# The same questions are asked before and after all the others, to see whether use slows recall down.
+PROBES = 100
+
+
+def measure(data: Path) -> Iterator[Figure]:
+    folder = data / "conversations"
+    if not folder.is_dir():
+        raise Skipped(f"{folder} is absent")
+    import_chats(read_lines(folder / "messages.jsonl"))
+    reindex_memories()
+    questions = [line.parse() for line in read_lines(folder / "questions.jsonl")]
+    ours, theirs = crewkeep_search(questions), crewai_search()
+    probes = questions[:: max(1, len(questions) // PROBES)]
+
+    fresh = cost_in_embeddings(ours, probes)
+    found: dict[Search, list[float]] = defaultdict(list)
+    taken: dict[Search, list[float]] = defaultdict(list)
+    for question in questions:
+        for search in (ours, theirs):
+            ids, milliseconds = timed(search, question)
+            found[search].append(len(set(question["relevant"]) & set(ids)) / len(set(question["relevant"])))
+            taken[search].append(milliseconds)
+    used = cost_in_embeddings(ours, probes)
+
+    yield Figure("Recall@10", mean(found[ours]), at_least=0.79, detail=f"CrewAI: {mean(found[theirs]):.3f}")
+    our_time, their_time = median(taken[ours]), median(taken[theirs])
+    detail = f"{our_time:.1f} ms against {their_time:.1f} ms"
+    yield Figure("recall time / CrewAI's", our_time / their_time, at_most=0.2, detail=detail)
+    detail = f"{fresh:.2f}, then {used:.2f} times as long as embedding the query"
+    yield Figure(f"recall time after {len(questions)} recalls / before", used / fresh, at_most=1.1, detail=detail)
+
+
+def timed(action: Callable[[Question], Any], question: Question) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return action(question), 1000 * (time.perf_counter() - start)
+
+
+def cost_in_embeddings(search: Search, questions: list[Question]) -> float:
+    """Two moments are compared through a task that does not change, so that the machine's load cancels out."""
+    embedder = get_embedder()
+    assert embedder
+    return median(
+        timed(search, question)[1] / timed(lambda row: embedder.embed_query(row["question"]), question)[1]
+        for question in questions
+    )
+
+
+def crewkeep_search(questions: list[Question]) -> Search:
+    users = {name: get_user(name) for name in {question["user"] for question in questions}}
+
+    def search(question: Question) -> list[str | None]:
+        hits = recall(user=users[question["user"]], query=question["question"], kinds=[Kind.MESSAGE], limit=DEPTH)
+        return [hit.source_id for hit in hits]
+
+    return search
+
+
+def crewai_search() -> Search:
+    """CrewAI at its fastest: a store for each user, filled in one write, and shallow recall, which asks no model."""
+    from crewai.memory.storage.lancedb_storage import LanceDBStorage
+    from crewai.memory.types import MemoryRecord
+    from crewai.memory.unified_memory import Memory
+
+    embedder = get_embedder()
+    assert embedder
+    by_user = defaultdict(list)
+    for message in Message.objects.select_related("user").order_by("pk"):
+        by_user[message.user.username].append(message)
+    memories = {}
+    for number, (name, messages) in enumerate(by_user.items()):
+        texts = [f"{message.speaker}: {message.content}" for message in messages]
+        storage = LanceDBStorage(settings.CREWKEEP_HOME / f"crewai-memory-{number}")
+        storage.save(
+            [
+                MemoryRecord(content=text, embedding=vector.tolist(), metadata={"id": message.source_id})
+                for message, text, vector in zip(messages, texts, embedder.embed_documents(texts), strict=True)
+            ]
+        )
+        memories[name] = Memory(storage=storage, embedder=lambda texts: list(embedder.embed_documents(texts)))
+
+    def search(question: Question) -> list[str | None]:
+        matches = memories[question["user"]].recall(question["question"], limit=DEPTH, depth="shallow")
+        return [match.record.metadata["id"] for match in matches]
+
+    return search

@@ -1,0 +1,41 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memory.facts.importing import Imported, import_memory, read_records
+from memory.management.base import CrewkeepCommand
+from memory.management.owners import add_owner_arguments, read_owner
+
+ERRORS_SHOWN = 20
+
+
+class Command(CrewkeepCommand):
+    help = "Import facts and core blocks. Safe to repeat."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "path", type=Path, help="JSON Lines, Markdown, a folder of those, or a CrewAI memory folder."
+        )
+        add_owner_arguments(parser)
+        parser.add_argument("--source", help="Whose private CrewAI records to take too (default: the user's name).")
+
+    def run(self, *, path: Path, source: str | None, **options: Any) -> Imported:
+        entries = read_records(path, source=options["user"] if source is None else source)
+        track = partial(self.track, description="Importing")
+        return import_memory(**read_owner(options, create=True), entries=entries, track=track)
+
+    def show(self, result: Imported) -> None:
+        self.say(f"Memories imported: {result.imported:,}. Already there: {result.unchanged:,}.")
+        if result.left_out:
+            self.warn(f"Left out as private to another source: {result.left_out:,}. --source names whose to take.")
+        for problem in result.errors[:ERRORS_SHOWN]:
+            self.warn(f"{problem.place}: {problem.error}")
+        if len(result.errors) > ERRORS_SHOWN:
+            self.warn(f"...and {len(result.errors) - ERRORS_SHOWN:,} more, which --json lists.")
+
+    def failure(self, result: Imported) -> str | None:
+        if not result.errors:
+            return None
+        return f"Not imported: {len(result.errors):,}, starting with {result.errors[0].place}. The rest is kept."
