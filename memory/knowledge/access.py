@@ -8,7 +8,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memory.errors import NotFound
 from memory.knowledge.models import Clause, Collection, Document, Version
+from memory.knowledge.models.documents import VersionQuerySet
 from memory.knowledge.names import clean_name, normalize_name
+
+MAX_GROUP_NAME_LENGTH = 150
 
 
 def visible_collections(*, user: User | None) -> QuerySet[Collection]:
@@ -25,7 +28,7 @@ def visible_documents(*, user: User | None) -> QuerySet[Document]:
     return Document.objects.filter(collection__in=visible_collections(user=user))
 
 
-def visible_versions(*, user: User | None) -> QuerySet[Version]:
+def visible_versions(*, user: User | None) -> VersionQuerySet:
     return Version.objects.filter(document__collection__in=visible_collections(user=user))
 
 
@@ -51,6 +54,24 @@ def find_document(*, name: str, user: User | None) -> Document:
 def get_collection(name: str) -> Collection:
     """The collection of that name, made on first use and open to everybody."""
     return Collection.objects.get_or_create(name=clean_name(name, of="collection"))[0]
+
+
+def find_collection(name: str) -> Collection:
+    try:
+        return Collection.objects.get(name=normalize_name(name))
+    except Collection.DoesNotExist:
+        raise NotFound(f"There is no collection named {name!r}. `crewkeep collections` makes and lists them.") from None
+
+
+def get_group(name: str) -> Group:
+    return Group.objects.get_or_create(name=clean_name(name, of="group", longest=MAX_GROUP_NAME_LENGTH))[0]
+
+
+def find_group(name: str) -> Group:
+    try:
+        return Group.objects.get(name=normalize_name(name))
+    except Group.DoesNotExist:
+        raise NotFound(f"There is no group named {name!r}. `crewkeep groups list` shows their names.") from None
 
 
 @transaction.atomic

@@ -1,14 +1,17 @@
 """The job that brings the indexes into step with SQL. Search is right without it, but slower or by keywords alone."""
 
 import uuid
+from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from memory.jobs import Lease, Status, enqueue, shutdown
+from memory.jobs.dispatch import has_workers
 from memory.knowledge import embedding
-from memory.knowledge.index.catalog import current_catalog
+from memory.knowledge.index.catalog import Scope, current_catalog
 from memory.knowledge.index.disk import snapshot_of
 from memory.knowledge.index.mirror import mirror
 from memory.knowledge.models import ChromaCollection, Embedding, IndexState, Reindex, Version
@@ -17,6 +20,9 @@ from memory.search import chroma
 from memory.search.embedders import Embedder, get_embedder
 
 WAIT_FOR_TURN_SECONDS = 2
+# An update outlasts a restart of Chroma by itself. After a longer outage, the drift check queues a new one.
+RETRY_SECONDS = 15
+RETRY_FOR = timedelta(minutes=15)
 
 
 def reindex(*, full: bool = False) -> Reindex:
@@ -34,6 +40,13 @@ def schedule(depth: Reindex.Depth = Reindex.Depth.UPDATE) -> Reindex:
     return job
 
 
+def is_pending() -> bool:
+    """Whether a job is about to change the indexes. One that has long been queued may never start."""
+    running = Q(status=Status.RUNNING, lease_expires_at__gt=Now())
+    queued = Q(status=Status.QUEUED, created_at__gt=timezone.now() - RETRY_FOR)
+    return Reindex.objects.filter(running | queued).exists()
+
+
 def perform(lease: Lease[Reindex]) -> None:
     if not _take_turn(lease):
         return lease.hand_back(WAIT_FOR_TURN_SECONDS)
@@ -46,10 +59,21 @@ def perform(lease: Lease[Reindex]) -> None:
         if outdated or job.embedded or job.depth == Reindex.Depth.FULL:
             _switch_snapshot(versions, embedder, lease)
         lease.job.change(lease.held, memories=reindex_memories().embedded)
+    # Loading the catalog also writes its snapshot, which spares the next search that wait.
     scope = current_catalog().scope(timezone.localdate())
     if chroma.is_configured() and embedder and scope.is_embedded:
-        mirror(scope, lease, rebuild=job.depth == Reindex.Depth.FULL)
+        _update_chroma(scope, lease)
     return None
+
+
+def _update_chroma(scope: Scope, lease: Lease[Reindex]) -> None:
+    job = lease.job
+    try:
+        mirror(scope, lease, rebuild=job.depth == Reindex.Depth.FULL)
+    except chroma.ChromaError:
+        if job.depth != Reindex.Depth.UPDATE or not has_workers() or timezone.now() > job.created_at + RETRY_FOR:
+            raise
+        lease.hand_back(RETRY_SECONDS)
 
 
 def _take_turn(lease: Lease[Reindex]) -> bool:

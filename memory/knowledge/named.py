@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory.knowledge.index.catalog import Scope
-from memory.knowledge.index.snapshot import key_term
+from memory.knowledge.index.snapshot import key_term, parent_term
 from memory.knowledge.models import Version
 from memory.knowledge.parsing.references import named_clauses
-from memory.search import fusion
 from memory.search.keywords import Matches
 from memory.search.tokens import is_word_part, tokenize
 
@@ -39,14 +38,21 @@ def find_named(question: str, scope: Scope, matches: Matches) -> list[Named]:
     mentions = np.array([_mention(asked, version) if chosen else 0 for version, chosen in versions])
     found = []
     for key in keys:
-        _, pieces, _ = scope.corpus.find([key_term(key)])
-        rows = np.unique(scope.corpus.owners[pieces])
-        mentioned = mentions[scope.catalog.snapshot.clause_versions[rows]]
+        # Where Article 5 is only a heading over 5.1 and 5.2, they stand in for it.
+        choices = (_bearing(term, scope, matches, mentions) for term in (key_term(key), parent_term(key)))
+        best = max(choices, key=lambda named: named.mentions.max(initial=-1))
         # Article 500 of a law that has no such article is not article 500 of some other law.
-        if len(rows) and (mentioned.max() or mentions.max() < 1):
-            kept = fusion.best(1 + mentioned + fusion.scale(matches.text_scores[rows]) / 100, CANDIDATES)
-            found.append(Named(rows[kept], mentioned[kept]))
+        if len(best.rows) and (best.mentions.max() or mentions.max() < 1):
+            found.append(best)
     return found
+
+
+def _bearing(term: str, scope: Scope, matches: Matches, mentions: NDArray) -> Named:
+    _, pieces, _ = scope.corpus.find([term])
+    rows = np.unique(scope.corpus.owners[pieces])
+    mentioned = mentions[scope.catalog.snapshot.clause_versions[rows]]
+    kept = np.lexsort((-matches.text_scores[rows], -mentioned))[:CANDIDATES]
+    return Named(rows[kept], mentioned[kept])
 
 
 def _mention(asked: frozenset[str], version: Version) -> float:

@@ -12,8 +12,8 @@ def normalize_name(name: str) -> str:
     return unicodedata.normalize("NFC", storable(name)).strip()
 
 
-def clean_name(name: str, *, of: str) -> str:
+def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
     name = normalize_name(name)
-    if not 0 < len(name) <= MAX_NAME_LENGTH or any(unicodedata.category(character) == "Cc" for character in name):
-        raise InvalidInput(f"The name of a {of} must have 1 to {MAX_NAME_LENGTH} characters, all on one line.")
+    if not 0 < len(name) <= longest or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InvalidInput(f"The name of a {of} must have 1 to {longest} characters, all on one line.")
     return name

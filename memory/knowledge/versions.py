@@ -24,6 +24,12 @@ def find_version(*, document: Document, number: int | None = None, as_of: date |
     return version
 
 
+def find_pair(*, document: Document, old: int | None = None, new: int | None = None) -> tuple[Version, Version]:
+    """Two versions to compare. By default, the one in force and the one that it replaced."""
+    later = find_version(document=document, number=new)
+    return previous_version(later) if old is None else find_version(document=document, number=old), later
+
+
 def previous_version(version: Version) -> Version:
     """The version that this one replaced, or will replace."""
     order = (version.effective_on, version.number)

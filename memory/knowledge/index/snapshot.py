@@ -27,6 +27,11 @@ def key_term(key: str) -> str:
     return f"§{key}"
 
 
+def parent_term(key: str) -> str:
+    """The term under which 5.1 and 5.2.3 are indexed as parts of 5."""
+    return f"§{key}."
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """Versions are only ever added, so the next snapshot is this one extended. Which are in force is not kept here."""
@@ -97,7 +102,9 @@ def _heading_terms(version: Version, clause: Clause) -> list[str]:
     if clause.label.isascii() if key else clause.label not in clause.text:
         headings.append(clause.label)
     terms = [term for heading in headings for term in tokenize(heading)]
-    return [*terms, key_term(key)] if key else terms
+    if key:
+        terms += [key_term(key), *(parent_term(key[:end]) for end, mark in enumerate(key) if mark == ".")]
+    return terms
 
 
 def _append(array: NDArray, items: list[int]) -> NDArray:

@@ -1,0 +1,82 @@
+"""What changed between two versions, clause by clause."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Literal
+
+from memory.knowledge.embedding import wording
+from memory.knowledge.models import Clause, Version
+from memory.search import bm25, fusion
+from memory.search.tokens import tokenize
+
+# Two clauses that share this much of their terms are one clause, edited, whatever their numbers.
+ALIKE = 0.4
+SAME_LABEL_BONUS = 0.15
+RIVALS = 3
+
+Pairs = dict[Clause, Clause]  # From each new clause to the old one that it continues.
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["added", "removed", "changed", "renumbered"]
+    old: Clause | None
+    new: Clause | None
+
+
+def compare(old: Version, new: Version) -> list[Change]:
+    """In the new version's order, then what was removed. A clause is followed by its words first, since one
+    insertion renumbers all the rest."""
+    before, after = list(old.clauses.all()), list(new.clauses.all())
+    pairs = _pair_equal(before, after, key=lambda clause: (clause.label, _words(clause)))
+    pairs |= _pair_equal(*_unpaired(before, after, pairs), key=_words)
+    pairs |= _pair_alike(*_unpaired(before, after, pairs))
+    pairs |= _pair_equal(*_unpaired(before, after, pairs), key=lambda clause: clause.label)
+    removed, _ = _unpaired(before, after, pairs)
+    changes = filter(None, (_change(pairs.get(clause), clause) for clause in after))
+    return [*changes, *(Change("removed", clause, None) for clause in removed)]
+
+
+def _change(old: Clause | None, new: Clause) -> Change | None:
+    if old is None:
+        return Change("added", None, new)
+    if _words(old) != _words(new):
+        return Change("changed", old, new)
+    return Change("renumbered", old, new) if old.label != new.label else None
+
+
+def _words(clause: Clause) -> str:
+    # A line that wraps elsewhere is no change.
+    return "".join(wording(clause.label, clause.text).split())
+
+
+def _unpaired(before: list[Clause], after: list[Clause], pairs: Pairs) -> tuple[list[Clause], list[Clause]]:
+    taken = set(pairs.values())
+    return [clause for clause in before if clause not in taken], [clause for clause in after if clause not in pairs]
+
+
+def _pair_equal(before: list[Clause], after: list[Clause], *, key: Callable[[Clause], Hashable]) -> Pairs:
+    waiting: dict[Hashable, deque[Clause]] = defaultdict(deque)
+    for clause in before:
+        waiting[key(clause)].append(clause)
+    return {clause: equals.popleft() for clause in after if (equals := waiting[key(clause)])}
+
+
+def _pair_alike(before: list[Clause], after: list[Clause]) -> Pairs:
+    old_terms = [tokenize(wording(clause.label, clause.text)) for clause in before]
+    index = bm25.Index.build(old_terms)
+    offers = []
+    for new in after:
+        terms = set(tokenize(wording(new.label, new.text)))
+        for row in fusion.best(index.scores(terms), RIVALS):
+            old, others = before[row], set(old_terms[row])
+            likeness = 2 * len(terms & others) / (len(terms) + len(others))
+            offers.append((likeness + SAME_LABEL_BONUS * (old.label == new.label), new, old))
+    pairs: Pairs = {}
+    taken = set()
+    for likeness, new, old in sorted(offers, key=lambda offer: -offer[0]):
+        if likeness >= ALIKE and new not in pairs and old not in taken:
+            pairs[new] = old
+            taken.add(old)
+    return pairs

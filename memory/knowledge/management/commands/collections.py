@@ -1,0 +1,42 @@
+from argparse import SUPPRESS, ArgumentParser
+from typing import Any
+
+from memory.knowledge import access
+from memory.knowledge.listing import CollectionRow, list_collections
+from memory.management.base import CrewkeepCommand
+
+ACTIONS = {
+    "list": "List collections and who may read them.",
+    "restrict": "Let only the members of these groups read a collection. Both are made if they are new.",
+    "open": "Let everybody read a collection, which is made if it is new.",
+}
+
+
+class Command(CrewkeepCommand):
+    help = "Decide who may read which documents."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        choices = parser.add_subparsers(dest="action", required=True)
+        actions = {name: choices.add_parser(name, help=text, description=text) for name, text in ACTIONS.items()}
+        for name, action in actions.items():
+            action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
+            if name != "list":
+                action.add_argument("collection", metavar="COLLECTION")
+        actions["restrict"].add_argument("groups", nargs="+", metavar="GROUP")
+
+    def run(self, **options: Any) -> list[CollectionRow]:
+        if options["action"] != "list":
+            groups = [access.get_group(name) for name in options["groups"]] if "groups" in options else None
+            collection = access.get_collection(options["collection"])
+            access.set_readers(collection=collection, groups=groups)
+            if groups and not collection.documents.exists():
+                self.warn(f"{collection} has no documents yet. Check its spelling, or load some with --collection.")
+        return list_collections(user=None)
+
+    def show(self, result: list[CollectionRow]) -> None:
+        def readers(row: CollectionRow) -> str:
+            return (", ".join(row.groups) or "superusers only") if row.restricted else "everybody"
+
+        self.table(
+            ["Collection", "Documents", "Readers"], [(row.collection, row.documents, readers(row)) for row in result]
+        )

@@ -1,0 +1,29 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memory.errors import CrewkeepError
+from memory.jobs import Status, wait_for
+from memory.knowledge.indexing import reindex
+from memory.management.base import CrewkeepCommand
+
+
+class Command(CrewkeepCommand):
+    help = (
+        "Embed the clauses and memories that lack a vector, and bring the indexes into step. Search goes on meanwhile."
+    )
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--full", action="store_true", help="Also build the indexes anew, then switch to them.")
+
+    def run(self, **options: Any) -> dict[str, int]:
+        with self.error_console.status("Reindexing"):
+            job = wait_for(reindex(full=options["full"]), here=True)
+        if job.status != Status.SUCCEEDED:
+            raise CrewkeepError(job.error or "The reindexing was cancelled.")
+        return {"embedded": job.embedded, "memories": job.memories}
+
+    def show(self, result: dict[str, int]) -> None:
+        self.say(
+            "The indexes are in step. Pieces embedded: {embedded:,}. Memories embedded: {memories:,}.".format(**result)
+        )
