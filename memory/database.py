@@ -21,10 +21,15 @@ def require_migrated() -> None:
 
 
 def explain_failure(error: Error) -> str:
-    cause = str(error).strip().partition("\n")[0]
+    cause = first_line(error)
     try:
         if pending_migrations():
             return NOT_MIGRATED
     except OUTAGES:
         return f"Cannot reach the database: {cause}. Check CREWKEEP_DATABASE_URL and that the server is running."
     return f"The database refused the request: {cause}."
+
+
+def first_line(error: Exception) -> str:
+    """The cause alone. A driver's later lines quote the statement, which may hold a user's text."""
+    return str(error).strip().partition("\n")[0].rstrip(".")

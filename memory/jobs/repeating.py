@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from django.db import connection
 from redis import RedisError
 
-from memory.database import OUTAGES
+from memory.database import OUTAGES, first_line
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def every(seconds: float, action: Callable[[], object], *, name: str) -> Iterato
             try:
                 action()
             except (*OUTAGES, RedisError) as error:
-                logger.warning("The %s missed a turn: %s", name, str(error).strip().partition("\n")[0])
+                logger.warning("The %s missed a turn: %s", name, first_line(error))
             except Exception:
                 logger.exception("The %s failed", name)
             finally:

@@ -13,7 +13,7 @@ from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 from redis import RedisError
 
-from memory.database import OUTAGES
+from memory.database import OUTAGES, first_line
 from memory.jobs import presence
 from project.celery import app
 
@@ -34,7 +34,7 @@ class Scheduler(DatabaseScheduler):
             connection.ensure_connection()
             return min(super().tick(*args, **kwargs) or 0, pause)
         except (*OUTAGES, RedisError) as error:
-            logger.warning("Beat is waiting for a server: %s", str(error).strip().partition("\n")[0])
+            logger.warning("Beat is waiting for a server: %s", first_line(error))
             return pause
 
 

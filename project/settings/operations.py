@@ -19,6 +19,7 @@ def mail_server(url: str) -> dict[str, Any]:
 
 # The mail server for alerts and reminders. Without one, no e-mail is sent.
 mail: dict[str, Any] = env.read("CREWKEEP_EMAIL_URL", {}, mail_server, "a URL like smtp+tls://USER:PASSWORD@HOST:587")
+CREWKEEP_EMAIL_URL = env.str("CREWKEEP_EMAIL_URL")
 EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if mail else 'dummy'}.EmailBackend"
 EMAIL_HOST = mail.get("EMAIL_HOST", "")
 EMAIL_PORT = mail.get("EMAIL_PORT") or 25

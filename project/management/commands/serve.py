@@ -10,6 +10,7 @@ from django.core.management.base import CommandParser
 from memory.database import require_migrated
 from memory.jobs import presence
 from memory.management.base import CrewkeepCommand
+from project.health.watchdog import watchdog
 from project.processes.embedded import embedded_workers
 from project.processes.logs import log_as_server
 from project.processes.web import listen
@@ -29,6 +30,7 @@ class Command(CrewkeepCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         with ExitStack() as parts:
             parts.enter_context(presence.present(presence.WEB) if settings.CREWKEEP_REDIS_URL else embedded_workers())
+            parts.enter_context(watchdog())
             self.welcome(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
             server.run()
             self.say("Stopping. Each run hands back at its next call, and resumes at the next start.")

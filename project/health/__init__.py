@@ -1,0 +1,1 @@
+"""Health checks, and alerts when their results change."""

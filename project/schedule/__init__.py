@@ -1,0 +1,1 @@
+"""What beat does, and when. Each job is one plain function of a lower package."""

@@ -1,0 +1,39 @@
+"""Long scheduled jobs run as Chores: under a lease, one at a time, and with a record."""
+
+import json
+from datetime import timedelta
+
+from django.db import IntegrityError, transaction
+
+from memory.errors import Conflict
+from memory.jobs import Lease, enqueue
+from memory.jobs.locks import Busy
+from memory.management.base import to_json
+from project.models import Chore
+from project.schedule.routines import find_routine
+
+BUSY_DELAY = timedelta(minutes=1)
+
+
+def start_chore(name: str) -> Chore:
+    try:
+        with transaction.atomic():
+            chore = Chore.objects.create(name=find_routine(name).name)
+    except IntegrityError:
+        raise Conflict(f"The job {name} is already queued or running.") from None
+    enqueue(chore)
+    return chore
+
+
+def perform(lease: Lease[Chore]) -> None:
+    try:
+        report = find_routine(lease.job.name).call()
+    except Busy:
+        # A command is doing the same work, or work that this must not overlap.
+        lease.hand_back(BUSY_DELAY.total_seconds())
+    else:
+        lease.finish(report=json.loads(to_json(report)))
+
+
+def last_chore(name: str) -> Chore | None:
+    return Chore.objects.filter(name=name).order_by("-created_at").first()
