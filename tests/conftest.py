@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from django.conf import settings as django_settings
@@ -110,11 +111,23 @@ def with_embedder(settings):
     settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
 
 
-def start_server(request, kind):
+@contextmanager
+def needing_programs(config):
     try:
-        server = kind().__enter__()
+        yield
     except servers.MissingServer as missing:
-        (pytest.fail if request.config.getoption("require_servers") else pytest.skip)(str(missing))
+        (pytest.fail if config.getoption("require_servers") else pytest.skip)(str(missing))
+
+
+@pytest.fixture(scope="session")
+def program(pytestconfig):
+    """Find a program by name. Without it the test is skipped, or in CI fails."""
+    return needing_programs(pytestconfig)(servers.find_program)
+
+
+def start_server(request, kind):
+    with needing_programs(request.config):
+        server = kind().__enter__()
     request.addfinalizer(server.__exit__)
     return server
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection
 
 from memory.database import first_line
-from memory.errors import CrewkeepError
+from memory.errors import CrewkeepError, NotFound
 from project.health.probes import PROBES, Probe
 
 
@@ -30,7 +30,7 @@ class Report:
 def check_health(only: Collection[str] = ()) -> Report:
     """A check whose prerequisite is bad is left out, since it could only repeat that finding."""
     results: dict[str, Check] = {}
-    remaining = [probe for probe in PROBES if not only or probe.name in only]
+    remaining = with_prerequisites(only) if only else list(PROBES)
     while ready := [probe for probe in remaining if all(name in results and results[name].ok for name in probe.needs)]:
         started = {probe.name: start(probe) for probe in ready}
         wait(started.values(), timeout=settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS)
@@ -38,6 +38,17 @@ def check_health(only: Collection[str] = ()) -> Report:
         remaining = [probe for probe in remaining if probe not in ready]
     checks = [results[probe.name] for probe in PROBES if probe.name in results]
     return Report(all(check.ok for check in checks), checks)
+
+
+def with_prerequisites(names: Collection[str]) -> list[Probe]:
+    wanted = set(names)
+    if unknown := wanted - {probe.name for probe in PROBES}:
+        raise NotFound(f"There is no check named {min(unknown)}. `crewkeep health --help` lists them.")
+    # A probe stands after all that it needs.
+    for probe in reversed(PROBES):
+        if probe.name in wanted:
+            wanted.update(probe.needs)
+    return [probe for probe in PROBES if probe.name in wanted]
 
 
 def start(probe: Probe) -> Future[Check]:

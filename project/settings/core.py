@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ImproperlyConfigured
 from filelock import FileLock
@@ -46,7 +47,7 @@ INSTALLED_APPS = [
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-TIME_ZONE = env.str("CREWKEEP_TIME_ZONE", "UTC")
+TIME_ZONE = env.read("CREWKEEP_TIME_ZONE", "UTC", lambda name: ZoneInfo(name).key, "a zone such as Asia/Shanghai")
 
 # Servers log at this level. Other commands show warnings only.
 CREWKEEP_LOG_LEVEL = env.read(

@@ -23,7 +23,7 @@ class MissingServer(Exception):
 
 def find_program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    folders = [Path(sys.executable).parent, *debian, os.environ["PATH"]]
+    folders = [Path(sys.executable).parent, Path(__file__).parents[2] / ".ci/tools/bin", *debian, os.environ["PATH"]]
     if path := shutil.which(name, path=os.pathsep.join(map(str, folders))):
         return path
     raise MissingServer(f"`{name}` is not installed")

@@ -1,14 +1,21 @@
 from typing import Any
 
+from django.core.management.base import CommandParser
+
 from memory.management.base import CrewkeepCommand
+from project.health.probes import PROBES
 from project.health.report import Report, check_health
 
 
 class Command(CrewkeepCommand):
     help = "Check every part of the installation. Exits with 1 when one is bad."
 
-    def run(self, **options: Any) -> Report:
-        return check_health()
+    def add_arguments(self, parser: CommandParser) -> None:
+        names = ", ".join(probe.name for probe in PROBES)
+        parser.add_argument("names", nargs="*", metavar="CHECK", help=f"Only these and what they need: {names}.")
+
+    def run(self, *, names: list[str], **options: Any) -> Report:
+        return check_health(names)
 
     def show(self, result: Report) -> None:
         rows = [(check.name, "ok" if check.ok else "BAD", check.detail) for check in result.checks]

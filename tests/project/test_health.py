@@ -1,0 +1,142 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from django_celery_beat.models import PeriodicTask
+from prometheus_client.parser import text_string_to_metric_families
+
+from memory.jobs import Status
+from memory.jobs.locks import file_lock
+from pipelines.models import Event, Run
+from project.health.report import check_health, recent_report
+from project.health.rounds import scheduled_round
+from project.models import Chore, Token
+from project.schedule.defaults import install_defaults
+from project.tokens import issue_token, revoke_tokens
+from tests.support.webhook import Webhook
+
+# The checks run on threads, which see only what is committed.
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def no_shared_report():
+    recent_report.report = None
+
+
+@pytest.fixture
+def webhook(settings):
+    with Webhook() as hook:
+        settings.CREWKEEP_ALERT_WEBHOOK_URL = hook.url
+        yield hook
+
+
+@pytest.fixture
+def old_run(user):
+    return Run.objects.create(user=user, crew="example", created_at=timezone.now() - timedelta(hours=1))
+
+
+def findings():
+    return {check.name: check.detail for check in check_health().checks if not check.ok}
+
+
+def test_a_new_embedded_installation_is_healthy(command):
+    report = command("health")
+
+    assert report["ok"]
+    assert {"database", "storage", "workers", "beat", "migrations"} <= {check["name"] for check in report["checks"]}
+
+
+def test_a_run_that_waits_too_long_is_found_but_not_one_just_approved(old_run):
+    assert list(findings()) == ["queued_runs"]
+
+    old_run.note("approved")
+
+    assert findings() == {}
+
+
+def test_a_hung_server_is_named_when_its_check_times_out(with_s3, settings):
+    settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS = 1
+    with_s3.freeze()
+
+    assert findings()["storage"] == "No answer within 1 s."
+    with_s3.start()
+
+
+def test_redis_being_down_is_one_finding(with_redis):
+    with_redis.stop()
+
+    assert list(findings()) == ["redis"]
+
+
+def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
+    install_defaults()
+    with file_lock("serve"):
+        assert findings() == {}
+        PeriodicTask.objects.filter(task="crewkeep.backup").update(date_changed=timezone.now() - timedelta(days=2))
+        Chore.objects.create(name="prune", status=Status.FAILED, error="No space.", finished_at=timezone.now())
+
+        finding = findings()["scheduled_jobs"]
+
+    assert "backup is overdue" in finding
+    assert "prune failed: No space." in finding
+
+
+def test_each_change_is_one_alert_by_mail_and_webhook(old_run, webhook, settings, mailoutbox):
+    settings.CREWKEEP_ALERT_EMAILS = ["ops@example.org"]
+
+    scheduled_round(), scheduled_round()
+    old_run.delete()
+    scheduled_round(), scheduled_round()
+
+    assert webhook.alerts == [("queued_runs", "failing"), ("queued_runs", "recovered")]
+    assert [mail.subject for mail in mailoutbox] == [
+        "Crewkeep: queued_runs is failing",
+        "Crewkeep: queued_runs has recovered",
+    ]
+
+
+def test_an_alert_that_reached_nobody_is_sent_again(old_run, webhook):
+    webhook.status = 500
+    scheduled_round()
+    webhook.status = 200
+    scheduled_round()
+
+    assert webhook.alerts == [("queued_runs", "failing")]
+
+
+def test_a_recovered_run_is_told_once(user, webhook):
+    run = Run.objects.create(user=user, crew="example")
+    Event.objects.create(run=run, kind="recovered", attempt=1, created_at=timezone.now() - timedelta(seconds=5))
+
+    scheduled_round(), scheduled_round()
+
+    assert webhook.alerts == [("runs", "resumed")]
+    assert str(run.pk) in webhook.received[0]["detail"]
+
+
+def test_healthz_gives_detail_only_to_operators(client, old_run, user, admin_user):
+    def get(**options):
+        response = client.get("/healthz", **options)
+        return response.status_code, list(response.json())
+
+    assert get() == (503, ["ok"])
+    assert get(headers={"Authorization": f"Bearer {issue_token(user=user)}"}) == (503, ["ok"])
+    client.force_login(admin_user)
+    assert get() == (503, ["ok", "checks"])
+
+
+def test_metrics_need_a_valid_token(client, user, command):
+    Run.objects.create(user=user, crew='a "crew"', prompt_tokens=120)
+    secret = command("token", "--user", "alice")["token"]
+    headers = {"Authorization": f"Bearer {secret}"}
+
+    families = text_string_to_metric_families(client.get("/metrics", headers=headers).text)
+    samples = [(sample.name, sample.labels, sample.value) for family in families for sample in family.samples]
+
+    assert ("crewkeep_prompt_tokens_total", {"crew": 'a "crew"'}, 120) in samples
+    assert ("crewkeep_check_ok", {"check": "database"}, 1) in samples
+    assert secret not in str(Token.objects.values().get())
+    assert client.get("/metrics").status_code == 401
+    revoke_tokens(Token.objects.all())
+    assert client.get("/metrics", headers=headers).status_code == 401

@@ -1,0 +1,83 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+from django_celery_beat.models import PeriodicTask
+
+from memory.jobs import Status, drain
+from memory.jobs.locks import exclusive
+from project.models import Chore, HealthSample
+from project.schedule.defaults import install_defaults
+from project.schedule.pruning import prune
+from project.schedule.routines import ROUTINES, find_routine
+from project.tasks import fire
+
+pytestmark = pytest.mark.django_db
+
+
+def test_every_default_is_scheduled_and_its_stale_ticks_expire():
+    install_defaults()
+
+    assert {entry.task for entry in PeriodicTask.objects.all()} == {routine.task for routine in ROUTINES}
+    assert not PeriodicTask.objects.filter(expire_seconds=None).exists()
+
+
+def test_defaults_never_overwrite_an_operators_edit():
+    install_defaults()
+    PeriodicTask.objects.filter(task="crewkeep.backup").update(name="Nightly", enabled=False)
+    PeriodicTask.objects.filter(task="crewkeep.distill").delete()
+
+    install_defaults()
+
+    assert list(PeriodicTask.objects.filter(task="crewkeep.backup").values_list("name", "enabled")) == [
+        ("Nightly", False)
+    ]
+    assert not PeriodicTask.objects.filter(task="crewkeep.distill").exists()
+
+
+def test_a_long_job_does_not_overlap_itself_and_leaves_a_record():
+    for _ in range(2):
+        fire(find_routine("summarise"))
+    drain()
+
+    assert list(Chore.objects.values_list("status", "report")) == [
+        (Status.SUCCEEDED, {"summarised": 0, "remaining": 0})
+    ]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_tick_is_dropped_while_the_last_one_runs():
+    def tick():
+        fire(find_routine("check_health"))
+        connection.close()
+
+    with ThreadPoolExecutor(1) as worker:
+        with exclusive("check_health"):
+            worker.submit(tick).result()
+        assert HealthSample.objects.count() == 0
+        worker.submit(tick).result()
+        assert HealthSample.objects.count() == 1
+
+
+def test_the_command_runs_a_job_and_lists_its_record(command):
+    (ran,) = command("maintain", "summarise")
+
+    assert ran["status"] == "succeeded"
+    assert ran in command("maintain")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_pruning_keeps_recent_samples_and_each_jobs_last_record():
+    old = timezone.now() - timedelta(days=31)
+    HealthSample.objects.bulk_create(HealthSample(ok=True, checks=[], created_at=at) for at in (old, timezone.now()))
+    _, latest = [
+        Chore.objects.create(name="backup", status=Status.SUCCEEDED, created_at=at, finished_at=at)
+        for at in (old - timedelta(days=1), old)
+    ]
+
+    report = prune()
+
+    assert (report["health_samples"], HealthSample.objects.count()) == (1, 1)
+    assert list(Chore.objects.all()) == [latest]
