@@ -5,10 +5,12 @@ from typing import Any, Self
 
 from crewai.llms.base_llm import BaseLLM
 from crewai.llms.providers.openai.completion import OpenAICompletion
+from crewai.utilities.message_utils import message_content_text
 from django.conf import settings
 from openai import OpenAI
 from pydantic import model_validator
 
+from memory.text import estimate_tokens
 from pipelines import chat
 from pipelines.execution import current
 from pipelines.retries import ModelUnavailable
@@ -26,6 +28,11 @@ class ConfiguredModel(OpenAICompletion):
         # A new client loads the certificate store, which costs more than a whole task.
         self._client = shared_client(self.base_url, self.api_key, self.timeout)
         return self
+
+    def get_input_tokens_count(self, messages: Any, tools: Any = None, response_model: Any = None) -> int:
+        """CrewAI's own guess, a token for four characters, is far too low for Chinese."""
+        texts = [messages] if isinstance(messages, str) else map(message_content_text, messages)
+        return sum(map(estimate_tokens, texts))
 
 
 class MissingModel(BaseLLM):

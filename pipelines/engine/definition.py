@@ -7,10 +7,9 @@ from types import CodeType
 from typing import Any
 
 from crewai import Crew, Task
-from crewai.utilities.string_utils import sanitize_tool_name
+from crewai.utilities.string_utils import _VARIABLE_PATTERN, sanitize_tool_name
 
 from pipelines.engine.default_model import ConfiguredModel, MissingModel
-from pipelines.engine.patches.prompts import PLACEHOLDER
 from pipelines.journal.scopes import digest
 
 MAX_TASK_NAME_LENGTH = 190
@@ -42,7 +41,7 @@ def task_names(crew: Crew, *, after: Iterable[str] = ()) -> list[str]:
 def placeholders(crew: Crew) -> list[str]:
     texts = [text for agent in crew.agents for text in (agent.role, agent.goal, agent.backstory)]
     texts += [text for task in crew.tasks for text in (task.description, task.expected_output, task.output_file)]
-    return list(dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text or "")))
+    return list(dict.fromkeys(name for text in texts for name in _VARIABLE_PATTERN.findall(text or "")))
 
 
 def definition_hash(crew: Crew) -> str:

@@ -2,6 +2,7 @@
 
 import importlib
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ from pipelines.engine.definition import agents_of
 from pipelines.engine.patching import managed
 from pipelines.redaction import redact
 from pipelines.retries import causes
+
+# It warns of its own checkpoints, which are off. Callbacks do work here.
+warnings.filterwarnings("ignore", message=".*cannot be saved in a checkpoint")
 
 KINDS = "Give a CrewAI JSON project's folder, FILE.py:NAME or MODULE:NAME."
 

@@ -195,3 +195,4 @@ def convert_through_the_model(original: Original, converter: Converter, current_
 
 # Providers log a server's whole error to the root logger, and servers echo the key. The run reports it, masked.
 logging.getLogger().addFilter(lambda record: not (is_managed.get() and "crewai" in record.pathname))
+logging.getLogger(BaseLLM.__module__).addFilter(lambda record: "approximate input token" not in str(record.msg))

@@ -3,7 +3,6 @@
 CrewAI fills placeholders one after another, so a value that contains `{tools}` or `{topic}` is filled in turn.
 """
 
-import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -15,13 +14,12 @@ from crewai.utilities.prompts import Prompts
 from pipelines.engine.patching import Original, around
 from pipelines.execution import current
 
-PLACEHOLDER: re.Pattern[str] = string_utils._VARIABLE_PATTERN
 # Stands for "{" in an agent's own text until the last placeholder is filled. Unicode keeps it for such uses.
 SHIELD = "\ufdd0"
 
 
 def fill(template: str, values: Mapping[str, Any]) -> str:
-    return PLACEHOLDER.sub(lambda match: str(values.get(match[1], match[0])), template)
+    return string_utils._VARIABLE_PATTERN.sub(lambda match: str(values.get(match[1], match[0])), template)
 
 
 @around(string_utils, "interpolate_only")

@@ -1,0 +1,71 @@
+from email.utils import formatdate
+from time import sleep, time
+
+import pytest
+
+from pipelines import chat
+from pipelines.retries import ModelUnavailable, parse_retry_after
+from tests.support.chat_server import Failure
+
+HELLO = [{"role": "user", "content": "你好"}]
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(settings):
+    settings.CREWKEEP_LLM_BACKOFF_SECONDS = 0
+
+
+def test_a_passing_fault_is_retried(chat_model):
+    chat_model.script(Failure(503), Failure(429), "hello")
+
+    assert chat.complete(HELLO) == "hello"
+    assert chat_model.requests[-1].messages == HELLO
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (Failure(401, "sk-scripted-0123456789abcdef is wrong"), r"\[API key\] is wrong.*CREWKEEP_LLM_API_KEY"),
+        (Failure(404), "CREWKEEP_LLM_MODEL"),
+        (Failure(429, "insufficient_quota"), "insufficient_quota"),
+        (Failure(429, headers={"Retry-After": 7200}), "wait 7200 s"),
+        (Failure(200), "did not send a chat completion"),
+    ],
+)
+def test_a_fault_that_waiting_will_not_mend_fails_at_once(failure, message, chat_model):
+    chat_model.default = failure
+
+    with pytest.raises(ModelUnavailable, match=message):
+        chat.complete(HELLO)
+    assert len(chat_model.requests) == 1
+
+
+def test_a_model_that_is_too_slow_is_given_up_on(chat_model, settings):
+    settings.CREWKEEP_LLM_TIMEOUT_SECONDS, settings.CREWKEEP_LLM_RETRIES = 0.1, 1
+    chat_model.default = lambda _: sleep(0.5) or "late"
+
+    with pytest.raises(ModelUnavailable, match=r"timed out.*tried 2 times"):
+        chat.complete(HELLO)
+
+
+def test_openais_key_is_not_sent_to_another_server(chat_model, settings, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only-1")
+    settings.CREWKEEP_LLM_API_KEY = ""
+    chat_model.script("hello")
+
+    chat.complete(HELLO)
+
+    assert chat_model.requests[0].api_key == "none"
+
+
+def test_with_no_model_set_nothing_is_called():
+    assert not chat.is_configured()
+    with pytest.raises(ModelUnavailable, match="Set CREWKEEP_LLM_MODEL"):
+        chat.complete(HELLO)
+
+
+def test_retry_after_may_be_seconds_a_date_or_nonsense():
+    assert parse_retry_after("3") == 3
+    assert 58 <= parse_retry_after(formatdate(time() + 60, usegmt=True)) <= 60
+    assert parse_retry_after(formatdate(0, usegmt=True)) == 0
+    assert parse_retry_after("soon") is None
