@@ -26,7 +26,7 @@ from pipelines.redaction import redact
 from pipelines.retries import causes
 
 # It warns of its own checkpoints, which are off. Callbacks do work here.
-warnings.filterwarnings("ignore", message=".*cannot be saved in a checkpoint")
+warnings.filterwarnings("ignore", message=".*cannot be (saved in a checkpoint|JSON-serialized)")
 
 KINDS = "Give a CrewAI JSON project's folder, FILE.py:NAME or MODULE:NAME."
 

@@ -164,6 +164,10 @@ class Migration(migrations.Migration):
             model_name='run',
             constraint=models.UniqueConstraint(condition=models.Q(('key', ''), _negated=True), fields=('user', 'key'), name='one_run_per_key'),
         ),
+        migrations.AddIndex(
+            model_name='event',
+            index=models.Index(condition=models.Q(('kind', 'recovered')), fields=['created_at'], name='recoveries'),
+        ),
         migrations.AddConstraint(
             model_name='checkpoint',
             constraint=models.UniqueConstraint(fields=('run', 'task'), name='one_checkpoint_per_task'),

@@ -99,6 +99,7 @@ class Event(models.Model):
     class Meta:
         verbose_name = _("event")
         verbose_name_plural = _("events")
+        indexes = [models.Index(fields=["created_at"], condition=Q(kind="recovered"), name="recoveries")]
 
     def __str__(self) -> str:
         return self.kind

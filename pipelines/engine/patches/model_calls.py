@@ -23,7 +23,7 @@ from memory.text import estimate_tokens
 from pipelines.engine.default_model import ConfiguredModel
 from pipelines.engine.patching import Original, around, is_managed
 from pipelines.engine.replies import dump_error, dump_reply, load_error, load_reply
-from pipelines.execution import Execution, active
+from pipelines.execution import Execution, current
 from pipelines.journal.calls import Answer
 from pipelines.limits import check_before_call
 from pipelines.models import Call
@@ -123,16 +123,10 @@ def turn_off_sdk_retries(llm: BaseLLM) -> None:
             holder.max_retries = 0
 
 
-def require_run() -> Execution:
-    if execution := active.get():
-        return execution
-    raise HookAborted("it calls a model while it is loaded. Move the kickoff under `if __name__ == '__main__':`")
-
-
 def call(original: Original, llm: BaseLLM, /, *args: Any, **kwargs: Any) -> Any:
     send = partial(original, llm, *args, **kwargs)
     # A subclass that calls its parent, or a model that routes to another, is still one call.
-    return send() if in_flight.get() else ModelCall(require_run(), llm, args, kwargs).make(send)
+    return send() if in_flight.get() else ModelCall(current(), llm, args, kwargs).make(send)
 
 
 async def acall(original: Original, llm: BaseLLM, /, *args: Any, **kwargs: Any) -> Any:
@@ -143,7 +137,7 @@ async def acall(original: Original, llm: BaseLLM, /, *args: Any, **kwargs: Any) 
     def send() -> Any:
         return asyncio.run_coroutine_threadsafe(original(llm, *args, **kwargs), loop).result()
 
-    return await asyncio.to_thread(ModelCall(require_run(), llm, args, kwargs).make, send)
+    return await asyncio.to_thread(ModelCall(current(), llm, args, kwargs).make, send)
 
 
 def journal_method(model_class: type[BaseLLM], name: str) -> None:

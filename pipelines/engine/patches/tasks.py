@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from crewai import Task, TaskOutput
+from crewai import Crew, Task, TaskOutput
+from crewai.agents.agent_executor import AgentExecutor
 from django.utils import timezone
 
 from memory.chats.entries import Entry
@@ -16,10 +17,13 @@ from memory.models import Message
 from pipelines.engine.definition import describe_agent, describe_task
 from pipelines.engine.patching import Original, around
 from pipelines.engine.replies import dump_object, load_object
-from pipelines.execution import Execution, current
+from pipelines.execution import Execution, active, current
 from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import digest
 from pipelines.models import Checkpoint
+
+# What CrewAI passes off as a successful task's output.
+NO_ANSWER = "Agent completed execution but produced no final output."
 
 
 @dataclass
@@ -33,6 +37,24 @@ class Step:
 
 
 steps: ContextVar[dict[Task, Step]] = ContextVar("crewkeep_steps")
+
+
+@around(Crew, "kickoff")
+def refuse_kickoff_on_import(original: Original, crew: Crew, *args: Any, **kwargs: Any) -> Any:
+    if active.get() is None:
+        raise InvalidInput("it starts a crew while it is loaded. Move that under `if __name__ == '__main__':`.")
+    return original(crew, *args, **kwargs)
+
+
+@around(AgentExecutor, "kickoff")
+def insist_on_an_answer(original: Original, executor: AgentExecutor, *args: Any, **kwargs: Any) -> Any:
+    """After summarising a prompt that was refused as too long, an agent with no tools forgets to send it."""
+    for _ in range(2):
+        result = original(executor, *args, **kwargs)
+        if getattr(executor.state.current_answer, "output", None) != NO_ANSWER:
+            return result
+        executor._prepare_feedback_iteration()
+    raise RuntimeError("The agent gave no answer. Its prompt may be too long for the model.")
 
 
 @around(Task, "_execute_core")

@@ -142,7 +142,7 @@ def test_an_installed_module_is_kept_by_name(command, tmp_path, monkeypatch):
         ("build = lambda: 'text'", "it gave str"),
         ("build = lambda: Crew(agents=[worker()])", "has no tasks"),
         ("build = lambda: crew_of(Task(description='x', agent=worker()))", "expected_output"),
-        ("build = simple\nbuild().kickoff({'topic': 'x'})", "calls a model while it is loaded"),
+        ("build = simple\nbuild().kickoff({'topic': 'x'})", "starts a crew while it is loaded"),
     ],
 )
 def test_broken_code_is_refused_with_its_file_and_the_cause(code, cause, add_code, model):

@@ -147,6 +147,14 @@ def test_an_overlong_prompt_is_summarised_once_across_attempts(add_code, model, 
     assert "a summary" in model.requests[-1].text
 
 
+def test_a_prompt_that_stays_too_long_fails_the_run(add_code, run_crew, model):
+    too_long = Failure(400, "This model's maximum context length is 10 tokens.")
+    model.default = lambda request: too_long if "Clerk" in request.messages[0]["content"] else "a summary"
+    add_code(ONE_TASK)
+
+    assert "too long for the model" in run_crew("mine").error
+
+
 def test_turning_prose_into_json_goes_through_the_journal(add_code, run_crew, model):
     model.script(TALLY, "ok", "prose", Failure(400, "No response_format here."), {"title": "x", "due": "2030-01-02"})
     add_code("def build():\n    return crew_of(step('Count it.', worker(tools=[tally]), output_json=Verdict))")
