@@ -14,7 +14,7 @@ from memory.knowledge.access import hidden_document_ids
 from memory.knowledge.index.catalog import Catalog, current_catalog
 from memory.knowledge.index.nearest import meaning_of
 from memory.knowledge.models import Clause
-from memory.knowledge.named import Named, find_named
+from memory.knowledge.named import find_named, put_first
 from memory.search import fusion, keywords
 from memory.search.ranking import Ranking, candidates, rank
 from memory.text import storable
@@ -23,8 +23,6 @@ MAX_LIMIT = 500
 MAX_QUERY_LENGTH = 20_000
 # Terms past this many characters add time and no precision.
 SEARCHED_LENGTH = 2_000
-# For a clause that bears a number which the question names.
-NUMBER_BONUS = 0.3
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def search(query: str, *, user: User | None, limit: int = 10, as_of: date | None
     if not len(rows):
         return []
     ranking = rank(rows, scope.corpus, catalog.snapshot.clause_versions, matches, meaning)
-    scores, leading = _put_named_first(ranking, named)
+    scores, leading = put_first(named, query, ranking, scope)
     return _hits(catalog, ranking, scores, leading, limit)
 
 
@@ -71,17 +69,6 @@ def _clean(query: str, limit: int) -> str:
     if not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"The limit must be from 1 to {MAX_LIMIT}.")
     return storable(query.strip()[:SEARCHED_LENGTH])
-
-
-def _put_named_first(ranking: Ranking, named: list[Named]) -> tuple[NDArray, list[int]]:
-    """Lift one clause for each number above all others: that of the best-named document, or else the most relevant."""
-    scores, leading = ranking.scores.copy(), []
-    for number in named:
-        places = ranking.texts.searchsorted(number.rows)
-        scores[places] += NUMBER_BONUS
-        leading.append(int(places[np.lexsort((-scores[places], -number.mentions))[0]]))
-    scores[leading] = scores.max() + NUMBER_BONUS * np.arange(len(leading), 0, -1)
-    return scores, leading
 
 
 def _hits(catalog: Catalog, ranking: Ranking, scores: NDArray, leading: list[int], limit: int) -> list[Hit]:
