@@ -8,8 +8,8 @@ from charset_normalizer import from_bytes
 
 from memory.errors import InvalidInput
 
-# What editors and spreadsheets save in the languages that Crewkeep reads.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "big5", "cp1252", "cp874"]
+# What editors and spreadsheets save in English and Simplified Chinese. Each further one makes short files ambiguous.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 HAN = re.compile("[\u3400-\u9fff]")
@@ -17,10 +17,11 @@ LATIN_WORD = re.compile("[A-Za-z]+")
 
 
 def decode(data: bytes) -> str:
-    match = from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not matches:
         raise InvalidInput("The file is not text in a known encoding. Save it as UTF-8.")
-    return str(match)
+    # They come best first, but valid UTF-8 is UTF-8 however odd its text looks.
+    return str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
 
 
 def storable(text: str) -> str:

@@ -2,6 +2,8 @@ import json
 from datetime import UTC, date, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from memory.errors import InvalidInput
 from memory.jsonl import read_lines
@@ -14,6 +16,11 @@ from memory.users import get_user
 @pytest.mark.parametrize("text", ["问题;答案\n年假;五天", '{"clause":"第一条"}'])
 def test_text_is_read_in_the_encodings_that_people_save(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+@given(st.text(min_size=1).filter(lambda text: not text.startswith("\ufeff")))
+def test_utf8_is_never_taken_for_another_encoding(text):
+    assert decode(text.encode()) == text
 
 
 def test_json_is_made_fit_for_postgresql():

@@ -6,7 +6,7 @@ from tests.support.processes import free_port
 
 
 def test_first_commands_that_start_together_share_one_new_installation(tmp_path):
-    crewkeep = Installation(tmp_path)
+    crewkeep = Installation(tmp_path / "new")
     code = (
         "from django.conf import settings; from memory.users import get_user; get_user('a'); print(settings.SECRET_KEY)"
     )
@@ -16,7 +16,7 @@ def test_first_commands_that_start_together_share_one_new_installation(tmp_path)
 
     assert keys == {(crewkeep.home / "secret-key").read_text()}
     assert stat.S_IMODE(crewkeep.home.stat().st_mode) == 0o700
-    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert [path.name for path in crewkeep.folder.iterdir()] == ["home"]
 
 
 def test_every_wrong_setting_is_explained_at_once_without_its_value(crewkeep):
