@@ -10,6 +10,8 @@ class Wording:
     language: str
     no_model: str
     unchecked: str
+    closest: str
+    none_close: str
     not_covered: str
     personal: str
     source: str
@@ -21,12 +23,17 @@ class Wording:
     details: str
     sources: str
 
+    def name_source(self, document: str, version: int, clause: str, page: int | None) -> str:
+        source = self.source.format(document=document, version=version, clause=clause)
+        return source + (self.page.format(page=page) if page else "")
+
 
 ENGLISH = Wording(
     language="the language in which the question is written",
-    no_model="No chat model is set, so these are the closest clauses, quoted as they stand.",
-    unchecked="The model's answer did not pass the citation check, so these are the closest clauses, "
-    "quoted as they stand.",
+    no_model="No chat model is set.",
+    unchecked="The model's answer did not pass the citation check.",
+    closest="{reason} These are the closest clauses, quoted as they stand.",
+    none_close="{reason} The documents do not cover this question, as far as a search can tell.",
     not_covered="The documents do not cover this question.",
     personal="(This reply does not come from the policy documents, so it cites nothing.)",
     source="{document}, version {version}, {clause}",
@@ -41,8 +48,10 @@ ENGLISH = Wording(
 
 CHINESE = Wording(
     language="Chinese (中文)",
-    no_model="未设置对话模型，以下是最相关条款的原文。",
-    unchecked="模型的回答未通过引用核对，以下是最相关条款的原文。",
+    no_model="未设置对话模型。",
+    unchecked="模型的回答未通过引用核对。",
+    closest="{reason}以下是最相关条款的原文。",
+    none_close="{reason}从检索结果看，现有文档未涉及这个问题。",
     not_covered="现有文档未涉及这个问题。",
     personal="（此回复并非出自制度文档，因此没有引用。）",
     source="{document}，第 {version} 版，{clause}",

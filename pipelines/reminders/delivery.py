@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from django.conf import settings
 from django.core.mail import send_mail
 from django.db import transaction
 from django.utils import timezone
@@ -44,8 +45,9 @@ def deliver_reminders() -> Deliveries:
 @transaction.atomic
 def _post(reminder: Reminder) -> bool:
     user, now = reminder.user, timezone.now()
+    can_email = settings.CREWKEEP_EMAIL_URL and user.email and user.is_active
     waiting = Reminder.objects.filter(pk=reminder.pk, delivered_at=None)
-    if not waiting.update(delivered_at=now, email_due_at=now if user.email and user.is_active else None):
+    if not waiting.update(delivered_at=now, email_due_at=now if can_email else None):
         return False
     conversation = reminder.conversation or get_conversation(user=user, session=SESSION)
     add_message(conversation=conversation, role=Role.ASSISTANT, name="reminder", content=_wording(reminder))

@@ -6,13 +6,16 @@ from pydantic import BaseModel, Field, field_validator
 
 from memory.errors import InvalidInput
 from pipelines.artifacts.drafts import check_draft
+from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.names import TEXT_TYPES
 from pipelines.artifacts.store import find_artifact, list_artifacts, read_text, save_artifact
 from pipelines.engine.tools.base import Arguments, RunTool
 from pipelines.execution import current
+from pipelines.learning.prompts import one_line
 
 PAGE_CHARACTERS = 8000
 LISTED_FILES = 20
+QUESTION_TOKENS = 40
 
 
 class WriteArguments(Arguments):
@@ -83,10 +86,14 @@ class ListFiles(RunTool):
 
     def _run(self, containing: str = "") -> str:
         files = list_artifacts(user=current().user, containing=containing)
-        lines = [
-            f"{timezone.localtime(file.created_at):%Y-%m-%d %H:%M}, {file.kind}, {file.size} bytes: {file.key}"
-            for file in files[:LISTED_FILES]
-        ]
+        lines = [listed(file) for file in files.select_related("run")[:LISTED_FILES]]
         if older := files.count() - len(lines):
             lines.append(f"There are {older} older files. Narrow the list to see them.")
         return "\n".join(lines) or "This user has no such file."
+
+
+def listed(file: Artifact) -> str:
+    line = f"{file.key} ({timezone.localtime(file.created_at):%Y-%m-%d %H:%M}, {file.size} bytes)"
+    if file.kind == Artifact.Kind.REPORT:
+        return f"{line}, a report on: {one_line(file.run.inputs['question'], QUESTION_TOKENS)}"
+    return line

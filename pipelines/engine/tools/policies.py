@@ -1,5 +1,6 @@
 from pydantic import BaseModel, Field
 
+from pipelines.assistant.evidence import describe, search_more
 from pipelines.engine.tools.base import Arguments, RunTool
 from pipelines.execution import current
 
@@ -22,6 +23,4 @@ class SearchPolicies(RunTool):
     args_schema: type[BaseModel] = SearchArguments
 
     def _run(self, query: str) -> str:
-        from pipelines.assistant.evidence import describe, search_more
-
         return describe(search_more(current(), query))

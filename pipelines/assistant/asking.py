@@ -1,0 +1,51 @@
+"""Putting a question to the policy assistant."""
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from memory.chats.conversations import get_conversation
+from memory.chats.messages import add_message
+from memory.errors import InvalidInput, TooLarge
+from memory.models import Message
+from memory.text import storable
+from pipelines.assistant.rendering import FORMATS
+from pipelines.learning.queue import conversation_of
+from pipelines.models import Run
+from pipelines.runs import run_with_key, submit
+
+CREW = "policy-assistant"
+
+
+@transaction.atomic
+def ask(*, user: User, question: str, session: str = "", report: str = "", key: str = "") -> Run:
+    """Store the question and queue its run. `report` is "md", "docx" or empty. A key used before gives its run."""
+    inputs = {"question": clean_question(question), "report": clean_report(report)}
+    if earlier := run_with_key(user=user, key=key, crew=CREW, inputs=inputs):
+        return earlier
+    conversation = get_conversation(user=user, session=session)
+    run = submit(crew=CREW, user=user, inputs=inputs, conversation=conversation, key=key)
+    question_message(run)
+    return run
+
+
+def clean_question(question: object) -> str:
+    if not isinstance(question, str) or not any(char.isalnum() for char in question):
+        raise InvalidInput("The question is empty. Ask something about the documents, in words.")
+    if len(question) > (limit := settings.CREWKEEP_QUESTION_MAX_CHARS):
+        raise TooLarge(f"The question has {len(question):,} characters. CREWKEEP_QUESTION_MAX_CHARS allows {limit:,}.")
+    return storable(question).strip()
+
+
+def clean_report(report: object) -> str:
+    if report not in ("", *FORMATS):
+        raise InvalidInput(f"A report's format is {' or '.join(FORMATS)}.")
+    return str(report)
+
+
+def question_message(run: Run) -> Message:
+    """A run that was scheduled, forked or started with `crewkeep run` gets its message only now."""
+    stored = Message.objects.said().filter(run_id=run.pk, role=Message.Role.USER).first()
+    return stored or add_message(
+        conversation=conversation_of(run), role=Message.Role.USER, content=run.inputs["question"], run_id=run.pk
+    )

@@ -1,0 +1,54 @@
+"""Whether a clause is about a question, judged without a chat model. A search always has a best hit, however poor."""
+
+import math
+from functools import cache
+
+from memory.knowledge.retrieval import Hit
+from memory.search.embedders import Embedder, get_embedder
+from memory.search.tokens import is_asking, is_word_pair, is_word_part, tokenize
+
+# Overlap is the share of the question that a clause holds, times the root of the number of words that they share.
+# One word in common is often chance, and a long question never has most of its words in one clause.
+MIN_OVERLAP = 0.45
+# Without spaces, many of a question's terms straddle two words and occur nowhere.
+MIN_OVERLAP_UNSPACED = 0.33
+# Likeness is 0 for unrelated texts and 1 for equal ones. It settles the matter above or below these.
+ALIKE = 0.4
+UNLIKE = 0.25
+UNRELATED = {
+    "How do bees find their way home?": "The tenant pays the rent on the first day of each month.",
+    "Which chords does this song use?": "Records must be kept for six years after an audit.",
+    "Why is the sea salty?": "A manager approves each purchase order.",
+}
+
+
+def is_close(question: str, hit: Hit) -> bool:
+    if hit.named:
+        return True
+    likeness = _likeness(hit)
+    if likeness is not None and not UNLIKE <= likeness < ALIKE:
+        return likeness >= ALIKE
+    shared = subject_words(question) & subject_words("\n".join([*hit.path, hit.text]))
+    enough = MIN_OVERLAP_UNSPACED if any(map(is_word_part, shared)) else MIN_OVERLAP
+    return hit.coverage * math.sqrt(len(shared)) >= enough
+
+
+def subject_words(text: str) -> set[str]:
+    """Stems, and pairs of characters in scripts without spaces. A single character says too little."""
+    terms = set(tokenize(text))
+    return {term for term in terms if len(term) > 1 and not is_word_pair(term) and not is_asking(term)}
+
+
+def _likeness(hit: Hit) -> float | None:
+    if hit.similarity is None or (embedder := get_embedder()) is None:
+        return None
+    floor = _unrelated_cosine(embedder)
+    return (hit.similarity - floor) / (1 - floor)
+
+
+@cache
+def _unrelated_cosine(embedder: Embedder) -> float:
+    """About 0 for MiniLM and 0.7 for E5, so no fixed cosine suits every model."""
+    clauses = embedder.embed_documents(list(UNRELATED.values()))
+    cosines = [float(embedder.embed_query(query) @ clause) for query, clause in zip(UNRELATED, clauses, strict=True)]
+    return min(max(sum(cosines) / len(cosines), 0), 0.99)

@@ -1,0 +1,18 @@
+"""How an answer looks in a terminal."""
+
+from memory.management.base import CrewkeepCommand
+from pipelines.assistant.answers import Exchange
+from pipelines.assistant.models import Answer
+from pipelines.assistant.wording import wording_for
+
+
+class AnswerCommand(CrewkeepCommand):
+    def show_answer(self, exchange: Exchange) -> None:
+        self.say(exchange.answer)
+        if exchange.basis == Answer.Basis.QUOTED:
+            return
+        wording = wording_for(exchange.question)
+        for cited in exchange.citations:
+            source = wording.name_source(cited.document, cited.version, cited.clause, cited.page)
+            self.say(f"\n[{cited.number}] {source}", style="bold")
+            self.say(cited.quote)

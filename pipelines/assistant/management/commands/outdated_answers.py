@@ -1,0 +1,43 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.utils import timezone
+from django.utils.text import Truncator
+
+from memory.errors import InvalidInput
+from memory.knowledge.access import find_document
+from memory.knowledge.versions import find_version
+from memory.management.base import CrewkeepCommand
+from pipelines.assistant.outdated import Outdated, outdated_answers
+
+
+class Command(CrewkeepCommand):
+    help = "List the earlier answers that cited a clause which has changed since."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("document", nargs="?", help="Look at this document only.")
+        parser.add_argument(
+            "--against", type=int, metavar="VERSION", help="Compare with this version, not with the one in force."
+        )
+
+    def run(self, *, document: str | None, against: int | None, **options: Any) -> list[Outdated]:
+        if not document:
+            if against is not None:
+                raise InvalidInput("--against needs the name of the document.")
+            return outdated_answers()
+        found = find_document(name=document, user=None)
+        version = None if against is None else find_version(document=found, number=against)
+        return outdated_answers(document=found, against=version)
+
+    def show(self, result: list[Outdated]) -> None:
+        if result:
+            self.table(["Asked", "User", "Question", "Cited", "Change", "Now", "Run"], map(as_row, result))
+        else:
+            self.say("No answer cites a clause that has changed.")
+
+
+def as_row(row: Outdated) -> list[object]:
+    cited = f"{row.document} v{row.version} {row.clause}"
+    now = f"v{row.new_version} {row.new_clause}" if row.new_clause else ""
+    question = Truncator(row.question).chars(60)
+    return [timezone.localdate(row.asked_at), row.user, question, cited, row.change, now, row.run]

@@ -1,0 +1,74 @@
+"""Earlier answers that cited a clause which has changed since. For operators: it spans users and collections."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from memory.knowledge.changes import compare
+from memory.knowledge.models import Clause, Document, Version
+from pipelines.assistant.models import Citation
+from pipelines.assistant.quotes import locate
+
+
+@dataclass(frozen=True)
+class Outdated:
+    run: UUID
+    user: str
+    asked_at: datetime
+    question: str
+    document: str
+    version: int
+    clause: str
+    quote: str
+    # "changed", "renumbered" or "removed", or "retired" when no version of the document is in force.
+    change: str
+    new_version: int | None
+    new_clause: str | None
+    # Whether the new clause still has the quoted words. The answer may be wrong even so.
+    quote_remains: bool
+
+
+def outdated_answers(*, document: Document | None = None, against: Version | None = None) -> list[Outdated]:
+    """Newest first. Each cited version is compared with the one in force, or with `against`, which may be to come."""
+    cited = Version.objects.filter(Exists(Citation.objects.filter(clause__version=OuterRef("pk"))))
+    if document := against.document if against else document:
+        cited = cited.filter(document=document)
+    current = {version.document_id: version for version in ([against] if against else Version.objects.in_force())}
+    found = [row for old in cited for row in outdated_between(old, current.get(old.document_id))]
+    return sorted(found, key=lambda row: row.asked_at, reverse=True)
+
+
+def outdated_between(old: Version, new: Version | None) -> list[Outdated]:
+    """One entry for each quote from a clause of `old` that `new` does not have as it was."""
+    if old == new:
+        return []
+    citations = Citation.objects.filter(clause__version=old)
+    citations = citations.select_related("answer__run__user", "clause__version__document")
+    if new is None:
+        return [_outdated(citation, "retired", None, None) for citation in citations]
+    changes = {change.old: change for change in compare(old, new)}
+    return [
+        _outdated(citation, change.kind, new, change.new)
+        for citation in citations.iterator()
+        if (change := changes.get(citation.clause))
+    ]
+
+
+def _outdated(citation: Citation, change: str, version: Version | None, successor: Clause | None) -> Outdated:
+    run, clause = citation.answer.run, citation.clause
+    return Outdated(
+        run=run.pk,
+        user=run.user.username,
+        asked_at=run.created_at,
+        question=run.inputs["question"],
+        document=clause.version.document.name,
+        version=clause.version.number,
+        clause=clause.label,
+        quote=citation.quote,
+        change=change,
+        new_version=version.number if version else None,
+        new_clause=successor.label if successor else None,
+        quote_remains=change == "renumbered" or bool(successor and locate(citation.quote, successor.text)),
+    )

@@ -1,0 +1,68 @@
+"""The clauses for a question, which may lean on the questions before it. No model is asked."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+
+from memory.knowledge.parsing.references import named_clauses
+from memory.knowledge.retrieval import Hit, search
+from pipelines.assistant.closeness import is_close, subject_words
+
+# "And for part-timers?", "那兼职员工呢？"
+CONTINUES = re.compile(
+    r"^\W*(?:(?:ok(?:ay)?|thanks)\W+)?(?:and|but|or|also|even|same|then|(?:what|how) (?:about|if)|for)\b"
+    r"|^\W*(?:那|还有|如果是|要是|换成)|呢\W*$",
+    re.IGNORECASE,
+)
+# "Does it carry over?", "这个需要审批吗？", "Why?"
+REFERS_BACK = re.compile(
+    r"\b(?:it|that|this|these|those|they|them)\b|^\W*why\W*$|它|这[个种些样]|上述|^为什么\W*$", re.IGNORECASE
+)
+# A question with more words of its own than this names its subject itself. Chinese has about two pairs to a word.
+MAX_OWN_WORDS = 3
+MAX_OWN_PAIRS = 8
+CANDIDATES = 50
+# What the follow-up adds must outweigh the longer question before it, or the old answer would come back.
+OWN_WEIGHT = 0.7
+# Whether the documents cover a question is decided by this many of the best clauses.
+JUDGED = 3
+
+
+@dataclass(frozen=True)
+class Match:
+    hit: Hit
+    is_close: bool
+
+
+def find_clauses(*, user: User, question: str, earlier: Sequence[str], limit: int) -> list[Match]:
+    """Best first. `earlier` has the conversation's last questions, oldest first."""
+    topic = _topic(earlier) if is_follow_up(question) else ""
+    query = f"{question}\n{topic}".strip()
+    hits = _search_in_context(user, question, query)[:limit] if topic else search(query, user=user, limit=limit)
+    # The ranking knows more than the test of closeness, so whatever it puts above a close clause counts as close.
+    close = [rank for rank, hit in enumerate(hits[:JUDGED], start=1) if is_close(query, hit)]
+    return [Match(hit, rank <= max(close, default=0)) for rank, hit in enumerate(hits, start=1)]
+
+
+def is_follow_up(question: str) -> bool:
+    if CONTINUES.search(question):
+        return True
+    is_short = len(subject_words(question)) <= (MAX_OWN_WORDS if question.isascii() else MAX_OWN_PAIRS)
+    return is_short and REFERS_BACK.search(question) is not None and not named_clauses(question)
+
+
+def _topic(earlier: Sequence[str]) -> str:
+    """The last question that stood on its own."""
+    return next((question for question in reversed(earlier) if not is_follow_up(question)), " ".join(earlier))
+
+
+def _search_in_context(user: User, question: str, query: str) -> list[Hit]:
+    together = search(query, user=user, limit=CANDIDATES)
+    alone = [hit for hit in search(question, user=user, limit=CANDIDATES) if hit.coverage or hit.named]
+    scores = {hit.clause_id: hit.score / together[0].score for hit in together}
+    for hit in alone:
+        scores[hit.clause_id] = scores.get(hit.clause_id, 0) + OWN_WEIGHT * hit.score / alone[0].score
+    hits = {hit.clause_id: hit for hit in (*alone, *together)}
+    return sorted(hits.values(), key=lambda hit: -scores[hit.clause_id])

@@ -1,0 +1,39 @@
+import io
+
+import docx
+import pytest
+from markdown_it import MarkdownIt
+
+from pipelines.assistant.rendering import Paragraph, Style, read_markdown, to_markdown, to_word
+
+MARKUP = [
+    "![x](http://127.0.0.1/leak) and [a link](http://127.0.0.1/)",
+    "<script>alert(1)</script> &amp; <http://127.0.0.1/>",
+    "# not a heading, *not* `code`, a\\b",
+    "1. not a list",
+    "> not a quote",
+    "[1]: /not-a-reference",
+    "---",
+]
+
+
+@pytest.mark.parametrize("style", [Style.BODY, Style.QUOTE, Style.BULLET, Style.SUBHEADING])
+@pytest.mark.parametrize("text", MARKUP)
+def test_text_stays_text_in_markdown(style, text):
+    tokens = MarkdownIt().parse(to_markdown([Paragraph(style, text)]).decode())
+
+    assert [(child.type, child.content) for token in tokens for child in token.children or []] == [("text", text)]
+
+
+def test_a_models_markdown_keeps_its_shape_and_loses_its_links():
+    markdown = "# Rule\n\nSee **this** [page](http://127.0.0.1/) [1].\n\n- ![logo](http://127.0.0.1/x)\n- two"
+
+    assert to_markdown(list(read_markdown(markdown))).decode() == "### Rule\n\nSee this page [1].\n\n- logo\n\n- two\n"
+
+
+def test_word_gets_real_styles_and_no_control_characters():
+    paragraphs = [Paragraph(Style.TITLE, "报告"), Paragraph(Style.QUOTE, "a\x0cb <w:p>")]
+
+    document = docx.Document(io.BytesIO(to_word(paragraphs)))
+
+    assert [(each.style.name, each.text) for each in document.paragraphs] == [("Title", "报告"), ("Quote", "a b <w:p>")]
