@@ -21,6 +21,7 @@ from tests.support import servers
 
 ROUNDS = 15
 ROWS = 200
+BATCH = 10
 TEXT = "Could you check how many days of annual leave I have left this year, and whether they carry over? " * 2
 
 
@@ -35,18 +36,22 @@ def measure(data: Path) -> Iterator[Figure]:
         def log(count: int) -> None:
             log_messages(conversation=conversation, entries=[Entry(role="user", content=TEXT) for _ in range(count)])
 
-        direct, insert, stream, flushing = interleaved_medians(
+        direct, insert, stream, flushing, batched, _ = interleaved_medians(
             range(ROUNDS),
             for_each_row(lambda: store_messages([row()])),
             for_each_row(lambda: row().save()),
             for_each_row(lambda: log(1)),
             lambda _: flush(),
+            lambda _: [log(BATCH) for _ in range(ROWS // BATCH)],
+            lambda _: flush(),
         )
-        if (stored := Message.objects.count()) != 3 * ROUNDS * ROWS:
-            raise RuntimeError(f"{stored} rows were stored, not {3 * ROUNDS * ROWS}.")
+        if (stored := Message.objects.count()) != 4 * ROUNDS * ROWS:
+            raise RuntimeError(f"{stored} rows were stored, not {4 * ROUNDS * ROWS}.")
 
+    # One commit a row is logging without Redis: the INSERT, a check for a repeat, and the conversation's row.
     yield speed_up("stream against one commit a row", stream, direct, at_least=8)
     yield speed_up("stream against a bare INSERT a row", stream, insert)
+    yield speed_up(f"stream, {BATCH} messages a call, against a bare INSERT a row", batched, insert)
     yield speed_up("stream and its flush against one commit a row", stream + flushing, direct)
 
 
@@ -55,7 +60,7 @@ def for_each_row(action: Callable[[], object]) -> Callable[[int], object]:
 
 
 def speed_up(name: str, fast: float, slow: float, *, at_least: float | None = None) -> Figure:
-    detail = f"{ROWS / fast:,.0f} against {ROWS / slow:,.0f} rows a second, one message a call"
+    detail = f"{ROWS / fast:,.0f} against {ROWS / slow:,.0f} rows a second"
     return Figure(name, slow / fast, at_least=at_least, detail=detail)
 
 
