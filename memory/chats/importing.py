@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry, check_length, clean_label, clean_role, imported_event_id, to_fields
 from memory.chats.messages import store_messages
+from memory.chats.signals import kept_elsewhere
 from memory.errors import InvalidInput
 from memory.jsonl import Line
 from memory.models.chats import Conversation, Message, Role
@@ -63,7 +64,9 @@ def import_chats(lines: Iterable[Line]) -> Imported:
 
 
 def _store(batch: dict[int, Message], result: Imported) -> None:
-    new = {id(message) for message in store_messages(list(batch.values()))}
+    messages = list(batch.values())
+    archived = {event_id for _, ids in kept_elsewhere.send(None, messages=messages) for event_id in ids}
+    new = {id(row) for row in store_messages([message for message in messages if message.event_id not in archived])}
     result.imported += len(new)
     repeats = {number: message for number, message in batch.items() if id(message) not in new}
     stored = Message.objects.filter(event_id__in=[message.event_id for message in repeats.values()])

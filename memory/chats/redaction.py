@@ -18,9 +18,9 @@ SPACES = regex.compile(r"[^\S\n]+")
 
 
 class Redactor:
-    """Finds each sentence of the texts, in any case and spacing, and as JSON spells it."""
+    """Finds each sentence of the texts, in any case and spacing, and as JSON spells it. `codes` match as whole words."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str], *, codes: Iterable[str] = ()) -> None:
         pieces = {" ".join(piece.split()).rstrip(".!?。！？；") for text in texts for piece in sentences(text)}
         pieces = {piece for piece in pieces if count_words(piece) >= MIN_WORDS or len(piece) >= MIN_CHARS}
         pieces |= {json.dumps(piece, ensure_ascii=escape)[1:-1] for piece in pieces for escape in (True, False)}
@@ -28,8 +28,11 @@ class Redactor:
         pattern = r"\L<pieces>" if pieces else "(?!)"
         if openings:
             pattern += r"|\L<openings>[^\n…]{0,2000}…"
+        if codes := set(codes):
+            pattern += r"|(?<![a-z0-9])\L<codes>(?![a-z0-9])"
+        lists: dict[str, Any] = {"pieces": pieces, "openings": openings, "codes": codes}
         self._pattern = regex.compile(
-            pattern, regex.IGNORECASE, ignore_unused=True, cache_pattern=False, pieces=pieces, openings=openings
+            pattern, regex.IGNORECASE, ignore_unused=True, cache_pattern=False, **lists
         )
 
     def text(self, text: str) -> str:

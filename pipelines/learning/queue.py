@@ -17,7 +17,8 @@ from pipelines.models import Run
 
 def learn_from(*, run: Run, question: Message, answer: Message) -> None:
     index_later(run.user)
-    if not chat.is_configured():
+    # A fork or a schedule repeats old words, which must not count as said today.
+    if run.origin != Run.Origin.REQUEST or not chat.is_configured():
         return
     job, is_new = Learning.objects.get_or_create(
         question=question, defaults={"user": run.user, "run_id": run.pk, "answer": answer}

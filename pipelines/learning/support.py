@@ -6,6 +6,7 @@ trusted and not lost either: the user's own sentence is kept in its place.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memory.chats.extracts import sentences
@@ -68,12 +69,19 @@ def may_be_same(first: str, second: str) -> bool:
     """Whatever a model says, two statements differ if their figures do, or if only one of them is negative."""
 
     def marks(text: str) -> tuple[bool, set[str]]:
-        return bool(NEGATION.search(normalize(text))), figures(text)
+        return bool(NEGATION.search(normalize(text))), _figures(text)
 
     return marks(first) == marks(second)
 
 
-def figures(text: str) -> set[str]:
+def says_the_same(statement: str, sources: Sequence[str]) -> bool:
+    """Whether one statement can stand for several: it adds nothing to them, and drops nothing from any."""
+    return supported_text(statement, said="\n".join(sources)) == statement and all(
+        _terms(source) <= _terms(statement) for source in sources
+    )
+
+
+def _figures(text: str) -> set[str]:
     return {term for term in _terms(text) if FIGURE.search(term)}
 
 
