@@ -22,7 +22,8 @@ NEGATION = re.compile(
 # What turns "I" into a statement about the user, and says nothing else.
 FRAMING = re.compile(
     r"\b(?:user|named?|called|currently|now|also|just|really|anymore|please|remember|likes?|loves?|prefers?|enjoys?"
-    r"|i['’](?:m|ve|d|ll))\b|用户|本人|名字|姓名|目前|现在|已经|喜欢|偏好|一[名个位]|[我他她们的是了在有叫为于很也请]"
+    r"|both|plus|as well|i['’](?:m|ve|d|ll))\b"
+    r"|以及|并且|用户|本人|名字|姓名|目前|现在|已经|喜欢|偏好|一[名个位]|[我他她们的是了在有叫为于很也请和与]"
 )
 # A supposition, or a question about oneself, states nothing.
 SUPPOSITION = re.compile(r"^\W*(?:if|what if|suppose|supposing|imagine|assuming)\b|如果|假如|假设|要是|万一")

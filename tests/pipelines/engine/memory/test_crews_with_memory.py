@@ -1,3 +1,5 @@
+import re
+from django.apps import apps
 import pytest
 from django.core.management import CommandError
 
@@ -174,3 +176,26 @@ def test_a_crews_own_code_can_remember_and_recall(add_helper, say, user):
     add_helper(agent="memory=True", task=f"guardrail=lambda output: (True, ({use})[1])")
     assert say("hello", "Hello.", NO_FACTS)["output"] == "Order 17 has shipped"
     assert user.facts.get().scope == "/agent-notes"
+
+
+def test_a_forgotten_fact_leaves_every_table_and_spares_other_runs(add_helper, say, command, user):
+    add_helper()
+    say("my locker is 4417", "Noted: 4417.", {"facts": ["The user's locker is 4417"]})
+    say("which locker?", ToolCall("recall", {"query": "locker"}), "Yours is 4417.", NO_FACTS)
+    say("my locker is 9925", "Noted: 9925.", NO_FACTS, user="bob")
+
+    command("forget", "--user", "alice", "--id", user.facts.get().pk)
+
+    texts = [
+        str(value)
+        for model in apps.get_models()
+        for row in model._base_manager.values()
+        for value in row.values()
+        if isinstance(value, str | dict | list)
+    ]
+    assert [text for text in texts if re.search(r"(?<![\w.-])4417\b", text)] == []
+    assert list(Run.objects.order_by("created_at").values_list("output", flat=True))[1:] == [
+        "Yours is [forgotten].",
+        "Noted: 9925.",
+    ]
+    assert [message.content for message in read_messages(user=user)] == ["which locker?"]
