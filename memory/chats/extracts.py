@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from memory.facts.secrets import find_secret
 from memory.models.chats import Message, Role
 from memory.search.tokens import tokenize
 
@@ -24,6 +25,15 @@ class Sentence:
 
 def sentences(text: str) -> list[str]:
     return [sentence for piece in SENTENCE_END.split(text) if (sentence := piece.strip())]
+
+
+def without_secrets(text: str) -> str:
+    """A summary is replayed into prompts long after the log is gone, so it follows the same rule as a fact."""
+    if not find_secret(text):
+        return text
+    kept = "\n".join(sentence for sentence in sentences(text) if not find_secret(sentence))
+    # A private key runs over many lines, of which only the first gives it away.
+    return "" if "PRIVATE KEY" in text else kept
 
 
 def count_words(text: str) -> int:
@@ -46,7 +56,10 @@ def extract_summary(earlier: str, messages: Sequence[Message], words: int) -> st
         # Answers can be looked up again. What the user said cannot.
         weight = 1.5 if message.role == Role.USER else 1.0
         speaker = f"{message.speaker}: "
-        offered += [_sentence(speaker, first_words(text, longest), weight) for text in sentences(message.content)]
+        offered += [
+            _sentence(speaker, first_words(text, longest), weight)
+            for text in sentences(without_secrets(message.content))
+        ]
     return "\n".join(offered[position].line for position in sorted(_choose(offered, words)))
 
 

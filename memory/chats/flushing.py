@@ -11,7 +11,7 @@ from redis import RedisError
 from memory import redis_server
 from memory.chats import stream
 from memory.chats.entries import decode
-from memory.chats.messages import store_messages
+from memory.chats.messages import store_and_index
 from memory.errors import InvalidInput
 from memory.models.chats import RejectedMessage
 from memory.text import storable
@@ -61,8 +61,7 @@ def flush_user(*, user: User) -> None:
 
 def _store(entries: list[stream.Waiting]) -> Flushed:
     try:
-        new = store_messages([decode(entry.payload) for entry in entries])
-        return Flushed(stored=len(new))
+        return Flushed(stored=store_and_index([decode(entry.payload) for entry in entries]))
     except ROW_FAULTS as error:
         if len(entries) == 1:
             return Flushed(rejected=_set_aside(entries[0], error))

@@ -10,7 +10,7 @@ from redis import RedisError
 from memory import redis_server
 from memory.chats import stream
 from memory.chats.entries import Entry, encode, to_fields
-from memory.chats.messages import store_messages
+from memory.chats.messages import store_and_index
 from memory.models.chats import Conversation, Message
 from memory.tasks import flush_chat_log
 
@@ -30,7 +30,7 @@ def log_messages(*, conversation: Conversation, entries: Iterable[Entry]) -> Non
         except RedisError as error:
             # Redis may have taken them before it failed. Their event ids keep them from being doubled.
             logger.warning("Writing the chat log straight to the database, because Redis failed: %s", error)
-    store_messages([Message(**row) for row in rows])
+    store_and_index([Message(**row) for row in rows])
 
 
 def _request_flush() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Value
 from django.db.models.functions import Coalesce, Greatest
@@ -14,6 +15,7 @@ from django.utils import timezone
 from memory.chats import window
 from memory.chats.entries import check_length, clean_label, clean_role
 from memory.models.chats import Conversation, Message, Role
+from memory.recall.indexing import index_later
 from memory.text import storable
 
 
@@ -59,6 +61,15 @@ def store_messages(messages: Sequence[Message]) -> list[Message]:
     Message.objects.bulk_create(new, ignore_conflicts=True)
     _note_activity(new)
     return new
+
+
+def store_and_index(messages: Sequence[Message]) -> int:
+    """Store the messages, have them embedded for recall, and count the new ones."""
+    new = store_messages(messages)
+    if speakers := {message.user_id for message in new if not message.is_trace}:
+        for user in User.objects.filter(pk__in=speakers):
+            index_later(user)
+    return len(new)
 
 
 def _note_activity(messages: Sequence[Message]) -> None:

@@ -18,7 +18,7 @@ SPACES = regex.compile(r"[^\S\n]+")
 
 
 class Redactor:
-    """Finds each sentence of the texts, in any case and spacing, and as JSON spells it. `codes` match as whole words."""
+    """Finds each sentence of the texts, in any case and spacing, and as JSON spells it. Codes match whole."""
 
     def __init__(self, texts: Iterable[str], *, codes: Iterable[str] = ()) -> None:
         pieces = {" ".join(piece.split()).rstrip(".!?。！？；") for text in texts for piece in sentences(text)}
@@ -31,9 +31,7 @@ class Redactor:
         if codes := set(codes):
             pattern += r"|(?<![a-z0-9])\L<codes>(?![a-z0-9])"
         lists: dict[str, Any] = {"pieces": pieces, "openings": openings, "codes": codes}
-        self._pattern = regex.compile(
-            pattern, regex.IGNORECASE, ignore_unused=True, cache_pattern=False, **lists
-        )
+        self._pattern = regex.compile(pattern, regex.IGNORECASE, ignore_unused=True, cache_pattern=False, **lists)
 
     def text(self, text: str) -> str:
         redacted, count = self._pattern.subn(MARK, SPACES.sub(" ", text))

@@ -16,6 +16,7 @@ from memory.blocks import read_blocks
 from memory.chats.extracts import extract_summary
 from memory.chats.window import Window, read_window
 from memory.errors import NotFound
+from memory.facts.secrets import find_secret
 from memory.models import Conversation, FactType, Mention, Message, Summary
 from memory.models.chats import Role
 from memory.recall import Recollection, recall
@@ -137,7 +138,9 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     own = user.messages.filter(event_id__in=[hit.id for hit in hits], role=Role.USER)
     unlearned = own.exclude(Exists(Mention.objects.filter(event_id=OuterRef("event_id"))))
     wanted = {str(event_id) for event_id in unlearned.values_list("event_id", flat=True)}
-    return list(dict.fromkeys(describe(hit) for hit in hits if hit.id in wanted))[:RECALLED_PASSAGES]
+    return list(dict.fromkeys(describe(hit) for hit in hits if hit.id in wanted and not find_secret(hit.text)))[
+        :RECALLED_PASSAGES
+    ]
 
 
 def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[str]:

@@ -1,13 +1,14 @@
 """Recall that tries again in other words when it finds little."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
 
 from memory.errors import Unavailable
-from memory.recall import Recollection, recall
+from memory.recall import Recollection, ScoreParts, recall
 from pipelines import chat
 from pipelines.learning.prompts import ask_for_object, one_line
 from pipelines.learning.proposals import as_list
@@ -29,11 +30,16 @@ def recall_deeply(*, user: User, query: str, limit: int = 10, **options: Any) ->
 
 def merge(results: list[list[Recollection]]) -> list[Recollection]:
     """Each hit once, best first. A score ranks only within its query, so it is weighed by how well that query did."""
-    weighed = [(hit.score * _confidence(hits) / hits[0].score, hit) for hits in results for hit in hits]
+    weighed = [_scaled(hit, _confidence(hits) / hits[0].score) for hits in results for hit in hits]
     best: dict[str, Recollection] = {}
-    for _, hit in sorted(weighed, key=lambda pair: -pair[0]):
+    for hit in sorted(weighed, key=lambda hit: -hit.score):
         best.setdefault(hit.id, hit)
     return list(best.values())
+
+
+def _scaled(hit: Recollection, factor: float) -> Recollection:
+    parts = ScoreParts(**{name: part * factor for name, part in vars(hit.parts).items()})
+    return replace(hit, score=hit.score * factor, parts=parts)
 
 
 def _confidence(hits: list[Recollection]) -> float:

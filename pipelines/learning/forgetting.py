@@ -35,7 +35,7 @@ CODE = re.compile(r"\b(?=[\w-]*\d)(?!(?:19|20)\d\d\b)\w[\w-]{2,}\w\b|\b[\w.+-]+@
 def forget_in_runs(
     *, user: User | None, texts: Sequence[str], run_ids: Iterable[UUID] = (), keep_messages: bool = False
 ) -> None:
-    """`run_ids` are runs that are known to have recalled the texts. For team memory, which has no user, they are all."""
+    """`run_ids` are known to have recalled the texts. For team memory, which has no user, no others are sought."""
     statements = [text for text in texts if len(text) <= STATEMENT_CHARS]
     codes = {code for text in statements for code in CODE.findall(text)}
     knowing = {*run_ids, *(_knowing(user, Redactor(texts)) if user else ())}

@@ -46,8 +46,11 @@ def learn_from_run(*, run: Run, output: str) -> None:
 
 
 def conversation_of(run: Run) -> Conversation:
-    """A run that was started outside any conversation has one of its own."""
-    return run.conversation or get_conversation(user=run.user, session=f"run-{run.pk}")
+    """A run that was started outside any conversation is given one of its own."""
+    if run.conversation is None:
+        run.conversation = get_conversation(user=run.user, session=f"run-{run.pk}")
+        run.row().update(conversation=run.conversation)
+    return run.conversation
 
 
 def users_words(run: Run) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memory.chats import summaries
-from memory.chats.extracts import first_words
+from memory.chats.extracts import first_words, without_secrets
 from memory.errors import Unavailable
 from memory.jobs import shutdown
 from memory.models import Conversation, Message, Summary
@@ -50,4 +50,4 @@ def _write(earlier: str, messages: Sequence[Message], words: int) -> str:
     lines = [one_line(f"{message.speaker}: {message.content}", summaries.WRITTEN_PART_TOKENS) for message in messages]
     if not (text := ask_for_text("summarise", earlier=earlier, lines=lines, words=words)):
         raise UnusableReply("The model's summary was empty.")
-    return first_words(text, words * 5 // 4)
+    return first_words(without_secrets(text), words * 5 // 4)

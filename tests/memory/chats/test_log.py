@@ -15,7 +15,7 @@ from memory.chats.messages import add_message
 from memory.chats.transcripts import read_messages
 from memory.chats.window import read_window
 from memory.errors import InvalidInput, TooLarge, Unavailable
-from memory.models import Message, RejectedMessage
+from memory.models import Indexing, Message, RejectedMessage
 from project.celery import app
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -178,3 +178,12 @@ def test_erasure_does_not_claim_success_while_redis_is_down(with_redis, user):
     with_redis.kill()
     with pytest.raises(Unavailable, match="erase again"):
         erase_from_redis(user_id=user.pk)
+
+
+def test_flushed_messages_are_queued_for_embedding_but_traces_are_not(with_redis, with_embedder, conversation):
+    log(conversation, "a tool call", is_trace=True)
+    flush()
+    assert not Indexing.objects.exists()
+    log(conversation, "I have a dog")
+    flush()
+    assert Indexing.objects.get().bank.user == conversation.user

@@ -74,3 +74,8 @@ def test_what_is_forgotten_while_a_summary_is_written_stays_forgotten(user, conv
     assert summarise(conversation=conversation, write=write) is None
     assert not Summary.objects.exists()
     assert summarise(conversation=idle_conversations().get()).text == "user: I like tea."
+
+
+def test_a_secret_stays_out_of_the_summary(conversation):
+    say(conversation, "I cannot log in. My password is hunter2.")
+    assert summarise(conversation=conversation).text == "user: I cannot log in."

@@ -101,7 +101,9 @@ def test_the_model_judges_facts_whose_vectors_are_close(with_embedder, user, exc
     remember(user=user, text="The user has a bike.")
 
     exchange(
-        "I do not like window seats on flights.", facts("The user does not like window seats on flights."), {"contradicts": [1]}
+        "I do not like window seats on flights.",
+        facts("The user does not like window seats on flights."),
+        {"contradicts": [1]},
     )
 
     assert "bike" not in chat_model.requests[1].text
@@ -131,15 +133,15 @@ def test_json_in_prose_with_braces_is_read(user, exchange):
     assert active(user) == ["Has a bike"]
 
 
-def test_a_reply_without_json_fails_the_job_visibly_and_a_retry_learns(user, exchange, chat_model):
+def test_a_reply_without_json_fails_the_job_visibly_and_a_retry_learns(user, exchange, chat_model, command):
     job = exchange("I have a bike", "What a nice bike!")
     assert (job.status, active(user)) == ("failed", [])
-    assert "no JSON object" in job.error
+    (failure,) = command("learning", "failed")
+    assert (failure["run"], "no JSON object" in failure["error"]) == (str(job.run_id), True)
 
     chat_model.script(facts("Has a bike"))
-    requeue(job)
-    assert drain() == []
-    assert active(user) == ["Has a bike"]
+    assert command("learning", "retry", "--user", "alice") == {"queued": 1}
+    assert (active(user), command("learning", "failed")) == (["Has a bike"], [])
 
 
 def test_a_retry_after_a_half_done_job_counts_nothing_twice(user, exchange, chat_model):

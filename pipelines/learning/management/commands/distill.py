@@ -30,7 +30,9 @@ class Command(CrewkeepCommand):
 
     def show(self, result: Report | Undone) -> None:
         if isinstance(result, Undone):
-            self.say(f"Facts restored: {result.restored:,}. Left as they are, having changed since: {result.skipped:,}.")
+            self.say(
+                f"Facts restored: {result.restored:,}. Left as they are, having changed since: {result.skipped:,}."
+            )
             return
         if not result.changes:
             self.say("There is nothing to distil.")

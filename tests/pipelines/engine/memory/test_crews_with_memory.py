@@ -1,6 +1,7 @@
 import re
-from django.apps import apps
+
 import pytest
+from django.apps import apps
 from django.core.management import CommandError
 
 from memory.blocks import read_blocks, replace_block
