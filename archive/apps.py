@@ -5,3 +5,12 @@ from django.utils.translation import gettext_lazy as _
 class ArchiveConfig(AppConfig):
     name = "archive"
     verbose_name = _("Archive")
+
+    def ready(self) -> None:
+        from archive import forgetting, history
+        from memory.chats.signals import kept_elsewhere
+        from memory.facts.forgetting import forgotten, is_archived
+
+        kept_elsewhere.connect(history.already_archived)
+        is_archived.connect(forgetting.is_archived)
+        forgotten.connect(forgetting.forget_in_archive)

@@ -1,0 +1,97 @@
+"""Moves data from SQL to storage. It may be interrupted anywhere, and the next run carries on.
+
+1. An object holds one user's data, so erasure deletes whole objects.
+2. An object counts only once it has been read back and its checksum is right.
+3. Rows are deleted only after their object has been read back again, and their conversation is summarised.
+4. An object never changes. Forgetting writes a new one, then deletes the old.
+"""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from archive.adoption import Adopted, adopt_objects
+from archive.ages import days_ago
+from archive.catalogue import retire, sweep
+from archive.copying import copy_messages
+from archive.erasure import apply_ledger
+from archive.forgetting import apply_redactions
+from archive.journals import due_runs, move_journals
+from archive.locking import archive_lock
+from archive.models import Kind, Segment
+from archive.objects import Unreadable
+from archive.records import utc_day
+from archive.removal import due_messages, due_traces, remove_messages
+from memory.models import Message
+
+
+@dataclass(frozen=True)
+class Archived:
+    # Chat messages that were copied to the archive, and that left SQL.
+    archived: int
+    removed: int
+    # Agent traces and run journals that moved.
+    traces: int
+    journals: int
+    # Objects that were deleted for their age.
+    expired: int
+
+
+def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
+    if dry_run:
+        return _plan()
+    unreadable: list[Unreadable] = []
+    with archive_lock(wait=wait):
+        apply_ledger()
+        if not Segment.objects.exists():
+            adopt_objects()
+        sweep()
+        apply_redactions(unreadable=unreadable)
+        archived = copy_messages(Message.objects.said(), kind=Kind.CHAT)
+        copy_messages(due_traces(), kind=Kind.TRACE)
+        result = Archived(
+            archived=archived,
+            removed=remove_messages(due_messages(), unreadable=unreadable),
+            traces=remove_messages(due_traces(), unreadable=unreadable),
+            journals=move_journals(),
+            expired=_expire(),
+        )
+        sweep()
+    if unreadable:
+        raise unreadable[0]
+    return result
+
+
+def adopt() -> Adopted:
+    """Rebuild the catalogue from storage, and copy again whatever SQL still has of a missing object."""
+    with archive_lock(wait=True):
+        apply_ledger()
+        adopted = adopt_objects()
+        sweep()
+        copy_messages(Message.objects.said(), kind=Kind.CHAT)
+    return adopted
+
+
+def _plan() -> Archived:
+    return Archived(
+        archived=Message.objects.said().filter(copy=None).count(),
+        removed=due_messages().count(),
+        traces=due_traces().count(),
+        journals=due_runs().count(),
+        expired=_expired().count(),
+    )
+
+
+def _expired() -> QuerySet[Segment]:
+    if not (days := settings.CREWKEEP_ARCHIVE_RETENTION_DAYS):
+        return Segment.objects.none()
+    # A message that is still in SQL would only be copied again.
+    return Segment.objects.live().filter(day__lt=utc_day(days_ago(days)), copies=None)
+
+
+def _expire() -> int:
+    expired = list(_expired())
+    for segment in expired:
+        retire(segment)
+    return len(expired)

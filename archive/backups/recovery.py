@@ -1,0 +1,77 @@
+"""Replaces the database with a backup, and brings it up to date with what storage has learnt since."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.contrib.contenttypes.models import ContentType
+from django.core.management import call_command
+from django.db import connection
+from packaging.version import Version
+from redis import RedisError
+
+from archive.adoption import adopt_objects
+from archive.backups.keeping import TOOLS, Backup, find_backup, opened, workspace
+from archive.erasure import apply_ledger
+from archive.locking import archive_lock
+from archive.models import Segment
+from memory.chats.flushing import flush
+from memory.errors import Conflict, Unavailable
+from memory.jobs import presence
+from memory.jobs.locks import exclusive, file_lock
+from memory.recall.cache import cache
+from memory.version import VERSION
+
+
+@dataclass(frozen=True)
+class Recovered:
+    key: str
+    # Erasures that were applied again.
+    erasures: int
+    # Archive objects that are newer than the backup, and those that it lists and storage no longer has.
+    adopted: int
+    dropped: int
+    unreadable: tuple[str, ...]
+
+
+def restore_backup(*, key: str) -> Recovered:
+    backup = find_backup(key)
+    _check_fit(backup)
+    with no_server(), archive_lock(), exclusive("backup"):
+        with opened(backup) as file, workspace() as folder:
+            TOOLS[backup.database].load(file, folder)
+        ContentType.objects.clear_cache()
+        cache.reset()
+        call_command("migrate", verbosity=0, skip_checks=True)
+        # Waiting log entries name users by number. They go first, before adoption gives a number to someone else.
+        flush()
+        erasures = apply_ledger()
+        # What was being written at the time of the backup may be the only copy by now.
+        Segment.objects.filter(state=Segment.State.DRAFT).delete()
+        adopted = adopt_objects()
+    return Recovered(backup.key, erasures, adopted.adopted, adopted.dropped, adopted.unreadable)
+
+
+@contextmanager
+def no_server() -> Iterator[None]:
+    """Refuse while a server uses the installation. An embedded one cannot start until the block ends."""
+    try:
+        roles = presence.running()
+    except RedisError as error:
+        raise Unavailable(f"Redis is down, so it cannot tell whether servers are running. Start it: {error}") from error
+    if roles:
+        raise Conflict(
+            f"A server is using this installation ({', '.join(sorted(roles))}). Stop `serve`, `worker` and `beat`."
+        )
+    with file_lock("serve"):
+        yield
+
+
+def _check_fit(backup: Backup) -> None:
+    if backup.database != connection.vendor:
+        raise Conflict(
+            f"This is a {backup.database} backup, and the database is {connection.vendor}. "
+            f"Restore it on {backup.database}. `crewkeep move` takes an installation from SQLite to PostgreSQL."
+        )
+    if Version(backup.version) > Version(VERSION):
+        raise Conflict(f"Crewkeep {backup.version} made this backup, and this is {VERSION}. Upgrade Crewkeep first.")

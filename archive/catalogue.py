@@ -1,0 +1,99 @@
+"""The life of a segment: draft, live, obsolete.
+
+Its row is written before its object and deleted after it, so a crash at any point leaves no object unaccounted for.
+Call these under the archive lock.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from archive import objects
+from archive.models import Copy, Part, Segment
+from archive.objects import Record
+from memory import storage
+from memory.batches import batches
+from memory.models import Conversation, Message
+
+# An object is held in memory whole, however long its records are.
+MAX_CHARS = 8_000_000
+
+
+def fill_objects(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record["content"] if "content" in record else objects.encoder.encode(record))
+        if len(batch) >= settings.CREWKEEP_ARCHIVE_BATCH_SIZE or size >= MAX_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@contextmanager
+def storing(*, user: User, kind: str, day: date, records: Sequence[Record]) -> Iterator[Segment]:
+    """Write and verify an object, then open the transaction in which its segment goes live."""
+    label, content = objects.pack(kind=kind, day=day, username=user.username, records=records)
+    segment, _ = Segment.objects.get_or_create(
+        key=label.key, defaults={"user": user, "kind": kind, "day": day, "count": label.count, "size": len(content)}
+    )
+    objects.write(label, content)
+    with transaction.atomic():
+        segment.state = Segment.State.LIVE
+        segment.save(update_fields=["state"])
+        yield segment
+
+
+def list_messages(segment: Segment, records: Sequence[Record]) -> None:
+    """Note which conversations and messages the segment holds."""
+    by_session = defaultdict(list)
+    for record in records:
+        by_session[record["session"]].append(record)
+    for sessions in batches(by_session):
+        conversations = Conversation.objects.filter(user=segment.user_id, session__in=sessions)
+        Part.objects.bulk_create(
+            _part(segment, conversation_id, by_session[session])
+            for conversation_id, session in conversations.values_list("pk", "session")
+        )
+    note_copies(segment.pk, [UUID(record["event_id"]) for record in records])
+
+
+def note_copies(segment_id: int, event_ids: Iterable[UUID]) -> None:
+    for batch in batches(event_ids):
+        stored = Message.objects.filter(event_id__in=batch).values_list("pk", flat=True)
+        Copy.objects.bulk_create([Copy(message_id=pk, segment_id=segment_id) for pk in stored], ignore_conflicts=True)
+
+
+@transaction.atomic
+def retire(segment: Segment) -> None:
+    """Stop relying on a segment. Those of its messages that are still in SQL count as not yet copied."""
+    for rows in (segment.parts, segment.copies, segment.journals):
+        rows.all().delete()
+    segment.state = Segment.State.OBSOLETE
+    segment.save(update_fields=["state"])
+
+
+def sweep() -> None:
+    """Delete the objects that were retired, and those whose writing was interrupted."""
+    for segment in Segment.objects.exclude(state=Segment.State.LIVE):
+        storage.delete(segment.key)
+        segment.delete()
+
+
+def _part(segment: Segment, conversation_id: int, records: list[Record]) -> Part:
+    times = [datetime.fromisoformat(record["created_at"]) for record in records]
+    return Part(
+        segment=segment,
+        conversation_id=conversation_id,
+        first_at=min(times),
+        last_at=max(times),
+        packed_ids=Part.pack(UUID(record["event_id"]) for record in records),
+    )

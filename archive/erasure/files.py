@@ -1,0 +1,45 @@
+"""A user's files. Storage is listed, because a crash can leave a file that no row leads to."""
+
+import shutil
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.contrib.auth.models import User
+
+from archive import objects
+from archive.models import Segment
+from memory import storage
+from memory.batches import batches
+from pipelines.artifacts.store import FOLDERS, run_prefix
+
+
+def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
+    runs = list(user.runs.only("created_at", "user"))
+    prefixes = {run_prefix(run, kind) for run in runs for kind in FOLDERS}
+    keys = set(user.artifacts.values_list("key", flat=True))
+    # One listing for each month or day, in place of one for each run.
+    for folder in {prefix.rsplit("/", 2)[0] + "/" for prefix in prefixes}:
+        for stored in storage.walk(folder):
+            if f"{folder}{stored.key.removeprefix(folder).partition('/')[0]}/" in prefixes:
+                keys.add(stored.key)
+    for key in keys:
+        storage.delete(key)
+    for run in runs:
+        shutil.rmtree(settings.CREWKEEP_HOME / "scratch" / str(run.pk), ignore_errors=True)
+    user.artifacts.all().delete()
+    yield "artifacts", len(keys)
+
+
+def erase_archive(user: User, *, by_name: bool) -> Iterator[tuple[str, int]]:
+    keys = set(user.segments.values_list("key", flat=True))
+    if by_name:
+        owner = objects.owner_of(user.username)
+        named = [stored.key for label, stored in objects.stored_objects() if label.owner == owner]
+        for batch in batches(named):
+            # Someone else may have had this name before.
+            others = Segment.objects.filter(key__in=batch).exclude(user=user).values_list("key", flat=True)
+            keys |= set(batch).difference(others)
+    for key in keys:
+        storage.delete(key)
+    user.segments.all().delete()
+    yield "archive_objects", len(keys)

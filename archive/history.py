@@ -1,0 +1,109 @@
+"""Messages from every tier, as if they were all in SQL. Those that come from the archive have no primary key."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from archive.models import Kind, Part, Segment
+from archive.objects import Unreadable
+from archive.reading import Censor, censor_for, read_segment
+from archive.records import to_message
+from memory.chats.transcripts import read_messages
+from memory.errors import NotFound
+from memory.models import Conversation, Message
+
+# Parts are read this many at a time. One holds the ids of a whole object at most.
+PARTS = 50
+
+
+def history(*, user: User, session: str = "", day: date | None = None, traces: bool = False) -> list[Message]:
+    """Oldest first. The day is one of CREWKEEP_TIME_ZONE."""
+    # SQL is read first: a message that leaves it meanwhile is in the archive by then.
+    stored = read_messages(user=user, session=session, day=day, traces=traces)
+    parts = parts_between(day, day) if day else Part.objects.all()
+    parts = parts.filter(conversation__user=user)
+    if session:
+        parts = parts.filter(conversation__session=session)
+    if not traces:
+        parts = parts.filter(segment__kind=Kind.CHAT)
+    archived = _read_again_if_rewritten(user, parts, known={message.event_id for message in stored})
+    if day:
+        archived = [message for message in archived if timezone.localdate(message.created_at) == day]
+    return _merged(archived, stored)
+
+
+def transcript(*, conversation: Conversation, traces: bool = False) -> list[Message]:
+    return history(user=conversation.user, session=conversation.session, traces=traces)
+
+
+def find_message(*, user: User, event_id: UUID) -> Message:
+    """Resolves a fact's link to its source, in whichever tier that is."""
+    if message := user.messages.select_related("conversation").filter(event_id=event_id).first():
+        return message
+    if part := find_part(user=user, event_id=event_id):
+        for message in archived_messages([part], censor=censor_for(user.pk)):
+            if message.event_id == event_id:
+                return message
+    raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
+
+
+def find_part(*, user: User, event_id: UUID) -> Part | None:
+    parts = Part.objects.filter(conversation__user=user).iterator(PARTS)
+    return next(
+        (part for part in parts if event_id.bytes in bytes(part.packed_ids) and event_id in part.event_ids), None
+    )
+
+
+def already_archived(*, messages: Sequence[Message], **_: Any) -> set[UUID]:
+    """Tells an import which of its messages it has stored before, though they have left SQL."""
+    wanted = {message.event_id for message in messages}
+    parts = Part.objects.filter(conversation__in={message.conversation_id for message in messages})
+    archived = {event_id for part in parts.iterator(PARTS) for event_id in part.event_ids & wanted}
+    return archived.difference(Message.objects.filter(event_id__in=archived).values_list("event_id", flat=True))
+
+
+def parts_between(first: date, last: date) -> QuerySet[Part]:
+    return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
+
+
+def archived_messages(parts: Iterable[Part], *, censor: Censor) -> list[Message]:
+    """The messages of these parts, in the order in which they were first stored. Each object is read once."""
+    conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
+    for part in parts:
+        conversations[part.segment] |= dict.fromkeys(part.event_ids, part.conversation)
+    found = [
+        (record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
+        for segment, wanted in conversations.items()
+        for record in read_segment(segment, censor)
+        if (conversation := wanted.get(UUID(record["event_id"])))
+    ]
+    return [message for _, message in sorted(found, key=lambda pair: pair[0])]
+
+
+def _read_again_if_rewritten(user: User, parts: QuerySet[Part], *, known: set[UUID]) -> list[Message]:
+    while True:
+        censor = censor_for(user.pk)
+        try:
+            return archived_messages(_beyond(parts, known), censor=censor)
+        except Unreadable as error:
+            if Segment.objects.live().filter(key=error.key).exists():
+                raise
+
+
+def _beyond(parts: QuerySet[Part], known: set[UUID]) -> Iterator[Part]:
+    """Storage is left alone when SQL has it all, so recent history is there during an outage too."""
+    for part in parts.select_related("segment", "conversation").iterator(PARTS):
+        if not part.event_ids <= known:
+            yield part
+
+
+def _merged(archived: list[Message], stored: list[Message]) -> list[Message]:
+    # At equal times the archive's order holds, since its messages came first. A row takes the place of its copy.
+    messages = {message.event_id: message for message in (*archived, *stored)}
+    return sorted(messages.values(), key=lambda message: message.created_at)

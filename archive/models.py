@@ -1,0 +1,142 @@
+"""The catalogue of the archive, which storage alone can rebuild, and the records of forgetting and erasure."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from memory.jobs import Job
+from memory.models import Conversation, Message
+from pipelines.models import Run
+
+
+class Kind(models.TextChoices):
+    CHAT = "chat", _("Chat messages")
+    TRACE = "trace", _("Agent traces")
+    JOURNAL = "journal", _("Run journals")
+
+
+class SegmentQuerySet(models.QuerySet["Segment"]):
+    def live(self) -> "SegmentQuerySet":
+        return self.filter(state=Segment.State.LIVE)
+
+
+class Segment(models.Model):
+    """One object in storage: records of one kind, one user and one UTC day."""
+
+    class State(models.TextChoices):
+        DRAFT = "draft", _("Being written")
+        LIVE = "live", _("Stored")
+        OBSOLETE = "obsolete", _("To be deleted")
+
+    # Deleting the user would leave the object behind with nothing to say so. Erasure deletes both.
+    user = models.ForeignKey(User, models.PROTECT, related_name="segments", verbose_name=_("user"))
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind)
+    day = models.DateField(_("day"), db_index=True)
+    key = models.CharField(_("storage key"), max_length=255, unique=True)
+    count = models.PositiveIntegerField(_("records"))
+    size = models.PositiveBigIntegerField(_("bytes"))
+    state = models.CharField(_("state"), max_length=16, choices=State, default=State.DRAFT)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    objects = SegmentQuerySet.as_manager()
+
+    class Meta:
+        verbose_name = _("archive object")
+        verbose_name_plural = _("archive objects")
+        indexes = [models.Index(fields=["state"], condition=~Q(state="live"), name="segments_to_sweep")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.day} ({self.count})"
+
+
+class Part(models.Model):
+    """The messages of one conversation in a segment. Their ids are packed, so that no row stays for each message."""
+
+    segment = models.ForeignKey(Segment, models.CASCADE, related_name="parts")
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="archived_parts", db_index=False)
+    first_at = models.DateTimeField()
+    last_at = models.DateTimeField()
+    packed_ids = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["conversation", "last_at"], name="parts_of_conversation")]
+
+    def __str__(self) -> str:
+        return f"conversation {self.conversation_id} in segment {self.segment_id}"
+
+    @staticmethod
+    def pack(event_ids: Iterable[UUID]) -> bytes:
+        return b"".join(event_id.bytes for event_id in event_ids)
+
+    @property
+    def event_ids(self) -> set[UUID]:
+        packed = bytes(self.packed_ids)
+        return {UUID(bytes=packed[start : start + 16]) for start in range(0, len(packed), 16)}
+
+
+class Copy(models.Model):
+    """Says that a message which is still in SQL is in this segment too."""
+
+    # Without a constraint, forgetting a message cannot fail because it was being copied at that moment.
+    message = models.OneToOneField(Message, models.CASCADE, primary_key=True, related_name="copy", db_constraint=False)
+    segment = models.ForeignKey(Segment, models.CASCADE, related_name="copies")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"message {self.message_id} in segment {self.segment_id}"
+
+
+class MovedJournal(models.Model):
+    """Says that a run's calls and events are in this segment."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="moved_journal")
+    segment = models.ForeignKey(Segment, models.CASCADE, related_name="journals")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"run {self.run_id} in segment {self.segment_id}"
+
+
+class Redaction(Job):
+    """What a user forgot and the archive may still hold. The row goes once the objects are rewritten."""
+
+    performer = "archive.forgetting.perform"
+
+    user = models.ForeignKey(User, models.CASCADE, related_name="redactions")
+    texts = models.JSONField(default=list)
+    event_ids = models.JSONField(default=list)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.log_name
+
+
+class Erasure(models.Model):
+    """The progress and the receipt of one erasure. Its id is that of its entry in the ledger."""
+
+    id = models.UUIDField(primary_key=True, editable=False)
+    owner = models.CharField(_("hash of the name"), max_length=32, db_index=True)
+    # Redis keys are named after this number, and may have to be deleted after the user's row.
+    account = models.BigIntegerField(null=True, editable=False)
+    removed = models.JSONField(_("removed"), default=dict)
+    started_at = models.DateTimeField(_("started"), default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("erasure")
+        verbose_name_plural = _("erasures")
+
+    def __str__(self) -> str:
+        return str(self.pk)

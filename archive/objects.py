@@ -1,0 +1,106 @@
+"""The stored format: gzipped JSON Lines, under a key that describes them.
+
+    chat-archive/2025/03/31/OWNER-v1-COUNT-SHA256.jsonl.gz
+
+The key holds the format version, the number of lines and the checksum, so one write stores both the data and its
+proof, and a listing is enough to rebuild the catalogue.
+"""
+
+import gzip
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from memory import storage
+from memory.errors import NotFound, Unavailable
+from memory.storage import StoredObject
+
+FORMAT = 1
+FOLDERS = {"chat": "chat-archive", "trace": "trace-archive", "journal": "journal-archive"}
+KINDS = {folder: kind for kind, folder in FOLDERS.items()}
+KEY = re.compile(
+    rf"(?P<folder>{'|'.join(KINDS)})/(?P<day>\d{{4}}/\d\d/\d\d)/"
+    r"(?P<owner>[0-9a-f]{32})-v(?P<format>\d+)-(?P<count>\d+)-(?P<sha256>[0-9a-f]{64})\.jsonl\.gz"
+)
+
+Record = dict[str, Any]
+encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+class Unreadable(Unavailable):
+    """Storage answered, but not with the object that was written."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"The archive object {key} is {problem}. `crewkeep archive --verify` says what to do.")
+        self.key, self.problem = key, problem
+
+
+@dataclass(frozen=True)
+class Label:
+    kind: str
+    day: date
+    owner: str
+    count: int
+    sha256: str
+    format: int = FORMAT
+
+    @property
+    def key(self) -> str:
+        folder = f"{FOLDERS[self.kind]}/{self.day.isoformat().replace('-', '/')}"
+        return f"{folder}/{self.owner}-v{self.format}-{self.count}-{self.sha256}.jsonl.gz"
+
+
+def owner_of(username: str) -> str:
+    """Stands for a name in keys, which end up in access logs and must be ASCII."""
+    return hashlib.sha256(username.encode()).hexdigest()[:32]
+
+
+def parse_key(key: str) -> Label | None:
+    if (match := KEY.fullmatch(key)) is None:
+        return None
+    day = date.fromisoformat(match["day"].replace("/", "-"))
+    return Label(
+        KINDS[match["folder"]], day, match["owner"], int(match["count"]), match["sha256"], int(match["format"])
+    )
+
+
+def pack(*, kind: str, day: date, username: str, records: Sequence[Record]) -> tuple[Label, bytes]:
+    lines = "".join(f"{encoder.encode(record)}\n" for record in records)
+    # With no time in the header, equal records get an equal key, so writing them again adds nothing.
+    content = gzip.compress(lines.encode(), compresslevel=6, mtime=0)
+    return Label(kind, day, owner_of(username), len(records), hashlib.sha256(content).hexdigest()), content
+
+
+def write(label: Label, content: bytes) -> None:
+    """Some servers accept a wrong checksum, so only reading the object back proves the write."""
+    storage.write(label.key, content, content_type="application/gzip")
+    fetch(label.key)
+
+
+def fetch(key: str) -> bytes:
+    label = parse_key(key)
+    if label is None or label.format != FORMAT:
+        raise Unreadable(key, "in a format that only a newer Crewkeep reads")
+    try:
+        content = storage.read(key)
+    except NotFound:
+        raise Unreadable(key, "missing") from None
+    if hashlib.sha256(content).hexdigest() != label.sha256:
+        raise Unreadable(key, "damaged")
+    return content
+
+
+def read(key: str) -> list[Record]:
+    return [json.loads(line) for line in gzip.decompress(fetch(key)).splitlines()]
+
+
+def stored_objects(kinds: Iterable[str] = FOLDERS) -> Iterator[tuple[Label, StoredObject]]:
+    """Files that others have put in the same folders are left out."""
+    for kind in kinds:
+        for stored in storage.walk(f"{FOLDERS[kind]}/"):
+            if label := parse_key(stored.key):
+                yield label, stored

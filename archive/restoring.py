@@ -1,0 +1,67 @@
+"""Brings archived messages back to SQL, where recall finds them again. Their copies stay in the archive."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Max
+from django.utils import timezone
+
+from archive.catalogue import note_copies
+from archive.history import archived_messages, parts_between
+from archive.locking import archive_lock
+from archive.models import Kind, Segment
+from archive.reading import censor_for
+from memory.batches import batches
+from memory.chats.messages import store_messages
+from memory.errors import InvalidInput
+from memory.models import Conversation, Message, Summary
+from memory.recall.indexing import index_later
+
+
+@dataclass(frozen=True)
+class Restored:
+    restored: int
+    # They were in SQL already.
+    unchanged: int
+
+
+def restore(*, first: date, last: date, user: User | None = None) -> Restored:
+    """Restore what was said on these days of CREWKEEP_TIME_ZONE, both included."""
+    if first > last:
+        raise InvalidInput(f"The range starts on {first}, which is after its end on {last}. Swap the dates.")
+    parts = parts_between(first, last).filter(segment__kind=Kind.CHAT).select_related("segment", "conversation")
+    if user:
+        parts = parts.filter(conversation__user=user)
+    found = restored = 0
+    with archive_lock(wait=True):
+        for segment in Segment.objects.filter(pk__in=parts.values("segment")).order_by("day", "pk"):
+            messages = archived_messages(parts.filter(segment=segment), censor=censor_for(segment.user_id))
+            for batch in batches(each for each in messages if first <= timezone.localdate(each.created_at) <= last):
+                found += len(batch)
+                restored += _store(segment, batch)
+    return Restored(restored=restored, unchanged=found - restored)
+
+
+@transaction.atomic
+def _store(segment: Segment, messages: list[Message]) -> int:
+    conversations = Conversation.objects.filter(pk__in={message.conversation_id for message in messages})
+    locked = conversations.order_by("pk").select_for_update(no_key=True)
+    settled = [conversation.pk for conversation in locked if conversation.summary_due_at is None]
+    new = store_messages(messages)
+    note_copies(segment.pk, [message.event_id for message in new])
+    for summary in Summary.objects.filter(conversation__in=settled):
+        said = [message.created_at for message in new if message.conversation_id == summary.conversation_id]
+        if said and max(said) <= summary.created_at:
+            _cover_again(summary)
+    if new:
+        index_later(segment.user)
+    return len(new)
+
+
+def _cover_again(summary: Summary) -> None:
+    """The rows have new ids, but the summary has had them once and must not fold them in a second time."""
+    newest = Message.objects.filter(conversation=summary.conversation_id).aggregate(id=Max("pk"))["id"]
+    Summary.objects.filter(pk=summary.pk).update(last_message_id=newest)
+    Conversation.objects.filter(pk=summary.conversation_id).update(summary_due_at=None)
