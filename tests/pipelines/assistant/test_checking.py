@@ -31,7 +31,7 @@ def cited(finding):
         {"Answer": "$180 【2】", "Citations": [{"id": "[2]", "quote": HOTEL}]},
         {"basis": None, "answer": "$180", "citations": {"clause": "Article 9", "text": HOTEL}},
         {"answer": "$180 [2]", "citations": [{"number": 2, "quote": HOTEL}] * 2},
-        f'Like {{"answer": "..."}}? ```json\n{{"answer": "$180 [2]", "citations": [{{"id": 2, "quote": "{HOTEL}"}}]}}```',
+        f'Like {{"answer": "..."}}? Here: {{"answer": "$180 [2]", "citations": [{{"id": 2, "quote": "{HOTEL}"}}]}}',
     ],
 )
 def test_the_form_of_a_reply_may_vary(reply):
