@@ -1,10 +1,37 @@
 """The admin, the chat page and the HTTP API."""
 
+from importlib.machinery import PathFinder
+from pathlib import Path
+
 from project.settings.core import INSTALLED_APPS
 from project.settings.environment import env
 
+# The host names under which people reach the server.
+ALLOWED_HOSTS = [*env.list("CREWKEEP_ALLOWED_HOSTS", []), "localhost", "127.0.0.1", "[::1]"]
+# Set it when a proxy serves Crewkeep over HTTPS. Plain requests are then redirected, and cookies are marked secure.
+CREWKEEP_HTTPS = env.bool("CREWKEEP_HTTPS", False)
+# For how long a browser that has seen HTTPS insists on it, for this host name and those below it.
+CREWKEEP_HSTS_SECONDS = env.int("CREWKEEP_HSTS_SECONDS", 365 * 24 * 3600)
+# The IP address of the proxy whose X-Forwarded-For and X-Forwarded-Proto are believed, or * for any.
+CREWKEEP_TRUSTED_PROXY = env.str("CREWKEEP_TRUSTED_PROXY")
+# How many proxies a request passes on its way.
+CREWKEEP_TRUSTED_PROXY_COUNT = env.int("CREWKEEP_TRUSTED_PROXY_COUNT", 1, least=1)
+
+# The largest request body, in megabytes, apart from uploads of documents.
+CREWKEEP_MAX_BODY_MB = env.int("CREWKEEP_MAX_BODY_MB", 4, least=1)
+# The largest request that uploads documents, in megabytes.
+CREWKEEP_MAX_UPLOAD_MB = env.int("CREWKEEP_MAX_UPLOAD_MB", 200, least=1)
+# How many requests one user may make in a minute, to the API and again to the chat page. 0 is no limit.
+CREWKEEP_REQUESTS_PER_MINUTE = env.int("CREWKEEP_REQUESTS_PER_MINUTE", 600)
+# How many questions and runs one user may start in a minute over HTTP. 0 is no limit.
+CREWKEEP_RUNS_PER_MINUTE = env.int("CREWKEEP_RUNS_PER_MINUTE", 60)
+# How many wrong passwords one address may try for one name in 15 minutes. 0 is no limit.
+CREWKEEP_LOGIN_ATTEMPTS = env.int("CREWKEEP_LOGIN_ATTEMPTS", 10)
+
 INSTALLED_APPS += [
-    "django.contrib.admin",
+    "project.web",
+    # The URLconf discovers the admin, so that commands do not import it.
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
@@ -12,13 +39,16 @@ INSTALLED_APPS += [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "project.web.guards.headers.protective_headers",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "project.web.guards.probes.CommonExceptForProbes",
+    "project.web.guards.bodies.BodyLimit",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "project.web.guards.refusals.ExplainFailures",
 ]
 TEMPLATES = [
     {
@@ -34,13 +64,31 @@ TEMPLATES = [
     }
 ]
 ROOT_URLCONF = "project.urls"
+DATA_UPLOAD_MAX_MEMORY_SIZE = CREWKEEP_MAX_BODY_MB * 2**20
+CSRF_FAILURE_VIEW = "project.web.guards.refusals.stale_form"
 
-# The host names under which people reach the server.
-ALLOWED_HOSTS = env.list("CREWKEEP_ALLOWED_HOSTS", []) + ["localhost", "127.0.0.1", "[::1]"]  # noqa: RUF005
+AUTHENTICATION_BACKENDS = ["project.web.guards.logins.LimitedBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "web:login"
+LOGIN_REDIRECT_URL = "web:home"
+
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = CREWKEEP_HTTPS
+SECURE_HSTS_SECONDS = CREWKEEP_HSTS_SECONDS if CREWKEEP_HTTPS else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = CREWKEEP_HTTPS
+# Load balancers and Prometheus call the process directly.
+PROBES = ["livez", "healthz", "metrics"]
+SECURE_REDIRECT_EXEMPT = [f"^{name}$" for name in PROBES]
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
 
 # Static files are served from the installed packages, so there is no collectstatic step.
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+# Swagger UI comes with django-ninja. As an installed app, that would be imported by every command.
+ninja = PathFinder.find_spec("ninja")
+STATICFILES_DIRS = [Path(ninja.origin).with_name("static")] if ninja and ninja.origin else []

@@ -1,0 +1,34 @@
+from typing import Any, Literal
+from uuid import UUID
+
+from ninja import Field, Router, Status
+
+from pipelines.assistant.answers import Exchange, get_exchange
+from pipelines.assistant.asking import ask
+from pipelines.runs import find_run
+from project.api.callers import Request
+from project.api.shapes import IDEMPOTENCY_KEY, Body
+from project.api.waiting import WAIT, accepted, settled
+from project.web.guards.rates import count_run
+
+router = Router(tags=["Answers"])
+
+
+class Question(Body):
+    question: str = Field(examples=["How many days of annual leave do I get?"])
+    session: str = Field("", description="A conversation's name. Use it again to ask a follow-up.")
+    report: Literal["", "md", "docx"] = Field("", description="Also store a report in this format.")
+
+
+@router.post("/ask", response={200: Exchange, 202: Exchange})
+def ask_question(request: Request, body: Question, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
+    """Queue a question for the policy assistant. After a 202, read the answer from `/answers/{run_id}`."""
+    count_run(request.auth)
+    run = settled(ask(user=request.auth, key=key, **body.given()), wait)
+    return Status(accepted(run), get_exchange(user=request.auth, run_id=run.pk))
+
+
+@router.get("/answers/{uuid:run_id}", response=Exchange)
+def get_answer(request: Request, run_id: UUID, wait: float = WAIT) -> Any:
+    settled(find_run(run_id, user=request.auth), wait)
+    return get_exchange(user=request.auth, run_id=run_id)

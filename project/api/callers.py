@@ -1,0 +1,44 @@
+"""Who is calling, and for whom."""
+
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from ninja.errors import HttpError
+from ninja.security import HttpBearer
+
+from memory.users import clean_name, get_user
+from project.models import Token
+from project.tokens import authenticate
+from project.web.guards.logins import address_of
+from project.web.guards.rates import count_request
+
+
+class Request(HttpRequest):
+    # The user whose data the request reaches.
+    auth: User
+
+
+class BearerToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        found = authenticate(token.strip())
+        if found is None:
+            count_request("address", address_of(request))
+            return None
+        name = clean_name(request.GET.get("user", found.user.username))
+        count_request("api", found.user_id, name if found.is_service else "")
+        return acting_user(found, name)
+
+
+def acting_user(token: Token, name: str) -> User:
+    if name == token.user.username:
+        return token.user
+    if not token.is_service:
+        raise HttpError(403, "Only a service token can act for another user. Leave out `user`.")
+    user = get_user(name)
+    if not user.is_active:
+        raise HttpError(403, f"The user {name!r} is deactivated.")
+    return user
+
+
+def require(user: User, *permissions: str) -> None:
+    if missing := [permission for permission in permissions if not user.has_perm(permission)]:
+        raise HttpError(403, f"{user.username} lacks {' and '.join(missing)}. An operator grants that in the admin.")

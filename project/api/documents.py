@@ -1,0 +1,180 @@
+from datetime import date, datetime
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import FileResponse
+from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
+
+from memory.errors import NotFound
+from memory.knowledge import ingestion, versions
+from memory.knowledge.access import visible_documents
+from memory.knowledge.listing import VersionRow, list_versions
+from memory.knowledge.models import Document, Ingestion, Version
+from memory.knowledge.names import normalize_name
+from memory.knowledge.originals import open_original
+from memory.knowledge.retrieval import MAX_LIMIT, Hit, search
+from project.api.callers import Request, require
+from project.api.openapi import BINARY
+from project.api.shapes import Body, Day, Page, Paging, Results
+from project.api.waiting import WAIT, accepted, settled
+from project.web.guards.downloads import download
+
+router = Router(tags=["Documents"])
+
+ADD, CHANGE = "knowledge.add_document", "knowledge.change_document"
+
+
+class DocumentOut(Schema):
+    id: int
+    name: str
+    collection: str = Field(validation_alias="collection.name")
+    version: int | None = Field(description="The version in force today.")
+    retired_on: date | None
+    created_at: datetime
+
+
+class ClauseOut(Schema):
+    clause: str = Field(validation_alias="label")
+    path: list[str]
+    page: int | None
+    text: str
+
+
+class Ingested(Schema):
+    document: str
+    version: int | None
+    status: str = Field(description="ready, unchanged or failed.")
+    clauses: int
+    error: str | None
+    warnings: list[str]
+
+
+class Upload(Schema):
+    id: int
+    filename: str
+    status: Ingestion.Status
+    percent: int
+    results: list[Ingested] = Field(description="One for each document in the file, once the upload has ended.")
+
+    @staticmethod
+    def resolve_results(job: Ingestion) -> Any:
+        return ingestion.outcomes(job)
+
+
+class Placement(Schema):
+    name: str = Field("", description="The document's name. By default, the file's.")
+    collection: str = ""
+    effective: Day | None = None
+
+
+class WhichVersion(Schema):
+    version: int | None = Field(None, description="By default, the one in force.")
+    as_of: Day | None = None
+
+    def of(self, document: Document) -> Version:
+        return versions.find_version(document=document, number=self.version, as_of=self.as_of)
+
+
+class Search(Body):
+    query: str = Field(examples=["How many days of annual leave do I get?"])
+    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    as_of: Day | None = None
+
+
+@router.post("/search", response=Results[Hit])
+def search_clauses(request: Request, body: Search) -> Any:
+    """The best clauses in force, among the documents that the user may read."""
+    return {"items": search(body.query, user=request.auth, limit=body.limit, as_of=body.as_of)}
+
+
+@router.get("/documents", response=Page[DocumentOut], url_name="documents")
+def list_documents(request: Request, paging: Query[Paging], name: str = "", collection: str = "") -> Any:
+    wanted = {"name": normalize_name(name), "collection__name": normalize_name(collection)}
+    return paging.of(documents_of(request.auth).filter(**{field: value for field, value in wanted.items() if value}))
+
+
+@router.post("/documents", response={200: Upload, 202: Upload}, url_name="documents")
+def upload_document(request: Request, file: File[UploadedFile], place: Form[Placement], wait: float = WAIT) -> Any:
+    """A name that is already there gets a new version, so this needs the permissions to add and to change."""
+    require(request.auth, ADD, CHANGE)
+    job = ingestion.upload(
+        content=file,
+        filename=file.name or "",
+        name=place.name,
+        collection=place.collection,
+        effective_on=place.effective,
+        user=request.auth,
+    )
+    return Status(accepted(settled(job, wait)), job)
+
+
+@router.get("/uploads/{int:upload_id}", response=Upload)
+def get_upload(request: Request, upload_id: int, wait: float = WAIT) -> Any:
+    if job := Ingestion.objects.filter(user=request.auth, pk=upload_id).first():
+        return settled(job, wait)
+    raise NotFound(f"There is no upload {upload_id}.")
+
+
+@router.get("/documents/{int:document_id}", response=DocumentOut)
+def get_document(request: Request, document_id: int) -> Any:
+    return find(request.auth, document_id)
+
+
+@router.get("/documents/{int:document_id}/versions", response=Page[VersionRow])
+def list_document_versions(request: Request, document_id: int, paging: Query[Paging]) -> Any:
+    return paging.of(list_versions(document=find(request.auth, document_id), user=request.auth))
+
+
+@router.get("/documents/{int:document_id}/clauses", response=Page[ClauseOut])
+def list_clauses(request: Request, document_id: int, which: Query[WhichVersion], paging: Query[Paging]) -> Any:
+    """In reading order."""
+    return paging.of(which.of(find(request.auth, document_id)).clauses.all())
+
+
+@router.get("/documents/{int:document_id}/file", openapi_extra=BINARY)
+def download_original(request: Request, document_id: int, which: Query[WhichVersion]) -> FileResponse:
+    version = which.of(find(request.auth, document_id))
+    return download(open_original(version=version, user=request.auth), version.filename)
+
+
+@router.post("/documents/{int:document_id}/retire", response=DocumentOut)
+def retire_document(request: Request, document_id: int, on: Day | None = None) -> Any:
+    """Stop searching it from that day, or from today. Old citations still open."""
+    versions.retire(document=find_to_change(request.auth, document_id), on=on)
+    return find(request.auth, document_id)
+
+
+@router.post("/documents/{int:document_id}/restore", response=DocumentOut)
+def restore_document(request: Request, document_id: int, version: int | None = None) -> Any:
+    """Undo its retirement or, with `version`, the rollback of that version."""
+    document = find_to_change(request.auth, document_id)
+    if version is None:
+        versions.restore_document(document=document)
+    else:
+        versions.restore_version(version=versions.find_version(document=document, number=version))
+    return find(request.auth, document_id)
+
+
+@router.post("/documents/{int:document_id}/rollback", response=DocumentOut)
+def roll_back_document(request: Request, document_id: int, version: int | None = None) -> Any:
+    """Withdraw a version as if it had never been loaded. By default, the one in force."""
+    versions.roll_back(document=find_to_change(request.auth, document_id), number=version)
+    return find(request.auth, document_id)
+
+
+def documents_of(user: User) -> QuerySet[Document]:
+    in_force = Version.objects.in_force().filter(document=OuterRef("pk")).values("number")
+    return visible_documents(user=user).select_related("collection").annotate(version=Subquery(in_force))
+
+
+def find(user: User, document_id: int) -> Document:
+    if document := documents_of(user).filter(pk=document_id).first():
+        return document
+    raise NotFound(f"There is no document {document_id}.")
+
+
+def find_to_change(user: User, document_id: int) -> Document:
+    document = find(user, document_id)
+    require(user, CHANGE)
+    return document

@@ -1,0 +1,110 @@
+from typing import Any, Literal
+
+from ninja import Field, Query, Router
+
+from memory.facts import editing, forgetting
+from memory.facts.descriptions import Description, describe
+from memory.facts.forgetting import Forgotten
+from memory.facts.history import timeline
+from memory.models import FactType
+from memory.recall import Filters, Kind, Recollection
+from memory.recall.searching import MAX_LIMIT
+from pipelines.learning.deep_recall import recall_deeply
+from pipelines.learning.remembering import remember
+from project.api.callers import Request
+from project.api.shapes import Body, Page, Paging, Results, Time
+
+router = Router(tags=["Memories"])
+
+
+class FactChanges(Body):
+    text: str = ""
+    key: str = Field("", description="A fact replaces the one that holds its key in its scope.")
+    scope: str = "/"
+    type: FactType = FactType.PROFILE
+    categories: list[str] = []
+    entities: list[str] = []
+    entity_type: str = ""
+    importance: float = Field(0.5, ge=0, le=1)
+    pinned: bool = Field(False, description="Keeps it out of distillation.")
+    expires_at: Time | None = None
+
+
+class NewFact(FactChanges):
+    text: str = Field(examples=["I work in the Suzhou office."])
+    at: Time | None = Field(None, description="From when it holds. By default, now.")
+
+
+class Recall(Body):
+    query: str = Field(examples=["Where do I work?"])
+    kinds: list[Kind] = Field([], description="By default, all.")
+    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    as_of: Time | None = None
+    scope: str = ""
+    type: FactType | Literal[""] = ""
+    category: str = ""
+    entity: str = ""
+    since: Time | None = None
+    until: Time | None = None
+
+
+class Forgetting(Body):
+    """Give either a scope or an age."""
+
+    scope: str | None = None
+    older_than_days: float | None = Field(None, ge=0)
+    keep_messages: bool = Field(False, description="Spare the exchanges in which the facts were stated.")
+    conversations: bool = Field(False, description="With an age, forget every message of that age too.")
+
+
+@router.get("/memories", response=Page[Description])
+def list_memories(request: Request, paging: Query[Paging], state: Literal["active", "any"] = "active") -> Any:
+    """The user's facts, newest first."""
+    facts = request.auth.facts.order_by("-valid_from", "pk").prefetch_related("mentions__conversation")
+    return paging.of(facts.active() if state == "active" else facts, describe)
+
+
+@router.post("/memories", response={201: Description})
+def remember_fact(request: Request, body: NewFact) -> Any:
+    """Keep a fact. One that is known already is reinforced, and keeps its id."""
+    return describe(remember(user=request.auth, **body.given()))
+
+
+@router.post("/memories/recall", response=Results[Recollection])
+def recall_memories(request: Request, body: Recall) -> Any:
+    """The facts, summaries and past messages that bear on a query, best first."""
+    options = body.model_dump(include={"query", "kinds", "limit", "as_of"})
+    filters = Filters(**body.model_dump(exclude=set(options)))
+    return {"items": recall_deeply(user=request.auth, filters=filters, **options)}
+
+
+@router.post("/memories/forget", response=Forgotten)
+def forget_memories(request: Request, body: Forgetting) -> Any:
+    """Delete the facts of a scope or an age for good, with their history and the exchanges that stated them."""
+    return forgetting.forget(user=request.auth, **body.given())
+
+
+@router.get("/memories/{memory_id}", response=Description)
+def get_memory(request: Request, memory_id: str) -> Any:
+    return describe(editing.get_fact(user=request.auth, fact_id=memory_id))
+
+
+@router.patch("/memories/{memory_id}", response=Description)
+def update_memory(request: Request, memory_id: str, body: FactChanges) -> Any:
+    """Change the fields that are given. Any but `pinned` makes a new version, which has a new id."""
+    fact = editing.edit(user=request.auth, fact_id=memory_id, **body.model_dump(exclude_unset=True, exclude={"pinned"}))
+    if "pinned" in body.model_fields_set:
+        fact = editing.pin(user=request.auth, fact_id=fact.pk, pinned=body.pinned)
+    return describe(fact)
+
+
+@router.delete("/memories/{memory_id}", response=Forgotten)
+def forget_memory(request: Request, memory_id: str, keep_messages: bool = False) -> Any:
+    """Delete for good the fact, message or summary that has this id in a recall."""
+    return forgetting.forget(user=request.auth, id=memory_id, keep_messages=keep_messages)
+
+
+@router.get("/memories/{memory_id}/versions", response=Page[Description])
+def list_memory_versions(request: Request, memory_id: str, paging: Query[Paging]) -> Any:
+    """The fact, those that it replaced and those that replaced it, oldest first."""
+    return paging.of(timeline(user=request.auth, fact_id=memory_id).versions, describe)

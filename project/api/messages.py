@@ -1,0 +1,105 @@
+import uuid
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+from ninja import Field, Query, Router, Schema
+
+from archive.history import history
+from memory.chats.conversations import get_conversation
+from memory.chats.entries import Entry, clean_label, imported_event_id
+from memory.chats.flushing import flush_user
+from memory.chats.log import log_messages
+from memory.models import Conversation
+from memory.models.chats import Role
+from memory.recall.indexing import index_later
+from project.api.callers import Request
+from project.api.shapes import Body, Day, Page, Paging, Time
+
+router = Router(tags=["Messages"])
+
+MAX_BATCH = 1000
+
+
+class ConversationOut(Schema):
+    session: str
+    created_at: datetime
+    active_at: datetime | None
+
+
+class MessageOut(Schema):
+    id: uuid.UUID = Field(validation_alias="event_id")
+    session: str = Field(validation_alias="conversation.session")
+    source_id: str
+    role: Role
+    name: str
+    content: str
+    run: uuid.UUID | None = Field(validation_alias="run_id")
+    created_at: datetime
+
+
+class NewMessage(Body):
+    id: str = Field("", description="Your own id for it. Within a session, an id that is sent again is stored once.")
+    role: Role
+    name: str = ""
+    content: str
+    created_at: Time | None = None
+
+    def entry(self, conversation: Conversation) -> Entry:
+        source_id = clean_label(self.id, "id")
+        known_as = {"username": conversation.user.username, "session": conversation.session, "source_id": source_id}
+        return Entry(
+            role=self.role,
+            name=self.name,
+            content=self.content,
+            source_id=source_id,
+            event_id=imported_event_id(**known_as) if source_id else uuid.uuid4(),
+            created_at=self.created_at or timezone.now(),
+        )
+
+
+class Batch(Body):
+    session: str = Field("", description="The conversation's name. Without one, a new conversation starts.")
+    messages: list[NewMessage] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+class Logged(Schema):
+    session: str
+    ids: list[uuid.UUID]
+
+
+class WhichMessages(Schema):
+    session: str = ""
+    date: Day | None = None
+    archived: bool = Field(False, description="Include those that have moved to the archive, which is slower.")
+
+
+@router.get("/conversations", response=Page[ConversationOut])
+def list_conversations(request: Request, paging: Query[Paging]) -> Any:
+    """The latest first."""
+    return paging.of(request.auth.conversations.order_by(F("active_at").desc(nulls_last=True), "-pk"))
+
+
+@router.get("/messages", response=Page[MessageOut])
+def list_messages(request: Request, which: Query[WhichMessages], paging: Query[Paging]) -> Any:
+    """Oldest first."""
+    if which.archived:
+        return paging.of(history(user=request.auth, session=which.session, day=which.date))
+    flush_user(user=request.auth)
+    wanted = {"conversation__session": which.session, "created_at__date": which.date}
+    messages = request.auth.messages.said().filter(**{field: value for field, value in wanted.items() if value})
+    return paging.of(messages.select_related("conversation").oldest_first())
+
+
+@router.post("/messages", response={201: Logged})
+def log_chat(request: Request, body: Batch) -> Any:
+    """Keep a chat that happened in another program, so that recall finds it. All are stored, or none."""
+    # In a transaction they go straight to SQL, so the caller's next recall finds them.
+    with transaction.atomic():
+        conversation = get_conversation(user=request.auth, session=body.session)
+        entries = [message.entry(conversation) for message in body.messages]
+        log_messages(conversation=conversation, entries=entries)
+        index_later(request.auth)
+    return {"session": conversation.session, "ids": [entry.event_id for entry in entries]}

@@ -1,0 +1,137 @@
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from ninja import Field, Query, Router, Schema, Status
+
+from archive import journals
+from memory.chats.conversations import get_conversation
+from pipelines import approvals, control
+from pipelines.crews import list_crews
+from pipelines.models import Run
+from pipelines.runs import find_run, submit, visible_runs
+from pipelines.traces import Listing, Outcome, Trace, listing_of, outcome_of
+from project.api.callers import Request
+from project.api.shapes import IDEMPOTENCY_KEY, Body, Page, Paging
+from project.api.waiting import WAIT, accepted, settled
+from project.web.guards.rates import count_run
+
+router = Router(tags=["Runs"])
+
+
+class CrewOut(Schema):
+    name: str
+    required_inputs: list[str]
+
+
+@dataclass(frozen=True)
+class RunEvent:
+    at: datetime
+    kind: str
+    detail: str
+
+
+class Limits(Body):
+    max_tokens: int | None = Field(None, ge=0, description="0 is no limit.")
+    deadline_seconds: float | None = Field(None, ge=0, description="0 is no limit.")
+
+
+class Submission(Limits):
+    crew: str = Field(description="The name of a registered crew.", examples=["sales-analysis"])
+    inputs: dict[str, Any] = Field({}, examples=[{"figures": "North 120, South 95"}])
+    session: str = Field("", description="The conversation that the run belongs to.")
+    follow_ups: list[str] = Field([], description="Crews to run next, each with the output of the one before.")
+
+
+class Decision(Body):
+    comment: str = ""
+    approval_id: int | None = Field(None, description="The draft that was read, so that no later one is decided.")
+
+
+class Fork(Body):
+    task: str = Field(description="The name or number of the last finished task to keep.")
+    output: str | None = Field(None, description="Replaces that task's output.")
+
+
+SAME_LIMITS, NO_COMMENT = Limits(), Decision()
+
+
+@router.get("/crews", response=Page[CrewOut])
+def list_registered_crews(request: Request, paging: Query[Paging]) -> Any:
+    """Registering a crew runs its code, so only `crewkeep add_crew` can do that."""
+    return paging.of(list_crews())
+
+
+@router.post("/runs", response={200: Outcome, 202: Outcome})
+def submit_run(request: Request, body: Submission, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
+    count_run(request.auth)
+    with transaction.atomic():
+        conversation = get_conversation(user=request.auth, session=body.session) if body.session else None
+        run = submit(user=request.auth, conversation=conversation, key=key, **body.model_dump(exclude={"session"}))
+    return Status(accepted(settled(run, wait)), outcome_of(run))
+
+
+@router.get("/runs", response=Page[Listing])
+def list_runs(request: Request, paging: Query[Paging], status: Run.Status | None = None, crew: str = "") -> Any:
+    """Newest first."""
+    wanted = {field: value for field, value in {"status": status, "crew": crew}.items() if value}
+    return paging.of(visible_runs(user=request.auth).filter(**wanted).defer("inputs", "output", "data"), listing_of)
+
+
+@router.get("/runs/{uuid:run_id}", response=Outcome)
+def get_run(request: Request, run_id: UUID, wait: float = WAIT) -> Any:
+    return outcome_of(settled(find_run(run_id, user=request.auth), wait))
+
+
+@router.get("/runs/{uuid:run_id}/events", response=Page[RunEvent])
+def list_run_events(request: Request, run_id: UUID, paging: Query[Paging]) -> Any:
+    """Changes of status, finished calls and finished tasks, oldest first. To follow a run, raise `offset`."""
+    return paging.of(events_of(journals.whole_trace(find_run(run_id, user=request.auth))))
+
+
+@router.post("/runs/{uuid:run_id}/cancel", response=Outcome)
+def cancel_run(request: Request, run_id: UUID) -> Any:
+    return outcome_of(control.cancel_run(run=find_run(run_id, user=request.auth)))
+
+
+@router.post("/runs/{uuid:run_id}/retry", response=Outcome)
+def retry_run(request: Request, run_id: UUID, body: Limits = SAME_LIMITS) -> Any:
+    """Go on with a failed or cancelled run from its journal."""
+    run = find_run(run_id, user=request.auth)
+    count_run(request.auth)
+    journals.retry(run=run, **body.given())
+    return outcome_of(run)
+
+
+@router.post("/runs/{uuid:run_id}/approve", response=Outcome)
+def approve_run(request: Request, run_id: UUID, body: Decision = NO_COMMENT) -> Any:
+    run = find_run(run_id, user=request.auth)
+    approvals.approve(run=run, by=request.auth, **body.model_dump())
+    return outcome_of(run)
+
+
+@router.post("/runs/{uuid:run_id}/reject", response=Outcome)
+def reject_run(request: Request, run_id: UUID, body: Decision) -> Any:
+    """Have the agent redo its draft. The comment says what to change."""
+    run = find_run(run_id, user=request.auth)
+    approvals.reject(run=run, by=request.auth, **body.model_dump())
+    return outcome_of(run)
+
+
+@router.post("/runs/{uuid:run_id}/fork", response={202: Outcome})
+def fork_run(request: Request, run_id: UUID, body: Fork) -> Any:
+    run = find_run(run_id, user=request.auth)
+    count_run(request.auth)
+    return outcome_of(control.fork_run(run=run, **body.given()))
+
+
+def events_of(trace: Trace) -> list[RunEvent]:
+    """Without the prompts, which hold a crew's instructions and team memory. Operators read those in the admin."""
+    events = [
+        *(RunEvent(event.created_at, event.kind, event.detail) for event in trace.events),
+        *(RunEvent(call.finished_at, f"{call.kind}_call", call.name) for call in trace.calls if call.kind != "value"),
+        *(RunEvent(task.finished_at, "task_finished", task.task) for task in trace.tasks),
+    ]
+    return sorted(events, key=lambda event: event.at)

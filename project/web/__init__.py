@@ -1,0 +1,1 @@
+"""The chat page, and the guards that every HTTP request passes."""

@@ -1,0 +1,84 @@
+"""The forms repeat the commonest checks of the functions behind them, so that those are said in the user's language."""
+
+import hashlib
+import secrets
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.core.validators import RegexValidator
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from memory.facts.secrets import find_secret
+from pipelines.reminders.scheduling import MAX_TEXT_LENGTH
+
+
+class TextField(forms.CharField):
+    def __init__(self, *, rows: int, placeholder: object = "", **options: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": rows, "placeholder": placeholder, "dir": "auto"}), **options)
+
+    def to_python(self, value: Any) -> str:
+        # A browser counts a line break as one character against the limit, and then sends two.
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+def refuse_secret(text: str) -> None:
+    if find_secret(text):
+        raise forms.ValidationError(_("This looks like a password or another secret, and those are not remembered."))
+
+
+class QuestionForm(forms.Form):
+    question = TextField(
+        rows=1,
+        label=_("Your question"),
+        placeholder=_("Ask about a policy…"),
+        max_length=settings.CREWKEEP_QUESTION_MAX_CHARS,
+        validators=[RegexValidator(r"[^\W_]", _("Write your question in words."))],
+    )
+    report = forms.ChoiceField(
+        label=_("Report"),
+        choices=[("", _("No report")), ("docx", _("With a Word report")), ("md", _("With a Markdown report"))],
+        required=False,
+    )
+    key = forms.CharField(widget=forms.HiddenInput, initial=secrets.token_hex, required=False)
+
+    def clean(self) -> dict[str, Any]:
+        # A form that is sent twice asks once. One that Back brought up again may ask something else.
+        if self.cleaned_data.get("key"):
+            self.cleaned_data["key"] = hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
+        return self.cleaned_data
+
+
+class FactForm(forms.Form):
+    text = TextField(
+        rows=2,
+        label=_("What should I remember?"),
+        placeholder=_("For example: I work part-time in the Suzhou office."),
+        max_length=settings.CREWKEEP_MAX_FACT_LENGTH,
+        validators=[refuse_secret],
+    )
+
+
+class NoteForm(forms.Form):
+    text = TextField(
+        rows=6,
+        label=_("Note"),
+        help_text=_("Leave it empty to stop using this note."),
+        required=False,
+        max_length=settings.CREWKEEP_MAX_BLOCK_LENGTH,
+        validators=[refuse_secret],
+    )
+    version = forms.IntegerField(widget=forms.HiddenInput)
+
+
+class ReminderForm(forms.Form):
+    text = forms.CharField(label=_("Remind me to"), max_length=MAX_TEXT_LENGTH)
+    due_at = forms.DateTimeField(label=_("When"), widget=forms.DateTimeInput({"type": "datetime-local"}))
+
+    def clean_due_at(self) -> datetime:
+        due_at: datetime = self.cleaned_data["due_at"]
+        if due_at <= timezone.now():
+            raise forms.ValidationError(_("Choose a time in the future."))
+        return due_at

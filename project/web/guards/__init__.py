@@ -1,0 +1,1 @@
+"""What every HTTP request passes, whether it is for the chat page, the admin or the API."""

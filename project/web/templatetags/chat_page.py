@@ -1,0 +1,37 @@
+from typing import Any
+
+from django import template
+from django.contrib.auth.models import User
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from pipelines.assistant.models import Answer
+from project.web.conversations import titled_conversations
+from project.web.markdown import to_html
+from project.web.transcripts import Turn
+
+register = template.Library()
+
+RECENT = 12
+
+
+@register.filter
+def as_html(turn: Turn) -> SafeString:
+    text, exchange = turn.message.content, turn.exchange
+    if exchange and exchange.basis == Answer.Basis.QUOTED:
+        # The clauses follow as sources, and their text must not be read as Markdown.
+        text = text.partition("\n\n")[0]
+    # Of several quotes from one clause, the marker opens the first.
+    cited = reversed(exchange.citations) if exchange else ()
+    return to_html(text, citations={each.number: reverse("web:citation", args=[each.id]) for each in cited})
+
+
+@register.simple_tag
+def recent_conversations(user: User) -> Any:
+    return titled_conversations(user=user).exclude(active_at=None)[:RECENT]
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)

@@ -1,0 +1,35 @@
+import io
+
+from django.http import FileResponse, HttpResponse
+from django.shortcuts import render
+
+from memory.knowledge.originals import open_original
+from pipelines.artifacts.store import find_artifact, list_artifacts, read_artifact
+from pipelines.assistant.answers import open_citation
+from project.web.guards.downloads import download
+from project.web.views.base import Request, page_of, personal
+
+
+@personal("GET")
+def citation(request: Request, citation_id: int) -> HttpResponse:
+    marked = open_citation(user=request.user, citation_id=citation_id)
+    run = request.user.runs.filter(answer__citations=citation_id).only("conversation").first()
+    return render(request, "web/citation.html", {"marked": marked, "citation_id": citation_id, "run": run})
+
+
+@personal("GET")
+def original(request: Request, citation_id: int) -> FileResponse:
+    version = open_citation(user=request.user, citation_id=citation_id).clause.version
+    return download(open_original(version=version, user=request.user), version.filename)
+
+
+@personal("GET")
+def listing(request: Request) -> HttpResponse:
+    artifacts = list_artifacts(user=request.user).select_related("run")
+    return render(request, "web/files.html", {"page": page_of(request, artifacts)})
+
+
+@personal("GET")
+def artifact(request: Request, reference: str) -> FileResponse:
+    found = find_artifact(user=request.user, reference=reference)
+    return download(io.BytesIO(read_artifact(found)), found.filename)

@@ -1,0 +1,67 @@
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+
+from memory.blocks import read_blocks, replace_block
+from memory.facts import editing, forgetting
+from memory.facts.history import timeline
+from memory.text import storable
+from pipelines.learning.remembering import remember
+from project.web.forms import FactForm, NoteForm
+from project.web.views.base import Request, errors_on, page_of, personal, posted
+
+MAX_SEARCH_LENGTH = 200
+
+
+@personal("GET", "POST")
+def listing(request: Request) -> HttpResponse:
+    form = FactForm(posted(request))
+    if form.is_valid():
+        with errors_on(form):
+            remember(user=request.user, **form.cleaned_data)
+            return done(request, _("I will remember that."))
+    search = storable(request.GET.get("search", "")).strip()[:MAX_SEARCH_LENGTH]
+    facts = request.user.facts.active().filter(text__icontains=search).order_by("-valid_from", "pk")
+    context = {"form": form, "search": search, "page": page_of(request, facts), "notes": read_blocks(user=request.user)}
+    return render(request, "web/memory.html", context)
+
+
+@personal("GET", "POST")
+def correct(request: Request, fact_id: UUID) -> HttpResponse:
+    history = timeline(user=request.user, fact_id=fact_id)
+    form = FactForm(posted(request), initial={"text": history.fact.text})
+    if form.is_valid():
+        with errors_on(form):
+            editing.edit(user=request.user, fact_id=fact_id, **form.cleaned_data)
+            return done(request, _("Corrected."))
+    return render(request, "web/correct.html", {"form": form, "history": history})
+
+
+@personal("GET", "POST")
+def forget(request: Request, fact_id: UUID) -> HttpResponse:
+    fact = editing.get_fact(user=request.user, fact_id=fact_id)
+    if request.method != "POST":
+        return render(request, "web/forget.html", {"fact": fact})
+    forgetting.forget(user=request.user, id=fact.pk)
+    return done(request, _("Forgotten."))
+
+
+@personal("GET", "POST")
+def note(request: Request, label: str) -> HttpResponse:
+    block = next((block for block in read_blocks(user=request.user) if block.label == label), None)
+    if block is None:
+        raise Http404
+    form = NoteForm(posted(request), initial={"text": block.text, "version": block.version})
+    if form.is_valid():
+        with errors_on(form):
+            replace_block(user=request.user, label=label, author=request.user.username, **form.cleaned_data)
+            return done(request, _("Corrected."))
+    return render(request, "web/correct.html", {"form": form, "note": block})
+
+
+def done(request: Request, message: str) -> HttpResponse:
+    messages.success(request, message)
+    return redirect("web:memory")
