@@ -11,7 +11,6 @@ from django.db.models import Max, Min
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
-from memory.knowledge.health import chroma_problem, index_problem
 
 from memory import redis_server, storage
 from memory.chats.stream import backlog
@@ -19,6 +18,7 @@ from memory.database import require_migrated
 from memory.errors import Unavailable
 from memory.jobs import Queue, Status, presence
 from memory.jobs.job import DUE
+from memory.knowledge.health import chroma_problem, index_problem
 from pipelines.models import Run
 from project.models import Chore
 from project.schedule.chores import last_chore

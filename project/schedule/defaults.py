@@ -10,7 +10,7 @@ from django_celery_beat.models import CrontabSchedule, IntervalSchedule, Periodi
 from memory.database import pending_migrations
 from memory.jobs import Queue
 from project.models import InstalledRoutine
-from project.schedule.routines import ROUTINES, Routine
+from project.schedule.routines import ROUTINES
 
 CRONTAB_FIELDS = ("minute", "hour", "day_of_month", "month_of_year", "day_of_week")
 CRONTAB_EXPIRY_SECONDS = 12 * 3600
@@ -26,18 +26,17 @@ def install_after_migrate(*, plan: Any = None, **kwargs: Any) -> None:
 @translation.override(None)
 def install_defaults() -> None:
     for routine in ROUTINES:
-        _, is_new = InstalledRoutine.objects.get_or_create(name=routine.name)
-        if is_new:
-            entry = {"task": routine.task, "queue": Queue.MAINTENANCE, **timing(routine)}
+        if routine.when and InstalledRoutine.objects.get_or_create(name=routine.name)[1]:
+            entry = {"task": routine.task, "queue": Queue.MAINTENANCE, **timing(routine.when)}
             PeriodicTask.objects.get_or_create(name=str(routine.title), defaults=entry)
 
 
-def timing(routine: Routine) -> dict[str, Any]:
+def timing(when: int | str) -> dict[str, Any]:
     """The schedule's row, and how soon an untaken tick is stale."""
-    if isinstance(routine.when, int):
-        interval = first_or_new(IntervalSchedule, every=routine.when, period=IntervalSchedule.SECONDS)
-        return {"interval": interval, "expire_seconds": routine.when}
-    fields = dict(zip(CRONTAB_FIELDS, routine.when.split(), strict=True))
+    if isinstance(when, int):
+        interval = first_or_new(IntervalSchedule, every=when, period=IntervalSchedule.SECONDS)
+        return {"interval": interval, "expire_seconds": when}
+    fields = dict(zip(CRONTAB_FIELDS, when.split(), strict=True))
     crontab = first_or_new(CrontabSchedule, timezone=settings.TIME_ZONE, **fields)
     return {"crontab": crontab, "expire_seconds": CRONTAB_EXPIRY_SECONDS}
 

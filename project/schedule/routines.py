@@ -15,8 +15,8 @@ class Routine:
     name: str
     title: StrOrPromise
     function: str
-    # Seconds between runs, or a crontab line in CREWKEEP_TIME_ZONE.
-    when: int | str
+    # Seconds between runs, or a crontab line in CREWKEEP_TIME_ZONE. With neither, it runs on request only.
+    when: int | str | None
     # A long job runs as a Chore, which leaves a record and keeps the maintenance queue free for the short ones.
     long: bool = False
 
@@ -39,6 +39,7 @@ ROUTINES = (
     Routine("prune", _("Prune"), "project.schedule.pruning.prune", "40 2 * * *", True),
     Routine("backup", _("Back up"), "archive.backups.backup", "10 3 * * *", True),
     Routine("distill", _("Distill memories"), "pipelines.learning.distilling.distill_all", "10 4 * * 0", True),
+    Routine("verify_archive", _("Verify the archive"), "archive.verifying.verify", None, True),
 )
 LONG_ROUTINES = tuple(routine for routine in ROUTINES if routine.long)
 

@@ -18,11 +18,13 @@ def fall_behind(crewkeep):
 
 
 def assert_scheduled_jobs_fire(crewkeep):
+    scheduled = [routine.name for routine in LONG_ROUTINES if routine.when]
+
     def ended():
-        records = crewkeep.json("maintain")
+        records = [record for record in crewkeep.json("maintain") if record["job"] in scheduled]
         return all(record["finished_at"] for record in records) and records
 
     records = wait_until(ended, seconds=180, what="the scheduled jobs")
 
-    assert [(record["job"], record["error"]) for record in records] == [(each.name, "") for each in LONG_ROUTINES]
+    assert [(record["job"], record["error"]) for record in records] == [(name, "") for name in scheduled]
     assert crewkeep.python("from project.models import HealthSample as H; print(H.objects.exists())") == "True"

@@ -1,0 +1,64 @@
+"""Conversations as transcripts, whichever tier their messages are in."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.http import HttpRequest
+from django.utils.translation import gettext_lazy as _
+
+from archive.history import transcript
+from memory.facts.forgetting import forget
+from memory.models import Conversation, Message, RejectedMessage, Summary
+from project.admin.base import RecordAdmin
+from project.admin.fields import excerpt
+from project.admin.lists import UserFilter
+from project.admin.operations import Operation
+
+MESSAGES_A_PAGE = 200
+
+
+@admin.register(Conversation)
+class ConversationAdmin(RecordAdmin):
+    list_display = ["session", "user", "created_at", "active_at"]
+    list_filter = [UserFilter]
+    search_fields = ["session"]
+    prefetch = ("user",)
+    fields = [("user", "created_at", "active_at")]
+    detail_template = "admin/crewkeep/conversation.html"
+
+    def details(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+        said = transcript(conversation=conversation, traces="traces" in request.GET)
+        return {
+            "summary": Summary.objects.filter(conversation=conversation).first(),
+            "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page")),
+        }
+
+
+@admin.register(Message)
+class MessageAdmin(RecordAdmin):
+    list_display = [excerpt("content", _("content")), "user", "conversation", "role", "created_at"]
+    list_filter = [UserFilter, "role", "is_trace"]
+    search_fields = ["content"]
+    # No other column has an index of its own, so sorting by one would read the whole table.
+    sortable_by = ()
+    prefetch = ("user", "conversation")
+    fields = ["user", "conversation", "role", "name", "content", "source_id", "run_id", "created_at", "stored_at"]
+    actions = ["forget"]
+
+    @Operation(
+        _("Forget"), "destroy", _("These messages are deleted for good, with the facts learned from them alone.")
+    )
+    def forget(self, request: HttpRequest, message: Message) -> None:
+        forget(user=message.user, id=message.event_id)
+
+
+@admin.register(RejectedMessage)
+class RejectedMessageAdmin(RecordAdmin):
+    list_display = ["created_at", "user", excerpt("reason", _("reason"))]
+    prefetch = ("user",)
+    actions = ["remove"]
+
+    @Operation(_("Delete"), "destroy", _("These entries are deleted for good."))
+    def remove(self, request: HttpRequest, entry: RejectedMessage) -> None:
+        RejectedMessage.objects.filter(pk=entry.pk).delete()

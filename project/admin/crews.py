@@ -1,0 +1,65 @@
+"""Crews, and what their runs leave behind: files and reminders."""
+
+import io
+
+from django.contrib import admin
+from django.http import FileResponse, HttpRequest
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from pipelines.artifacts.models import Artifact
+from pipelines.artifacts.store import delete_artifact, read_artifact
+from pipelines.crews import remove_crew
+from pipelines.models import Crew
+from pipelines.reminders.models import Reminder
+from pipelines.reminders.scheduling import cancel_reminder
+from project.admin.base import Page, RecordAdmin
+from project.admin.fields import excerpt
+from project.admin.lists import UserFilter
+from project.admin.operations import Operation
+
+
+@admin.register(Crew)
+class CrewAdmin(RecordAdmin):
+    """There is no form to add one: a crew is code, so only the command line registers it."""
+
+    list_display = fields = ["name", "source", "required_inputs", "created_at"]
+    actions = ["remove"]
+
+    @Operation(_("Remove"), "destroy", warning=_("These crews can no longer be run. Their finished runs stay."))
+    def remove(self, request: HttpRequest, crew: Crew) -> None:
+        remove_crew(name=crew.name)
+
+
+@admin.register(Artifact)
+class ArtifactAdmin(RecordAdmin):
+    list_display = ["name", "user", "kind", "size", "created_at", "file"]
+    list_filter = [UserFilter, "kind"]
+    search_fields = ["name"]
+    prefetch = ("user",)
+    fields = ["name", "file", "user", "run", "key", "content_type", "size", "sha256", "created_at"]
+    actions = ["remove"]
+
+    @admin.display(description=_("file"))
+    def file(self, artifact: Artifact) -> str:
+        return format_html('<a href="{}">{}</a>', self.url("download", artifact.pk), _("Download"))
+
+    @Page(_("Download"), of_row=True)
+    def download(self, request: HttpRequest, artifact: Artifact) -> FileResponse:
+        return FileResponse(io.BytesIO(read_artifact(artifact)), as_attachment=True, filename=artifact.filename)
+
+    @Operation(_("Delete"), "destroy", warning=_("These files are deleted from storage for good."))
+    def remove(self, request: HttpRequest, artifact: Artifact) -> None:
+        delete_artifact(artifact)
+
+
+@admin.register(Reminder)
+class ReminderAdmin(RecordAdmin):
+    list_display = [excerpt("text", _("text")), "user", "due_at", "delivered_at", "email_error"]
+    list_filter = [UserFilter, ("delivered_at", admin.EmptyFieldListFilter)]
+    prefetch = ("user",)
+    actions = ["cancel"]
+
+    @Operation(_("Cancel"), "destroy", _("These reminders are deleted."), offered=lambda row: not row.delivered_at)
+    def cancel(self, request: HttpRequest, reminder: Reminder) -> None:
+        cancel_reminder(user=reminder.user, reminder_id=reminder.pk)

@@ -1,0 +1,186 @@
+"""Documents, their versions and their clauses. A restricted collection is hidden from staff outside its groups."""
+
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import FileResponse, HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from memory.knowledge import access, versions
+from memory.knowledge.changes import compare
+from memory.knowledge.listing import state_of
+from memory.knowledge.models import Clause, Collection, Document, Version
+from memory.knowledge.originals import open_original
+from pipelines.assistant.outdated import outdated_between
+from project.admin.base import Page, RecordAdmin, operator
+from project.admin.differences import marked_up
+from project.admin.fields import badge, day_field, excerpt
+from project.admin.operations import Operation, RowsForm
+from project.admin.uploads import upload_page
+
+STATES = {
+    "in force": _("In force"),
+    "scheduled": _("Scheduled"),
+    "superseded": _("Superseded"),
+    "rolled back": _("Rolled back"),
+    "retired": _("Retired"),
+}
+CHANGES = {"added": _("Added"), "removed": _("Removed"), "changed": _("Changed"), "renumbered": _("Renumbered")}
+
+
+class RetireForm(RowsForm):
+    on = day_field(_("From"), required=False, help_text=_("Leave it empty for today."))
+
+
+class MoveForm(RowsForm):
+    collection = forms.ModelChoiceField(Collection.objects.all(), label=_("Collection"))
+
+
+class VersionForm(RowsForm):
+    rolled_back = False
+    version = forms.ModelChoiceField(Version.objects.none(), label=_("Version"), empty_label=None)
+
+    def prepare(self) -> None:
+        choices = self.rows[0].versions.filter(rolled_back_at__isnull=not self.rolled_back).order_by("-number")
+        self.fields["version"].queryset = choices  # type: ignore[attr-defined]
+
+
+class RolledBackVersionForm(VersionForm):
+    rolled_back = True
+
+
+class CompareForm(forms.Form):
+    old = forms.IntegerField(label=_("Old version"), min_value=1, max_value=10**6, required=False)
+    new = forms.IntegerField(label=_("New version"), min_value=1, max_value=10**6, required=False)
+
+
+@admin.register(Document)
+class DocumentAdmin(RecordAdmin):
+    list_display = ["name", "collection", "version", "clauses", "retired_on"]
+    list_filter = [("collection", admin.RelatedOnlyFieldListFilter)]
+    search_fields = ["name"]
+    prefetch = ("collection",)
+    fields = ["name", "collection", "retired_on"]
+    detail_template = "admin/crewkeep/document.html"
+    actions = ["roll_back", "restore_version", "retire", "restore", "move"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Document]:
+        current = Version.objects.in_force().filter(document=OuterRef("pk"))
+        visible = (
+            super().get_queryset(request).filter(collection__in=access.visible_collections(user=operator(request)))
+        )
+        return visible.annotate(
+            number=Subquery(current.values("number")), size=Subquery(current.values("clause_count"))
+        )
+
+    @admin.display(description=_("version in force"))
+    def version(self, document: Any) -> int | None:
+        return document.number
+
+    @admin.display(description=_("clauses"))
+    def clauses(self, document: Any) -> int | None:
+        return document.size
+
+    def details(self, request: HttpRequest, document: Any) -> dict[str, Any]:
+        rows = document.versions.order_by("-effective_on", "-number")
+        states = [(row, state_of(row, in_force=row.number == document.number)) for row in rows]
+        return {"versions": [(row, badge(state, STATES[state])) for row, state in states]}
+
+    def has_upload_permission(self, request: HttpRequest) -> bool:
+        # An upload may replace the text of a document that is there.
+        return self.has_create_permission(request) and self.has_operate_permission(request)
+
+    @Page(_("Upload"), "upload")
+    def upload(self, request: HttpRequest) -> HttpResponse:
+        return upload_page(self, request)
+
+    @Page(_("Compare versions"), of_row=True)
+    def compare(self, request: HttpRequest, document: Document) -> HttpResponse:
+        form = CompareForm(request.GET)
+        old, new = versions.find_pair(document=document, **(form.cleaned_data if form.is_valid() else {}))
+        changes = [
+            (change, badge(change.kind, CHANGES[change.kind]), marked_up(change)) for change in compare(old, new)
+        ]
+        sees_runs = operator(request).has_perm("pipelines.view_run")
+        return self.render(
+            request,
+            "compare",
+            document.name,
+            form=CompareForm(initial={"old": old.number, "new": new.number}),
+            changes=changes,
+            outdated=outdated_between(old, new) if sees_runs else [],
+        )
+
+    @Page(_("Original"), of_row=True)
+    def original(self, request: HttpRequest, document: Document) -> FileResponse:
+        number = request.GET.get("version", "")[:9]
+        version = versions.find_version(document=document, number=int(number) if number.isdecimal() else None)
+        file = open_original(version=version, user=operator(request))
+        return FileResponse(file, as_attachment=True, filename=version.filename)
+
+    @Operation(
+        _("Roll back"),
+        warning=_("The version is withdrawn for every date. Answers that cite it still open its text."),
+        form=VersionForm,
+        offered=lambda document: document.versions.standing().count() > 1,
+        single=True,
+    )
+    def roll_back(self, request: HttpRequest, document: Document, version: Version) -> None:
+        versions.roll_back(document=document, number=version.number)
+
+    @Operation(
+        _("Undo a rollback"),
+        form=RolledBackVersionForm,
+        offered=lambda document: document.versions.exclude(rolled_back_at=None).exists(),
+        single=True,
+    )
+    def restore_version(self, request: HttpRequest, document: Document, version: Version) -> None:
+        versions.restore_version(version=version)
+
+    @Operation(
+        _("Retire"),
+        warning=_("These documents are no longer searched, except as of an earlier date."),
+        form=RetireForm,
+        offered=lambda document: not document.retired_on,
+    )
+    def retire(self, request: HttpRequest, document: Document, on: date | None) -> None:
+        versions.retire(document=document, on=on)
+
+    @Operation(_("Restore"), offered=lambda document: document.retired_on)
+    def restore(self, request: HttpRequest, document: Document) -> None:
+        versions.restore_document(document=document)
+
+    @Operation(_("Move"), warning=_("The collection decides who can read a document."), form=MoveForm)
+    def move(self, request: HttpRequest, document: Document, collection: Collection) -> None:
+        access.move_document(document=document, collection=collection)
+
+
+@admin.register(Clause)
+class ClauseAdmin(RecordAdmin):
+    list_display = ["label", "version", "headings", excerpt("text", _("text")), "page"]
+    search_fields = ["label", "text"]
+    prefetch = ("version__document",)
+    fields = ["version", "label", "headings", "page", "text"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Clause]:
+        hidden = access.hidden_document_ids(user=operator(request))
+        return super().get_queryset(request).exclude(version__document__in=hidden)
+
+    @admin.display(description=_("headings"))
+    def headings(self, clause: Clause) -> str:
+        return " › ".join(clause.path)
+
+
+@admin.register(Collection)
+class CollectionAdmin(admin.ModelAdmin):
+    """The stock delete is safe here: a collection that has documents is protected."""
+
+    list_display = ["name", "is_restricted"]
+    filter_horizontal = ["groups"]
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        groups = form.cleaned_data["groups"]
+        access.set_readers(collection=form.instance, groups=groups if groups or form.instance.is_restricted else None)

@@ -1,0 +1,183 @@
+"""Facts: find them, see where they came from, and correct them."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from archive.history import find_message
+from memory.errors import NotFound
+from memory.facts import editing
+from memory.facts.encoding import clean_scope
+from memory.facts.forgetting import forget
+from memory.facts.history import timeline
+from memory.facts.remembering import remember, remember_for_team
+from memory.models import Fact, Mention, Message
+from memory.recall import Filters, recall
+from project.admin.base import Page, RecordAdmin, operator
+from project.admin.fact_forms import EditFactForm, ForgetForm, NewFactForm, RecallForm
+from project.admin.fields import badge, excerpt
+from project.admin.lists import TypedFilter, UserFilter
+from project.admin.operations import Operation
+
+STATES = {
+    "active": _("Active"),
+    "future": _("Not yet valid"),
+    "superseded": _("Superseded"),
+    "retired": _("Retired"),
+    "expired": _("Expired"),
+}
+SCORE_PARTS = {
+    "keywords": _("keywords"),
+    "meaning": _("meaning"),
+    "context": _("context"),
+    "speaker": _("speaker"),
+    "date": _("date"),
+    "substance": _("substance"),
+    "recency": _("recency"),
+    "importance": _("importance"),
+}
+
+
+class StateFilter(admin.SimpleListFilter):
+    title = _("state")
+    parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return list(STATES.items())
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> QuerySet[Fact]:
+        now = timezone.now()
+        superseded, retired = Q(valid_until__lte=now), Q(retired_at__isnull=False)
+        return {
+            "active": queryset.active(now),
+            "superseded": queryset.filter(superseded),
+            "retired": queryset.filter(retired & ~superseded),
+            "future": queryset.filter(~retired, valid_from__gt=now),
+            "expired": queryset.filter(~retired, ~superseded, expires_at__lte=now),
+        }.get(self.value() or "", queryset)
+
+
+class ScopeFilter(TypedFilter):
+    title = _("scope")
+    parameter_name = "scope"
+
+    def narrow(self, rows: QuerySet, text: str) -> QuerySet:
+        scope = clean_scope(text)
+        return rows.filter(Q(scope=scope) | Q(scope__startswith=f"{scope.rstrip('/')}/"))
+
+
+class TeamFilter(TypedFilter):
+    title = _("team")
+    parameter_name = "bank__team"
+
+
+def owner_of(fact: Fact) -> dict[str, Any]:
+    return {"user": fact.user, "team": fact.bank.team}
+
+
+def archived_source(mention: Mention) -> Message | None:
+    if mention.fact.user and mention.event_id:
+        with suppress(NotFound):
+            return find_message(user=mention.fact.user, event_id=mention.event_id)
+    return None
+
+
+def is_active(fact: Fact) -> bool:
+    return fact.state == "active"
+
+
+@admin.register(Fact)
+class FactAdmin(RecordAdmin):
+    list_display = [excerpt("text", _("text")), "owner", "standing", "type", "scope", "pinned", "valid_from"]
+    list_filter = [UserFilter, StateFilter, "type", ScopeFilter, TeamFilter, "pinned"]
+    search_fields = ["text", "key"]
+    ordering = ["-created_at"]
+    prefetch = ("bank__user",)
+    fields = ["text", "owner", "standing", ("type", "scope", "key"), ("importance", "pinned"), "labels", "expires_at"]
+    detail_template = "admin/crewkeep/fact.html"
+    actions = ["edit", "pin", "unpin", "merge", "retire", "restore", "forget"]
+
+    @admin.display(description=_("owner"))
+    def owner(self, fact: Fact) -> str:
+        return str(fact.bank)
+
+    @admin.display(description=_("state"))
+    def standing(self, fact: Fact) -> str:
+        return badge(fact.state, STATES[fact.state])
+
+    @admin.display(description=_("categories and entities"))
+    def labels(self, fact: Fact) -> str:
+        return ", ".join([*fact.categories, *fact.entities])
+
+    def details(self, request: HttpRequest, fact: Fact) -> dict[str, Any]:
+        story = timeline(**owner_of(fact), fact_id=fact.pk)
+        sources = [(source.mention, source.message or archived_source(source.mention)) for source in story.sources]
+        versions = [(version, self.standing(version)) for version in story.versions]
+        return {"versions": versions, "sources": sources, "recalls": story.recalls}
+
+    @Page(_("Add a fact"), "create")
+    def add_fact(self, request: HttpRequest) -> HttpResponse:
+        def save(user: Any, team: str, **fields: Any) -> str:
+            fact = remember(user=user, **fields) if user else remember_for_team(team=team, **fields)
+            self.record(request, [fact], "Added")
+            return self.url_of(fact)
+
+        return self.form_page(request, _("Add a fact"), NewFactForm, save)
+
+    @Page(_("Test recall"))
+    def test_recall(self, request: HttpRequest) -> HttpResponse:
+        # Past messages are shown only to those who may read them.
+        sees_chats = operator(request).has_perm("memory.view_conversation")
+        form = RecallForm(request.POST or None, initial=request.GET.dict())
+        hits = None
+        if form.is_valid():
+            values = form.cleaned_data
+            filters = Filters(scope=values.pop("scope"))
+            found = recall(**values, kinds=None if sees_chats else ["fact"], filters=filters, log=False)
+            hits = [(hit, [asdict(hit.parts)[part] for part in SCORE_PARTS]) for hit in found]
+        return self.render(
+            request, "recall", _("Test recall"), form=form, hits=hits, parts=SCORE_PARTS.values(), button=_("Recall")
+        )
+
+    @Operation(_("Edit"), form=EditFactForm, offered=is_active, single=True)
+    def edit(self, request: HttpRequest, fact: Fact, **changes: Any) -> Fact:
+        return editing.edit(**owner_of(fact), fact_id=fact.pk, **changes)
+
+    @Operation(_("Pin"), offered=lambda fact: not fact.pinned)
+    def pin(self, request: HttpRequest, fact: Fact) -> None:
+        editing.pin(**owner_of(fact), fact_id=fact.pk)
+
+    @Operation(_("Unpin"), offered=lambda fact: fact.pinned)
+    def unpin(self, request: HttpRequest, fact: Fact) -> None:
+        editing.pin(**owner_of(fact), fact_id=fact.pk, pinned=False)
+
+    @Operation(_("Merge"), warning=_("One of these facts stays. The others are retired into it."), together=True)
+    def merge(self, request: HttpRequest, facts: list[Fact]) -> None:
+        editing.merge(**owner_of(facts[0]), fact_ids=[fact.pk for fact in facts])
+
+    @Operation(
+        _("Retire"), warning=_("These facts are no longer recalled, until they are restored."), offered=is_active
+    )
+    def retire(self, request: HttpRequest, fact: Fact) -> None:
+        editing.retire(**owner_of(fact), fact_id=fact.pk)
+
+    @Operation(_("Restore"), offered=lambda fact: fact.state not in {"active", "future"})
+    def restore(self, request: HttpRequest, fact: Fact) -> Fact:
+        return editing.restore(**owner_of(fact), fact_id=fact.pk)
+
+    @Operation(
+        _("Forget"),
+        "destroy",
+        warning=_("These facts are deleted for good, with their history and logged copies."),
+        form=ForgetForm,
+    )
+    def forget(self, request: HttpRequest, fact: Fact, keep_messages: bool) -> None:
+        # It may have gone as the history of another that was selected.
+        if Fact.objects.filter(pk=fact.pk).exists():
+            forget(**owner_of(fact), id=fact.pk, keep_messages=keep_messages)

@@ -1,0 +1,61 @@
+"""Form fields and list columns that several pages use."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
+
+from memory.errors import CrewkeepError
+from memory.jobs import Job
+from memory.users import find_user
+
+
+class UserField(forms.CharField):
+    """A name to type, since there may be too many people to list."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(label=_("User"), **options)
+
+    def clean(self, value: Any) -> User | None:
+        try:
+            return find_user(name) if (name := super().clean(value)) else None
+        except CrewkeepError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class ListField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [item.strip() for item in super().clean(value).replace("，", ",").split(",") if item.strip()]
+
+
+def day_field(label: Any, **options: Any) -> forms.DateField:
+    return forms.DateField(label=label, widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"), **options)
+
+
+def time_field(label: Any, **options: Any) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
+    return forms.DateTimeField(label=label, widget=widget, required=False, **options)
+
+
+def text_area(label: Any, *, rows: int = 4, **options: Any) -> forms.CharField:
+    return forms.CharField(label=label, widget=forms.Textarea({"rows": rows}), **options)
+
+
+def badge(kind: str, label: Any) -> str:
+    return format_html('<span class="badge {}">{}</span>', kind.replace(" ", "_"), label)
+
+
+@admin.display(description=_("status"))
+def job_status(job: Job) -> str:
+    return badge(job.status, job.get_status_display())
+
+
+def excerpt(field: str, label: Any) -> Any:
+    return admin.display(lambda row: Truncator(getattr(row, field)).chars(100), description=label)

@@ -1,0 +1,47 @@
+"""What the pages of background jobs share, and the page of learning jobs, which needs nothing more."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from memory import jobs
+from memory.errors import Conflict
+from memory.jobs.job import ACTIVE
+from pipelines.learning.models import Learning
+from project.admin.base import RecordAdmin
+from project.admin.fields import job_status
+from project.admin.lists import UserFilter
+from project.admin.operations import Operation
+
+REFRESH_SECONDS = 3
+
+
+class JobAdmin(RecordAdmin):
+    list_filter: Any = ["status"]
+    actions = ["cancel", "retry"]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().changelist_view(request, extra_context)
+        if request.method == "GET" and self.get_queryset(request).filter(status__in=ACTIVE).exists():
+            response["Refresh"] = REFRESH_SECONDS
+        return response
+
+    @Operation(_("Cancel"), warning=_("These jobs stop at their next step."), offered=lambda job: not job.is_finished)
+    def cancel(self, request: HttpRequest, job: jobs.Job) -> None:
+        if not jobs.cancel(job):
+            raise Conflict(_("%(job)s has already ended.") % {"job": job})
+
+    @Operation(_("Retry"), offered=lambda job: job.status in {jobs.Status.FAILED, jobs.Status.CANCELLED})
+    def retry(self, request: HttpRequest, job: jobs.Job) -> None:
+        if not jobs.requeue(job):
+            raise Conflict(_("%(job)s has not failed.") % {"job": job})
+
+
+@admin.register(Learning)
+class LearningAdmin(JobAdmin):
+    list_display = ["created_at", "user", job_status, "error"]
+    list_filter = ["status", UserFilter]
+    prefetch = ("user",)
+    fields = ["user", "run_id", "status", "error", "outcomes", "created_at"]

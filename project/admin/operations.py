@@ -1,0 +1,106 @@
+"""Operations: admin actions that call a plain function, and that ask first when they need to.
+
+They are ordinary actions, so Django checks their permissions. A detail page shows them as buttons.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+from django_stubs_ext import StrOrPromise
+
+from memory.errors import CrewkeepError
+
+if TYPE_CHECKING:
+    from project.admin.base import OperatorAdmin
+
+MAX_SELECTED = 500
+
+
+@dataclass(frozen=True)
+class Operation:
+    label: StrOrPromise
+    # "operate" stands for the model's change permission, and "destroy" for its delete permission.
+    permission: str = "operate"
+    # With a warning or a form, a page asks first. The form is given the rows, and its values go to the method.
+    warning: StrOrPromise = ""
+    form: type["RowsForm"] | None = None
+    # Whether a row's page shows the button.
+    offered: Callable[[Any], object] = lambda row: True
+    # The method takes one row at a time, or with `together` the list.
+    together: bool = False
+    # It makes sense for only one row at a time.
+    single: bool = False
+
+    def __call__(self, method: Callable[..., Any]) -> Any:
+        @admin.action(description=self.label, permissions=[self.permission])
+        @wraps(method)
+        def action(site: "OperatorAdmin", request: HttpRequest, rows: QuerySet) -> HttpResponse | None:
+            return self.respond(site, request, list(rows[: MAX_SELECTED + 1]), method)
+
+        action.operation = self  # type: ignore[attr-defined]
+        return action
+
+    def respond(
+        self, site: "OperatorAdmin", request: HttpRequest, rows: list[Model], method: Callable[..., Any]
+    ) -> HttpResponse | None:
+        most = 1 if self.single else MAX_SELECTED
+        if not 0 < len(rows) <= most:
+            messages.error(request, _("Select at least one row, and no more than %(most)s.") % {"most": most})
+            return None
+        form = (self.form or RowsForm)(request.POST if "confirmed" in request.POST else None, rows=rows)
+        if (self.warning or self.form) and not form.is_valid():
+            carried = [("confirmed", "yes"), ("action", method.__name__), *((ACTION_CHECKBOX_NAME, r.pk) for r in rows)]
+            carried += [("from_detail", request.POST.get("from_detail", ""))]
+            return site.render(
+                request,
+                "form",
+                self.label,
+                form=form,
+                warning=self.warning,
+                rows=rows,
+                carried=carried,
+                button=self.label,
+            )
+        values = form.cleaned_data if form.is_bound and form.is_valid() else {}
+        shown = self.apply(site, request, rows, lambda target: method(site, request, target, **values))
+        still_there = site.model._base_manager.filter(pk=shown.pk).exists()
+        return redirect(site.url_of(shown)) if request.POST.get("from_detail") and still_there else None
+
+    def apply(
+        self, site: "OperatorAdmin", request: HttpRequest, rows: list[Model], call: Callable[[Any], Any]
+    ) -> Model:
+        """Return the row to show next: one that the method returned, or else the first."""
+        shown, done = rows[0], 0
+        for group in [rows] if self.together else [[row] for row in rows]:
+            try:
+                result = call(group if self.together else group[0])
+            except CrewkeepError as error:
+                messages.error(request, str(error))
+                continue
+            shown = result if isinstance(result, site.model) else shown
+            done += len(group)
+            site.record(request, group, str(self.label))
+        if done:
+            messages.success(
+                request, _("%(operation)s: done for %(count)s.") % {"operation": self.label, "count": done}
+            )
+        return shown
+
+
+class RowsForm(forms.Form):
+    def __init__(self, *args: Any, rows: list[Any], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rows = rows
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Fit the fields to the rows."""

@@ -1,0 +1,98 @@
+"""The admin's front page. Each panel needs the permission to view what it sums up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db.models import Count, F, Q, Sum
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django_celery_beat.models import PeriodicTask
+
+from archive.tiers import tier_sizes
+from memory.jobs import Status
+from memory.knowledge.models import Ingestion
+from pipelines.models import Run
+from project.health.report import recent_report
+from project.schedule.chores import last_chore
+from project.schedule.routines import ROUTINES
+
+DAYS = 14
+ROWS = 6
+TIERS = {"hot": _("Hot (Redis)"), "warm": _("Warm (SQL)"), "cold": _("Cold (archive)")}
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One day of a column chart. Heights are in percent of the tallest."""
+
+    day: date
+    value: int
+    height: float
+    failed: int
+    failed_height: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: Any
+    total: int
+    bars: list[Bar]
+
+
+def overview_for(user: User) -> dict[str, Any]:
+    panels: dict[str, Callable[[], dict[str, Any]]] = {
+        "project.view_healthsample": lambda: {"health": recent_report()},
+        "pipelines.view_run": runs_panel,
+        "knowledge.view_ingestion": lambda: {"failed_uploads": recent_failures(Ingestion)},
+        "project.view_chore": jobs_panel,
+        "archive.view_segment": tiers_panel,
+    }
+    return {name: value for needed, panel in panels.items() if user.has_perm(needed) for name, value in panel().items()}
+
+
+def recent_failures(model: type[Run] | type[Ingestion]) -> Any:
+    since = timezone.now() - timedelta(days=DAYS)
+    return model.objects.filter(status=Status.FAILED, created_at__gte=since).order_by("-created_at")[:ROWS]
+
+
+def runs_panel() -> dict[str, Any]:
+    days = [timezone.localdate() - timedelta(days=ago) for ago in reversed(range(DAYS))]
+    recent = Run.objects.filter(created_at__gte=timezone.make_aware(datetime.combine(days[0], time())))
+    rows = recent.values(day=TruncDate("created_at")).annotate(
+        runs=Count("pk"),
+        failed=Count("pk", filter=Q(status=Status.FAILED)),
+        tokens=Sum(F("prompt_tokens") + F("completion_tokens")),
+    )
+    runs, failed, tokens = ({row["day"]: row[name] for row in rows} for name in ("runs", "failed", "tokens"))  # type: ignore[literal-required]
+    waiting = Run.objects.filter(status=Status.WAITING)
+    return {
+        "charts": [chart(_("Runs"), days, runs, failed), chart(_("Tokens used"), days, tokens, {})],
+        "waiting": waiting.select_related("user").order_by("created_at")[:ROWS],
+        "waiting_count": waiting.count(),
+        "failed_runs": recent_failures(Run),
+    }
+
+
+def chart(title: Any, days: Sequence[date], values: dict[date, int], failures: dict[date, int]) -> Chart:
+    scale = 100 / (max(values.values(), default=0) or 1)
+    figures = [(day, values.get(day, 0), failures.get(day, 0)) for day in days]
+    bars = [Bar(day, value, value * scale, failed, failed * scale) for day, value, failed in figures]
+    return Chart(title, sum(values.values()), bars)
+
+
+def jobs_panel() -> dict[str, Any]:
+    # Short jobs leave no record but beat's own, which it saves every few minutes.
+    ticks = dict(PeriodicTask.objects.values_list("task", "last_run_at"))
+    return {"jobs": [(each, last_chore(each.name) if each.long else None, ticks.get(each.task)) for each in ROUTINES]}
+
+
+def tiers_panel() -> dict[str, Any]:
+    tiers = tier_sizes()
+    return {
+        "tiers": [(TIERS[tier.name], tier) for tier in tiers],
+        "largest_tier": max(tier.bytes or 1 for tier in tiers),
+    }

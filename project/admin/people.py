@@ -1,0 +1,96 @@
+"""People, their logins and their tokens."""
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.admin import UserAdmin
+from django.contrib.auth.models import User
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext_lazy as _
+
+from archive.erasure.erasing import erase_user
+from memory.errors import Conflict
+from project.admin.base import OperatorAdmin, Page, RecordAdmin, operator
+from project.admin.fields import UserField
+from project.admin.lists import UserFilter
+from project.admin.operations import Operation, RowsForm
+from project.models import Token
+from project.tokens import issue_token, revoke_tokens
+
+
+class EraseForm(RowsForm):
+    name = forms.CharField(label=_("Type the user's name to confirm"))
+
+    def clean_name(self) -> str:
+        if self.cleaned_data["name"] != self.rows[0].username:
+            raise forms.ValidationError(_("That is not this user's name."))
+        return self.cleaned_data["name"]
+
+
+admin.site.unregister(User)
+
+
+@admin.register(User)
+class PersonAdmin(OperatorAdmin, UserAdmin):
+    list_display = ["username", "email", "has_login", "is_staff", "is_active", "date_joined"]
+    actions = ["erase"]
+
+    @admin.display(description=_("can log in"), boolean=True)
+    def has_login(self, user: User) -> bool:
+        return user.is_active and user.has_usable_password()
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
+        # Archive objects and schedules know a person by name, so it never changes.
+        fixed = ["username", "last_login", "date_joined"] if obj else []
+        # Else whoever may give out logins could give themselves everything.
+        powers = ["is_staff", "is_superuser", "groups", "user_permissions"]
+        return fixed if operator(request).is_superuser else fixed + powers
+
+    def has_change_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        return super().has_change_permission(request, obj) and (obj is None or may_manage(request, obj))
+
+    @Operation(
+        _("Erase"),
+        "destroy",
+        warning=_(
+            "This person is removed from every store, with all their messages, memories, runs and files. It cannot be undone."
+        ),
+        form=EraseForm,
+        single=True,
+    )
+    def erase(self, request: HttpRequest, user: User, name: str) -> None:
+        if user == request.user or not may_manage(request, user):
+            raise Conflict(_("You cannot erase yourself, and only a superuser can erase staff."))
+        erase_user(name=name)
+
+
+def may_manage(request: HttpRequest, user: User) -> bool:
+    return operator(request).is_superuser or not (user.is_staff or user.is_superuser)
+
+
+class TokenForm(forms.Form):
+    user = UserField()
+    name = forms.CharField(label=_("What it is for"), required=False)
+    service = forms.BooleanField(label=_("It may act for any named user."), required=False)
+
+
+@admin.register(Token)
+class TokenAdmin(RecordAdmin):
+    list_display = fields = ["prefix", "user", "name", "is_service", "created_at", "last_used_at", "revoked_at"]
+    list_filter = [UserFilter, "is_service"]
+    prefetch = ("user",)
+    actions = ["revoke"]
+
+    @Page(_("Issue a token"), "create")
+    def issue(self, request: HttpRequest) -> HttpResponse:
+        def save(user: User, service: bool, name: str) -> HttpResponse:
+            if not operator(request).is_superuser and (service or not may_manage(request, user)):
+                raise Conflict(_("Only a superuser can issue a service token, or a token for staff."))
+            return self.render(
+                request, "token", _("Issue a token"), secret=issue_token(user=user, service=service, name=name)
+            )
+
+        return self.form_page(request, _("Issue a token"), TokenForm, save)
+
+    @Operation(_("Revoke"), warning=_("These tokens stop working at once."), offered=lambda token: not token.revoked_at)
+    def revoke(self, request: HttpRequest, token: Token) -> None:
+        revoke_tokens(Token.objects.filter(pk=token.pk))

@@ -1,0 +1,120 @@
+"""Runs: read-only, with their timeline and what a person can do about them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.translation import gettext_lazy as _
+
+from archive.journals import retry, whole_trace
+from memory.jobs import Status
+from memory.management.base import ResultEncoder
+from pipelines import approvals, control
+from pipelines.models import Run
+from pipelines.tool_statistics import tool_statistics
+from project.admin.base import Page, RecordAdmin, operator
+from project.admin.fields import job_status, text_area
+from project.admin.lists import TypedFilter, UserFilter
+from project.admin.operations import Operation, RowsForm
+from project.admin.timeline import steps_of
+
+
+class CrewFilter(TypedFilter):
+    title = _("crew")
+    parameter_name = "crew"
+
+
+class ApproveForm(RowsForm):
+    draft = text_area(_("Draft"), rows=10, required=False, disabled=True)
+    comment = text_area(_("Comment"), rows=3, required=False)
+    # Ties the decision to the draft that was read.
+    approval_id = forms.IntegerField(widget=forms.HiddenInput, required=False)
+
+    def prepare(self) -> None:
+        if pending := approvals.pending_approval(self.rows[0]):
+            self.initial = {"draft": pending.draft, "approval_id": pending.pk}
+
+
+class RejectForm(ApproveForm):
+    comment = text_area(_("Comment"), rows=3, help_text=_("Tell the agent what to change."))
+
+
+class RetryForm(RowsForm):
+    max_tokens = forms.IntegerField(
+        label=_("Token budget"), min_value=0, required=False, help_text=_("Leave it empty to keep the run's own.")
+    )
+
+
+class ForkForm(RowsForm):
+    task = forms.ChoiceField(label=_("After the task"))
+    output = text_area(_("Edited output"), rows=8, required=False, help_text=_("Leave it empty to keep the output."))
+
+    def prepare(self) -> None:
+        tasks = self.rows[0].checkpoints.order_by("position").values_list("task", "task")
+        self.fields["task"] = forms.ChoiceField(label=self.fields["task"].label, choices=list(tasks))
+
+
+def is_waiting(run: Run) -> bool:
+    return run.status == Status.WAITING
+
+
+@admin.register(Run)
+class RunAdmin(RecordAdmin):
+    list_display = ["crew", "user", job_status, "created_at", "seconds", "tokens", "attempt"]
+    list_filter = ["status", UserFilter, CrewFilter, "origin"]
+    search_fields = ["id__startswith", "key__exact"]
+    search_help_text = _("The start of a run's id, or its idempotency key.")
+    ordering = ["-created_at"]
+    prefetch = ("user",)
+    fields = [
+        (job_status, "user", "conversation"),
+        ("created_at", "seconds", "tokens"),
+        ("origin", "parent", "version"),
+    ]
+    readonly_fields = [job_status]
+    detail_template = "admin/crewkeep/run.html"
+    actions = ["approve", "reject", "cancel", "retry", "fork"]
+
+    @admin.display(description=_("seconds"))
+    def seconds(self, run: Run) -> str | None:
+        return (
+            f"{(run.finished_at - run.started_at).total_seconds():.1f}" if run.started_at and run.finished_at else None
+        )
+
+    @admin.display(description=_("tokens used"))
+    def tokens(self, run: Run) -> int:
+        return run.usage.total_tokens
+
+    def details(self, request: HttpRequest, run: Run) -> dict[str, Any]:
+        trace = whole_trace(run)
+        return {"trace": trace, "steps": steps_of(trace), "inputs": run.inputs.items(), "files": run.artifacts.all()}
+
+    @Page(_("Export"), of_row=True)
+    def export(self, request: HttpRequest, run: Run) -> HttpResponse:
+        headers = {"Content-Disposition": f'attachment; filename="run-{run.pk}.json"'}
+        return JsonResponse(whole_trace(run), ResultEncoder, safe=False, headers=headers)
+
+    @Page(_("Tool statistics"))
+    def tools(self, request: HttpRequest) -> HttpResponse:
+        return self.render(request, "tools", _("Tool statistics"), statistics=tool_statistics(user=None))
+
+    @Operation(_("Approve"), form=ApproveForm, offered=is_waiting, single=True)
+    def approve(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
+        approvals.approve(run=run, by=operator(request), **decision)
+
+    @Operation(_("Reject"), form=RejectForm, offered=is_waiting, single=True)
+    def reject(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
+        approvals.reject(run=run, by=operator(request), **decision)
+
+    @Operation(_("Cancel"), warning=_("These runs make no further call."), offered=lambda run: not run.is_finished)
+    def cancel(self, request: HttpRequest, run: Run) -> None:
+        control.cancel_run(run=run)
+
+    @Operation(_("Retry"), form=RetryForm, offered=lambda run: run.status in {Status.FAILED, Status.CANCELLED})
+    def retry(self, request: HttpRequest, run: Run, max_tokens: int | None) -> None:
+        retry(run=run, max_tokens=max_tokens)
+
+    @Operation(_("Fork"), "create", form=ForkForm, offered=lambda run: run.checkpoints.exists(), single=True)
+    def fork(self, request: HttpRequest, run: Run, task: str, output: str) -> Run:
+        return control.fork_run(run=run, task=task, output=output or None)
