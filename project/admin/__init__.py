@@ -1,4 +1,4 @@
-"""The admin. It stands in the top package because most pages span several: a transcript is in SQL and in the archive."""
+"""The admin. It is in the top package because most pages span several: a transcript is in SQL and the archive."""
 
 from django.contrib import admin
 from django.utils.translation import gettext_lazy as _

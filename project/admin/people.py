@@ -51,9 +51,7 @@ class PersonAdmin(OperatorAdmin, UserAdmin):
     @Operation(
         _("Erase"),
         "destroy",
-        warning=_(
-            "This person is removed from every store, with all their messages, memories, runs and files. It cannot be undone."
-        ),
+        warning=_("This person is removed for good, with all their messages, memories, runs and files."),
         form=EraseForm,
         single=True,
     )

@@ -20,7 +20,9 @@ pytestmark = pytest.mark.django_db
 def test_every_default_is_scheduled_and_its_stale_ticks_expire():
     install_defaults()
 
-    assert {entry.task for entry in PeriodicTask.objects.all()} == {routine.task for routine in ROUTINES if routine.when}
+    assert {entry.task for entry in PeriodicTask.objects.all()} == {
+        routine.task for routine in ROUTINES if routine.when
+    }
     assert not PeriodicTask.objects.filter(expire_seconds=None).exists()
 
 

@@ -1,0 +1,76 @@
+from datetime import date
+
+from django.contrib.auth.models import Group
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from memory.jobs import drain, wait_for
+from memory.knowledge.access import set_readers
+from memory.knowledge.models import Clause, Document, Ingestion, Reindex
+from memory.knowledge.retrieval import search
+from pipelines.assistant.asking import ask
+
+
+def hotel_rule():
+    return " ".join(hit.text for hit in search("hotel", user=None))
+
+
+def test_several_files_are_uploaded_and_each_failure_shows_its_reason(staff):
+    uploader = staff("add_document", "change_document")
+    contents = {"leave.md": b"# Leave\nTwenty days.", "broken.pdf": b"%PDF-1.4 cut short", "old.doc": b"text"}
+
+    accepted = uploader.submit(Document, "upload", files=[SimpleUploadedFile(*file) for file in contents.items()])
+    assert "Refresh" in accepted.headers
+    assert ".docx" in accepted.text
+    drain()
+
+    page = uploader.client.get(uploader.url(Ingestion))
+    assert "Refresh" not in page.headers
+    assert "leave.md, version 1" in page.text
+    assert Ingestion.objects.get(filename="broken.pdf").error[:30] in page.text
+
+
+def test_versions_are_compared_with_the_answers_that_cited_a_change(admin, user, document):
+    admin.act("roll_back", document, version=document.versions.get(number=2).pk)
+    wait_for(ask(user=user, question="What may a night in a hotel cost?"))
+    admin.act("restore_version", document, version=document.versions.get(number=2).pk)
+
+    page = admin.read(document, "compare")
+
+    assert "<del>300</del><ins>500</ins>" in page
+    assert "What may a night in a hotel cost?" in page
+    assert "second class" not in page
+
+
+def test_a_document_is_rolled_back_retired_and_restored(admin, document):
+    admin.act("roll_back", document, version=document.versions.get(number=2).pk)
+    assert "300" in hotel_rule()
+    admin.act("retire", document, on=date(2025, 1, 1))
+    assert hotel_rule() == ""
+    admin.act("restore", document)
+
+    assert "300" in hotel_rule()
+
+
+def test_a_versions_clauses_and_original_are_reached_from_its_document(admin, document):
+    first = document.versions.get(number=1)
+
+    assert f"?version__id__exact={first.pk}" in admin.read(document)
+    assert [clause.label for clause in admin.list(Clause, version__id__exact=first.pk)] == ["Article 1", "Article 2"]
+    download = admin.client.get(admin.url(document, "original"), {"version": 1})
+    assert download["Content-Disposition"].startswith("attachment")
+    assert b"300" in download.getvalue()
+
+
+def test_a_restricted_collection_is_hidden_from_staff_outside_it(staff, document):
+    set_readers(collection=document.collection, groups=[Group.objects.create(name="finance")])
+    outsider = staff("view_document", "view_clause")
+
+    assert outsider.list(Document) == outsider.list(Clause) == []
+    assert {outsider.client.get(outsider.url(document, page)).status_code for page in ("original", "compare")} == {404}
+
+
+def test_a_full_reindex_is_queued(admin, document):
+    admin.submit(Reindex, "start", full="on")
+
+    assert drain() == []
+    assert Reindex.objects.filter(depth=Reindex.Depth.FULL, status="succeeded").exists()

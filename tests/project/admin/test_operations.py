@@ -1,0 +1,79 @@
+import io
+
+import pytest
+from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
+
+from archive.models import Erasure, Segment
+from memory.jobs import drain
+from memory.models import Message
+from project.models import Chore, Token
+from project.tokens import authenticate as authenticate_token
+
+PASSWORD = "correct horse battery"
+
+
+def test_a_user_made_on_first_use_gets_a_login_in_the_admin(admin, user):
+    admin.client.post(
+        f"/admin/auth/user/{user.pk}/password/",
+        {"password1": PASSWORD, "password2": PASSWORD, "usable_password": "true"},
+    )
+    admin.submit(user, "change", email="alice@example.org", is_active="on")
+
+    assert authenticate(username="alice", password=PASSWORD).email == "alice@example.org"
+
+
+def test_a_user_made_on_first_use_gets_a_login_on_the_command_line(command, user, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{PASSWORD}\n"))
+
+    result = command("user", "alice", "--email", "alice@example.org", "--password", "--role", "staff")
+
+    assert result == {"user": "alice", "email": "alice@example.org", "role": "staff", "login": True}
+    assert authenticate(username="alice", password=PASSWORD) == user
+
+
+def test_staff_who_manage_people_cannot_gain_powers_by_it(staff, user, admin_user):
+    clerk = staff("change_user", "add_token")
+
+    clerk.submit(user, "change", is_superuser="on", is_staff="on", is_active="on")
+    clerk.submit(Token, "issue", user="admin")
+    clerk.submit(Token, "issue", user="alice", service="on")
+
+    assert not User.objects.get(pk=user.pk).is_superuser
+    assert clerk.client.get(f"/admin/auth/user/{admin_user.pk}/password/").status_code == 403
+    assert not Token.objects.exists()
+
+
+def test_a_token_is_shown_once_and_revoked(admin, user):
+    secret = admin.submit(Token, "issue", user="alice", name="editor").context["secret"]
+    assert authenticate_token(secret).user == user
+    assert secret not in admin.read(Token.objects.get())
+
+    admin.act("revoke", Token.objects.get())
+
+    assert authenticate_token(secret) is None
+
+
+@pytest.mark.django_db(transaction=True)
+def test_erasure_needs_the_name_typed_and_gives_a_receipt(admin, fact, user):
+    admin.act("erase", user, name="bob")
+    assert User.objects.filter(username="alice").exists()
+
+    admin.act("erase", user, name="alice", from_detail="yes")
+
+    assert not User.objects.filter(username="alice").exists()
+    assert admin.list(Erasure)[0].finished_at
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_archive_is_run_and_restored_and_a_backup_is_listed(admin, message, settings):
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    for name in ("archive", "verify_archive", "backup"):
+        admin.submit(Chore, "start", name=name)
+    assert "already queued" in admin.submit(Chore, "start", name="backup").text
+    assert drain() == []
+
+    assert "removed: 1" in admin.read(Chore, "changelist")
+    assert "<code>backups/" in admin.read(Segment, "backups")
+    admin.submit(Segment, "restore", first=message.created_at.date(), last=message.created_at.date())
+    assert Message.objects.get().content == message.content

@@ -1,0 +1,104 @@
+"""What holds for every page and action of the admin, found from its registry."""
+
+import pytest
+from django.contrib.admin import site
+from django.contrib.auth.models import Permission
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from memory.chats.conversations import get_conversation
+from memory.chats.messages import add_message
+from memory.facts.remembering import remember
+from memory.jobs import drain
+from memory.knowledge.ingestion import ingest
+from memory.models import Message
+from memory.recall import recall
+from memory.users import get_user
+from pipelines.assistant.asking import ask
+from project.admin.base import OperatorAdmin
+from project.tokens import issue_token
+
+
+def fill(number):
+    user = get_user(f"person-{number}")
+    ingest(content=f"# Leave\nLeave is {number} days.".encode(), filename=f"leave-{number}.md", user=user)
+    said = add_message(conversation=get_conversation(user=user), role="user", content="I like tea.")
+    remember(user=user, text="Likes tea.", source=said)
+    recall(user=user, query="tea")
+    ask(user=user, question="How many days is leave?", report="md")
+    issue_token(user=user)
+    drain()
+
+
+def test_the_admin_passes_djangos_checks():
+    assert site.check(None) == []
+
+
+def test_every_list_takes_a_fixed_number_of_queries_and_every_row_opens(admin):
+    def queries():
+        counts = {}
+        for model in site._registry:
+            with CaptureQueriesContext(connection) as captured:
+                admin.list(model)
+            counts[model.__name__] = len(captured)
+        return counts
+
+    fill(1)
+    before = queries()
+    fill(2), fill(3)
+
+    assert queries() == before
+    for model in site._registry:
+        admin.list(model, q="a \0")
+        for row in admin.list(model)[:1]:
+            admin.read(row)
+
+
+def test_a_long_list_is_not_counted_to_its_end(admin, message, monkeypatch):
+    monkeypatch.setattr("project.admin.lists.COUNT_AHEAD", 60)
+    row = {"conversation": message.conversation, "user": message.user, "role": "user"}
+    Message.objects.bulk_create(Message(**row) for _ in range(150))
+
+    assert "60+ messages" in admin.read(Message, "changelist")
+    assert "151 messages" in admin.read(Message, "changelist", p=3)
+
+
+def test_staff_who_may_only_view_are_offered_no_action_and_no_form(staff):
+    viewer = staff(*Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True))
+    opened = []
+
+    for model, pages in site._registry.items():
+        assert pages.get_actions(viewer.client.get(viewer.url(model)).wsgi_request) == {}
+        for name, page in pages.pages() if isinstance(pages, OperatorAdmin) else []:
+            if not page.of_row and viewer.client.post(viewer.url(model, name)).status_code != 403:
+                opened.append(name)
+
+    assert sorted(opened) == ["backups", "test_recall", "tools"]
+
+
+def test_the_stock_delete_is_left_only_where_no_index_or_file_is_at_stake(admin):
+    request = admin.client.get("/admin/login/").wsgi_request
+
+    deletable = {model.__name__ for model, pages in site._registry.items() if pages.has_delete_permission(request)}
+
+    assert deletable == {
+        "ClockedSchedule",
+        "Collection",
+        "CrontabSchedule",
+        "Group",
+        "IntervalSchedule",
+        "PeriodicTask",
+    }
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_front_page_shows_each_person_only_what_they_may_view(admin, staff):
+    fill(1)
+    headings = ["Health", "Waiting for approval", "Failures", "Scheduled jobs", "Storage tiers", "Tokens used"]
+
+    def shown(who):
+        page = who.client.get("/admin/").text
+        return [heading for heading in headings if f"<h2>{heading}" in page]
+
+    assert shown(admin) == headings
+    assert shown(staff("view_chore")) == ["Scheduled jobs"]
