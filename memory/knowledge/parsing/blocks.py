@@ -42,5 +42,9 @@ class Block:
         return not self.literal and is_title(words, longest=MAX_HEADING if self.marker else 120)
 
     @property
+    def is_declared_heading(self) -> bool:
+        return self.level is not None and self.level < FORMATTED
+
+    @property
     def is_plain_heading(self) -> bool:
         return self.marker is None and (self.level is not None or self.opens_instrument)

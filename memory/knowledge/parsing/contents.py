@@ -4,6 +4,7 @@ import re
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.prose import MAX_HEADING, ends_sentence, is_title
+from memory.knowledge.parsing.styles import Role
 
 _HEADING = re.compile(
     r"(?:tableof)?contents?|index|arrangementof(?:sections|regulations|rules|articles|clauses)|[总總]?目[录錄次]|สารบัญ"
@@ -22,18 +23,35 @@ def drop_contents(blocks: list[Block]) -> list[Block]:
         block = blocks[position]
         end = position
         if len(block.text) < 40 and _HEADING.fullmatch(_key(block.text)):
-            end = _end_of_list(blocks, echoes, position + 1, gap=_LONGEST_GAP)
-            # A reader may have dropped the entries already, which leaves their heading alone.
-            if end == position + 1 and end < len(blocks) and not blocks[end].is_titled and not blocks[end].marker:
-                end = position
-        elif (in_front and block.marker and block.is_titled) or _has_leader(block):
-            end = _end_of_list(blocks, echoes, position, gap=0)
-            end = end if end - position >= _SHORTEST_UNNAMED else position
+            end = _end_of_named_list(blocks, echoes, position)
+        elif position in echoes and (_has_leader(block) or _could_open_a_list(block, in_front=in_front)):
+            end = _end_of_unnamed_list(blocks, echoes, position)
         if end == position:
             kept.append(block)
             in_front = in_front and not block.marker
         position = max(end, position + 1)
     return kept
+
+
+def _could_open_a_list(block: Block, *, in_front: bool) -> bool:
+    """Past the front matter, bare numbers that recur are the same steps or items under two headings."""
+    return block.marker is not None and (in_front or block.marker.style.role is not Role.BARE)
+
+
+def _end_of_named_list(blocks: list[Block], echoes: dict[int, int], heading: int) -> int:
+    end = _end_of_list(blocks, echoes, heading + 1, gap=_LONGEST_GAP)
+    # With no entries, either a reader has dropped them already or this heads a passage about contents.
+    heads_a_passage = end == heading + 1 < len(blocks) and not (blocks[end].is_titled or blocks[end].marker)
+    return heading if heads_a_passage else end
+
+
+def _end_of_unnamed_list(blocks: list[Block], echoes: dict[int, int], start: int) -> int:
+    """Without page numbers, only two numbers of one rank tell a list from a stack of headings."""
+    end = _end_of_list(blocks, echoes, start, gap=1)
+    entries = [blocks[position] for position in range(start, end) if position in echoes]
+    ranks = [(entry.marker.style, len(entry.marker.number)) for entry in entries if entry.marker]
+    is_list = _has_leader(blocks[start]) or len(set(ranks)) < len(ranks)
+    return end if is_list and len(entries) >= _SHORTEST_UNNAMED else start
 
 
 def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, gap: int) -> int:
@@ -43,11 +61,13 @@ def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, gap
         block = blocks[position]
         if position >= body or len(block.text) > 2 * MAX_HEADING:
             break
-        if position in echoes or (_has_leader(block) and (gap or end > start)):
+        if ends_sentence(block.text) and not block.is_titled and position not in echoes:
+            break
+        if position in echoes or _has_leader(block):
             if end == start:
                 body = echoes.get(position, body)
             end = position + 1
-        elif position - end >= gap or (ends_sentence(block.text) and not block.is_titled):
+        elif position - end >= gap:
             break
     return end
 
@@ -59,7 +79,8 @@ def _find_echoes(blocks: list[Block]) -> dict[int, int]:
     next_label: dict[str, int] = {}
     for position in reversed(range(len(blocks))):
         block = blocks[position]
-        if len(block.text) <= 2 * MAX_HEADING:
+        is_cut_short = position + 1 < len(blocks) and blocks[position + 1].wrapped and not block.text[-1].isdigit()
+        if len(block.text) <= 2 * MAX_HEADING and not is_cut_short:
             entry = _PAGE_NUMBER.sub("", block.text).rstrip(" .…·_．\t|")
             if is_title(entry, longest=MAX_HEADING) and (key := _key(entry)):
                 echo = next_text.get(_key(block.text)) or (next_text.get(key) if entry != _label(block) else None)
@@ -87,4 +108,4 @@ def _has_leader(block: Block) -> bool:
 
 
 def _key(text: str) -> str:
-    return re.sub(r"[\s.,:：、．|—–-]+", "", text).casefold()
+    return re.sub(r"[\s.,:：、．|§—–-]+", "", text).casefold()

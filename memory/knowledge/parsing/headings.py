@@ -9,16 +9,15 @@ from memory.knowledge.parsing.prose import ITEM, MAX_HEADING, ends_sentence, int
 from memory.knowledge.parsing.styles import Role
 
 _LARGER = 1.1
-_NOT_A_HEADING = re.compile(r"^[(（\[“\"/<]|[:：=＝\t|@，]|\d{4}|^\W*$|^[\d\W]+$")
+_NOT_A_HEADING = re.compile(r"^[(（\[“\"/<]|[:：=＝\t|@，]|^[\d\W]+$")
+_DATE_OR_CODE = re.compile(r"\d{4}\W{1,2}\d|\d{4} ?年 ?\d|\d(?:st|nd|rd|th)?,? (?:\w+ )?\d{4}|\d ?号$")
 _LONGEST_GUESS = 70
 
 
 def infer_headings(blocks: list[Block]) -> list[Block]:
     """Trust the best evidence that the file has: declared headings, then type, then words."""
     blocks = [_without_false_level(block) for block in blocks]
-    if _count_headings(blocks) < 2:
-        blocks = _from_type(blocks)
-    return blocks
+    return blocks if _count_headings(blocks) >= 2 else _from_type(blocks)
 
 
 def guess_headings(blocks: list[Block]) -> list[Block]:
@@ -100,7 +99,8 @@ def _from_type(blocks: list[Block]) -> list[Block]:
 def _may_head(block: Block) -> bool:
     if block.marker:
         return bool(block.marker.rest) or block.marker.style.role is not Role.BARE
-    return not ITEM.match(block.text) and not block.text.startswith(("(", "（")) and any(map(str.isalpha, block.text))
+    text = block.text
+    return any(map(str.isalpha, text)) and not (text[0] in "(（" or ITEM.match(text) or _DATE_OR_CODE.search(text))
 
 
 def _type(block: Block) -> tuple[float, bool, bool]:
@@ -116,12 +116,16 @@ def _stands_alone(blocks: list[Block], position: int, *, after_heading: bool) ->
         return False
     after_passage = above is None or ends_sentence(above.text)
     if below.marker:
-        return after_passage and above is not None
+        return above is not None and (after_passage or _is_division(above))
     if above and not (after_passage or after_heading or position == 1 or _closes_a_passage(above)):
         return False
     if _could_head(below):
         return position + 2 < len(blocks) and not blocks[position + 2].is_titled
     return not below.is_titled or bool(ITEM.match(below.text))
+
+
+def _is_division(block: Block) -> bool:
+    return block.marker is not None and block.marker.style.role is Role.DIVISION
 
 
 def _closes_a_passage(block: Block) -> bool:
@@ -132,4 +136,4 @@ def _could_head(block: Block) -> bool:
     text = block.text
     if block.marker or block.wrapped or block.level is not None or not block.is_titled or text.endswith("."):
         return False
-    return width(text) <= _LONGEST_GUESS and not ITEM.match(text) and not _NOT_A_HEADING.search(text)
+    return width(text) <= _LONGEST_GUESS and _may_head(block) and not _NOT_A_HEADING.search(text)

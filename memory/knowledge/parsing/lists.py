@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 from memory.knowledge.parsing.blocks import Block
+from memory.knowledge.parsing.paragraphs import keep_markers
 from memory.knowledge.parsing.prose import introduces, width
-from memory.knowledge.parsing.sequences import Numbered, by_style, keep_markers
+from memory.knowledge.parsing.sequences import Numbered, by_style
 from memory.knowledge.parsing.styles import Role
 
 _LONG_RUN = 20

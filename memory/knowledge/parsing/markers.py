@@ -1,20 +1,23 @@
 """Find the number that opens a line, and compare numbers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memory.knowledge.parsing.numerals import ROMAN, read_insertion, read_letters, read_number
-from memory.knowledge.parsing.prose import HAN
+from memory.knowledge.parsing.prose import HAN, is_title
 from memory.knowledge.parsing.styles import STYLES, Role, Style
 
 Number = tuple[tuple[int, int], ...]
 """Each part with its insertion: 4.5A is ((4, 0), (5, 1))."""
 
 _SEPARATOR = re.compile(
-    r"\.?[ \t]?[—–][ \t]?|[.:]?[ \t]-[ \t]|[.:\]](?:[ \t]|$|(?=[A-Z(])|(?=[^\x00-\x7f]))|[．、：] ?|[ \t]|$"
+    r"\.?[ \t]?[—–][ \t]?|[.:]?[ \t]-[ \t]|[.:\]](?:[ \t]|$|(?=[A-Z(])|(?=[^\x00-\x7f]))"
+    r"|[．、：] ?|[ \t]|$"
 )
 # A label that is set in a column of its own may go on past its number, as 4.5.1.(2) and 4.5.Guidance.1 do.
-_QUALIFIERS = re.compile(r"(\.?\(\w{1,4}\)[\w().]{0,20} ?|\.[A-Za-z][\w ().-]{0,70})\t|(\.\(\w{1,4}\)|\.[A-Z][a-z]+)$")
+_QUALIFIERS = re.compile(
+    r"(?:\.?\(\w{1,4}\)[\w().]{0,20} ?|\.[A-Za-z][\w ().-]{0,70})\t|\.(?:\(\w{1,4}\)|[A-Z][a-z]{1,20}\.\d{1,3})\.?(?: |$)"
+)
 _HAN = re.compile(f"[{HAN}]")
 
 
@@ -56,6 +59,14 @@ def find_marker(text: str) -> Marker | None:
     return None
 
 
+def qualify(marker: Marker, previous: Marker | None) -> Marker:
+    """After 4.5, "4.5.Guidance" is one label. After 4.4, it is 4.5 with its title."""
+    repeats = previous is not None and previous.number == marker.number
+    if not (repeats and marker.separator == "." and marker.rest and is_title(marker.rest)):
+        return marker
+    return replace(marker, label=f"{marker.label}.{marker.rest}", qualifiers=(marker.rest,), rest="")
+
+
 def _read_marker(style: Style, match: re.Match[str]) -> Marker | None:
     text, end = match.string, match.end()
     label, qualifiers = match[0].strip("【】[]"), ""
@@ -70,7 +81,7 @@ def _read_marker(style: Style, match: re.Match[str]) -> Marker | None:
         return None
     if _HAN.search(label):
         label = label.replace(" ", "")
-    parts = tuple(re.findall(r"[^.()]+", qualifiers))
+    parts = tuple(part.strip() for part in re.findall(r"[^.()]+", qualifiers))
     return Marker(style, label, _read_parts(style, match), parts, separator, text[end:].lstrip())
 
 

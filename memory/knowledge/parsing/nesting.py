@@ -3,7 +3,7 @@
 No fixed order will do: European acts put articles inside sections, and American contracts do the opposite.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 from memory.knowledge.parsing.blocks import Block
@@ -19,6 +19,10 @@ class Nesting:
             # A count starts afresh inside a container, and a title with no text of its own heads what follows.
             heads = following == position + 1 and blocks[position].is_titled
             self._votes[outer.style, inner.style] += inner.is_first + heads + inner.extends(outer)
+        self._inside: dict[Style, set[Style]] = defaultdict(set)
+        for (outer_style, inner_style), votes in self._votes.items():
+            if votes > self._votes[inner_style, outer_style]:
+                self._inside[outer_style].add(inner_style)
 
     def holds(self, outer: Style, inner: Style) -> bool:
         if outer is inner:
@@ -27,5 +31,7 @@ class Nesting:
             return outer.role < inner.role
         return self._claim(outer, inner) > self._claim(inner, outer)
 
-    def _claim(self, outer: Style, inner: Style) -> tuple[int, int, int]:
-        return self._votes[outer, inner], -outer.role, -self._first_seen[outer]
+    def _claim(self, outer: Style, inner: Style) -> tuple[int, bool, int, int]:
+        # Two styles that never meet may still be ranked by one that lies between them.
+        through_another = any(inner in self._inside[middle] for middle in self._inside[outer])
+        return self._votes[outer, inner], through_another, -outer.role, -self._first_seen[outer]

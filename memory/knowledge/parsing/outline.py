@@ -1,6 +1,7 @@
 """Arrange blocks under the numbers and headings that govern them."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from memory.knowledge.parsing.blocks import FORMATTED, GUESSED, Block
 from memory.knowledge.parsing.markers import Marker
@@ -38,21 +39,16 @@ class _Outline:
     def __init__(self, blocks: list[Block]) -> None:
         self.blocks = blocks
         self.nesting = Nesting(blocks)
-        self.next_numbered: list[Block | None] = [None] * len(blocks)
+        self.next_marker: list[Marker | None] = [None] * len(blocks)
         for position in reversed(range(len(blocks) - 1)):
-            below = blocks[position + 1]
-            self.next_numbered[position] = below if below.marker else self.next_numbered[position + 1]
+            self.next_marker[position] = blocks[position + 1].marker or self.next_marker[position + 1]
 
     def parents_of(self, position: int, open_sections: tuple[Section, ...]) -> tuple[Section, ...] | None:
         """The sections that stay open above the block, or None if it is body text."""
         block = self.blocks[position]
         if block.marker is None and not block.is_plain_heading:
             return None
-        parents = open_sections[:_DEEPEST]
-        for depth, section in enumerate(parents):
-            if self._closes(position, section):
-                parents = parents[:depth]
-                break
+        parents = tuple(takewhile(lambda section: not self._closes(position, section), open_sections[:_DEEPEST]))
         if block.marker:
             above = next((section.head for section in reversed(parents) if section.head.marker), None)
             return parents if above is None or _is_split_from(block, above) else None
@@ -62,15 +58,19 @@ class _Outline:
         block, head = self.blocks[position], section.head
         if block.marker and head.marker:
             return self._ends(block.marker, head.marker)
-        if head.opens_instrument and not block.opens_instrument:
-            return not block.marker and None not in (block.level, head.level) and _outranks(block, head)
-        if block.level is not None and head.level is not None and (block.level < GUESSED or not head.marker):
-            return _outranks(block, head)
+        rank = _compare_levels(block, head)
         if block.opens_instrument:
-            return True
-        if block.marker:
-            return _ends_plain_heading(block, block.marker, section)
-        return head.marker is not None and self._heading_ends(position, head.marker)
+            return head.opens_instrument or rank is None or rank >= 0
+        if head.opens_instrument:
+            return block.marker is None and rank is not None and rank >= 0
+        if rank is not None and (rank or block.is_declared_heading):
+            return rank >= 0
+        if head.marker:
+            return self._heading_ends(position, head.marker)
+        if block.marker and rank is None:
+            return _ends_plain_heading(block.marker, section)
+        # Type cannot rank these two, but a heading with nothing under it yet must head this one.
+        return head is not self.blocks[position - 1]
 
     def _ends(self, marker: Marker, earlier: Marker) -> bool:
         if marker.style is earlier.style:
@@ -78,64 +78,58 @@ class _Outline:
         return not self.nesting.holds(earlier.style, marker.style)
 
     def _heading_ends(self, position: int, earlier: Marker) -> bool:
-        """A heading with no number ends whatever the next number will end, or stands above that number."""
-        following = self.next_numbered[position]
-        if following is None or following.marker is None:
-            return earlier.style.role > Role.DIVISION
-        if earlier.style.role <= Role.DIVISION and following is not self.blocks[position + 1]:
+        """A heading with no number ends whatever the next number will end."""
+        following = self.next_marker[position]
+        if earlier.style.role <= Role.DIVISION and not self._is_above_a_number(position):
             return False
-        return self._ends(following.marker, earlier)
+        return following is None or self._ends(following, earlier)
+
+    def _is_above_a_number(self, position: int) -> bool:
+        return position + 1 < len(self.blocks) and self.blocks[position + 1].marker is not None
 
     def _is_subheading(self, position: int, current: Block) -> bool:
         """Whether a heading with no number belongs to the text of the numbered clause that it interrupts."""
-        block, following = self.blocks[position], self.next_numbered[position]
-        if current.marker is None or current.marker.style.role <= Role.DIVISION or block.opens_instrument:
+        block, following, marker = self.blocks[position], self.next_marker[position], current.marker
+        if marker is None or marker.style.role <= Role.DIVISION or block.opens_instrument:
             return False
-        assert block.level is not None
-        if following is not None and following is self.blocks[position + 1]:
-            return following.marker is not None and not _is_sibling_or_above(following, current, self.nesting)
-        if block.level >= GUESSED:
+        if following and self._is_above_a_number(position):
+            is_inside = self.nesting.holds(marker.style, following.style)
+            return is_inside and not _is_split_from(self.blocks[position + 1], current)
+        if block.level is not None and block.level >= GUESSED:
             return True
-        if current.level is not None:
-            return block.level > current.level and current.marker.style.role is Role.PROVISION
-        return block.level >= FORMATTED and following is not None and not _restarts(following, current)
+        rank = _compare_levels(block, current)
+        if rank is not None and (rank or block.is_declared_heading):
+            return rank < 0 and marker.style.role is Role.PROVISION
+        count_goes_on = following is not None and not (following.style is marker.style and following.is_first)
+        return count_goes_on and not block.is_declared_heading
 
 
-def _outranks(block: Block, head: Block) -> bool:
-    return (block.level or 0) <= (head.level or 0)
+def _compare_levels(block: Block, head: Block) -> int | None:
+    """How far the block's level is above the head's, or None if they cannot be compared."""
+    if block.level is None or head.level is None or (head.marker and block.level >= GUESSED):
+        return None
+    return head.level - block.level
 
 
-def _restarts(block: Block, earlier: Block) -> bool:
-    assert block.marker and earlier.marker
-    return block.marker.style is earlier.marker.style and block.marker.is_first
-
-
-def _is_sibling_or_above(block: Block, current: Block, nesting: Nesting) -> bool:
-    assert block.marker and current.marker
-    return not nesting.holds(current.marker.style, block.marker.style) or _is_split_from(block, current)
-
-
-def _ends_plain_heading(block: Block, marker: Marker, section: Section) -> bool:
-    level = section.head.level or 0
+def _ends_plain_heading(marker: Marker, section: Section) -> bool:
+    is_inferred = not section.head.is_declared_heading
     if marker.style.role <= Role.DIVISION:
-        return level >= FORMATTED or bool(section.body)
+        return is_inferred or bool(section.body)
     # "Background" and its paragraphs are over when "1. Definitions" begins.
     starts_the_text = marker.is_first and len(marker.number) == 1 and not section.has_children
-    return starts_the_text and bool(section.body) and level >= FORMATTED
+    return starts_the_text and is_inferred and bool(section.body)
 
 
 def _is_split_from(block: Block, above: Block) -> bool:
     """Whether a number inside another opens a clause of its own, or is one of that clause's paragraphs."""
-    assert block.marker and above.marker
     inner, outer = block.marker, above.marker
-    if outer.style.role <= Role.DIVISION:
+    if inner is None or outer is None or outer.style.role <= Role.DIVISION:
         return True
-    if inner.style.role is Role.PROVISION:
+    if outer.style.whole or inner.style.role is Role.PROVISION:
         return not outer.style.whole or inner.style is outer.style
-    if outer.style.whole:
-        return False
     if inner.extends(outer):
         return inner.style is outer.style or not block.listed
-    if outer.style.role is Role.PROVISION or inner.style.minor and block.level is None and not block.is_titled:
+    is_heading = block.level is not None
+    if outer.style.role is Role.PROVISION or (inner.style.minor and not is_heading and not block.is_titled):
         return False
-    return above.is_titled and (block.level is not None or len(inner.number) > 1 or not outer.label[0].isdigit())
+    return above.is_titled and (is_heading or len(inner.number) > 1 or not outer.label[0].isdigit())

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import Marker
+from memory.knowledge.parsing.paragraphs import keep_markers
 from memory.knowledge.parsing.prose import introduces
 from memory.knowledge.parsing.styles import DECIMAL, Role, Style
 
@@ -41,13 +42,6 @@ def by_style(blocks: list[Block]) -> dict[Style, list[Numbered]]:
         if block.marker:
             found[block.marker.style].append(Numbered(position, block, block.marker))
     return found
-
-
-def keep_markers(blocks: list[Block], positions: set[int]) -> list[Block]:
-    return [
-        replace(block, marker=None) if block.marker and position not in positions else block
-        for position, block in enumerate(blocks)
-    ]
 
 
 def drop_references(blocks: list[Block]) -> list[Block]:
@@ -112,7 +106,8 @@ def _fitting(doubtful: list[Numbered], before: Marker | None, after: Marker | No
 def _fits(marker: Marker, before: Marker | None, after: Marker | None, following: Marker | None) -> bool:
     leads_on = following is not None and following.follows(marker)
     if before is None:
-        return (marker.is_first or leads_on) and (after is None or marker.number < after.number)
+        may_start = marker.is_first or (leads_on and marker.style.role is not Role.BARE)
+        return may_start and (after is None or marker.number < after.number)
     if after is not None and before.number < after.number:
         return before.number < marker.number < after.number and (marker.follows(before) or leads_on)
     return marker.follows(before) or (leads_on and (marker.is_first or marker.number > before.number))

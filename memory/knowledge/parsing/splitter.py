@@ -1,7 +1,6 @@
 """Blocks to clauses: the one splitter that serves every format of running text."""
 
 import re
-from dataclasses import replace
 from itertools import groupby
 
 from memory.knowledge.parsing.blocks import Block
@@ -10,9 +9,9 @@ from memory.knowledge.parsing.documents import ParsedClause, ParsedDocument
 from memory.knowledge.parsing.headings import guess_headings, infer_headings, join_captions
 from memory.knowledge.parsing.limits import check_lines
 from memory.knowledge.parsing.lists import drop_lists
-from memory.knowledge.parsing.markers import find_marker
 from memory.knowledge.parsing.outline import Section, build_outline
-from memory.knowledge.parsing.prose import close_up, join_wrapped
+from memory.knowledge.parsing.paragraphs import add_markers
+from memory.knowledge.parsing.prose import close_up
 from memory.knowledge.parsing.sequences import drop_references
 from memory.knowledge.parsing.titles import mark_instruments, take_title
 from memory.text import is_chinese
@@ -23,19 +22,14 @@ _RUN_IN_TITLE = re.compile(r"(?:[A-Z][\w’'-]*[,;]? (?:(?:of|and|or|to|for|the|
 def split(blocks: list[Block], *, stated_title: str = "", warnings: tuple[str, ...] = ()) -> ParsedDocument:
     """`stated_title` comes from the file's metadata, and is used only if the text shows no title."""
     check_lines(len(blocks))
-    blocks = [_with_marker(block) for block in blocks]
-    for stage in (drop_contents, infer_headings, join_captions, drop_references, mark_instruments):
+    for stage in (add_markers, drop_contents, infer_headings, join_captions, drop_references, mark_instruments):
         blocks = stage(blocks)
     title, blocks = take_title(blocks)
     front, sections = build_outline(drop_lists(guess_headings(blocks)))
-    clauses = [_clause(section) for section in sections if _has_text(section)]
+    headings = {section: _heading(section.head) for section in sections}
+    clauses = [_clause(section, headings) for section in sections if _has_text(section)]
     opening = _preamble(front) if sections else _unstructured(front, title)
     return ParsedDocument(None, title or stated_title, (*opening, *clauses), warnings)
-
-
-def _with_marker(block: Block) -> Block:
-    marker = None if block.literal else find_marker(block.text)
-    return replace(block, marker=marker) if marker else block
 
 
 def _has_text(section: Section) -> bool:
@@ -43,10 +37,10 @@ def _has_text(section: Section) -> bool:
     return bool(section.body) or not section.has_children or not section.head.is_titled
 
 
-def _clause(section: Section) -> ParsedClause:
+def _clause(section: Section, headings: dict[Section, str]) -> ParsedClause:
     head = section.head
-    label = head.marker.label if head.marker else _heading(head)
-    path = tuple(_heading(parent.head) for parent in section.parents)
+    label = head.marker.label if head.marker else headings[section]
+    path = tuple(headings[parent] for parent in section.parents)
     return ParsedClause(label, path, head.page, _text([head, *section.body]))
 
 
@@ -58,6 +52,8 @@ def _heading(block: Block) -> str:
     else:
         caption = run_in[0] if (run_in := _RUN_IN_TITLE.match(block.marker.rest[:100])) else ""
     space = "" if block.marker.label.endswith(("、", "）")) else " "
+    if block.marker.label.isalnum() and block.marker.separator.startswith("."):
+        space = ". "
     return f"{block.marker.label}{space}{caption}".strip()
 
 
@@ -76,10 +72,5 @@ def _unstructured(blocks: list[Block], title: str) -> list[ParsedClause]:
 
 
 def _text(blocks: list[Block]) -> str:
-    paragraphs: list[list[str]] = []
-    for block in blocks:
-        if block.wrapped and paragraphs:
-            paragraphs[-1].append(block.text)
-        else:
-            paragraphs.append([block.text])
-    return "\n".join(map(join_wrapped, paragraphs))
+    # One tab sets off a label. Several separate columns.
+    return "\n".join(block.text.replace("\t", " ") if block.text.count("\t") == 1 else block.text for block in blocks)

@@ -10,7 +10,8 @@ from memory.knowledge.parsing.sequences import Numbered, by_style
 from memory.knowledge.parsing.styles import Role
 
 _INSTRUMENT = re.compile(
-    r"(?:法|典|条例|條例|规定|規定|规则|規則|细则|守则|准则|解释|决定|制度|章程|规程|规范|手册|通知|意见|合同|协议)》?(?: ?[(（].{1,20}[)）])?$"
+    r"(?:法|典|条例|條例|规定|規定|规则|規則|细则|守则|准则|解释|决定|制度|章程|规程|规范|手册|通知|意见|合同|协议)"
+    r"》?(?: ?[(（].{1,20}[)）])?$"
     r"|(?i:\b(?:act|agreement|by-?laws|code|directive|handbook|law|manual|ordinance|policy|regulations?|rules)\b)"
     r"|^(?:พระราช|ระเบียบ|ข้อบังคับ|ประกาศ(?! ณ)|กฎกระทรวง)"
 )
@@ -102,17 +103,15 @@ def _outranks_the_rest(blocks: list[Block], position: int) -> bool:
 
 
 def _prominence(block: Block, smallest: float) -> tuple[bool, bool, bool, float, bool]:
-    declared = block.level is not None and block.level < FORMATTED
     named = bool(_INSTRUMENT.search(block.text))
-    return block.level == TITLE, declared, named and block.size > smallest, block.size, named
+    return block.level == TITLE, block.is_declared_heading, named and block.size > smallest, block.size, named
 
 
 def _extent(blocks: list[Block], position: int) -> tuple[int, int]:
     """A title in large type may be broken over several paragraphs, of which the last names the instrument."""
     title, start = blocks[position], position
-    if position == 0 and title.level == 1 and [(each.level, each.marker) for each in blocks[1:2]] == [(1, None)]:
-        if not any(block.level == 1 for block in blocks[2:]):
-            return 0, 2
+    if position == 0 and _has_a_subtitle(blocks):
+        return 0, 2
     is_large = position + 1 < len(blocks) and title.size > blocks[position + 1].size
     while is_large and start and position - start < _LONGEST_TITLE - 1:
         above = blocks[start - 1]
@@ -120,6 +119,12 @@ def _extent(blocks: list[Block], position: int) -> tuple[int, int]:
             break
         start -= 1
     return start, position + 1
+
+
+def _has_a_subtitle(blocks: list[Block]) -> bool:
+    """Whether the file opens with its only two top headings."""
+    top = [position for position, block in enumerate(blocks) if block.level == 1]
+    return top == [0, 1] and blocks[1].marker is None
 
 
 def _joined(lines: list[Block]) -> str:

@@ -27,7 +27,7 @@ def read_delimited(data: bytes) -> list[ParsedDocument]:
         rows = filled_rows(reader)
     except csv.Error as error:
         raise InvalidInput(
-            f"The sheet cannot be read at line {reader.line_num}: {error}. Look for a quotation mark that is not closed."
+            f"The sheet cannot be read at line {reader.line_num}: {error}. Look for a stray quotation mark."
         ) from None
     return [sheets_document({"": rows})]
 
@@ -37,5 +37,7 @@ def _regularity(sample: str, separator: str) -> tuple[int, int]:
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         for row in islice(csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True), 100):
-            widths[len(row)] += len(row) > 1
-    return max(((count, width) for width, count in widths.items() if count), default=(0, 0))
+            widths[len(row)] += bool(row)
+    count, width = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+    # In a sheet of one column, a few commas are punctuation.
+    return (count, width) if 3 * count > widths.total() else (0, 0)

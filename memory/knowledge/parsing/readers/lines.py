@@ -1,24 +1,25 @@
-"""Join the lines of a page into paragraphs."""
+"""Tell from the layout of a page which lines belong to one paragraph."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import median_low
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import find_marker
-from memory.knowledge.parsing.prose import ITEM, clean, ends_sentence, is_title, join_wrapped, width
+from memory.knowledge.parsing.prose import ITEM, clean, ends_sentence, is_title, width
 
 _UNDERLINE = re.compile(r"([=~_*-])\1{2,}")
 _LEADER = re.compile(r"(?:[.…·_．] ?){4}\w{1,4}$")
 _THAI = re.compile("[\u0e00-\u0e7f]")
+_TYPED_SIZE = 2
 _TYPED_MARGINS = range(50, 133)
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """Distances are from the top left of the page, in points or, for plain text, in half-lines."""
+    """Distances are from the top left of the page, in points or, for plain text, in letter widths."""
 
     text: str
     page: int | None
@@ -33,41 +34,29 @@ class Line:
 def typed_lines(text: str, page: int | None) -> list[Line]:
     """Lay plain text out on a grid where a letter is one unit wide and two high."""
     rows = text.splitlines()
-    return [
-        Line(
-            words,
-            page,
-            left := width(row[: len(row) - len(row.lstrip())]),
-            left + width(words),
-            2 * index,
-            2,
-            2 * len(rows),
-        )
-        for index, row in enumerate(rows)
-        if (words := clean(row)) and not _UNDERLINE.fullmatch(words)
-    ]
+    lines = []
+    for index, (row, below) in enumerate(pairwise([*rows, ""])):
+        if (words := clean(row)) and not _UNDERLINE.fullmatch(words):
+            left = width(row) - width(row.lstrip())
+            top, height = _TYPED_SIZE * index, _TYPED_SIZE * len(rows)
+            underlined = bool(_UNDERLINE.fullmatch(below.strip()))
+            lines.append(Line(words, page, left, left + width(words), top, _TYPED_SIZE, height, bold=underlined))
+    return lines
 
 
 def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
-    """A line that could open a clause starts a block of its own, marked as wrapped if it may be running on."""
+    """A block for each line, marked as wrapped where the line above runs on into it."""
     if not lines:
         return []
     margins = _typed_margins(lines) if typed else _printed_margins(lines)
-    pitch = 2 if typed else _usual_pitch(lines)
-    groups: list[tuple[bool, list[Line]]] = [(False, lines[:1])]
-    for index, (above, line) in enumerate(pairwise(lines)):
-        runs_on = bool(margins) and _runs_on(above, line, margins[index], pitch)
-        if runs_on and not find_marker(line.text):
-            groups[-1][1].append(line)
-        else:
-            groups.append((runs_on, [line]))
-    return [_block(group, wrapped=wrapped, typed=typed) for wrapped, group in groups]
-
-
-def _block(lines: list[Line], *, wrapped: bool, typed: bool) -> Block:
-    text = join_wrapped([line.text for line in lines])
-    size = 0 if typed else min(line.size for line in lines)
-    return Block(text, lines[0].page, size=size, bold=all(line.bold for line in lines), wrapped=wrapped)
+    pitch = _TYPED_SIZE if typed else _usual_pitch(lines)
+    wrapped = [
+        _runs_on(above, line, margin, pitch) for (above, line), margin in zip(pairwise(lines), margins, strict=False)
+    ]
+    return [
+        Block(line.text, line.page, size=line.size, bold=line.bold, wrapped=bool(runs_on))
+        for line, runs_on in zip_longest(lines, [False, *wrapped])
+    ]
 
 
 def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
@@ -81,7 +70,7 @@ def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
         return False
     if not finished and line.text[0].islower() and not ITEM.match(line.text):
         return True
-    if not _is_full(above, line, margin) or (above.bold and not line.bold and is_title(above.text)):
+    if not _is_full(above, line, margin) or (above.bold != line.bold and (finished or is_title(above.text))):
         return False
     # Thai has no full stops, so only an indent shows that a paragraph has ended.
     indented = line.left > above.left + above.size and drop > 0

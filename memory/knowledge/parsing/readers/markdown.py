@@ -13,7 +13,8 @@ from memory.knowledge.parsing.documents import ParsedDocument
 from memory.knowledge.parsing.limits import MAX_NESTING, check_nesting
 from memory.knowledge.parsing.prose import clean, shorten
 from memory.knowledge.parsing.readers.decoding import load_text
-from memory.knowledge.parsing.readers.html import html_blocks, load_html
+from memory.knowledge.parsing.readers.html import html_blocks
+from memory.knowledge.parsing.readers.html_elements import load_html
 from memory.knowledge.parsing.splitter import split
 
 _FRONT_MATTER = re.compile(r"\s*--- *\n((?:[\w-]+:.*\n)(?:(?:[\w-]+:|[ \t#]|- ).*\n|\n){0,200}?)--- *\n")

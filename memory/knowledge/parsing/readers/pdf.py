@@ -26,7 +26,10 @@ _PDFIUM = threading.Lock()
 
 # PDFium joins the two halves of a hyphenated word with U+FFFE in place of the line break.
 _LINE = re.compile("[^\r\n\ufffe]+\ufffe?")
-_LETTER_SPACED = re.compile(f"(?<![{HAN}])[{HAN}](?: [{HAN}，。、；]){{5,}}(?![{HAN}])")
+# PDFium takes the gaps in justified Chinese, and those around its digits, for spaces.
+_FALSE_SPACES = re.compile(
+    rf"(?<![{HAN}])[{HAN}](?: [{HAN}，。、；]){{5,}}(?![{HAN}])|(?<=[{HAN}，、（]) ?\d{{1,9}} (?=[{HAN}])"
+)
 _UNREADABLE = re.compile("[\x00-\x08\x0e-\x1f\ufffd\ue000-\uf6ff]")
 # Fonts map some glyphs to look-alikes that no search would match: ligatures, Kangxi radicals, shifted Thai marks.
 _LOOK_ALIKES = {
@@ -52,20 +55,20 @@ def read_pdf(data: bytes) -> list[ParsedDocument]:
         pages, pictured = _load(data)
     pages = drop_running_lines(pages)
     scanned = [number for number in pictured if sum(len(line.text) for line in pages[number - 1]) < _STAMP]
-    if scanned and not any(page for number, page in enumerate(pages, start=1) if number not in pictured):
-        if len(scanned) == len(pictured):
-            raise InvalidInput(
-                f"The PDF is scanned or has no readable text ({_name_pages(scanned)}), so OCR is needed. "
-                "Run it through an OCR program, such as OCRmyPDF, and load the result."
-            )
+    readable = {number for number, page in enumerate(pages, start=1) if page}.difference(scanned)
+    if scanned and not readable:
+        raise InvalidInput(
+            f"The PDF is scanned or has no readable text ({_name_pages(scanned)}), so OCR is needed. "
+            "Run it through an OCR program, such as OCRmyPDF, and load the result."
+        )
     warning = f"No text could be read from {_name_pages(scanned)}, which may be scanned. OCR is needed to include it."
     return [split(reflow([line for page in pages for line in page]), warnings=(warning,) if scanned else ())]
 
 
-def _load(data: bytes) -> tuple[list[list[Line]], dict[int, None]]:
+def _load(data: bytes) -> tuple[list[list[Line]], list[int]]:
     """The lines of each page, and the numbers of the pages that are mostly a picture."""
     pages: list[list[Line]] = []
-    pictured: dict[int, None] = {}
+    pictured: list[int] = []
     count = 0
     try:
         with closing(pdfium.PdfDocument(data)) as document:
@@ -75,7 +78,7 @@ def _load(data: bytes) -> tuple[list[list[Line]], dict[int, None]]:
                     pages.append(list(_lines(text, number, page.get_bbox())))
                     check_lines(count := count + len(pages[-1]))
                     if _is_picture(page, pages[-1], characters=text.count_chars()):
-                        pictured[number] = None
+                        pictured.append(number)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise InvalidInput("The PDF is encrypted. Save a copy without the password, and load that.") from None
@@ -108,7 +111,7 @@ def _lines(text: pdfium.PdfTextPage, page: int, box: tuple[float, float, float, 
 
 def _words(line: str) -> str:
     words = clean(line.translate(_LOOK_ALIKES).replace("\ufffe", "-").replace("\t", " "))
-    return _LETTER_SPACED.sub(lambda match: match[0].replace(" ", ""), words)
+    return _FALSE_SPACES.sub(lambda match: match[0].replace(" ", ""), words)
 
 
 def _utf16_length(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, zip_longest
 
 from memory.knowledge.parsing.blocks import Block
@@ -10,7 +11,8 @@ from memory.knowledge.parsing.prose import ITEM, ends_sentence
 
 _SHORT = 80
 """Characters. Only a short cell is repeated as a heading or down the rows that it spans."""
-_AMOUNT = re.compile(r"[\d\W]*\d[\d\W]*")
+_MOST_REPEATS = 8
+_AMOUNT = re.compile(r"\W*\d[\d\W]*")
 _PAGE_OF_TEXT = 8
 """Paragraphs. A cell with more than these is a frame around the text."""
 
@@ -22,7 +24,7 @@ class Cell:
     blocks: list[Block]
     is_heading: bool = False
 
-    @property
+    @cached_property
     def text(self) -> str:
         return " ".join(block.text for block in self.blocks).replace("\t", " ")
 
@@ -37,10 +39,9 @@ def table_blocks(rows: list[list[Cell]]) -> list[Block]:
         captions += 1
     headings, depth = _headings(rows[captions:])
     texts: dict[Cell, str] = {}
-    return [
-        *(block for row in rows[:captions] for block in row[0].blocks),
-        *(_row(row, headings, texts) for row in rows[captions + depth :]),
-    ]
+    above = [block for cell in dict.fromkeys(row[0] for row in rows[:captions]) for block in cell.blocks]
+    body = [_row(row, headings, texts) for row in rows[captions + depth :]]
+    return above + [block for block in body if block.text]
 
 
 def labelled(headings: list[str], values: list[str], separator: str) -> str:
@@ -50,16 +51,18 @@ def labelled(headings: list[str], values: list[str], separator: str) -> str:
 
 
 def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> Block:
-    values = []
+    """`texts` holds what each cell that has been read gives to the other rows that it spans."""
+    values, repeats = [], 0
     for column, cell in enumerate(row):
         if cell not in texts:
             values.append(text := cell.text)
             texts[cell] = text if len(text) <= _SHORT else ""
+        elif (column > 0 and row[column - 1] is cell) or (repeats := repeats + 1) > _MOST_REPEATS:
+            values.append("")
         else:
-            spans_across = column > 0 and row[column - 1] is cell
-            values.append("" if spans_across else texts[cell])
+            values.append(texts[cell])
     page = next(cell.blocks[0].page for cell in row if cell.blocks)
-    return Block(labelled(headings, values, " | ") or "|", page, literal=True)
+    return Block(labelled(headings, values, " | "), page, literal=True)
 
 
 def _headings(rows: list[list[Cell]]) -> tuple[list[str], int]:
@@ -121,7 +124,7 @@ def _is_layout(rows: list[list[Cell]]) -> bool:
 
 
 def _is_label(cell: Cell) -> bool:
-    if len(cell.blocks) != 1:
+    if len(cell.blocks) != 1 or len(cell.text) > _SHORT:
         return False
     text = cell.text
     marker = find_marker(text)

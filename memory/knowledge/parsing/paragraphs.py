@@ -1,0 +1,44 @@
+"""Put markers on the blocks that start with a number, and take off those that open no clause."""
+
+from dataclasses import replace
+
+from memory.knowledge.parsing.blocks import Block
+from memory.knowledge.parsing.markers import Marker, find_marker, qualify
+from memory.knowledge.parsing.prose import join_wrapped
+from memory.knowledge.parsing.styles import Style
+
+
+def add_markers(blocks: list[Block]) -> list[Block]:
+    latest: dict[Style, Marker] = {}
+    marked = []
+    for block in blocks:
+        if marker := None if block.literal else find_marker(block.text):
+            marker = latest[marker.style] = qualify(marker, latest.get(marker.style))
+        marked.append(replace(block, marker=marker) if marker else block)
+    return _rejoin(marked)
+
+
+def keep_markers(blocks: list[Block], positions: set[int]) -> list[Block]:
+    return _rejoin(
+        [
+            replace(block, marker=None) if block.marker and position not in positions else block
+            for position, block in enumerate(blocks)
+        ]
+    )
+
+
+def _rejoin(blocks: list[Block]) -> list[Block]:
+    """Give each wrapped line that has no marker back to its paragraph."""
+    paragraphs: list[list[Block]] = []
+    for block in blocks:
+        if block.wrapped and block.marker is None and paragraphs:
+            paragraphs[-1].append(block)
+        else:
+            paragraphs.append([block])
+    return [_joined(lines) if len(lines) > 1 else lines[0] for lines in paragraphs]
+
+
+def _joined(lines: list[Block]) -> Block:
+    first, text = lines[0], join_wrapped([line.text for line in lines])
+    marker = first.marker and replace(first.marker, rest=(first.marker.rest + text[len(first.text) :]).lstrip())
+    return replace(first, text=text, marker=marker, bold=all(line.bold for line in lines))
