@@ -83,21 +83,33 @@ def _read(data: bytes, name: str) -> None:
 
 
 def _article_counts(folder: Path) -> Figure:
-    expected = {row["document"]: row["articles"] for row in (line.parse() for line in read_lines(folder / "article-counts.jsonl"))}
+    expected = {
+        row["document"]: row["articles"]
+        for row in (line.parse() for line in read_lines(folder / "article-counts.jsonl"))
+    }
     wrong = []
     for name, count in expected.items():
         clauses = parse((folder / "documents" / name).read_bytes(), name)[0].clauses
         found = sum(bool(re.match("第.+条", clause.label)) for clause in clauses)
         if found != count:
             wrong.append(f"{name}: {found}, listed as {count}")
-    return Figure("Statutes with the listed number of articles", len(expected) - len(wrong), len(expected), detail="; ".join(wrong))
+    return Figure(
+        "Statutes with the listed number of articles",
+        len(expected) - len(wrong),
+        len(expected),
+        detail="; ".join(wrong),
+    )
 
 
 def _dotted_numbers(folder: Path) -> Figure:
     rows = [line.parse() for line in read_lines(folder / "clauses.jsonl")]
     found = total = 0
     for path in (folder / "documents").iterdir():
-        wanted = {row["clause"] for row in rows if row["document"] == path.stem and re.fullmatch(r"\d+(\.\d+)+", row["clause"])}
+        wanted = {
+            row["clause"]
+            for row in rows
+            if row["document"] == path.stem and re.fullmatch(r"\d+(\.\d+)+", row["clause"])
+        }
         clauses = parse(path.read_bytes(), path.name)[0].clauses
         numbers = {heading.split()[0] for clause in clauses for heading in (*clause.path, clause.label)}
         found, total = found + len(wanted & numbers), total + len(wanted)

@@ -39,6 +39,8 @@ class Block:
         words = self.marker.rest if self.marker else self.text
         if self.level is not None and not self.marker:
             return len(words) <= MAX_HEADING
+        if not (self.marker or self.bold) and words.endswith("."):
+            return False
         return not self.literal and is_title(words, longest=MAX_HEADING if self.marker else 120)
 
     @property

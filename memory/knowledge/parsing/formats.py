@@ -47,7 +47,7 @@ def check_file(filename: str, size: int) -> None:
 
 def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     """The file's documents, each with at least one clause. Only JSON Lines can hold more than one document."""
-    check_file(filename, len(data))
+    check_file(filename, 0 if data.isspace() else len(data))
     read = import_string(f"{__package__}.readers.{_READERS[PurePath(filename).suffix.lower()]}")
     documents: list[ParsedDocument] = read(data)
     if not any(document.clauses for document in documents):

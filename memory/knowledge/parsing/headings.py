@@ -54,7 +54,7 @@ def _is_caption(block: Block, label: Block) -> bool:
     assert label.marker
     if block.marker and not (block.marker.style.name == "附则" and label.marker.style.role is Role.DIVISION):
         return False
-    if block.literal or ITEM.match(block.text) or label.marker.qualifiers:
+    if block.literal or ITEM.match(block.text) or label.marker.qualifiers or label.marker.style.name == "附则":
         return False
     if label.marker.style.role is Role.BARE and label.text.isdecimal():
         return False
@@ -136,4 +136,6 @@ def _could_head(block: Block) -> bool:
     text = block.text
     if block.marker or block.wrapped or block.level is not None or not block.is_titled or text.endswith("."):
         return False
+    if text.endswith(("?", "？")):
+        return _may_head(block)
     return width(text) <= _LONGEST_GUESS and _may_head(block) and not _NOT_A_HEADING.search(text)

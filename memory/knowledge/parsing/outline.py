@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from memory.knowledge.parsing.blocks import FORMATTED, GUESSED, Block
+from memory.knowledge.parsing.blocks import GUESSED, Block
 from memory.knowledge.parsing.markers import Marker
 from memory.knowledge.parsing.nesting import Nesting
 from memory.knowledge.parsing.styles import Role

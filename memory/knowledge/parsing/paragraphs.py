@@ -1,17 +1,22 @@
 """Put markers on the blocks that start with a number, and take off those that open no clause."""
 
+import re
 from dataclasses import replace
+from itertools import chain
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import Marker, find_marker, qualify
+from memory.knowledge.parsing.numerals import CHINESE
 from memory.knowledge.parsing.prose import join_wrapped
 from memory.knowledge.parsing.styles import Style
+
+_BEFORE_LABEL = re.compile(rf"(?:(?<=。)|(?<=\S) )(?=第{CHINESE}[章节条](?:之{CHINESE})? )")
 
 
 def add_markers(blocks: list[Block]) -> list[Block]:
     latest: dict[Style, Marker] = {}
     marked = []
-    for block in blocks:
+    for block in chain.from_iterable(map(_cut_at_labels, blocks)):
         if marker := None if block.literal else find_marker(block.text):
             marker = latest[marker.style] = qualify(marker, latest.get(marker.style))
         marked.append(replace(block, marker=marker) if marker else block)
@@ -24,6 +29,16 @@ def keep_markers(blocks: list[Block], positions: set[int]) -> list[Block]:
             replace(block, marker=None) if block.marker and position not in positions else block
             for position, block in enumerate(blocks)
         ]
+    )
+
+
+def _cut_at_labels(block: Block) -> list[Block]:
+    """Copied text loses line breaks. A cut that proves to open no clause is closed again, like a wrapped line."""
+    if block.literal or block.level is not None:
+        return [block]
+    first, *rest = _BEFORE_LABEL.split(block.text)
+    return (
+        [replace(block, text=first), *(replace(block, text=text, wrapped=True) for text in rest)] if rest else [block]
     )
 
 

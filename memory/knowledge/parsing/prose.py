@@ -6,6 +6,7 @@ import unicodedata
 MAX_HEADING = 200
 """Characters. Anything longer is a paragraph, whatever its formatting says."""
 
+SOFT_HYPHEN = "\xad"
 HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 ITEM = re.compile(
     r"[•·▪◦●○■□◆‣*–—-] |[(（\[]\w{1,4}[)）\]]|(?:[A-Za-z]|[ivxIVX]{2,5}|\d{1,3})[.)](?:\s|$)"
@@ -61,7 +62,9 @@ def join_wrapped(lines: list[str]) -> str:
     for line in lines[1:]:
         before = parts[-1]
         hyphenated = before[-1] == "-" and before[-2:-1].isalnum()
-        if not (hyphenated or _UNSPACED.match(before[-1]) or _UNSPACED.match(line)):
+        if before[-1] == SOFT_HYPHEN:
+            parts[-1] = before[:-1]
+        elif not (hyphenated or _UNSPACED.match(before[-1]) or _UNSPACED.match(line)):
             parts.append(" ")
         parts.append(line)
     return "".join(parts)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import Marker
@@ -17,6 +18,7 @@ _GOES_ON = re.compile(
 _QUANTITY = re.compile(
     r"[年月日天个元万亿倍%％]|小时|(?:January|February|March|April|May|June|July|August|September|October|November|December)\b"
 )
+_STRAY_SHARE = 5
 _LONGEST_QUOTATION = 3
 _DEEPEST_INTERRUPTION = 4
 
@@ -46,11 +48,27 @@ def by_style(blocks: list[Block]) -> dict[Style, list[Numbered]]:
 
 def drop_references(blocks: list[Block]) -> list[Block]:
     kept: set[int] = set()
+    sequences = []
     for found in by_style(blocks).values():
         kept.update(each.position for each in found if each.marker.qualifiers and not each.block.wrapped)
         sequence = _fill_gaps([each for each in found if not each.marker.qualifiers])
-        kept.update(each.position for each in _without_interruptions(sequence, blocks))
+        sequences.append(_without_interruptions(sequence, blocks))
+    main_count = max((sum(map(_is_citable, sequence)) for sequence in sequences), default=0)
+    for sequence in sequences:
+        if not _is_stray(sequence, main_count):
+            kept.update(each.position for each in sequence)
     return keep_markers(blocks, kept)
+
+
+def _is_citable(each: Numbered) -> bool:
+    return each.marker.style.role is Role.PROVISION or len(each.marker.number) > 1
+
+
+def _is_stray(sequence: list[Numbered], main_count: int) -> bool:
+    """A few unrelated numbers, such as "Rule 9.2" in a document that counts in another way, are references."""
+    if _STRAY_SHARE * len(sequence) > main_count or any(b.marker.follows(a.marker) for a, b in pairwise(sequence)):
+        return False
+    return all(each.marker.style.role is Role.PROVISION and each.block.level is None for each in sequence)
 
 
 def _look(each: Numbered) -> _Look:
@@ -118,7 +136,9 @@ def _without_interruptions(sequence: list[Numbered], blocks: list[Block]) -> lis
     runs: list[list[Numbered]] = []
     for each in sequence:
         resumed = _resumed_run(runs, each)
-        if resumed is not None and all(_is_aside(run, blocks) for run in runs[resumed + 1 :]):
+        if resumed is not None and all(
+            _is_aside(run, blocks) and not _lies_between(runs[resumed][-1], run[0], each) for run in runs[resumed + 1 :]
+        ):
             del runs[resumed + 1 :]
             runs[-1].append(each)
         elif runs and each.marker.follows(runs[-1][-1].marker):
@@ -140,6 +160,11 @@ def _resumed_run(runs: list[list[Numbered]], each: Numbered) -> int | None:
 
 def _shape(block: Block) -> tuple[int | None, bool, bool]:
     return block.level, block.is_titled, block.listed
+
+
+def _lies_between(before: Numbered, each: Numbered, after: Numbered) -> bool:
+    """4.1.2 belongs between 4.1 and 4.2, even where there is no 4.1.1."""
+    return before.marker.number < each.marker.number < after.marker.number
 
 
 def _is_aside(run: list[Numbered], blocks: list[Block]) -> bool:

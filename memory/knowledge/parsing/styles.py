@@ -72,7 +72,7 @@ STYLES = (
         _english(word, Role.DIVISION)
         for word in ("book", "title", "subtitle", "part", "subpart", "chapter", "subchapter", "division", "subdivision")
     ),
-    _english("annex|annexure|appendix|schedule|exhibit|attachment", Role.ANNEX),
+    _english("annex|annexure|appendix|app|schedule|exhibit|attachment", Role.ANNEX),
     Style("ANNEX", Role.ANNEX, re.compile("(?:ANNEX|APPENDIX|SCHEDULE|Annex|Appendix)$")),
     Style("§ 1", Role.PROVISION, re.compile(rf"\[?§§? ?(?P<number>{_DOTTED})(?![A-Za-z\d])"), whole=True),
     Style("1 §", Role.PROVISION, re.compile(r"(?P<number>\d{1,4}) ?(?P<inserted>[a-z])?\.? ?§"), whole=True),

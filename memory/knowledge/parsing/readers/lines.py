@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from statistics import median_low
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import find_marker
-from memory.knowledge.parsing.prose import ITEM, clean, ends_sentence, is_title, width
+from memory.knowledge.parsing.prose import ITEM, SOFT_HYPHEN, clean, ends_sentence, is_title, width
 
 _UNDERLINE = re.compile(r"([=~_*-])\1{2,}")
 _LEADER = re.compile(r"(?:[.…·_．] ?){4}\w{1,4}$")
+_FIRST_HALF = re.compile("[A-Za-z]+(?=-$)")
+_SECOND_HALF = re.compile("[a-z]+")
+_PREFIXES = {"anti", "cross", "full", "long", "non", "part", "post", "self", "short", "third", "well"}
 _THAI = re.compile("[\u0e00-\u0e7f]")
 _TYPED_SIZE = 2
 _TYPED_MARGINS = range(50, 133)
@@ -48,6 +51,7 @@ def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
     """A block for each line, marked as wrapped where the line above runs on into it."""
     if not lines:
         return []
+    lines = _mend_hyphens(lines)
     margins = _typed_margins(lines) if typed else _printed_margins(lines)
     pitch = _TYPED_SIZE if typed else _usual_pitch(lines)
     wrapped = [
@@ -59,6 +63,25 @@ def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
     ]
 
 
+def _mend_hyphens(lines: list[Line]) -> list[Line]:
+    """The rest of the document tells "termi-nation" from "third-party"."""
+    breaks = [
+        (index, start[0].lower(), end[0])
+        for index, (above, line) in enumerate(pairwise(lines))
+        if above.text[-1] == "-"
+        and (start := _FIRST_HALF.search(above.text[-40:]))
+        and (end := _SECOND_HALF.match(line.text))
+    ]
+    if not breaks:
+        return lines
+    words = Counter(word for line in lines for word in re.findall("[a-z]+", line.text.lower()))
+    mended = [*lines]
+    for index, start, end in breaks:
+        if words[start + end] or (words[start] == words[end] == 1 and start not in _PREFIXES):
+            mended[index] = replace(mended[index], text=mended[index].text[:-1] + SOFT_HYPHEN)
+    return mended
+
+
 def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
     drop = line.top - above.top if line.page == above.page else 0
     if drop > 1.3 * pitch * above.size / 2 or abs(line.size - above.size) > 0.08 * above.size:
@@ -66,7 +89,7 @@ def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
     if "\t" in above.text or _LEADER.search(above.text[-16:]):
         return False
     finished = ends_sentence(above.text) or above.text.endswith(("; and", "; or"))
-    if ITEM.match(line.text) and (finished or line.text[0] in "•·▪◦●"):
+    if line.text[0] in "•·▪◦●" or (finished and (ITEM.match(line.text) or line.page != above.page)):
         return False
     if not finished and line.text[0].islower() and not ITEM.match(line.text):
         return True
@@ -92,7 +115,7 @@ def _typed_margins(lines: list[Line]) -> list[float]:
     margin = ends[len(ends) * 19 // 20]
     near = [line for line in lines if margin - 12 <= line.right <= margin]
     broken = sum(not ends_sentence(line.text) for line in near)
-    is_wrapped = margin in _TYPED_MARGINS and broken >= max(2, len(near) / 2, len(lines) / 8)
+    is_wrapped = margin in _TYPED_MARGINS and broken >= max(2, len(near) / 4, len(lines) / 8)
     return [margin] * len(lines) if is_wrapped else []
 
 

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from memory.errors import InvalidInput
+from memory.knowledge.parsing import ParsedClause, parse
+
+ROW = {"document": "Fees", "clause": "1.", "text": " Pay\tnow. "}
+
+
+def parse_rows(*rows):
+    return parse("\n".join(map(json.dumps, rows)).encode(), "clauses.jsonl")
+
+
+def test_rows_are_grouped_by_document_and_kept_as_written():
+    other = {"document": "Leave", "clause": 2, "text": "", "path": ["Part 1"], "page": 4}
+
+    fees, leave = parse_rows(ROW, other, ROW)
+
+    assert (fees.name, fees.clauses) == ("Fees", (ParsedClause("1.", (), None, " Pay\tnow. "),) * 2)
+    assert (leave.name, leave.clauses) == ("Leave", (ParsedClause("2", ("Part 1",), 4, ""),))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"text": None}, 'has no "text"'),
+        ({"document": " "}, 'empty "document"'),
+        ({"clause": 4.10}, '"clause" must be text'),
+        ({"path": [1]}, '"path" must be a list'),
+        ({"page": -1}, '"page" must be'),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_line(change, message):
+    with pytest.raises(InvalidInput, match=f"Line 2.*{message}"):
+        parse_rows(ROW, ROW | change)
