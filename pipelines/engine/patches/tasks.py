@@ -54,6 +54,7 @@ def insist_on_an_answer(original: Original, executor: AgentExecutor, *args: Any,
         if getattr(executor.state.current_answer, "output", None) != NO_ANSWER:
             return result
         executor._prepare_feedback_iteration()
+        executor._is_feedback_iteration = False
     raise RuntimeError("The agent gave no answer. Its prompt may be too long for the model.")
 
 
