@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
+
+from django.contrib.auth.models import User
 
 from memory.errors import CrewkeepError
 from memory.jobs import Lease
@@ -21,10 +24,13 @@ class Execution:
     def __init__(self, lease: Lease[Run]) -> None:
         self.lease = lease
         self.run = lease.job
-        self.user = self.run.user
         self.journal = Journal(lease)
         # The tasks of every crew started so far. A driver may start several crews in one run.
         self.task_names: list[str] = []
+
+    @cached_property
+    def user(self) -> User:
+        return self.journal.scope.at_home(lambda: self.run.user)
 
     def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
         """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""
@@ -34,7 +40,7 @@ class Execution:
         """Record an event, from any of the run's threads."""
 
         def write() -> None:
-            with self.lease.guard():
+            with self.journal.writing():
                 self.run.note(event, redact(detail))
 
         self.journal.scope.at_home(write)
@@ -42,7 +48,7 @@ class Execution:
     @contextmanager
     def finishing(self, output: str, *, data: Any = None) -> Iterator[None]:
         """The run's last transaction. What the block writes commits with the run's success, or not at all."""
-        with self.lease.guard():
+        with self.journal.writing():
             yield
             self.lease.finish(output=redact(output), data=as_stored(data))
             start_follow_up(self.run)
@@ -62,9 +68,9 @@ def executing(lease: Lease[Run]) -> Iterator[Execution]:
     protect_environment()
     execution, run = Execution(lease), lease.job
     if run.version != VERSION:
-        if run.version:
-            execution.note("version_changed", f"The run began on Crewkeep {run.version} and goes on with {VERSION}.")
-        run.change(lease.held, version=VERSION)
+        change = f"The run was submitted to Crewkeep {run.version} and goes on with {VERSION}."
+        with execution.journal.writing(version=VERSION):
+            run.note("version_changed", change)
     token = active.set(execution)
     try:
         yield execution

@@ -15,24 +15,28 @@ class ShuttingDown(Exception):
     """The worker was asked to stop, so the run goes back to the queue."""
 
 
-def check_before_call(lease: Lease[Run], *, kind: str) -> None:
-    check_may_go_on(lease)
+def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
     if shutdown.requested():
-        raise ShuttingDown
-    run = lease.job
+        return ShuttingDown()
     if kind == Call.Kind.MODEL and run.max_tokens and run.usage.total_tokens >= run.max_tokens:
-        raise LimitReached(
+        return LimitReached(
             f"The run has used {run.usage.total_tokens:,} tokens, and its budget is {run.max_tokens:,}. "
             "`crewkeep runs retry` with a larger --max-tokens goes on from here."
         )
+    return missed_deadline(run)
+
+
+def missed_deadline(run: Run) -> LimitReached | None:
+    if run.deadline is None or timezone.now() < run.deadline:
+        return None
+    return LimitReached(
+        f"The run passed its deadline, {run.deadline.isoformat(timespec='seconds')}. "
+        "`crewkeep runs retry` goes on from here with a new one."
+    )
 
 
 def check_may_go_on(lease: Lease[Run]) -> None:
     """What ends a run even in the middle of a call: a cancel, a lost lease or the deadline."""
     lease.check()
-    run = lease.job
-    if run.deadline and timezone.now() >= run.deadline:
-        raise LimitReached(
-            f"The run passed its deadline, {run.deadline.isoformat(timespec='seconds')}. "
-            "`crewkeep runs retry` goes on from here with a new one."
-        )
+    if missed := missed_deadline(lease.job):
+        raise missed

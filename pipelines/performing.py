@@ -6,7 +6,7 @@ from memory.jobs import Lease
 from pipelines.approvals import ApprovalNeeded, pause_for
 from pipelines.builtin import BUILTINS
 from pipelines.execution import executing
-from pipelines.limits import ShuttingDown, check_may_go_on
+from pipelines.limits import ShuttingDown, missed_deadline
 from pipelines.models import Run
 
 # Named by path, so that a run which needs no crew does not import CrewAI.
@@ -14,11 +14,12 @@ PLAIN_DRIVER = "pipelines.engine.kickoff.run_crew"
 
 
 def perform(lease: Lease[Run]) -> None:
+    if missed := missed_deadline(lease.job):
+        raise missed
     builtin = BUILTINS.get(lease.job.crew)
     drive = import_string(builtin.driver if builtin and builtin.driver else PLAIN_DRIVER)
     try:
         with executing(lease) as execution:
-            check_may_go_on(lease)
             drive(execution)
     except ShuttingDown:
         lease.hand_back()

@@ -16,6 +16,7 @@ from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
 from memory.jobs import enqueue
 from memory.models import Conversation
 from memory.text import storable_json
+from memory.version import VERSION
 from pipelines.crews import find_crew, missing_inputs_error
 from pipelines.models import Run
 
@@ -61,6 +62,7 @@ def submit(
         follow_ups=list(follow_ups),
         origin=origin,
         parent=parent,
+        version=VERSION,
     )
     try:
         with transaction.atomic():

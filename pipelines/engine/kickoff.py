@@ -104,12 +104,12 @@ def record_definition(execution: Execution, crew: Crew, definition: str) -> None
     run = execution.run
     if run.definition == definition:
         return
-    with execution.lease.guard():
-        if run.definition:
+    changed = bool(run.definition)
+    with execution.journal.writing(definition=definition, tools=tool_names(crew)):
+        if changed:
             run.note("definition_changed", "The crew's definition changed. Only what still matches it is reused.")
         for substitution in substitutions(crew):
             run.note("model_substituted", substitution)
-        run.change(execution.lease.held, definition=definition, tools=tool_names(crew))
 
 
 def settle_inputs(

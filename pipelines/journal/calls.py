@@ -1,20 +1,25 @@
 """Stores calls and replays them."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any
 
-from django.db.models import F
+from django.db import transaction
 from django.utils import timezone
 from pydantic_core import to_json
 
-from memory.jobs import Lease
+from memory.jobs import Lease, LeaseLost
 from pipelines.journal.scopes import Scope, current_scope, digest
-from pipelines.limits import check_before_call
+from pipelines.limits import reason_not_to_call
 from pipelines.models import Call, Run
 from pipelines.models.journal import JOURNAL_FORMAT
 from pipelines.redaction import redact_json
+
+# A write proves the lease. A call that follows it this closely need not ask the database again.
+FRESH_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Journal:
         self.lease = lease
         self.run = lease.job
         self.top = Scope()
+        self._held_at = float("-inf")
         rows = self.run.calls.filter(discarded=False, format=JOURNAL_FORMAT)
         self._answers = {
             (key, occurrence): Answer(result, outcome)
@@ -61,12 +67,28 @@ class Journal:
         call = Call(kind=Call.Kind.VALUE, name=name, key=digest(self.scope.path, name))
         return self._answer(self.scope, call, lambda: Answer(as_stored(value))).result
 
+    def check_before_call(self, kind: str) -> None:
+        scope = self.scope
+        scope.refuse_if_stopping()
+        if monotonic() - self._held_at > FRESH_SECONDS:
+            scope.at_home(self.lease.check)
+        if reason := reason_not_to_call(self.run, kind=kind):
+            raise scope.stop(reason)
+
+    @contextmanager
+    def writing(self, **fields: Any) -> Iterator[None]:
+        """Like the lease's guard, but the one UPDATE that checks the lease and locks the row also sets fields."""
+        with transaction.atomic():
+            if not self.run.change(self.lease.held, attempt=self.lease.attempt, **fields):
+                raise LeaseLost(self.run.log_name)
+            yield
+        self._held_at = monotonic()
+
     def _answer(self, scope: Scope, call: Call, produce: Callable[[], Answer]) -> Answer:
         if known := self._answers.get((call.key, call.occurrence)):
             return known
         with scope.busy(), scope.enter(f"{call.key[:16]}.{call.occurrence}") as inside:
-            inside.refuse_if_stopping()
-            inside.at_home(lambda: check_before_call(self.lease, kind=call.kind))
+            self.check_before_call(call.kind)
             call.started_at = timezone.now()
             answer = produce()
             inside.refuse_if_interrupted()
@@ -85,11 +107,8 @@ class Journal:
             "prompt_tokens": call.prompt_tokens,
             "completion_tokens": call.completion_tokens,
         }
-        with self.lease.guard():
+        with self.writing(**{name: getattr(self.run, name) + amount for name, amount in usage.items()}):
             call.save(force_insert=True)
-            self.run.row().update(**{name: F(name) + amount for name, amount in usage.items()})
-        for name, amount in usage.items():
-            setattr(self.run, name, getattr(self.run, name) + amount)
         self._answers[call.key, call.occurrence] = answer
 
     def discard_dead_end(self, task: str) -> None:
@@ -97,6 +116,6 @@ class Journal:
         calls = self.run.calls.filter(task=task, discarded=False).order_by("id")
         models, tools = calls.filter(kind=Call.Kind.MODEL), calls.filter(kind=Call.Kind.TOOL)
         last_model, last_tool = (rows.values_list("id", flat=True).last() or 0 for rows in (models, tools))
-        with self.lease.guard():
+        with self.writing():
             models.filter(id__gt=last_tool).update(discarded=True)
             tools.filter(id__gt=last_model).exclude(outcome=Call.Outcome.OK).update(discarded=True)

@@ -63,8 +63,8 @@ def crew_of(*tasks, **options):
     return Crew(agents=agents, tasks=list(tasks), **options)
 
 
-def simple():
-    clerk = worker()
+def simple(**options):
+    clerk = worker(**options)
     return crew_of(step("Outline {topic}.", clerk), step("Write it.", clerk), step("Polish it.", clerk))
 
 

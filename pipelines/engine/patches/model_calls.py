@@ -25,7 +25,6 @@ from pipelines.engine.patching import Original, around, is_managed
 from pipelines.engine.replies import dump_error, dump_reply, load_error, load_reply
 from pipelines.execution import Execution, current
 from pipelines.journal.calls import Answer
-from pipelines.limits import check_before_call
 from pipelines.models import Call
 from pipelines.redaction import protect
 from pipelines.retries import Fault, ModelUnavailable, with_retries
@@ -102,10 +101,9 @@ class ModelCall:
 
     def wait(self, seconds: float, reason: str) -> None:
         self.execution.note("model_retry", f"{reason} Trying again in {seconds:.1f} s.")
-        scope, until = self.execution.journal.scope, time.monotonic() + seconds
+        until = time.monotonic() + seconds
         while True:
-            scope.refuse_if_stopping()
-            scope.at_home(lambda: check_before_call(self.execution.lease, kind=Call.Kind.MODEL))
+            self.execution.journal.check_before_call(Call.Kind.MODEL)
             if (left := until - time.monotonic()) <= 0:
                 return
             time.sleep(min(left, NAP_SECONDS))

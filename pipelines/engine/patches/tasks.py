@@ -88,7 +88,7 @@ def save(execution: Execution, step: Step, key: str, output: TaskOutput, started
     checkpoint = Checkpoint(run=execution.run, task=step.name, position=step.position, key=key, **fields)
     checkpoint.started_at = started_at
     log_trace(checkpoint)
-    with execution.lease.guard():
+    with execution.journal.writing():
         if step.stored:
             step.stored.delete()
         checkpoint.save()

@@ -1,0 +1,54 @@
+"""A distributed installation with a three-task crew, for the benchmarks of runs."""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from benchmarks.harness import Skipped
+from memory.jobs import Status
+from memory.users import get_user
+from pipelines.models import Run
+from pipelines.runs import submit
+from tests.support.chat_server import ChatServer
+from tests.support.installation import Installation
+from tests.support.servers import MissingServer, Postgres, Redis
+from tests.support.shape_model import source
+
+INPUTS = {"topic": "sheep"}
+
+
+@contextmanager
+def cluster(*, seconds_per_call: float) -> Iterator[Installation]:
+    with ExitStack() as stack:
+        try:
+            postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
+        except MissingServer as missing:
+            raise Skipped(str(missing)) from None
+        model = stack.enter_context(ChatServer())
+        model.default = lambda request: time.sleep(seconds_per_call) or "A paragraph about sheep. " * 20
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        urls = {"CREWKEEP_DATABASE_URL": postgres.url, "CREWKEEP_REDIS_URL": redis.url}
+        installation = stack.enter_context(Installation(folder, CREWKEEP_EMBEDDER="none", **urls, **model.environment))
+        installation.run("migrate")
+        installation.run("add_crew", "simple", source("simple"))
+        yield installation
+
+
+def call_inside(installation: Installation, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function in a process that has the installation's settings."""
+    call = f"import json, {function.__module__} as m; print(json.dumps(m.{function.__name__}(*{arguments!r})))"
+    return json.loads(installation.python(call).splitlines()[-1])
+
+
+def do_runs(count: int) -> list[Run]:
+    """Submit them all, and return them once the workers have finished them."""
+    user = get_user("benchmark")
+    runs = Run.objects.filter(pk__in=[submit(crew="simple", user=user, inputs=INPUTS).pk for _ in range(count)])
+    while runs.filter(finished_at=None).exists():
+        time.sleep(0.05)
+    if failed := runs.exclude(status=Status.SUCCEEDED).first():
+        raise RuntimeError(failed.error)
+    return list(runs)
