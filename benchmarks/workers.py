@@ -17,7 +17,9 @@ def measure(data: Path) -> Iterator[Figure]:
             rates[processes] = call_inside(installation, runs_a_minute, processes)
             worker.stop()
     detail = f"{rates[4]:.1f} against {rates[1]:.1f} runs a minute"
-    yield Figure("Runs finished by four worker processes, against one", rates[4] / rates[1], at_least=3.5, detail=detail)
+    yield Figure(
+        "Runs finished by four worker processes, against one", rates[4] / rates[1], at_least=3.5, detail=detail
+    )
 
 
 def runs_a_minute(processes: int) -> float:

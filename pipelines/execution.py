@@ -4,10 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
-from functools import cached_property
 from typing import Any
-
-from django.contrib.auth.models import User
 
 from memory.errors import CrewkeepError
 from memory.jobs import Lease
@@ -24,13 +21,10 @@ class Execution:
     def __init__(self, lease: Lease[Run]) -> None:
         self.lease = lease
         self.run = lease.job
+        self.user = self.run.user
         self.journal = Journal(lease)
         # The tasks of every crew started so far. A driver may start several crews in one run.
         self.task_names: list[str] = []
-
-    @cached_property
-    def user(self) -> User:
-        return self.journal.scope.at_home(lambda: self.run.user)
 
     def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
         """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""

@@ -24,8 +24,9 @@ def models_of(crew: Crew) -> list[Any]:
     return [llm for llm in (*(agent.llm for agent in agents_of(crew)), crew.manager_llm, crew.planning_llm) if llm]
 
 
-def tool_names(crew: Crew) -> list[str]:
-    return sorted({sanitize_tool_name(t.name) for user in (*agents_of(crew), *crew.tasks) for t in user.tools or []})
+def tools_of(crew: Crew) -> dict[str, Any]:
+    """By the names that models know them by."""
+    return {sanitize_tool_name(t.name): t for holder in (*agents_of(crew), *crew.tasks) for t in holder.tools or []}
 
 
 def task_names(crew: Crew, *, after: Iterable[str] = ()) -> list[str]:

@@ -32,7 +32,7 @@ def inspect_source(source: str) -> Inspection:
         source=source,
         tasks=tuple(task_names(crew)),
         required_inputs=tuple(name for name in needed if name not in built.default_inputs),
-        warnings=(*missing_models, *substitutions(crew)),
+        warnings=(*missing_models, *substitutions(crew), *unread_env_file(source)),
     )
 
 
@@ -56,6 +56,15 @@ def local_file(module: str) -> Path | None:
     places = [Path(folder, *parts) for folder in (".", "src")]
     files = [file for place in places for file in (place.with_suffix(".py"), place / "__init__.py")]
     return next(filter(Path.is_file, files), None)
+
+
+def unread_env_file(source: str) -> list[str]:
+    """`crewai run` reads the project's own file. A worker runs many crews, and has one environment for them all."""
+    place = Path(source.rpartition(":")[0] if is_python(source) else source)
+    project = next((folder for folder in (place, *place.parents) if (folder / "pyproject.toml").is_file()), place)
+    if not (place.is_absolute() and (project / ".env").is_file()):
+        return []
+    return [f"Workers do not read {project / '.env'}. Put the keys that the crew needs in Crewkeep's environment."]
 
 
 def substitutions(crew: Crew) -> list[str]:

@@ -13,11 +13,12 @@ from memory.database import OUTAGES
 from memory.errors import CrewkeepError
 from pipelines.crews import find_crew, missing_inputs_error
 from pipelines.engine.default_model import MissingModel
-from pipelines.engine.definition import definition_hash, models_of, placeholders, task_names, tool_names
+from pipelines.engine.definition import definition_hash, models_of, placeholders, task_names, tools_of
 from pipelines.engine.inspection import substitutions
 from pipelines.engine.loading import Built, build, explain
 from pipelines.engine.memory import attach
 from pipelines.engine.patches.files import scratch_folder
+from pipelines.engine.patches.leftovers import ending_leftovers
 from pipelines.engine.patches.tasks import Step, steps, structured
 from pipelines.engine.patching import managed
 from pipelines.execution import Execution
@@ -53,13 +54,13 @@ def kickoff(execution: Execution, source: str, inputs: Mapping[str, Any]) -> Cre
     """Build the crew and run it, replaying whatever earlier attempts stored."""
     relay, plan = Relay(abort=HookAborted), dict[Task, Step]()
     try:
-        with managed(), execution.journal.scope.enter("crew", relay=relay):
+        with managed(), ending_leftovers(), execution.journal.scope.enter("crew", relay=relay):
             work = partial(build_and_run, execution, source, inputs, plan)
             return relay.serve(work, watch=lambda: check_may_go_on(execution.lease))
     except CrewFailed:
-        for step in plan.values():
-            if step.failed:
-                execution.journal.discard_dead_end(step.name)
+        # Planning comes before any task, so its calls have none.
+        for task in [step.name for step in plan.values() if step.failed] or [""]:
+            execution.journal.discard_dead_end(task)
         raise
     finally:
         shutil.rmtree(scratch_folder(execution.run), ignore_errors=True)
@@ -105,7 +106,7 @@ def record_definition(execution: Execution, crew: Crew, definition: str) -> None
     if run.definition == definition:
         return
     changed = bool(run.definition)
-    with execution.journal.writing(definition=definition, tools=tool_names(crew)):
+    with execution.journal.writing(definition=definition, tools=sorted(tools_of(crew))):
         if changed:
             run.note("definition_changed", "The crew's definition changed. Only what still matches it is reused.")
         for substitution in substitutions(crew):

@@ -28,6 +28,7 @@ class Relay:
         self.reason: BaseException | None = None
         self._errands: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._lock = threading.Lock()
+        self._home = threading.current_thread()
         self._busy = 0
         self._closed = False
 
@@ -52,6 +53,8 @@ class Relay:
 
     def ask(self, errand: Callable[[], T]) -> T:
         """Have the serving thread do this, and wait for it."""
+        if threading.current_thread() is self._home:
+            return errand()
         answer: Future[T] = Future()
         with self._lock:
             if self._closed:
@@ -76,7 +79,8 @@ class Relay:
         try:
             yield
         finally:
-            close_connections()
+            if threading.current_thread() is not self._home:
+                close_connections()
             with self._lock:
                 self._busy -= 1
             self._wake()

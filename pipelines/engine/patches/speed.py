@@ -21,7 +21,9 @@ def reuse_state_class(original: Original, executor: AgentExecutor) -> Any:
 
 
 @around(AgentExecutor, "_condition_met")
-def compare_plain_condition(original: Original, executor: AgentExecutor, condition: Any, trigger: str, key: Any) -> bool:
+def compare_plain_condition(
+    original: Original, executor: AgentExecutor, condition: Any, trigger: str, key: Any
+) -> bool:
     """Asked hundreds of times in a task. Only `and` conditions need the original's record of earlier events."""
     return condition == trigger if isinstance(condition, str) else original(executor, condition, trigger, key)
 

@@ -8,19 +8,21 @@ from typing import Any
 
 from crewai import Crew, Task, TaskOutput
 from crewai.agents.agent_executor import AgentExecutor
+from crewai.tasks.conditional_task import ConditionalTask
 from django.utils import timezone
 
 from memory.chats.entries import Entry
 from memory.chats.log import log_messages
 from memory.errors import InvalidInput
 from memory.models import Message
-from pipelines.engine.definition import describe_agent, describe_task
+from pipelines.engine.definition import describe_agent, describe_code, describe_task
+from pipelines.engine.patches.tool_calls import refill_tool_cache
 from pipelines.engine.patching import Original, around
 from pipelines.engine.replies import dump_object, load_object
 from pipelines.execution import Execution, active, current
 from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import digest
-from pipelines.models import Checkpoint
+from pipelines.models import Call, Checkpoint
 
 # What CrewAI passes off as a successful task's output.
 NO_ANSWER = "Agent completed execution but produced no final output."
@@ -66,6 +68,7 @@ def execute_once(original: Original, task: Task, agent: Any, context: str | None
     key = digest(as_stored([describe_task(task), describe_agent(agent), context]))
     with execution.journal.scope.enter(step.name, task=step.name) as scope, scope.busy():
         if step.stored and step.stored.key in (key, "") and restore(task, step.stored):
+            refill_tool_cache(agent, step.name)
             return task.output  # type: ignore[return-value]
         started_at = timezone.now()
         try:
@@ -76,6 +79,13 @@ def execute_once(original: Original, task: Task, agent: Any, context: str | None
         scope.refuse_if_interrupted()
         scope.at_home(lambda: save(execution, step, key, output, started_at))
         return output
+
+
+@around(ConditionalTask, "should_execute")
+def decide_once(original: Original, task: ConditionalTask, context: TaskOutput) -> bool:
+    """A condition may read the clock or a database, and a resumed run must take the branch that it took before."""
+    request = {"task": task.description, "condition": describe_code(task.condition), "after": context.raw}
+    return current().record(Call.Kind.VALUE, "condition", request, lambda: bool(original(task, context)))
 
 
 def structured(output: Any) -> Any:

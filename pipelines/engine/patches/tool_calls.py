@@ -1,5 +1,6 @@
 """Journals the tools that agents call, natively or in text, and searches of CrewAI's own knowledge."""
 
+import json
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -17,6 +18,7 @@ from pydantic import ValidationError
 from memory.database import OUTAGES
 from memory.errors import Unavailable
 from memory.jobs import LeaseLost
+from pipelines.engine.definition import tools_of
 from pipelines.engine.patching import Original, around
 from pipelines.engine.replies import dump_error, load_error
 from pipelines.execution import current
@@ -66,6 +68,19 @@ def count_use(tool: Any) -> None:
         tool._increment_usage_count()
     else:
         tool._claim_usage()
+
+
+def refill_tool_cache(agent: Any, task: str) -> None:
+    """With `cache=True`, later tasks reuse the results of a task that is now skipped, and must not run them again."""
+    cache = agent.tools_handler and agent.tools_handler.cache
+    if not cache:
+        return
+    execution, tools = current(), tools_of(agent.crew)
+    calls = execution.run.calls.filter(task=task, kind=Call.Kind.TOOL, outcome=Call.Outcome.OK, name__in=list(tools))
+    for call in execution.journal.scope.at_home(lambda: list(calls.order_by("id"))):
+        result = load_result(call.result)
+        if tools[call.name].cache_function(call.request, result):
+            cache.add(tool=call.name, input=json.dumps(call.request) if call.request else "", output=result)
 
 
 def dump_result(tool: Any, result: Any) -> Answer:

@@ -126,6 +126,12 @@ def test_agents_and_tasks_made_at_import_are_not_shared_between_runs(ending, add
     assert (sys.modules["crew"].first.description, sys.modules["crew"].first.output) == ("Outline {topic}.", None)
 
 
+def test_a_projects_env_file_is_named_in_a_warning(command, chat_model, tmp_path):
+    added = command("add_crew", "mine", write(json_project(tmp_path), {".env": "SERPER_API_KEY=x"}))
+
+    assert [f"do not read {tmp_path}/.env" in warning for warning in added["warnings"]] == [True]
+
+
 def test_an_installed_module_is_kept_by_name(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 

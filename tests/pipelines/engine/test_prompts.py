@@ -7,9 +7,7 @@ CODE = """
 """
 
 
-@pytest.mark.parametrize(
-    "question", ["what is {tools} or {question}?", "{other} {input} {backstory} 年假"]
-)
+@pytest.mark.parametrize("question", ["what is {tools} or {question}?", "{other} {input} {backstory} 年假"])
 def test_an_input_reaches_the_model_as_typed(question, add_code, run_crew, model):
     add_code(CODE)
 

@@ -1,4 +1,5 @@
 import os
+import threading
 from pathlib import Path
 
 from memory.chats.conversations import get_conversation
@@ -63,6 +64,44 @@ def test_a_new_version_and_another_configured_model_reuse_everything(add_shape, 
 
     assert (run.status, run.version, run.model_calls) == (Status.SUCCEEDED, "99.0", 5)
     assert [event.kind for event in run.events.all() if "changed" in event.kind] == ["version_changed"]
+
+
+def test_a_resumed_run_takes_the_branch_that_it_took_before(add_code, run_crew, model):
+    add_code("""
+        answers = iter([True, False])
+
+        def build():
+            maybe = step("Write it.", worker(), ConditionalTask, condition=lambda output: next(answers))
+            return crew_of(step("Outline it.", worker()), maybe, step("Polish it.", worker()))
+    """)
+    fail_once_in("Polish", model)
+
+    run = wait_for(retry_run(run=run_crew("mine")))
+
+    assert run.checkpoints.get(task="write").output in model.requests[-1].text
+
+
+def test_a_crews_tool_cache_outlives_a_skipped_task(add_code, run_crew, model):
+    add_code("""
+        def build():
+            clerk = worker(tools=[tally])
+            return crew_of(step("Count it.", clerk), step("Write it.", clerk), step("Count more.", clerk), cache=True)
+    """)
+    fail_once_in("Write", model)
+
+    assert wait_for(retry_run(run=run_crew("mine"))).status == Status.SUCCEEDED
+    assert effects(model) == {"tally sheep": 1}
+
+
+def test_a_failed_run_leaves_no_rate_limiter_ticking(add_code, run_crew, model):
+    add_code("build = lambda: crew_of(step('Write it.', worker(max_rpm=50)), max_rpm=50)")
+    before = set(threading.enumerate())
+    model.default = Failure(401)
+
+    run_crew("mine")
+
+    timers = [thread for thread in set(threading.enumerate()) - before if isinstance(thread, threading.Timer)]
+    assert all(timer.finished.is_set() for timer in timers)
 
 
 def test_a_retry_asks_afresh_for_an_answer_that_the_guardrail_refused(add_code, run_crew, model):

@@ -85,6 +85,27 @@ def test_an_async_tool_works_and_knows_the_runs_user(add_code, run_crew, model):
     assert run_crew("mine").output == "alice"
 
 
+def test_a_search_of_crewais_own_knowledge_is_replayed(add_code, model, user):
+    add_code("""
+        from crewai.knowledge.storage.knowledge_storage import KnowledgeStorage
+
+        class Shelf(KnowledgeStorage):
+            def search(self, query, **options):
+                report("searched")
+                return [{"id": "1", "content": "Sheep have wool.", "metadata": {}, "score": 1.0}]
+
+        def build():
+            knowledge = Knowledge(collection_name="shelf", sources=[], storage=Shelf())
+            return crew_of(step("Write it.", worker()), knowledge=knowledge)
+    """)
+    model.script("a query", lambda _: shutdown.request() or "ok")
+
+    in_two_attempts(user)
+
+    assert "Sheep have wool." in model.requests[-1].text
+    assert effects(model) == {"searched": 1}
+
+
 def test_statistics_count_calls_arguments_successes_and_duplicates(add_code, run_crew, model, command):
     add_code("def build():\n    return crew_of(step('Write it.', worker(tools=[Calendar(), dump])))")
     good, no_such_day = ToolCall("calendar", {"day": 1}), ToolCall("calendar", {"day": 99})
