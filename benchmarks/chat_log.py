@@ -38,11 +38,11 @@ def measure(data: Path) -> Iterator[Figure]:
 
         direct, insert, stream, flushing, batched, _ = interleaved_medians(
             range(ROUNDS),
-            for_each_row(lambda: store_messages([row()])),
-            for_each_row(lambda: row().save()),
-            for_each_row(lambda: log(1)),
+            repeat(lambda: store_messages([row()])),
+            repeat(lambda: row().save()),
+            repeat(lambda: log(1)),
             lambda _: flush(),
-            lambda _: [log(BATCH) for _ in range(ROWS // BATCH)],
+            repeat(lambda: log(BATCH), ROWS // BATCH),
             lambda _: flush(),
         )
         if (stored := Message.objects.count()) != 4 * ROUNDS * ROWS:
@@ -55,8 +55,8 @@ def measure(data: Path) -> Iterator[Figure]:
     yield speed_up("stream and its flush against one commit a row", stream + flushing, direct)
 
 
-def for_each_row(action: Callable[[], object]) -> Callable[[int], object]:
-    return lambda _: [action() for _ in range(ROWS)]
+def repeat(action: Callable[[], object], times: int = ROWS) -> Callable[[int], object]:
+    return lambda _: [action() for _ in range(times)]
 
 
 def speed_up(name: str, fast: float, slow: float, *, at_least: float | None = None) -> Figure:

@@ -21,7 +21,7 @@ def forget_messages(*, user: User, messages: QuerySet[Message]) -> int:
     """Delete these messages and the summaries made from them, and return the number of messages."""
     flush_user(user=user)
     messages = messages.filter(user=user)
-    said_in = set(messages.said().values_list("conversation_id", flat=True))
+    said_in = set(messages.filter(is_trace=False).values_list("conversation_id", flat=True))
     deleted = messages.delete()[1].get(Message._meta.label, 0)
     _summarise_again(user, said_in)
     transaction.on_commit(lambda: _drop_windows(user), robust=True)

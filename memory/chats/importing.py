@@ -65,7 +65,7 @@ def import_chats(lines: Iterable[Line]) -> Imported:
 
 def _store(batch: dict[int, Message], result: Imported) -> None:
     messages = list(batch.values())
-    archived = {event_id for _, ids in kept_elsewhere.send(None, messages=messages) for event_id in ids}
+    archived = {event_id for _, ids in kept_elsewhere.send(None, messages=messages) for event_id in ids or ()}
     new = {id(row) for row in store_messages([message for message in messages if message.event_id not in archived])}
     result.imported += len(new)
     repeats = {number: message for number, message in batch.items() if id(message) not in new}

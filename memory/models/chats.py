@@ -7,21 +7,28 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 
 LABEL_LENGTH = 200
 
 
 class Conversation(models.Model):
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="conversations")
-    session = models.CharField(max_length=LABEL_LENGTH)
-    state = models.JSONField(default=dict, blank=True, help_text="Notes that matter in this conversation only.")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="conversations", verbose_name=_("user")
+    )
+    session = models.CharField(_("session"), max_length=LABEL_LENGTH)
+    # Notes that matter in this conversation only.
+    state = models.JSONField(_("working state"), default=dict, blank=True)
     # Replaced by every write, so a copy in Redis can tell that it is stale, even one that slept through the write.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
-    created_at = models.DateTimeField(default=timezone.now)
-    active_at = models.DateTimeField(null=True, blank=True, help_text="When its newest message was said.")
-    summary_due_at = models.DateTimeField(null=True, blank=True, help_text="Empty while the summary is up to date.")
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    active_at = models.DateTimeField(_("last message"), null=True, blank=True)
+    # Empty while the summary is up to date.
+    summary_due_at = models.DateTimeField(_("summary due"), null=True, blank=True)
 
     class Meta:
+        verbose_name = _("conversation")
+        verbose_name_plural = _("conversations")
         constraints = [models.UniqueConstraint(fields=["user", "session"], name="conversation_once_per_user")]
         indexes = [
             models.Index(fields=["user", "-active_at"], name="conversation_by_activity"),
@@ -35,10 +42,10 @@ class Conversation(models.Model):
 
 
 class Role(models.TextChoices):
-    USER = "user"
-    ASSISTANT = "assistant"
-    SYSTEM = "system"
-    TOOL = "tool"
+    USER = "user", _("User")
+    ASSISTANT = "assistant", _("Assistant")
+    SYSTEM = "system", _("System")
+    TOOL = "tool", _("Tool")
 
 
 class MessageQuerySet(models.QuerySet["Message"]):
@@ -53,22 +60,31 @@ class MessageQuerySet(models.QuerySet["Message"]):
 class Message(models.Model):
     Role = Role
 
-    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="messages", db_index=False)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="messages", db_index=False)
+    conversation = models.ForeignKey(
+        Conversation, models.CASCADE, related_name="messages", db_index=False, verbose_name=_("conversation")
+    )
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="messages", db_index=False, verbose_name=_("user")
+    )
     # Its identity in the stream, in SQL and in the archive: however often it arrives, it is kept once.
     event_id = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    source_id = models.CharField(max_length=LABEL_LENGTH, blank=True, help_text="Its id in the system it came from.")
-    role = models.CharField(max_length=16, choices=Role)
-    name = models.CharField(max_length=LABEL_LENGTH, blank=True, help_text="Who spoke.")
-    content = models.TextField()
-    is_trace = models.BooleanField(default=False, help_text="An agent's working step, which no person was shown.")
-    run_id = models.UUIDField(null=True, blank=True)
-    created_at = models.DateTimeField(default=timezone.now, help_text="When it was said.")
-    stored_at = models.DateTimeField(default=timezone.now, db_index=True, help_text="When it entered this table.")
+    # Its id in the system it came from.
+    source_id = models.CharField(_("source id"), max_length=LABEL_LENGTH, blank=True)
+    role = models.CharField(_("role"), max_length=16, choices=Role)
+    name = models.CharField(_("speaker"), max_length=LABEL_LENGTH, blank=True)
+    content = models.TextField(_("content"))
+    # An agent's working step, which no person was shown.
+    is_trace = models.BooleanField(_("agent trace"), default=False)
+    run_id = models.UUIDField(_("run"), null=True, blank=True)
+    created_at = models.DateTimeField(_("said"), default=timezone.now)
+    # When it entered this table.
+    stored_at = models.DateTimeField(_("stored"), default=timezone.now, db_index=True)
 
     objects = MessageQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("message")
+        verbose_name_plural = _("messages")
         indexes = [
             models.Index(fields=["conversation", "created_at", "id"], name="message_by_conversation"),
             models.Index(fields=["user", "is_trace", "id"], name="message_by_user"),
@@ -87,18 +103,23 @@ class Summary(models.Model):
     """A conversation in brief. It outlives the messages, and is replaced by a new row, never edited."""
 
     class Method(models.TextChoices):
-        EXTRACTED = "extracted"
-        MODEL = "model"
+        EXTRACTED = "extracted", _("Extracted")
+        MODEL = "model", _("Model")
 
-    conversation = models.OneToOneField(Conversation, models.CASCADE, related_name="summary")
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="summaries")
-    text = models.TextField()
-    method = models.CharField(max_length=16, choices=Method, default=Method.EXTRACTED)
-    last_message_id = models.BigIntegerField(default=0, help_text="It covers the messages up to this id.")
-    created_at = models.DateTimeField(default=timezone.now, help_text="When the last message it covers was said.")
+    conversation = models.OneToOneField(
+        Conversation, models.CASCADE, related_name="summary", verbose_name=_("conversation")
+    )
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="summaries", verbose_name=_("user"))
+    text = models.TextField(_("text"))
+    method = models.CharField(_("method"), max_length=16, choices=Method, default=Method.EXTRACTED)
+    # It covers the messages up to this id.
+    last_message_id = models.BigIntegerField(default=0)
+    # When the last message it covers was said.
+    created_at = models.DateTimeField(_("last message"), default=timezone.now)
 
     class Meta:
-        verbose_name_plural = "summaries"
+        verbose_name = _("summary")
+        verbose_name_plural = _("summaries")
 
     def __str__(self) -> str:
         return Truncator(self.text).chars(60)
@@ -107,13 +128,23 @@ class Summary(models.Model):
 class RejectedMessage(models.Model):
     """A log entry that could not be stored, set aside so that it neither blocks the stream nor vanishes."""
 
-    entry_id = models.CharField(max_length=64, unique=True, help_text="Its id in the stream.")
+    # Its id in the stream.
+    entry_id = models.CharField(_("stream entry"), max_length=64, unique=True)
     user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="rejected_messages"
+        settings.AUTH_USER_MODEL,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="rejected_messages",
+        verbose_name=_("user"),
     )
-    payload = models.TextField()
-    reason = models.TextField()
-    created_at = models.DateTimeField(default=timezone.now)
+    payload = models.TextField(_("payload"))
+    reason = models.TextField(_("reason"))
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+
+    class Meta:
+        verbose_name = _("rejected message")
+        verbose_name_plural = _("rejected messages")
 
     def __str__(self) -> str:
         return f"{self.entry_id}: {Truncator(self.reason).chars(60)}"

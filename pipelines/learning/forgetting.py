@@ -12,6 +12,7 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 
 from memory.batches import batches
 from memory.chats.forgetting import forget_messages
@@ -19,6 +20,9 @@ from memory.chats.redaction import Redactor
 from memory.models import Message
 from memory.models.chats import Role
 from pipelines.models import Approval, Call, Checkpoint, Event, Run
+
+# `memory.facts.forgetting.forgotten` again, once `run_ids` has every run that knew the texts.
+forgotten_in_runs = Signal()
 
 COPIES = {
     Call: ("request", "result"),
@@ -34,12 +38,10 @@ CODE = re.compile(r"\b(?=[\w-]*\d)(?!(?:19|20)\d\d\b)\w[\w-]{2,}\w\b|\b[\w.+-]+@
 @transaction.atomic
 def forget_in_runs(
     *, user: User | None, texts: Sequence[str], run_ids: Iterable[UUID] = (), keep_messages: bool = False
-) -> None:
-    """`run_ids` are known to have recalled the texts. For team memory, which has no user, no others are sought."""
-    statements = [text for text in texts if len(text) <= STATEMENT_CHARS]
-    codes = {code for text in statements for code in CODE.findall(text)}
+) -> set[UUID]:
+    """Return the runs that knew the texts. `run_ids` are known to; for team memory (no user) no others are sought."""
     knowing = {*run_ids, *(_knowing(user, Redactor(texts)) if user else ())}
-    redactor, restating = Redactor(texts, codes=codes), Redactor(statements, codes=codes)
+    redactor, restating = redactors(texts)
     for ids in batches(knowing):
         _redact(Run.objects.filter(pk__in=ids), ("inputs", "output", "data", "error"), redactor)
         for model, fields in COPIES.items():
@@ -47,17 +49,29 @@ def forget_in_runs(
         _redact(Message.objects.filter(run_id__in=ids, is_trace=True), ("content",), redactor)
         if not keep_messages:
             _forget_answers(ids, restating)
+    return knowing
 
 
-def on_forgotten(
-    *, user: User | None, texts: Sequence[str], run_ids: Iterable[UUID], keep_messages: bool = False, **_: Any
-) -> None:
-    forget_in_runs(user=user, texts=texts, run_ids=run_ids, keep_messages=keep_messages)
+def redactors(texts: Sequence[str]) -> tuple[Redactor, Redactor]:
+    """One that blanks the texts in a run that knew them, and one that finds the answers which restate them."""
+    statements = [text for text in texts if len(text) <= STATEMENT_CHARS]
+    codes = {code for text in statements for code in CODE.findall(text)}
+    return Redactor(texts, codes=codes), Redactor(statements, codes=codes)
+
+
+def on_forgotten(sender: type, signal: Signal, *, keep_messages: bool = False, **what: Any) -> None:
+    knowing = forget_in_runs(
+        user=what["user"], texts=what["texts"], run_ids=what["run_ids"], keep_messages=keep_messages
+    )
+    forgotten_in_runs.send(Run, keep_messages=keep_messages, **(what | {"run_ids": knowing}))
 
 
 def _knowing(user: User, redactor: Redactor) -> set[UUID]:
     read = Call.objects.filter(run__user=user, kind__in=[Call.Kind.RECALL, Call.Kind.TOOL, Call.Kind.VALUE])
-    sources = [Run.objects.filter(user=user).values_list("pk", "inputs"), read.values_list("run", "request", "result")]
+    sources: list[QuerySet[Any, Any]] = [
+        Run.objects.filter(user=user).values_list("pk", "inputs"),
+        read.values_list("run", "request", "result"),
+    ]
     return {run for rows in sources for run, *values in rows.iterator() if redactor.value(values) != values}
 
 

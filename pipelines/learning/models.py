@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.db import models
+from django.utils.translation import gettext_lazy as _
 
 from memory.jobs import Job, Queue
 from memory.models import Message
@@ -11,13 +12,18 @@ class Learning(Job):
     queue = Queue.BACKGROUND
     performer = "pipelines.learning.extraction.perform"
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="learnings")
-    run_id = models.UUIDField(db_index=True)
-    question = models.OneToOneField(Message, models.CASCADE, related_name="learning")
-    answer = models.ForeignKey(Message, models.SET_NULL, null=True, blank=True, related_name="+")
-    outcomes = models.JSONField(
-        default=list, blank=True, help_text="For each fact that the model proposed: its id, or why it was refused."
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="learnings", verbose_name=_("user"))
+    run_id = models.UUIDField(_("run"), db_index=True)
+    question = models.OneToOneField(Message, models.CASCADE, related_name="learning", verbose_name=_("question"))
+    answer = models.ForeignKey(
+        Message, models.SET_NULL, null=True, blank=True, related_name="+", verbose_name=_("answer")
     )
+    # For each fact that the model proposed: its id, or why it was refused.
+    outcomes = models.JSONField(_("outcomes"), default=list, blank=True)
+
+    class Meta:
+        verbose_name = _("learning job")
+        verbose_name_plural = _("learning jobs")
 
     def __str__(self) -> str:
         return f"learning from run {self.run_id}"

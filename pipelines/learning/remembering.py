@@ -1,6 +1,7 @@
 """`remember` for an operator or a program, with the model's help where one is set."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -19,15 +20,15 @@ logger = logging.getLogger(__name__)
 ENCODED = {"scope", "type", "categories", "importance"}
 
 
-def remember(*, user: User, text: str, **details: Any) -> Fact:
+def remember(*, user: User, text: str, supersedes: Sequence[Fact] = (), **details: Any) -> Fact:
     """Keep a fact as it is stated. The model fills in what `details` leave out, and finds what it contradicts.
 
-    A model that fails costs only that help.
+    It is not asked if the caller names what the fact `supersedes`. A model that fails costs only that help.
     """
     # Bad input, and above all a secret, is refused before any of it is sent to a model.
     stated = encode(text, **details)
-    if not chat.is_configured():
-        return remembering.remember(user=user, text=text, **details)
+    if supersedes or not chat.is_configured():
+        return remembering.remember(user=user, text=text, supersedes=supersedes, **details)
     verdict = Verdict()
     try:
         # A key says what it replaces, within its scope, so neither is the model's to choose.

@@ -13,7 +13,7 @@ from pipelines.engine.patching import Original, around, is_managed
 from pipelines.execution import Execution
 
 # CrewAI opens LanceDB as soon as a crew with memory is constructed, which is before it can be given any other.
-set_memory_storage_factory(lambda _: NoStorage() if is_managed.get() else None)  # type: ignore[arg-type,return-value]
+set_memory_storage_factory(lambda _: NoStorage() if is_managed.get() else None)
 
 
 def attach(crew: Crew, execution: Execution) -> bool:

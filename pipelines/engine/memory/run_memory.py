@@ -85,7 +85,7 @@ class RunMemory(Memory):
         stored = current().record(Call.Kind.VALUE, "remember", request, produce)
         return stored and MemoryRecord(**stored)
 
-    def remember_many(self, contents: list[str], *args: Any, **details: Any) -> list[MemoryRecord]:  # type: ignore[override]
+    def remember_many(self, contents: list[str], *args: Any, **details: Any) -> list[MemoryRecord]:
         return [record for content in contents if (record := self.remember(content, *args, **details))]
 
     def extract_memories(self, content: str) -> list[str]:
