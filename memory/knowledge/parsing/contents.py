@@ -39,7 +39,7 @@ def _could_open_a_list(block: Block, *, in_front: bool) -> bool:
 
 
 def _end_of_named_list(blocks: list[Block], echoes: dict[int, int], heading: int) -> int:
-    end = _end_of_list(blocks, echoes, heading + 1, gap=_LONGEST_GAP)
+    end = _end_of_list(blocks, echoes, heading + 1, strays=len(blocks))
     # With no entries, either a reader has dropped them already or this heads a passage about contents.
     heads_a_passage = end == heading + 1 < len(blocks) and not (blocks[end].is_titled or blocks[end].marker)
     return heading if heads_a_passage else end
@@ -47,15 +47,15 @@ def _end_of_named_list(blocks: list[Block], echoes: dict[int, int], heading: int
 
 def _end_of_unnamed_list(blocks: list[Block], echoes: dict[int, int], start: int) -> int:
     """Without page numbers, only two numbers of one rank tell a list from a stack of headings."""
-    end = _end_of_list(blocks, echoes, start, gap=1)
+    end = _end_of_list(blocks, echoes, start, strays=_LONGEST_GAP if _has_leader(blocks[start]) else 1)
     entries = [blocks[position] for position in range(start, end) if position in echoes]
     ranks = [(entry.marker.style, len(entry.marker.number)) for entry in entries if entry.marker]
     is_list = _has_leader(blocks[start]) or len(set(ranks)) < len(ranks)
     return end if is_list and len(entries) >= _SHORTEST_UNNAMED else start
 
 
-def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, gap: int) -> int:
-    """The position after the last entry. Up to `gap` short lines in a row may have no echo."""
+def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, strays: int) -> int:
+    """The position after the last entry. Up to `strays` short lines, a few in a row, may have no echo."""
     end, body = start, len(blocks)
     for position in range(start, len(blocks)):
         block = blocks[position]
@@ -67,7 +67,7 @@ def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, gap
             if end == start:
                 body = echoes.get(position, body)
             end = position + 1
-        elif position - end >= gap:
+        elif position - end >= _LONGEST_GAP or (strays := strays - 1) < 0:
             break
     return end
 

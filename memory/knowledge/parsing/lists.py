@@ -51,8 +51,17 @@ class _Layout:
         first, last = run[0].position, run[-1].position
         extent = self.widths[last + 1] - self.widths[first]
         is_long = len(run) >= _LONG_RUN and extent >= _PARAGRAPH_WIDTH * len(run)
-        is_most = extent * 2 > self.widths[-1] and (len(run) >= 5 or self.headings[-1] < 2)
-        if is_long or is_most or 2 * sum(map(self._heads_a_section, run)) > len(run):
+        return is_long or 2 * sum(map(self._heads_a_section, run)) > len(run) or self._is_main_text(run, extent)
+
+    def _is_main_text(self, run: list[Numbered], extent: int) -> bool:
+        first, has_headings = run[0].position, self.headings[-1] >= 2
+        above = self.blocks[max(first - 1, 0)]
+        if above.opens_instrument and not above.is_declared_heading:
+            return True
+        # A handbook's steps follow a passage under their heading, even where their count runs on to the next.
+        if has_headings and self.headings[first] and not (above.is_titled or above.marker):
+            return False
+        if extent * 2 > self.widths[-1] and (len(run) >= 5 or not has_headings):
             return True
         return not run[0].marker.style.minor and self._stands_free(run)
 

@@ -16,7 +16,8 @@ _SEPARATOR = re.compile(
 )
 # A label that is set in a column of its own may go on past its number, as 4.5.1.(2) and 4.5.Guidance.1 do.
 _QUALIFIERS = re.compile(
-    r"(?:\.?\(\w{1,4}\)[\w().]{0,20} ?|\.[A-Za-z][\w ().-]{0,70})\t|\.(?:\(\w{1,4}\)|[A-Z][a-z]{1,20}\.\d{1,3})\.?(?: |$)"
+    r"(?:\.?\(\w{1,4}\)[\w().]{0,20} ?|\.[A-Za-z][\w ().-]{0,70})\t"
+    r"|\.(?:\(\w{1,4}\)|[A-Z][a-z]{1,20}\.\d{1,3})\.?(?: |$)"
 )
 _HAN = re.compile(f"[{HAN}]")
 

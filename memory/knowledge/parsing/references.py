@@ -15,7 +15,7 @@ _UNIT = r"(?i:articles?|arts?\.?|sections?|secs?\.?|rules?|regulations?|reg\.|cl
 _END = r"(?![A-Za-z\d])"
 
 _CHINESE = rf"第 ?(?P<number>{CHINESE}|{_DIGITS}) ?[条條](?:之(?P<inserted>{CHINESE}|\d{{1,3}}))?"
-_NAMED = rf"(?:(?<![A-Za-z])(?:{_UNIT}|ss?\.)|§§?|ข้อ(?:ที่)?|มาตรา|条款) ?{_NUMBER}{_END}"
+_NAMED = rf"(?:(?<![A-Za-z])(?:{_UNIT}|ss?\.)|§§?|ข้อ(?:ที่)?|มาตรา|条款) ?\(?{_NUMBER}{_END}"
 _SPELLED = rf"(?<![A-Za-z])(?i:article|section) (?P<number>{ROMAN}|{WORD}){_END}"
 _SIGN_AFTER = rf"(?<![\d.]){_NUMBER} ?§(?! ?\d)"
 

@@ -35,6 +35,7 @@ _PART = r"\d{1,5}(?:[A-Z]{1,2}|[a-z])?"
 _DOTTED = rf"{_PART}(?:[.-]{_PART}){{0,6}}"
 _DECIMAL = r"\d{1,3}[A-Z]?(?:[.．]\d{1,3}[A-Z]?){0,7}"
 _ANY = rf"(?P<number>{_DOTTED}|{WORD}|{ROMAN}|[A-Z])(?:(?:-| ?(?={INSERTION}))(?P<inserted>{INSERTION}|[A-Z]))?"
+_BRACKETED = rf"(?P<bracket>\()?{_ANY}(?(bracket)\))"
 _HAN_NUMBER = rf"(?P<number>{CHINESE}|\d{{1,5}})"
 _THAI_NUMBER = rf"(?P<number>{_DECIMAL}|\d{{4}})(?:(?:/| ?(?={INSERTION}))(?P<inserted>{INSERTION}|\d{{1,3}}))?"
 
@@ -45,7 +46,9 @@ def _chinese(unit: str, role: Role, *, whole: bool = False) -> Style:
 
 
 def _english(words: str, role: Role) -> Style:
-    return Style(words, role, re.compile(rf"(?=[A-Z])(?i:{words}) ?(?<![A-Za-z](?=[A-Za-z])){_ANY}(?![A-Za-z\d])"))
+    return Style(
+        words, role, re.compile(rf"(?=[A-Z])(?i:{words}) ?(?<![A-Za-z](?=[A-Za-z])){_BRACKETED}(?![A-Za-z\d])")
+    )
 
 
 def _thai(word: str, role: Role, *, whole: bool = False) -> Style:

@@ -30,7 +30,7 @@ def read_excel(data: bytes) -> list[ParsedDocument]:
     ):
         for sheet in workbook.worksheets:
             if sheet.sheet_state == "visible":
-                sheets[sheet.title] = filled_rows(_rows(sheet, _merged_down(package.read(sheet._worksheet_path))))
+                sheets[sheet.title] = filled_rows(_rows(sheet, package))
                 check_lines(sum(map(len, sheets.values())))
             else:
                 warnings.append(f"The hidden sheet {sheet.title} was left out.")
@@ -43,8 +43,9 @@ def _merged_down(xml: bytes) -> dict[tuple[int, int], int]:
     return {(top, left - 1): bottom for left, top, _, bottom in ranges if left and top and bottom and bottom > top}
 
 
-def _rows(sheet: Any, merged: dict[tuple[int, int], int]) -> Iterator[Row]:
+def _rows(sheet: Any, package: ZipFile) -> Iterator[Row]:
     """A value that is merged down several rows, such as a category, belongs to each of them."""
+    merged = _merged_down(package.read(sheet._worksheet_path))
     sheet.reset_dimensions()  # Some programs state a size that is too small.
     shared: dict[int, tuple[str, int]] = {}
     for number, cells in zip(range(1, _LAST_ROW + 1), sheet.iter_rows(), strict=False):

@@ -1,12 +1,13 @@
 """Parse HTML, and tell what a browser would show of an element."""
 
 import re
+from typing import TypeAlias
 
 from lxml import etree
 
 from memory.knowledge.parsing.limits import MAX_NESTING, check_nesting
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 _UNSEEN = {"head", "script", "style", "template", "noscript", "nav", "svg", "select", "iframe", "del", "rt"}
 _FURNITURE = {"navigation", "banner", "contentinfo", "search", "doc-toc"}

@@ -76,8 +76,8 @@ def _mend_hyphens(lines: list[Line]) -> list[Line]:
         return lines
     words = Counter(word for line in lines for word in re.findall("[a-z]+", line.text.lower()))
     mended = [*lines]
-    for index, start, end in breaks:
-        if words[start + end] or (words[start] == words[end] == 1 and start not in _PREFIXES):
+    for index, first, second in breaks:
+        if words[first + second] or (words[first] == words[second] == 1 and first not in _PREFIXES):
             mended[index] = replace(mended[index], text=mended[index].text[:-1] + SOFT_HYPHEN)
     return mended
 

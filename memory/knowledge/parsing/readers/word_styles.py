@@ -1,13 +1,14 @@
 """The properties that a Word paragraph has, whether set on it or inherited from its style."""
 
 import re
+from typing import TypeAlias
 
 from docx.oxml.ns import qn
 from lxml import etree
 
 from memory.knowledge.parsing.blocks import TITLE
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 W = qn("w:p").removesuffix("p")
 """The namespace of Word's elements, ready to go before a name."""

@@ -16,6 +16,7 @@ CHINESE_RULE = "员工应当提前书面通知。"
         ("第一條", "第二條", "第三條"),
         ("Article 5", "Article 5a", "Article 6"),
         ("Article 5", "Article 5 bis", "Article 6"),
+        ("Article (1)", "Article (2)", "Article (3)"),
         ("ARTICLE IV", "ARTICLE V", "ARTICLE VI"),
         ("Article One", "Article Two", "Article Three"),
         ("Section 1.01", "Section 1.02", "Section 2.01"),
@@ -116,7 +117,8 @@ def test_chinese_ordinals_head_articles_in_one_document_and_are_their_items_in_a
 
 
 def test_a_notice_is_split_at_its_second_level():
-    text = f"一、总体要求\n（一）{CHINESE_RULE}\n（二）{CHINESE_RULE}\n二、标准\n（一）交通费\n1.{CHINESE_RULE}\n2.{CHINESE_RULE}\n（二）住宿费\n{CHINESE_RULE}"
+    text = f"一、总体要求\n（一）{CHINESE_RULE}\n（二）{CHINESE_RULE}\n"
+    text += f"二、标准\n（一）交通费\n1.{CHINESE_RULE}\n2.{CHINESE_RULE}\n（二）住宿费\n{CHINESE_RULE}"
 
     assert outline(read(text)) == [
         "一、总体要求 > （一）",
@@ -263,3 +265,27 @@ def test_a_stray_reference_in_another_style_swallows_no_clauses():
     lines = [f"1.{number} {RULE}" for number in range(1, 7)]
 
     assert len(read("\n".join([*lines[:2], "Rule 9.2 Notices", *lines[2:]])).clauses) == 6
+
+
+def test_steps_whose_count_runs_on_across_a_handbook_stay_under_their_headings():
+    steps = [f"{number}. {RULE}" for number in range(1, 7)]
+
+    assert labels(read("\n".join(["Handbook", "Leave", RULE, *steps[:3], "Pay", RULE, *steps[3:]]))) == ["Leave", "Pay"]
+
+
+def test_bundled_policies_with_bare_numbers_keep_their_clauses_apart():
+    document = read("\n".join(f"{name} Policy\n1. {RULE}\n2. {RULE}" for name in ("Leave", "Pay")))
+
+    assert outline(document) == ["Leave Policy > 1", "Leave Policy > 2", "Pay Policy > 1", "Pay Policy > 2"]
+
+
+def test_a_table_that_names_later_headings_is_not_a_contents_list():
+    headings = ["Annex 1 Fees", "Annex 2 Forms", "Annex 3 Dates"]
+    table = "\n".join(
+        f"{heading}\nOnly {who}" for heading, who in zip(headings, ("staff", "agents", "guests"), strict=True)
+    )
+    annexes = "\n".join(f"{heading}\n{RULE}" for heading in headings)
+
+    text = "\n".join(clause.text for clause in read(f"Article 1 {RULE}\n{table}\n{annexes}").clauses)
+
+    assert all(f"Only {who}" in text for who in ("staff", "agents", "guests"))

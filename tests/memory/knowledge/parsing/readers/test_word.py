@@ -8,7 +8,8 @@ from tests.support.documents import NAMESPACES, labels, outline, paragraph, read
 
 def scheme(number, *levels):
     defined = "".join(
-        f'<w:lvl w:ilvl="{depth}"><w:start w:val="{start}"/><w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        f'<w:lvl w:ilvl="{depth}"><w:start w:val="{start}"/>'
+        f'<w:numFmt w:val="{kind}"/><w:lvlText w:val="{text}"/></w:lvl>'
         for depth, (kind, text, start) in enumerate(levels)
     )
     return f'<w:abstractNum w:abstractNumId="{number}">{defined}</w:abstractNum>{instance(number, number)}'
