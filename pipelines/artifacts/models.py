@@ -7,6 +7,8 @@ from django.utils.translation import gettext_lazy as _
 
 from pipelines.models import Run
 
+MAX_KEY_LENGTH = 1024
+
 
 class Artifact(models.Model):
     """A file that a run stored. Deleting the row leaves the file, so use `store.delete_artifact`."""
@@ -19,7 +21,7 @@ class Artifact(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="artifacts", verbose_name=_("user"), db_index=False)
     kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.FILE)
     name = models.CharField(_("name"), max_length=512)
-    key = models.CharField(_("storage key"), max_length=1024, unique=True)
+    key = models.CharField(_("storage key"), max_length=MAX_KEY_LENGTH, unique=True)
     content_type = models.CharField(_("content type"), max_length=128)
     size = models.PositiveBigIntegerField(_("bytes"))
     sha256 = models.CharField("SHA-256", max_length=64)

@@ -19,7 +19,7 @@ from memory.jobs import Lease, LeaseLost
 from memory.jobs.job import UNFINISHED
 from memory.knowledge.parsing import parse
 from memory.text import decode, storable
-from pipelines.artifacts.models import Artifact
+from pipelines.artifacts.models import MAX_KEY_LENGTH, Artifact
 from pipelines.artifacts.names import clean_name, content_type
 from pipelines.models import Run
 
@@ -61,14 +61,15 @@ def save_artifact(
 
 def list_artifacts(*, user: User, containing: str = "") -> QuerySet[Artifact]:
     """Newest first. The text is looked for in the key, so it may be part of a name, `reports/` or a run's id."""
-    return user.artifacts.filter(key__icontains=storable(containing.strip())).order_by("-created_at", "-pk")
+    text = storable(containing).strip()[:MAX_KEY_LENGTH]
+    return user.artifacts.filter(key__icontains=text).order_by("-created_at", "-pk")
 
 
 def find_artifact(*, user: User, reference: int | str) -> Artifact:
     """The user's file with this id or key, or their newest one of this name."""
     text = storable(str(reference)).strip()
     is_id = text.isdecimal() and len(text) < 19
-    match = Q(pk=int(text)) if is_id else Q(key=text) | Q(name=text)
+    match = Q(pk=int(text)) if is_id else Q(key=text) | Q(name=clean_name(text))
     if artifact := list_artifacts(user=user).filter(match).first():
         return artifact
     raise NotFound(f"{user.username} has no file {text[:200]!r}. List the files to see their names.")

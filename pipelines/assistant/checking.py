@@ -15,6 +15,7 @@ from pipelines.assistant.wording import Wording
 from pipelines.replies import json_objects
 
 MAX_CITATIONS = 20
+NOT_COVERED = {"none", "not covered", "not_covered", "无"}
 # [1], [1, 2] or 【1】. Four digits would be a year, as in the file number 国办发[2024]5号.
 MARKER = re.compile(r"[\[【［]\s*(\d{1,3}(?:\s*[,，、]\s*\d{1,3})*)\s*[\]】］]")
 REFERENCE = re.compile(r"\W*(\d{1,3})\W*")
@@ -45,7 +46,7 @@ class Reply(BaseModel):
 def check_reply(text: str, evidence: Sequence[Evidence], *, wording: Wording, may_be_personal: bool) -> Finding:
     reply = _parse(text)
     basis, answer = reply.basis.strip().lower(), storable(reply.answer).strip()
-    if basis == "none":
+    if basis in NOT_COVERED:
         # The model's own words are dropped: after "not covered" it tends to guess.
         return Finding(Answer.Basis.NOT_COVERED, wording.not_covered)
     if not any(char.isalnum() for char in MARKER.sub("", answer)):

@@ -37,13 +37,18 @@ class Folded:
 
 def locate(quote: str, text: str) -> Span | None:
     """Where the quote occurs in the text. With an ellipsis, the span includes the words that were left out."""
-    folded = _fold(text)
+    quote = quote.strip()
     parts = [substance for part in ELLIPSIS.split(quote) if (substance := _fold(part).substance)]
-    if not parts or (max(len(part.encode()) for part in parts) < MIN_QUOTE_BYTES and parts != [folded.substance]):
+    is_telling = any(len(part.encode()) >= MIN_QUOTE_BYTES for part in parts)
+    if not is_telling and parts != [_fold(text).substance]:
         return None
-    if (start := text.find(quote := quote.strip())) >= 0 and _is_whole(text, exact := Span(start, start + len(quote))):
-        return exact
-    spans, offset = [], 0
+    start = text.find(quote)
+    exact = Span(start, start + len(quote))
+    return exact if start >= 0 and _is_whole(text, exact) else _locate_retyped(parts, text)
+
+
+def _locate_retyped(parts: list[str], text: str) -> Span | None:
+    folded, spans, offset = _fold(text), [], 0
     for part in parts:
         if (found := _find(part, text, folded, offset)) is None:
             return None

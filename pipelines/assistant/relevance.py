@@ -8,17 +8,19 @@ from django.contrib.auth.models import User
 
 from memory.knowledge.parsing.references import named_clauses
 from memory.knowledge.retrieval import Hit, search
+from memory.text import is_chinese
 from pipelines.assistant.closeness import is_close, subject_words
 
 # "And for part-timers?", "那兼职员工呢？"
 CONTINUES = re.compile(
-    r"^\W*(?:(?:ok(?:ay)?|thanks)\W+)?(?:and|but|or|also|even|same|then|(?:what|how) (?:about|if)|for)\b"
-    r"|^\W*(?:那|还有|如果是|要是|换成)|呢\W*$",
+    r"^\W*(?:(?:ok(?:ay)?|thanks)\W+)?(?:and|but|or|also|same|then|(?:what|how) (?:about|if))\b"
+    r"|^\W*(?:那|还有|如果是|要是|换成)",
     re.IGNORECASE,
 )
-# "Does it carry over?", "这个需要审批吗？", "Why?"
+# "Does it carry over?", "For interns?", "Why?", "实习生呢？". These also occur in questions that stand alone.
 REFERS_BACK = re.compile(
-    r"\b(?:it|that|this|these|those|they|them)\b|^\W*why\W*$|它|这[个种些样]|上述|^为什么\W*$", re.IGNORECASE
+    r"\b(?:it|that|this|these|those|they|them)\b|^\W*(?:for\b|why\W*$)|它|这[个种些样]|上述|呢\W*$|^为什么\W*$",
+    re.IGNORECASE,
 )
 # A question with more words of its own than this names its subject itself. Chinese has about two pairs to a word.
 MAX_OWN_WORDS = 3
@@ -49,7 +51,7 @@ def find_clauses(*, user: User, question: str, earlier: Sequence[str], limit: in
 def is_follow_up(question: str) -> bool:
     if CONTINUES.search(question):
         return True
-    is_short = len(subject_words(question)) <= (MAX_OWN_WORDS if question.isascii() else MAX_OWN_PAIRS)
+    is_short = len(subject_words(question)) <= (MAX_OWN_PAIRS if is_chinese(question) else MAX_OWN_WORDS)
     return is_short and REFERS_BACK.search(question) is not None and not named_clauses(question)
 
 

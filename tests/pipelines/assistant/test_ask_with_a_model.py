@@ -183,6 +183,19 @@ def test_the_assistant_finds_the_last_report(answer):
     assert "a report on: Is there a pension?" in reply
 
 
+def test_a_server_that_refuses_tools_still_gives_a_checked_answer(answer, chat_model):
+    refusal = Failure(400, "gemma3:4b does not support tools")
+
+    def reply(request):
+        return refusal if request.tools else f"Final Answer: {json.dumps(citing(QUOTE)(request))}"
+
+    chat_model.default = reply
+
+    exchange = answer(LEAVE)
+
+    assert (exchange.error, exchange.basis) == ("", "checked")
+
+
 def test_a_wrong_key_fails_at_once_and_keeps_the_question(command, chat_model, user):
     chat_model.default = Failure(401, f"Incorrect API key provided: {chat_model.api_key}")
 
