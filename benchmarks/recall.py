@@ -4,19 +4,21 @@ It reads conversations/messages.jsonl, in the form that `import_chats` takes, an
 whose rows have a `user`, a `question` and the ids of the `relevant` messages.
 """
 
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.models import User
 
 from benchmarks.harness import Figure, Skipped
 from memory.chats.importing import import_chats
 from memory.jsonl import read_lines
-from memory.models import Message
 from memory.recall import Kind, recall
 from memory.recall.indexing import reindex_memories
 from memory.search.embedders import get_embedder
@@ -37,14 +39,16 @@ def measure(data: Path) -> Iterator[Figure]:
     import_chats(read_lines(folder / "messages.jsonl"))
     reindex_memories()
     questions = [line.parse() for line in read_lines(folder / "questions.jsonl")]
-    ours, theirs = crewkeep_search(questions), crewai_search()
+    ours = crewkeep_search(questions)
+    # As it comes, CrewAI keeps all users in one store. It is at its fastest with a store for each.
+    theirs, split = crewai_search(store_per_user=False), crewai_search(store_per_user=True)
     probes = questions[:: max(1, len(questions) // PROBES)]
 
     fresh = cost_in_embeddings(ours, probes)
     found: dict[Search, list[float]] = defaultdict(list)
     taken: dict[Search, list[float]] = defaultdict(list)
     for question in questions:
-        for search in (ours, theirs):
+        for search in (ours, theirs, split):
             ids, milliseconds = timed(search, question)
             found[search].append(len(set(question["relevant"]) & set(ids)) / len(set(question["relevant"])))
             taken[search].append(milliseconds)
@@ -54,6 +58,8 @@ def measure(data: Path) -> Iterator[Figure]:
     our_time, their_time = median(taken[ours]), median(taken[theirs])
     detail = f"{our_time:.1f} ms against {their_time:.1f} ms"
     yield Figure("recall time / CrewAI's", our_time / their_time, at_most=0.2, detail=detail)
+    detail = f"{our_time:.1f} ms against {median(taken[split]):.1f} ms"
+    yield Figure("recall time / CrewAI's with a store for each user", our_time / median(taken[split]), detail=detail)
     detail = f"{fresh:.2f}, then {used:.2f} times as long as embedding the query"
     yield Figure(f"recall time after {len(questions)} recalls / before", used / fresh, at_most=1.1, detail=detail)
 
@@ -83,31 +89,35 @@ def crewkeep_search(questions: list[Question]) -> Search:
     return search
 
 
-def crewai_search() -> Search:
-    """CrewAI at its fastest: a store for each user, filled in one write, and shallow recall, which asks no model."""
+def crewai_search(*, store_per_user: bool) -> Search:
+    """CrewAI's shallow recall, which asks no model, over messages that were saved in one write for each user."""
     from crewai.memory.storage.lancedb_storage import LanceDBStorage
     from crewai.memory.types import MemoryRecord
     from crewai.memory.unified_memory import Memory
 
     embedder = get_embedder()
     assert embedder
-    by_user = defaultdict(list)
-    for message in Message.objects.select_related("user").order_by("pk"):
-        by_user[message.user.username].append(message)
-    memories = {}
-    for number, (name, messages) in enumerate(by_user.items()):
+
+    @cache
+    def memory_of(store: str) -> Memory:
+        storage = LanceDBStorage(tempfile.mkdtemp(dir=settings.CREWKEEP_HOME))
+        return Memory(storage=storage, embedder=lambda texts: list(embedder.embed_documents(texts)))
+
+    places = {}
+    for user in User.objects.all():
+        memory, scope = places[user.username] = memory_of(user.username if store_per_user else ""), f"/{user.pk:09}"
+        messages = list(user.messages.order_by("pk"))
         texts = [f"{message.speaker}: {message.content}" for message in messages]
-        storage = LanceDBStorage(settings.CREWKEEP_HOME / f"crewai-memory-{number}")
-        storage.save(
+        memory.storage.save(
             [
-                MemoryRecord(content=text, embedding=vector.tolist(), metadata={"id": message.source_id})
-                for message, text, vector in zip(messages, texts, embedder.embed_documents(texts), strict=True)
+                MemoryRecord(content=text, scope=scope, embedding=vector.tolist(), metadata={"id": said.source_id})
+                for said, text, vector in zip(messages, texts, embedder.embed_documents(texts), strict=True)
             ]
         )
-        memories[name] = Memory(storage=storage, embedder=lambda texts: list(embedder.embed_documents(texts)))
 
     def search(question: Question) -> list[str | None]:
-        matches = memories[question["user"]].recall(question["question"], limit=DEPTH, depth="shallow")
+        memory, scope = places[question["user"]]
+        matches = memory.recall(question["question"], scope=scope, limit=DEPTH, depth="shallow")
         return [match.record.metadata["id"] for match in matches]
 
     return search

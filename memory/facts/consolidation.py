@@ -17,7 +17,10 @@ from memory.models import Bank, Fact, Mention, Message
 def consolidate(
     bank: Bank, new: Fact, *, source: Message | None = None, supersedes: Sequence[Fact] = (), distinct: bool = False
 ) -> Fact:
-    """Store the statement, or reinforce the fact that it repeats. `distinct` makes a version even of a repeat."""
+    """Store the statement, or reinforce the fact that it repeats.
+
+    With `distinct` it is taken exactly as given: it inherits no key, and is a new version even if the text is not new.
+    """
     new.bank, new.user_id = bank, bank.user_id
     if source:
         if known := _stated_by(source, new):
@@ -26,7 +29,8 @@ def consolidate(
     repeats = list(bank.facts.filter(scope=new.scope, fingerprint=new.fingerprint).order_by("-valid_from")[:10])
     twins = [fact for fact in repeats if fact.holds_at(new.valid_from) and _may_share_lineage(new, fact)]
     # A twin comes before a superseded fact, or the two would end up side by side with the same text.
-    _join_lineage(bank, new, relatives=[*twins, *supersedes, *repeats])
+    relatives = [fact for fact in (*twins, *supersedes, *repeats) if not distinct or fact.key in ("", new.key)]
+    _join_lineage(bank, new, relatives=relatives)
     fact = _place(bank, new, distinct=distinct)
     mention(bank, fact, at=new.valid_from, source=source)
     for other in [*supersedes, *(twin for twin in twins if not twin.key)]:

@@ -10,15 +10,17 @@ _NAMES = (
 )
 # "My password for the wiki is hunter2", "api_key=abc123", "密码改成了 hunter2".
 _ASSIGNMENT = re.compile(
-    rf"(?:{_NAMES})(?![a-z])"
-    r"(?:(?:\s(?:for|to|of|on|at)(?:\s[\w.@'-]{1,40}){1,4}?)?\s(?P<verb>is|was|to)\s(?:now\s)?|\s?(?P<sign>[:=是为]|[改设换][成为]了?))"
-    r"[\s:]{0,3}(?P<value>[!-~]+)(?P<rest>\s\w)?",
+    rf"(?:{_NAMES})(?![a-z])[\"']?"
+    r"(?:(?:\s(?:for|to|of|on|at)(?:\s[\w.@'-]{1,40}){1,4}?)?\s(?P<verb>is|was|to)\s(?:now\s)?|\s?(?:[:=是为]|[改设换][成为]了?))"
+    r"[\s:]{0,3}(?P<value>[!-~]+)",
     re.IGNORECASE,
 )
-# Words that describe a secret without giving it away: "my password is expired".
+# Words that describe a secret without giving it away: "my password is expired", "my password is in the safe".
 _DESCRIPTION = re.compile(
     r"[a-z]+(?:ed|ing|ble|ive|ory|al)|weak|strong|long|short|secret|private|secure|safe|wrong|incorrect|invalid|valid"
-    r"|lost|forgotten|stolen|reset|unknown|unique|old|new|due|empty|blank|simple|complex|none",
+    r"|lost|forgotten|stolen|reset|unknown|unique|old|new|due|empty|blank|simple|complex|none|kept|set|sent|held|known|given|shown|hidden"
+    r"|written|an?|the|my|our|your|their|his|her|its|in|on|at|to|for|from|with|by|under|about|as|not|no|never|always"
+    r"|only|too|very|still|also|often|what|where|that|same|hard|easy|case-sensitive|[a-z]+ly",
     re.IGNORECASE,
 )
 _SHAPES = {
@@ -55,8 +57,8 @@ def _gives_value(match: re.Match[str]) -> bool:
     value = match["value"].rstrip(".,;!?")
     if not re.fullmatch(r"[a-z]+(?:[-'][a-z]+)*", value, re.IGNORECASE):
         return len(value) >= 3
-    # A plain word is the secret only where the sentence ends with it: not in "my password is in the safe".
-    return not match["rest"] and match["verb"] != "to" and not _DESCRIPTION.fullmatch(value)
+    # After "to", a plain word is more likely a verb: "I use a password to log in".
+    return match["verb"] != "to" and not _DESCRIPTION.fullmatch(value)
 
 
 def _passes_luhn(number: str) -> bool:

@@ -98,7 +98,7 @@ class Fact(models.Model):
 
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     stated_at = models.DateTimeField(help_text="When it was last stated.")
-    recalled_at = models.DateTimeField(null=True, blank=True, help_text="When it was last recalled, to the hour.")
+    recalled_at = models.DateTimeField(null=True, blank=True, help_text="When it was last recalled.")
     revision = models.BigIntegerField(default=0, editable=False)
 
     objects = FactQuerySet.as_manager()

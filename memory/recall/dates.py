@@ -47,6 +47,7 @@ def tells_when(text: str) -> bool:
 
 
 def named_periods(text: str, *, today: date) -> list[Period]:
+    text = re.sub("[去今]年(?=.{1,2}月)", lambda year: f"{today.year - (year[0] == '去年')}年", text)
     periods = list(_relative(text.casefold(), today))
     for year, month, day in _dates(text):
         for candidate in [year] if year else range(today.year - YEARS_BACK, today.year + 1):

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from memory.facts.secrets import find_secret
 from memory.models import Fact, RecallLog
-from memory.recall.recollections import Recollection
+from memory.recall.recollections import Kind, Recollection
 from memory.text import storable_json
 
 PRUNE_BATCH = 500
@@ -31,23 +31,24 @@ def log_recall(
     given = {
         name: value.isoformat() if isinstance(value, datetime) else value for name, value in options.items() if value
     }
-    RecallLog.objects.create(
+    entry = RecallLog(
         user=user,
         query=f"(withheld: it held {secret})" if (secret := find_secret(query)) else query,
         options=storable_json(given),
         hits=[{"id": hit.id, "kind": hit.kind, "score": hit.score, "parts": vars(hit.parts)} for hit in hits],
         run_id=run_id,
     )
+    with transaction.atomic(savepoint=False):
+        entry.save()
+        if facts := [hit.id for hit in hits if hit.kind is Kind.FACT]:
+            _note_recalled(facts)
 
 
-def note_recalled(facts: Sequence[Fact]) -> None:
-    """Tell distillation that these are in use. Once an hour is enough, which spares most recalls the write."""
-    now = timezone.now()
-    if due := [fact.pk for fact in facts if not fact.recalled_at or now - fact.recalled_at > timedelta(hours=1)]:
-        with transaction.atomic():
-            # A recall must neither wait for a writer nor deadlock with one.
-            free = Fact.objects.filter(pk__in=due).select_for_update(skip_locked=True, no_key=True)
-            Fact.objects.filter(pk__in=list(free.values_list("pk", flat=True))).update(recalled_at=now)
+def _note_recalled(fact_ids: list[str]) -> None:
+    """Tell distillation that these facts are in use."""
+    # A recall must neither wait for a writer nor deadlock with one.
+    free = Fact.objects.filter(pk__in=fact_ids).select_for_update(skip_locked=True, no_key=True)
+    Fact.objects.filter(pk__in=free.values("pk")).update(recalled_at=timezone.now())
 
 
 def recalls_of(fact: Fact) -> QuerySet[RecallLog]:

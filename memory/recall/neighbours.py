@@ -25,7 +25,7 @@ def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> lis
         by_words = best(shelf.keywords.scores(query.terms) * (allowed & np.isnan(cosines)), CANDIDATES)
         candidates = {shelf.pks[row]: float(cosines[row]) for row in (*by_meaning, *by_words)}
     close = []
-    for fact in Fact.objects.filter(user=user, pk__in=candidates).active():
+    for fact in Fact.objects.filter(pk__in=candidates).active():
         if not np.isnan(candidates[fact.pk]):
             close.append((fact, candidates[fact.pk]))
         elif (share := overlap(text, fact.text)) >= threshold * OVERLAP_PER_COSINE:

@@ -130,7 +130,8 @@ class Shelf:
         cosines = np.full(len(self), np.nan, np.float32)
         if vector is not None and self._vectors.shape[1] == len(vector):
             vectors = self._vectors[: len(self)]
-            np.copyto(cosines[: len(vectors)], vectors @ vector, where=self._rows["embedded"][: len(vectors)])
+            # A matrix product would wake BLAS's threads, which on a busy machine costs more than they save.
+            np.copyto(cosines[: len(vectors)], np.vecdot(vectors, vector), where=self._rows["embedded"][: len(vectors)])
         return cosines
 
     def _link_messages(self) -> None:

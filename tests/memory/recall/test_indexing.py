@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import pytest
+from huggingface_hub import try_to_load_from_cache
+
+from memory.facts.remembering import remember
+from memory.jobs import drain
+from memory.models import Embedding, Indexing
+from memory.recall.indexing import index_later, index_missing, reindex_memories, stale_vectors
+from tests.support.memories import recalled, say
+
+ALLERGY = "I am allergic to peanuts"
+FOODS = "Which foods must be avoided?"
+
+
+def test_a_message_is_found_by_keyword_at_once_and_by_meaning_once_indexed(
+    user, with_embedder, django_capture_on_commit_callbacks
+):
+    say(user, ALLERGY)
+    with django_capture_on_commit_callbacks(execute=True):
+        index_later(user)
+        index_later(user)
+    assert (recalled(user, "peanuts"), recalled(user, FOODS)) == ([ALLERGY], [])
+
+    assert drain() == []
+    assert recalled(user, FOODS) == [ALLERGY]
+    assert Indexing.objects.get().status == "succeeded"
+
+
+@pytest.mark.parametrize("old_size", [384, 8])
+def test_a_change_of_embedder_is_reported_and_reindexing_loses_nothing(user, with_embedder, settings, old_size):
+    remember(user=user, text=ALLERGY)
+    say(user, "I drive a red hatchback")
+    reindex_memories()
+    assert recalled(user, FOODS)[0] == ALLERGY
+    old_name = settings.CREWKEEP_EMBEDDER
+    for embedding in Embedding.objects.all():
+        Embedding.objects.filter(pk=embedding.pk).update(vector=bytes(embedding.vector)[: 4 * old_size])
+    folder = Path(try_to_load_from_cache(old_name.removeprefix("onnx:"), "tokenizer.json")).parent
+    settings.CREWKEEP_EMBEDDER = f"onnx:{folder}"
+
+    assert stale_vectors() == {old_name: 2}
+    assert (recalled(user, "peanuts"), recalled(user, FOODS)) == ([ALLERGY], [])
+    assert reindex_memories().embedded == 2
+    assert (stale_vectors(), Embedding.objects.count()) == ({}, 2)
+    assert (recalled(user, FOODS)[0], recalled(user, "car")[0]) == (ALLERGY, "I drive a red hatchback")
+
+
+def test_memory_works_while_the_embedder_is_down_and_catches_up_later(user, settings, tmp_path, caplog):
+    settings.CREWKEEP_EMBEDDER = f"onnx:{tmp_path}"
+    remember(user=user, text=ALLERGY)
+    assert recalled(user, "peanuts") == [ALLERGY]
+    assert "CREWKEEP_EMBEDDER=none" in caplog.text
+
+    settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
+    assert index_missing().banks == 1
+    drain()
+    assert recalled(user, FOODS) == [ALLERGY]
+
+
+def test_text_that_the_embedder_cannot_read_is_not_tried_again(user, with_embedder):
+    say(user, "差旅报销需要部门经理审批")
+
+    assert [reindex_memories().embedded for _ in range(2)] == [1, 0]
+    assert recalled(user, FOODS) == []
