@@ -11,7 +11,7 @@ from datetime import datetime
 
 from memory.facts.banks import change
 from memory.facts.encoding import join_labels
-from memory.models import Bank, Fact, Mention, Message
+from memory.models import Bank, Embedding, Fact, Mention, Message
 
 
 def consolidate(
@@ -71,21 +71,32 @@ def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
     if before and not distinct and (repeated := _repeated(before, new)):
         absorb(bank, repeated, new)
         return repeated
-    after = _split(bank, before, at) if before else None
-    after = after or versions.filter(valid_from__gt=at).first()
-    extends_after = after is not None and after.fingerprint == new.fingerprint and _lasts(new, after.valid_from)
-    fact = after if after and extends_after else new
     if before and (before.valid_until is None or before.valid_until >= at):
         new.pinned |= before.pinned
+        _split(bank, before, at)
+    else:
+        before = None  # It had ended by then.
+    after = versions.filter(valid_from__gt=at).first()
+    new.valid_until, new.superseded_by_id = _ending(at, before, after)
+    if after and after.pk == new.superseded_by_id and after.fingerprint == new.fingerprint and _lasts(new, after):
+        change(bank, after, valid_from=at)
+        absorb(bank, after, new)
+        fact = after
+    else:
+        fact = new
+    if before:
         change(bank, before, valid_until=at, superseded_by_id=fact.pk)
     if fact is new:
-        new.valid_until, new.superseded_by = (after.valid_from, after) if after else (None, None)
         new.revision = bank.revision
         new.save(force_insert=True)
-    else:
-        change(bank, fact, valid_from=at)
-        absorb(bank, fact, new)
     return fact
+
+
+def _ending(at: datetime, before: Fact | None, after: Fact | None) -> tuple[datetime | None, uuid.UUID | None]:
+    """Late news ends where the version that it interrupts would have, or else where the next one begins."""
+    if before and before.valid_until and before.valid_until > at:
+        return before.valid_until, before.superseded_by_id
+    return (after.valid_from, after.pk) if after else (None, None)
 
 
 def _repeated(version: Fact, new: Fact) -> Fact | None:
@@ -98,8 +109,8 @@ def _repeated(version: Fact, new: Fact) -> Fact | None:
     return fact
 
 
-def _lasts(fact: Fact, until: datetime) -> bool:
-    return fact.expires_at is None or fact.expires_at > until
+def _lasts(fact: Fact, successor: Fact) -> bool:
+    return fact.expires_at is None or fact.expires_at > successor.valid_from
 
 
 def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
@@ -116,11 +127,12 @@ def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
     )
 
 
-def _split(bank: Bank, fact: Fact, at: datetime) -> Fact | None:
-    """Late news falls between two statements of this fact, so it held, stopped, and held again as a new version."""
+def _split(bank: Bank, fact: Fact, at: datetime) -> None:
+    """If late news falls between two statements of this fact, it held, stopped, and held again as a new version."""
     later = fact.mentions.filter(at__gt=at)
-    if (resumed := later.first()) is None:
-        return None
+    resumed = later.first()
+    if resumed is None or (fact.valid_until and fact.valid_until <= resumed.at):
+        return
     again = copy.copy(fact)
     again.pk, again.valid_from, again.revision = uuid.uuid4(), resumed.at, bank.revision
     last_before = fact.mentions.filter(at__lte=at).last()
@@ -128,7 +140,8 @@ def _split(bank: Bank, fact: Fact, at: datetime) -> Fact | None:
     change(bank, fact, valid_until=resumed.at, superseded_by_id=again.pk, stated_at=stated_at)
     again.save(force_insert=True)
     later.update(fact=again)
-    return again
+    for vector in Embedding.objects.filter(fact=fact).values("embedder", "vector"):
+        Embedding.objects.create(bank=bank, fact=again, revision=bank.revision, **vector)
 
 
 def _end_the_earlier(bank: Bank, other: Fact, fact: Fact, *, at: datetime) -> None:

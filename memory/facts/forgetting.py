@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
 from uuid import UUID
 
@@ -49,6 +49,7 @@ class Choice:
     # By event id, which a message keeps in the archive.
     messages: Set[UUID] = frozenset()
     summaries: Set[int] = frozenset()
+    said_before: datetime | None = None
 
 
 def forget(
@@ -132,7 +133,7 @@ def _by_age(bank: Bank, days: float, *, conversations: bool) -> Choice:
         return Choice(facts)
     old = Q(user=bank.user_id, created_at__lt=cutoff)
     messages = set(Message.objects.filter(old).values_list("event_id", flat=True))
-    return Choice(facts, messages, set(Summary.objects.filter(old).values_list("pk", flat=True)))
+    return Choice(facts, messages, set(Summary.objects.filter(old).values_list("pk", flat=True)), cutoff)
 
 
 def _delete(bank: Bank, choice: Choice, *, keep_messages: bool) -> Forgotten:
@@ -154,8 +155,8 @@ def _delete(bank: Bank, choice: Choice, *, keep_messages: bool) -> Forgotten:
             said = Message.objects.filter(user=bank.user, event_id__in=event_ids)
             texts |= {str(event_id): content for event_id, content in said.values_list("event_id", "content")}
             forget_messages(user=bank.user, messages=said)
-    if texts or messages:
-        scrub_copies(bank, texts, messages)
+    if texts or messages or choice.said_before:
+        scrub_copies(bank, texts, event_ids=messages, said_before=choice.said_before, keep_messages=keep_messages)
     return Forgotten(len(facts), len(messages), len(choice.summaries))
 
 

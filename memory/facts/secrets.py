@@ -31,7 +31,7 @@ _SHAPES = {
         r"|AIza[\w-]{35}|hf_\w{30,})",
         re.ASCII,
     ),
-    "an access token": re.compile(r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.|Bearer [\w.~+/-]{20,}", re.ASCII),
+    "an access token": re.compile(r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.|Bearer [\w.~+/-]{20,}", re.ASCII),
     "an address with a password": re.compile(r"://[^\s:/@]{0,100}:[^\s/@]{1,200}@"),
 }
 # The length and first digits of the card networks, which keeps most order and identity numbers out.

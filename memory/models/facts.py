@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 
 NAME_LENGTH = 200
 
@@ -17,11 +18,17 @@ class Bank(models.Model):
 
     # Random, so that a cached index can never be taken for that of a later bank of the same owner.
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="bank")
-    team = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="The crew whose users share this memory.")
+    user = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), null=True, blank=True, related_name="bank"
+    )
+    team = models.CharField(
+        _("team"), max_length=NAME_LENGTH, blank=True, help_text=_("The crew whose users share this memory.")
+    )
     revision = models.BigIntegerField(default=0, editable=False)
 
     class Meta:
+        verbose_name = _("memory")
+        verbose_name_plural = _("memories")
         constraints = [
             models.CheckConstraint(
                 condition=Q(user__isnull=False, team="") | (Q(user__isnull=True) & ~Q(team="")),
@@ -35,18 +42,18 @@ class Bank(models.Model):
 
 
 class FactType(models.TextChoices):
-    PROFILE = "profile"
-    BUSINESS_STATE = "business_state"
-    ENTITY = "entity"
-    EPISODE = "episode"
+    PROFILE = "profile", _("Profile")
+    BUSINESS_STATE = "business_state", _("Business state")
+    ENTITY = "entity", _("Entity")
+    EPISODE = "episode", _("Episode")
 
 
 class Retirement(models.TextChoices):
-    MANUAL = "manual"
-    EXPIRED = "expired"
-    UNUSED = "unused"
-    MERGED = "merged"
-    CONDENSED = "condensed"
+    MANUAL = "manual", _("Manual")
+    EXPIRED = "expired", _("Expired")
+    UNUSED = "unused", _("Unused")
+    MERGED = "merged", _("Merged")
+    CONDENSED = "condensed", _("Condensed")
 
 
 class FactQuerySet(models.QuerySet["Fact"]):
@@ -66,44 +73,56 @@ class Fact(models.Model):
     Type = FactType
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    bank = models.ForeignKey(Bank, models.CASCADE, related_name="facts", db_index=False)
+    bank = models.ForeignKey(Bank, models.CASCADE, verbose_name=_("memory"), related_name="facts", db_index=False)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.CASCADE,
+        verbose_name=_("user"),
         null=True,
         blank=True,
         related_name="facts",
-        help_text="Empty for team memory.",
+        help_text=_("Empty for team memory."),
     )
-    text = models.TextField()
+    text = models.TextField(_("text"))
     fingerprint = models.CharField(max_length=32, editable=False)
-    key = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="One fact at a time holds a key in a scope.")
-    scope = models.CharField(max_length=NAME_LENGTH, default="/")
-    type = models.CharField(max_length=16, choices=FactType, default=FactType.PROFILE)
-    categories = models.JSONField(default=list, blank=True)
-    entities = models.JSONField(default=list, blank=True, help_text="The names of what it is about.")
-    entity_type = models.CharField(max_length=NAME_LENGTH, blank=True)
-    importance = models.FloatField(default=0.5)
-    pinned = models.BooleanField(default=False, help_text="Distillation leaves it alone.")
-    source_id = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="Its source's id in another system.")
+    key = models.CharField(
+        _("key"), max_length=NAME_LENGTH, blank=True, help_text=_("One fact at a time holds a key in a scope.")
+    )
+    scope = models.CharField(_("scope"), max_length=NAME_LENGTH, default="/")
+    type = models.CharField(_("type"), max_length=16, choices=FactType, default=FactType.PROFILE)
+    categories = models.JSONField(_("categories"), default=list, blank=True)
+    entities = models.JSONField(_("entities"), default=list, blank=True, help_text=_("The names of what it is about."))
+    entity_type = models.CharField(_("entity type"), max_length=NAME_LENGTH, blank=True)
+    importance = models.FloatField(_("importance"), default=0.5)
+    pinned = models.BooleanField(_("pinned"), default=False, help_text=_("Distillation leaves it alone."))
+    source_id = models.CharField(
+        _("source id"), max_length=NAME_LENGTH, blank=True, help_text=_("Its source's id in another system.")
+    )
 
-    lineage = models.UUIDField(default=uuid.uuid4, editable=False, help_text="Shared by the versions of one fact.")
-    valid_from = models.DateTimeField()
-    valid_until = models.DateTimeField(null=True, blank=True)
-    superseded_by = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="supersedes")
-    expires_at = models.DateTimeField(null=True, blank=True)
-    retired_at = models.DateTimeField(null=True, blank=True)
-    retired_as = models.CharField(max_length=16, choices=Retirement, blank=True)
-    merged_into = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="merged_from")
+    # Shared by the versions of one fact.
+    lineage = models.UUIDField(default=uuid.uuid4, editable=False)
+    valid_from = models.DateTimeField(_("valid from"))
+    valid_until = models.DateTimeField(_("valid until"), null=True, blank=True)
+    superseded_by = models.ForeignKey(
+        "self", models.SET_NULL, verbose_name=_("superseded by"), null=True, blank=True, related_name="supersedes"
+    )
+    expires_at = models.DateTimeField(_("expires"), null=True, blank=True)
+    retired_at = models.DateTimeField(_("retired"), null=True, blank=True)
+    retired_as = models.CharField(_("retired as"), max_length=16, choices=Retirement, blank=True)
+    merged_into = models.ForeignKey(
+        "self", models.SET_NULL, verbose_name=_("merged into"), null=True, blank=True, related_name="merged_from"
+    )
 
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
-    stated_at = models.DateTimeField(help_text="When it was last stated.")
-    recalled_at = models.DateTimeField(null=True, blank=True, help_text="When it was last recalled.")
+    created_at = models.DateTimeField(_("created"), default=timezone.now, db_index=True)
+    stated_at = models.DateTimeField(_("last stated"))
+    recalled_at = models.DateTimeField(_("last recalled"), null=True, blank=True)
     revision = models.BigIntegerField(default=0, editable=False)
 
     objects = FactQuerySet.as_manager()
 
     class Meta:
+        verbose_name = _("fact")
+        verbose_name_plural = _("facts")
         constraints = [
             models.UniqueConstraint(fields=["lineage"], condition=Q(valid_until=None), name="fact_has_one_open_version")
         ]
@@ -137,15 +156,22 @@ class Fact(models.Model):
 class Mention(models.Model):
     """One time that a fact was stated. The first is its source, and each later one reinforced it."""
 
-    fact = models.ForeignKey(Fact, models.CASCADE, related_name="mentions")
-    at = models.DateTimeField()
+    fact = models.ForeignKey(Fact, models.CASCADE, verbose_name=_("fact"), related_name="mentions")
+    at = models.DateTimeField(_("stated"))
     conversation = models.ForeignKey(
-        "memory.Conversation", models.SET_NULL, null=True, blank=True, related_name="mentions"
+        "memory.Conversation",
+        models.SET_NULL,
+        verbose_name=_("conversation"),
+        null=True,
+        blank=True,
+        related_name="mentions",
     )
-    # Not a foreign key: the link must still resolve when the message has moved to the archive.
-    event_id = models.UUIDField(null=True, blank=True, db_index=True, help_text="The message that stated it.")
+    # The message that stated it. Not a foreign key, because the link must outlast its move to the archive.
+    event_id = models.UUIDField(null=True, blank=True, db_index=True)
 
     class Meta:
+        verbose_name = _("mention")
+        verbose_name_plural = _("mentions")
         ordering = ["at", "id"]
 
     def __str__(self) -> str:
@@ -155,14 +181,20 @@ class Mention(models.Model):
 class Block(models.Model):
     """One version of a core block, a short note that is always in the user's prompts."""
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="blocks", db_index=False)
-    label = models.CharField(max_length=40)
-    version = models.PositiveIntegerField()
-    text = models.TextField(blank=True)
-    author = models.CharField(max_length=NAME_LENGTH, blank=True, help_text="The person or agent that wrote it.")
-    created_at = models.DateTimeField(default=timezone.now)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), related_name="blocks", db_index=False
+    )
+    label = models.CharField(_("label"), max_length=40)
+    version = models.PositiveIntegerField(_("version"))
+    text = models.TextField(_("text"), blank=True)
+    author = models.CharField(
+        _("author"), max_length=NAME_LENGTH, blank=True, help_text=_("The person or agent that wrote it.")
+    )
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:
+        verbose_name = _("core block")
+        verbose_name_plural = _("core blocks")
         constraints = [models.UniqueConstraint(fields=["user", "label", "version"], name="block_version_once")]
 
     def __str__(self) -> str:
@@ -172,8 +204,12 @@ class Block(models.Model):
 class Distillation(models.Model):
     """One pass of distillation. It holds nothing personal: its retirements belong to their facts."""
 
-    created_at = models.DateTimeField(default=timezone.now)
-    undone_at = models.DateTimeField(null=True, blank=True)
+    created_at = models.DateTimeField(_("created"), default=timezone.now)
+    undone_at = models.DateTimeField(_("undone"), null=True, blank=True)
+
+    class Meta:
+        verbose_name = _("distillation")
+        verbose_name_plural = _("distillations")
 
     def __str__(self) -> str:
         return f"distillation {self.pk}"
@@ -183,11 +219,18 @@ class DistilledFact(models.Model):
     """A fact that a distillation retired, and that undoing it brings back."""
 
     distillation = models.ForeignKey(Distillation, models.CASCADE, related_name="retirements")
-    fact = models.ForeignKey(Fact, models.CASCADE, related_name="distillations")
-    reason = models.CharField(max_length=16, choices=Retirement)
-    into = models.ForeignKey(Fact, models.CASCADE, null=True, blank=True, related_name="+")
-    into_before = models.JSONField(default=dict, blank=True, help_text="The fields of `into` that a merge changed.")
-    retired_at = models.DateTimeField()
+    fact = models.ForeignKey(Fact, models.CASCADE, verbose_name=_("fact"), related_name="distillations")
+    reason = models.CharField(_("reason"), max_length=16, choices=Retirement)
+    into = models.ForeignKey(
+        Fact, models.CASCADE, verbose_name=_("merged into"), null=True, blank=True, related_name="+"
+    )
+    # The fields of `into` that a merge changed.
+    into_before = models.JSONField(default=dict, blank=True)
+    retired_at = models.DateTimeField(_("retired"))
+
+    class Meta:
+        verbose_name = _("distilled fact")
+        verbose_name_plural = _("distilled facts")
 
     def __str__(self) -> str:
         return f"{self.fact} ({self.reason})"

@@ -5,6 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 
 from memory.jobs import Job, Queue
 from memory.models.facts import Bank, Fact
@@ -41,14 +42,19 @@ class Indexing(Job):
 
 
 class RecallLog(models.Model):
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="recalls", db_index=False)
-    query = models.TextField()
-    options = models.JSONField(default=dict, blank=True, help_text="The kinds, filters and time asked for.")
-    hits = models.JSONField(default=list, blank=True, help_text="Each hit's id, kind and score parts; never its text.")
-    run_id = models.UUIDField(null=True, blank=True)
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), related_name="recalls", db_index=False
+    )
+    query = models.TextField(_("query"))
+    options = models.JSONField(_("options"), default=dict, blank=True)
+    # Each hit's id, kind and score parts; never its text.
+    hits = models.JSONField(_("hits"), default=list, blank=True)
+    run_id = models.UUIDField(_("run"), null=True, blank=True)
+    created_at = models.DateTimeField(_("created"), default=timezone.now, db_index=True)
 
     class Meta:
+        verbose_name = _("recall")
+        verbose_name_plural = _("recalls")
         indexes = [
             models.Index(fields=["user", "-created_at"], name="recall_by_user"),
             models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="recall_by_run"),

@@ -67,17 +67,19 @@ class Cache:
         with self._lock:
             slot = self._slots.get((user_id, team)) or self._slots.setdefault((user_id, team), Slot())
             self._slots.move_to_end((user_id, team))
-        with slot.lock:
-            mark = read_mark(user_id=user_id, team=team)
-            if mark is None and user_id:
-                Bank.objects.get_or_create(user_id=user_id)
-                mark = read_mark(user_id=user_id, team=team)
-            if mark is None:
-                slot.shelf, slot.mark = Shelf(), None
-            elif mark != slot.mark or slot.is_provisional or embedder != slot.embedder:
-                slot.refresh(mark, user_id=user_id, embedder=embedder)
-                self._trim()
-            yield slot.shelf
+        while True:
+            with slot.lock:
+                if mark := read_mark(user_id=user_id, team=team):
+                    if mark != slot.mark or slot.is_provisional or embedder != slot.embedder:
+                        slot.refresh(mark, user_id=user_id, embedder=embedder)
+                        self._trim()
+                    yield slot.shelf
+                    return
+            if team:
+                yield Shelf()
+                return
+            # Outside the slot's lock, for which a thread that holds the database's write lock may be waiting.
+            Bank.objects.get_or_create(user_id=user_id)
 
     def holds(self, *, user_id: int) -> bool:
         return (user_id, "") in self._slots

@@ -44,13 +44,13 @@ def recall(
     query = clean_query(query)
     with ExitStack() as stack:
         shelves = [stack.enter_context(cache.shelf(user_id=user.pk))]
+        # Embedding may be a slow call, so it comes before the team's shelf, for which all its users queue.
+        asked = read_query(query, speakers=shelves[0].speakers if Kind.MESSAGE in wanted else ())
         if team:
             shelves.append(stack.enter_context(cache.shelf(team=team)))
+        shelves = [shelf for shelf in shelves if len(shelf)] or shelves[:1]
         allowed = np.concatenate([eligible(shelf, kinds=wanted, as_of=as_of, filters=filters) for shelf in shelves])
-        ranked = []
-        if allowed.any():
-            asked = read_query(query, speakers=shelves[0].speakers if Kind.MESSAGE in wanted else ())
-            ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now())
+        ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now()) if allowed.any() else []
     hits = read_hits(ranked, user=user, team=team)
     if log:
         options = {"kinds": wanted, "limit": limit, "as_of": as_of, "team": team, **vars(filters)}

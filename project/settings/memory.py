@@ -19,7 +19,7 @@ CREWKEEP_RECALL_RECENCY_WEIGHT = env.float("CREWKEEP_RECALL_RECENCY_WEIGHT", 0.0
 CREWKEEP_RECALL_IMPORTANCE_WEIGHT = env.float("CREWKEEP_RECALL_IMPORTANCE_WEIGHT", 0.1, least=0)
 # The days after which recency has halved.
 CREWKEEP_RECALL_HALF_LIFE_DAYS = env.float("CREWKEEP_RECALL_HALF_LIFE_DAYS", 30, least=0.01)
-# How many facts, messages and summaries a process keeps indexed, at about 2.5 KB each.
+# How many facts, messages and summaries a process keeps indexed, at 2 to 3 KB each.
 CREWKEEP_RECALL_CACHE_ITEMS = env.int("CREWKEEP_RECALL_CACHE_ITEMS", 60_000, least=1)
 # The days for which the recall log is kept.
 CREWKEEP_RECALL_LOG_DAYS = env.int("CREWKEEP_RECALL_LOG_DAYS", 30, least=1)

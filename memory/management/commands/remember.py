@@ -15,8 +15,6 @@ DETAILS = ("key", "scope", "type", "categories", "entities", "entity_type", "imp
 
 class Command(CrewkeepCommand):
     help = "Keep a fact about a user, or for a crew's team."
-    # The learning app replaces this with a function that also asks the model.
-    remember = staticmethod(remember)
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("text", help="One short statement.")
@@ -41,7 +39,7 @@ class Command(CrewkeepCommand):
         if supersedes:
             details["supersedes"] = [get_fact(**owner, fact_id=fact_id) for fact_id in supersedes]
         if user := owner["user"]:
-            return describe(self.remember(user=user, text=text, **details))
+            return describe(remember(user=user, text=text, **details))
         return describe(remember_for_team(team=owner["team"], text=text, **details))
 
     def show(self, result: Description) -> None:

@@ -13,12 +13,14 @@ from memory.facts.distillation import distill
 from memory.facts.editing import merge
 from memory.facts.forgetting import Forgotten, forget, forgotten
 from memory.facts.remembering import remember, remember_for_team
+from memory.jobs import drain
 from memory.models import RecallLog
 from memory.recall import recall
 from tests.support.memories import JANUARY, MARCH, MAY, active, recalled, say
 
 
 def tables_holding(text):
+    drain()
     return [model.__name__ for model in apps.get_models() if text in str(list(model._base_manager.values_list()))]
 
 

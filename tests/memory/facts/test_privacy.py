@@ -66,7 +66,7 @@ def check_invariants(user):
     assert {hit.id for hit in found} == {str(fact.pk) for fact in holding}
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(3, 30))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(2, 30))])
 def test_no_mix_of_operations_shows_or_changes_another_users_memory(db, seed):
     rng = random.Random(seed)
     users = [get_user(name) for name in NAMES]

@@ -74,6 +74,21 @@ def test_old_news_does_not_supersede_a_newer_fact(user, scope):
     assert (active(user), active(user, FEBRUARY)) == ([CHENGDU], [SUZHOU])
 
 
+def test_late_news_ends_where_the_fact_that_it_interrupts_had_ended(user):
+    old = remember(user=user, text=SUZHOU, key="city", at=JANUARY)
+    remember(user=user, text="I have retired", scope="/life", supersedes=old, at=MAY)
+    remember(user=user, text=CHENGDU, key="city", at=MARCH)
+
+    assert (active(user), active(user, APRIL)) == (["I have retired"], [CHENGDU])
+
+
+def test_a_fact_that_late_news_interrupts_holds_again_and_keeps_its_vector(user, with_embedder):
+    for text, at in ((SUZHOU, JANUARY), (SUZHOU, MAY), (CHENGDU, MARCH)):
+        remember(user=user, text=text, key="city", at=at)
+
+    assert recalled(user, "job location") == [SUZHOU]
+
+
 def test_a_successor_inherits_the_key(user):
     old = remember(user=user, text=SUZHOU, key="city", at=JANUARY)
     remember(user=user, text=CHENGDU, supersedes=old, at=MARCH)
