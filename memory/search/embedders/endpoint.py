@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
 from django.conf import settings
 
 from memory.search.embedders.base import Embedder, EmbedderError
+from memory.search.vectors import Vectors
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -24,18 +26,19 @@ class EndpointEmbedder(Embedder):
     def is_multilingual(self) -> bool:
         return not settings.CREWKEEP_EMBEDDER_ENGLISH_ONLY
 
-    def _embed(self, texts: Sequence[str]) -> list[list[float]]:
+    def _embed(self, texts: Sequence[str]) -> Vectors:
         inputs = [text[:MAX_CHARACTERS] or " " for text in texts]
         batches = (inputs[start : start + BATCH_SIZE] for start in range(0, len(inputs), BATCH_SIZE))
-        return [vector for batch in batches for vector in self._request(batch)]
+        return np.concatenate([self._request(batch) for batch in batches])
 
-    def _request(self, batch: list[str]) -> list[list[float]]:
+    def _request(self, batch: list[str]) -> Vectors:
         import openai
 
         client = _client(*_credentials())
         try:
             reply = client.embeddings.create(model=self.model, input=batch, encoding_format="float")
-            vectors = [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+            rows = [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
+            vectors = np.asarray_chkfinite(rows, dtype=np.float32)
         except openai.APIStatusError as error:
             # The body is left out, because some servers repeat the key in it.
             raise EmbedderError(f"The embedding server answered with HTTP {error.status_code}. {ADVICE}") from error

@@ -1,0 +1,132 @@
+from datetime import date, timedelta
+from itertools import permutations
+
+import pytest
+from django.core.management import CommandError
+from django.utils import timezone
+
+from memory.knowledge.index.catalog import current_catalog, in_force
+from memory.knowledge.models import Clause, Version
+from memory.knowledge.retrieval import search
+
+pytestmark = pytest.mark.django_db
+
+LIMITS = {"2018-01-01": "100", "2021-01-01": "200", "2024-07-01": "400"}
+
+
+@pytest.fixture
+def editions(load, handbook):
+    def run(days=LIMITS):
+        return [load(handbook.replace("300", LIMITS[day]), "handbook.md", "--effective", day) for day in days]
+
+    return run
+
+
+def limits(as_of=None):
+    day = as_of and date.fromisoformat(as_of)
+    # The index and SQL each work out what is in force, and must agree.
+    assert set(in_force(current_catalog().versions, day or timezone.localdate())) == set(Version.objects.in_force(day))
+    return [hit.text.split()[6] for hit in search("hotel", user=None, as_of=day)]
+
+
+@pytest.mark.parametrize("order", list(permutations(LIMITS)))
+def test_the_version_in_force_is_served_in_whatever_order_they_were_loaded(editions, order):
+    editions(order)
+
+    assert [limits(day) for day in ("2017-12-31", "2018-01-01", "2024-06-30", None)] == [[], ["100"], ["200"], ["400"]]
+
+
+def test_loading_every_edition_again_changes_nothing(editions):
+    editions()
+
+    assert {outcome["status"] for outcome in editions()} == {"unchanged"}
+
+
+def test_a_version_that_is_not_in_force_says_so_when_loaded(load, editions, handbook):
+    _, older = editions(["2024-07-01", "2018-01-01"])
+    tomorrow = str(timezone.localdate() + timedelta(days=1))
+    future = load(handbook, "handbook.md", "--effective", tomorrow)
+
+    assert "Version 1 stays in force" in older["warnings"][0]
+    assert tomorrow in future["warnings"][0]
+    assert (limits(), limits(tomorrow)) == (["400"], ["300"])
+
+
+def test_a_rollback_serves_the_version_before_and_can_be_undone(editions, command):
+    editions()
+
+    rows = command("documents", "rollback", "handbook.md")
+
+    assert [row["state"] for row in rows] == ["superseded", "in force", "rolled back"]
+    assert limits() == limits("2024-08-01") == ["200"]
+    assert [row["version"] for row in command("documents", "list")] == [2]
+    command("documents", "restore", "handbook.md", 3)
+    assert limits() == ["400"]
+
+
+def test_the_only_version_is_not_rolled_back_by_default(load, command, handbook):
+    load(handbook)
+
+    with pytest.raises(CommandError, match="no earlier version"):
+        command("documents", "rollback", "handbook.md")
+
+
+def test_a_retired_document_is_found_only_as_of_earlier_days_and_keeps_its_clauses(editions, command):
+    editions()
+
+    command("documents", "retire", "handbook.md")
+
+    assert (limits(), limits("2022-01-01")) == ([], ["200"])
+    assert Clause.objects.count() == 12
+    command("documents", "restore", "handbook.md")
+    assert limits() == ["400"]
+
+
+def test_a_new_version_brings_a_retired_document_back(load, command, handbook):
+    load(handbook)
+    command("documents", "retire", "handbook.md")
+
+    assert load(handbook)["version"] == 2
+    assert limits() == ["300"]
+
+
+def test_the_clauses_of_any_version_can_be_read(editions, command):
+    editions()
+
+    assert "100" in command("clauses", "handbook.md", 1)[0]["text"]
+    assert "200" in command("clauses", "handbook.md", "--as-of", "2022-01-01")[0]["text"]
+    with pytest.raises(CommandError, match="no version 9"):
+        command("clauses", "handbook.md", 9)
+    with pytest.raises(CommandError, match="no document named"):
+        command("clauses", "absent.md")
+
+
+def test_a_diff_follows_clauses_through_renumbering(load, command, handbook):
+    load(handbook)
+    load(
+        "# Staff Handbook\n\nArticle 1 Trains come before planes.\n\nArticle 2 The hotel limit is 500 euros a night.\n\n"
+        "Article 3 Taxi fares are  reimbursed against a receipt.\n\nArticle 4 Annual leave is twenty days."
+    )
+
+    changes = command("documents", "diff", "handbook.md")["changes"]
+
+    assert [(row["change"], *(row[side] and row[side]["clause"] for side in ("old", "new"))) for row in changes] == [
+        ("added", None, "Article 1"),
+        ("changed", "Article 1", "Article 2"),
+        ("renumbered", "Article 2", "Article 3"),
+        ("removed", "Article 3", None),
+    ]
+    assert "+ Article 2 The hotel limit is 500" in command("documents", "diff", "handbook.md", json=False)
+
+
+def test_two_editions_of_a_real_law_answer_each_for_its_time(shared_data, command, first):
+    for year, day in (("2018", "2018-10-26"), ("2023", "2024-07-01")):
+        command("ingest", shared_data / f"documents/zh_company_law_{year}.md", "--name", "公司法", "--effective", day)
+    question = "有限责任公司的注册资本是什么？"
+
+    assert first(question).clause == "第四十七条"
+    assert first(question, as_of=date(2020, 1, 1)).clause == "第二十六条"
+    changes = command("documents", "diff", "公司法")["changes"]
+    assert {row["old"]["clause"]: row["new"]["clause"] for row in changes if row["change"] == "changed"}[
+        "第二十六条"
+    ] == "第四十七条"
