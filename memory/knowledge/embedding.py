@@ -5,6 +5,7 @@ from hashlib import blake2b
 from typing import TypeVar
 
 import numpy as np
+from django.dispatch import Signal
 
 from memory.knowledge.models import Clause, Embedding, Version
 from memory.knowledge.parsing.pieces import split_pieces
@@ -17,6 +18,9 @@ T = TypeVar("T")
 BATCH_SIZE = 512
 # One model, quantised or not, agrees with itself far better than this, and two models far worse.
 SAME_MODEL_COSINE = 0.9
+
+# Sent with `done` and `total` after each batch, for a command that does a job in its own process to show.
+progressed = Signal()
 
 
 def wording(label: str, text: str) -> str:
@@ -58,6 +62,7 @@ def embed(embedder: Embedder, texts: Sequence[str]) -> Iterator[int]:
         # Two workers may embed the same text at once, and either vector will do.
         Embedding.objects.bulk_create(rows, ignore_conflicts=True)
         done += len(batch)
+        progressed.send(sender=None, done=done, total=len(texts))
         yield done
 
 

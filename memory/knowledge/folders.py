@@ -57,8 +57,11 @@ def ingest_source(
 
 def _walk(folder: Path) -> Iterator[Source]:
     errors: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=errors.append):
-        folders[:] = _shown(folders)
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=errors.append, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        # A link may lead back to a folder above it.
+        folders[:] = [name for name in _shown(folders) if os.path.realpath(Path(parent, name)) not in visited]
         yield from (Source(Path(parent, name)) for name in _shown(files))
     yield from (Source(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.") for error in errors)
 

@@ -1,11 +1,11 @@
 """Takes a file into the knowledge base: store the original, read it, embed what is new, then record it all at once."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
-from pathlib import PureWindowsPath
 from typing import IO
 
 from django.contrib.auth.models import User
@@ -76,7 +76,7 @@ def perform(lease: Lease[Ingestion]) -> None:
     except CrewkeepError as error:
         lease.fail(str(error))
     if job.is_finished:
-        with suppress(storage.StorageError):  # `upkeep.prune` tries again.
+        with suppress(storage.StorageError):  # Pruning tries again.
             discard_if_unused(job)
 
 
@@ -84,7 +84,7 @@ def _accept(
     content: bytes | IO[bytes], filename: str, name: str, collection: str, effective_on: date | None, user: User | None
 ) -> Ingestion:
     # Some browsers send the whole path, with either kind of slash.
-    filename = clean_name(PureWindowsPath(filename).name, of="file")
+    filename = clean_name(re.split(r"[/\\]", filename)[-1], of="file")
     parsing.check_file(filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
     return Ingestion.objects.create(
         user=user,
@@ -100,8 +100,8 @@ def _take_in(lease: Lease[Ingestion]) -> None:
     job, embedder = lease.job, get_embedder()
     drafts = drafts_of(job, storage.read(job.source_key))
     if embedder:
-        drafts = [draft if draft.is_known() else _prepared(draft, embedder) for draft in drafts]
-        if not _embed([draft for draft in drafts if draft.embedder], embedder, lease):
+        drafts = [_prepared(draft, embedder) for draft in drafts]
+        if not _embed(drafts, embedder, lease):
             return lease.hand_back()
     with lease.guard():
         IndexState.touch()

@@ -48,7 +48,7 @@ def find_named(question: str, scope: Scope, matches: Matches) -> list[Named]:
     def bearing(key: str, term: str) -> Named:
         rows = np.unique(scope.corpus.owners[scope.corpus.find([term])[1]])
         mentioned = mentions[scope.catalog.snapshot.clause_versions[rows]]
-        kept = np.lexsort((-matches.text_scores[rows], -mentioned))[:CANDIDATES]
+        kept = np.lexsort((-matches.by_text.scores[rows], -mentioned))[:CANDIDATES]
         return Named(key, rows[kept], mentioned[kept])
 
     found = []

@@ -44,9 +44,6 @@ class Draft:
     def effective_on(self) -> date:
         return self.job.effective_on or timezone.localdate()
 
-    def is_known(self) -> bool:
-        return self.twin() is not None
-
     def twin(self) -> Version | None:
         """The version that makes this one needless. An older text that comes back is new again, as it must win."""
         versions = Version.objects.filter(document__name=self.name, document__retired_on=None).standing()

@@ -19,11 +19,13 @@ ASKING_WEIGHT = 0.2
 # Whether a word occurs says nearly all. A character also occurs by chance, so its repeats say more.
 WORD_K1 = 0.3
 CHARACTER_K1 = 1.2
-B = 0.9
+B = 0.95
 # A few words that all match are usually a heading, not an answer, so shortness is rewarded only down to here.
 SHORTEST = 0.4
+# Pieces are cut to one size, which among short texts would pass for wordiness.
+LONGEST_PIECE = 1.0
 # A term that repeats wherever it occurs names a topic. An equally rare one that never does is a turn of phrase.
-TOPIC_BONUS = 0.5
+TOPIC_BONUS = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +45,15 @@ class Corpus:
         size = int(visible_texts.sum())
         mean = float(lengths[visible_texts].sum()) / max(size, 1) or 1.0
         visible = None if visible_texts.all() else visible_texts[owners]
-        text_lengths, piece_lengths = (np.maximum(each / mean, SHORTEST) for each in (lengths, postings.lengths))
+        text_lengths = np.maximum(lengths / mean, SHORTEST)
+        piece_lengths = np.clip(postings.lengths / mean, SHORTEST, LONGEST_PIECE)
         return cls(postings, owners, visible, size, text_lengths, piece_lengths)
 
     def find(self, terms: list[str]) -> tuple[NDArray, NDArray, NDArray]:
         positions, pieces, counts = self.postings.find(term_ids(terms))
         if self.visible is None:
             return positions, pieces, counts
-        kept = self.visible[pieces]
+        kept = self.visible.take(pieces)
         return positions[kept], pieces[kept], counts[kept]
 
     def pieces_of(self, texts: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -63,26 +66,32 @@ class Corpus:
 
 
 @dataclass(frozen=True, eq=False)
-class Matches:
-    """Where a query's terms occur. `terms`, `texts` and `gains` run in parallel, one entry an occurrence."""
+class Occurrences:
+    """Where a query's terms occur. `terms`, `rows` and `gains` run in parallel, and `scores` has an entry a row."""
 
+    terms: NDArray
+    rows: NDArray
+    gains: NDArray
+    scores: NDArray
+    width: int
+
+    def table(self, rows: NDArray) -> NDArray[np.float32]:
+        """What each term gains in each of these rows, in an array shaped like `rows` with an axis for the terms."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        wanted = np.zeros(len(self.scores), dtype=bool)
+        wanted[distinct] = True
+        found = np.flatnonzero(wanted.take(self.rows))
+        table = np.zeros((len(distinct), self.width), dtype=np.float32)
+        table[distinct.searchsorted(self.rows[found]), self.terms[found]] = self.gains[found]
+        return table[places]
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
     worth: NDArray  # By term.
     telling: NDArray  # By term: its rarity, or 0 for a term that says nothing of its own about the subject.
-    terms: NDArray
-    texts: NDArray
-    gains: NDArray
-    text_scores: NDArray
-    piece_scores: NDArray
-
-    def table(self, texts: NDArray) -> NDArray[np.float32]:
-        """What each term gains in each of the texts, in an array shaped like `texts` with an axis for the terms."""
-        distinct, slot_of = np.unique(texts, return_inverse=True)
-        slots = np.zeros(len(self.text_scores), dtype=np.int32)
-        slots[distinct] = np.arange(1, len(distinct) + 1)
-        found = np.flatnonzero(slots[self.texts])
-        table = np.zeros((len(distinct) + 1, len(self.worth)), dtype=np.float32)
-        table[slots[self.texts[found]], self.terms[found]] = self.gains[found]
-        return table[slot_of + 1]
+    by_text: Occurrences
+    by_piece: Occurrences
 
 
 def match(query: str, corpus: Corpus) -> Matches:
@@ -92,22 +101,22 @@ def match(query: str, corpus: Corpus) -> Matches:
     asking = np.array([is_asking(term) for term in vocabulary], dtype=bool)
 
     piece_terms, pieces, piece_counts = corpus.find(vocabulary)
-    terms, texts, counts = _sum_by_text(piece_terms, corpus.owners[pieces], piece_counts)
+    terms, texts, counts = _sum_by_text(piece_terms, corpus.owners.take(pieces), piece_counts)
     found_in, occurrences = (np.bincount(terms, weights, minlength=len(vocabulary)) for weights in (None, counts))
     rarity = bm25.rarity(found_in, corpus.size)
     topicality = 1 + TOPIC_BONUS * np.log(np.minimum((occurrences + 1) / (found_in + 1), np.e))
     worth = rarity * topicality * np.where(pairs, WORD_PAIR_WEIGHT, 1) * np.where(asking, ASKING_WEIGHT, 1)
 
-    gains = bm25.saturate(counts, corpus.text_lengths[texts], k1=k1[terms], b=B)
-    piece_gains = bm25.saturate(piece_counts, corpus.piece_lengths[pieces], k1=k1[piece_terms], b=B)
+    def scored(terms: NDArray, rows: NDArray, counts: NDArray, lengths: NDArray) -> Occurrences:
+        gains = bm25.saturate(counts, lengths.take(rows), k1=k1.take(terms), b=B)
+        scores = np.bincount(rows, worth.take(terms) * gains, minlength=len(lengths))
+        return Occurrences(terms, rows, gains, scores, width=len(vocabulary))
+
     return Matches(
         worth=worth,
         telling=rarity * ~(pairs | asking),
-        terms=terms,
-        texts=texts,
-        gains=gains,
-        text_scores=np.bincount(texts, worth[terms] * gains, minlength=len(corpus.text_lengths)),
-        piece_scores=np.bincount(pieces, worth[piece_terms] * piece_gains, minlength=len(corpus.owners)),
+        by_text=scored(terms, texts, counts, corpus.text_lengths),
+        by_piece=scored(piece_terms, pieces, piece_counts, corpus.piece_lengths),
     )
 
 

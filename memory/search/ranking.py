@@ -8,22 +8,27 @@ from numpy.typing import NDArray
 
 from memory.search import fusion
 from memory.search.keywords import Corpus, Matches
+from memory.search.vectors import Vectors
 
 CANDIDATES = 100
+PIECE_CANDIDATES = 20
 # How a text's best piece counts against the whole text.
 PIECE_SHARE = 0.7
 # A term that most of the leading texts hold does little to tell them apart.
-LEADERS = 20
-CROWD_DISCOUNT = 0.3
+LEADERS = 50
+CROWD_DISCOUNT = 0.5
 # A rule often leaves its subject to the rules beside it, so they lend it the terms that it lacks.
 NEIGHBOURS = np.arange(-3, 4)
 NEIGHBOUR_DECAY = 0.85
-# An answer tends to lie near the other good matches.
+# An answer tends to lie near the other good matches, and in the document that has most of them.
 VICINITY = 6
+# A piece that is near the centre of all the others is near every query too.
+BLAND_DISCOUNT = 0.3
 
-MEANING_WEIGHT = 0.7
-CONTEXT_WEIGHT = 0.2
-VICINITY_WEIGHT = 0.2
+MEANING_WEIGHT = 0.9
+CONTEXT_WEIGHT = 0.25
+VICINITY_WEIGHT = 0.25
+SOURCE_WEIGHT = 0.04
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,16 @@ class Meaning:
     """What the embedder makes of a query."""
 
     nearest: NDArray  # Pieces.
-    cosines: Callable[[NDArray], NDArray]  # Of any pieces; NaN for one that has no vector.
-    typical: float  # The cosine of an unrelated piece, which differs widely between models.
+    vector: Vectors
+    centre: Vectors  # The mean of the pieces' vectors.
+    vectors_of: Callable[[NDArray], Vectors]  # Any pieces' vectors, with NaN for one that has none.
+
+    def compare(self, pieces: NDArray) -> tuple[NDArray, NDArray]:
+        """Each piece's cosine, and its closeness from 0 to 1, which is on much the same scale for every model."""
+        cosines, blandness = (self.vectors_of(pieces) @ np.stack([self.vector, self.centre], axis=1)).T
+        typical = min(float(self.centre @ self.vector), 0.99)
+        adjusted = cosines - BLAND_DISCOUNT * (blandness - self.centre @ self.centre)
+        return cosines, np.fmax((adjusted - typical) / (1 - typical), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +61,8 @@ class Ranking:
 
 def candidates(corpus: Corpus, matches: Matches, meaning: Meaning | None, *, limit: int) -> NDArray:
     found = [
-        fusion.best(matches.text_scores, max(limit, CANDIDATES)),
-        corpus.owners[fusion.best(matches.piece_scores, LEADERS)],
+        fusion.best(matches.by_text.scores, max(limit, CANDIDATES)),
+        corpus.owners[fusion.best(matches.by_piece.scores, PIECE_CANDIDATES)],
     ]
     return np.unique(np.concatenate([*found, corpus.owners[meaning.nearest]] if meaning else found))
 
@@ -57,25 +70,20 @@ def candidates(corpus: Corpus, matches: Matches, meaning: Meaning | None, *, lim
 def rank(texts: NDArray, corpus: Corpus, sources: NDArray, matches: Matches, meaning: Meaning | None) -> Ranking:
     """Score at least one distinct text. `sources` numbers the document of every text in the index."""
     pieces, starts = corpus.pieces_of(texts)
-    piece_keywords = matches.piece_scores[pieces] / (matches.text_scores[texts].max() or 1)
-    cosines = meaning.cosines(pieces) if meaning else np.full(len(pieces), np.nan)
-    typical = min(meaning.typical, 0.99) if meaning else 0
-    piece_meaning = MEANING_WEIGHT * np.fmax((cosines - typical) / (1 - typical), 0)
+    cosines, closeness = meaning.compare(pieces) if meaning else (np.full(len(pieces), np.nan), np.zeros(len(pieces)))
 
     own, lent = _terms_in_and_around(texts, sources, matches)
-    leaders = own[fusion.best(matches.text_scores[texts], LEADERS)]
+    leaders = own[fusion.best(matches.by_text.scores[texts], LEADERS)]
     worth = matches.worth * (1 - CROWD_DISCOUNT * (leaders > 0).sum(axis=0) / LEADERS)
-    whole = own @ worth
-    top = whole.max() or 1
-    keywords = np.maximum(whole / top, PIECE_SHARE * np.maximum.reduceat(piece_keywords, starts))
+    piece_keywords = matches.by_piece.table(pieces) @ worth
+    keywords = np.maximum(own @ worth, PIECE_SHARE * np.maximum.reduceat(piece_keywords, starts))
+    top = keywords.max() or 1
 
-    direct = keywords + np.maximum.reduceat(piece_meaning, starts)
-    near = (sources[texts, None] == sources[texts]) & (np.abs(texts[:, None] - texts) <= VICINITY)
-    scores = direct + CONTEXT_WEIGHT * (lent @ worth) / top + VICINITY_WEIGHT * (near * direct).max(axis=1)
+    direct = keywords / top + MEANING_WEIGHT * np.maximum.reduceat(closeness, starts)
     return Ranking(
         texts=texts,
-        scores=scores,
-        best_pieces=_best_of_runs(piece_keywords + piece_meaning, starts),
+        scores=direct + CONTEXT_WEIGHT * (lent @ worth) / top + _company(texts, sources, direct),
+        best_pieces=_best_of_runs(piece_keywords / top + MEANING_WEIGHT * closeness, starts),
         coverage=(own > 0) @ matches.telling / (matches.telling.sum() or 1),
         similarity=np.fmax.reduceat(cosines, starts),
     )
@@ -85,9 +93,17 @@ def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> 
     """What each term gains in each text, and how much more it gains in a neighbour."""
     around = np.clip(texts[:, None] + NEIGHBOURS, 0, len(sources) - 1)
     reach = (sources[around] == sources[texts, None]) * NEIGHBOUR_DECAY ** np.abs(NEIGHBOURS)
-    gains = matches.table(around) * reach[:, :, None].astype(np.float32)
+    gains = matches.by_text.table(around) * reach[:, :, None].astype(np.float32)
     own = gains[:, len(NEIGHBOURS) // 2]
     return own, gains.max(axis=1) - own
+
+
+def _company(texts: NDArray, sources: NDArray, scores: NDArray) -> NDArray:
+    """What each text earns from the other candidates near it and in its document."""
+    together = sources[texts, None] == sources[texts]
+    near = together & (np.abs(texts[:, None] - texts) <= VICINITY)
+    support = together @ np.maximum(scores - scores.max() / 2, 0)
+    return VICINITY_WEIGHT * (near * scores).max(axis=1) + SOURCE_WEIGHT * np.log1p(support)
 
 
 def _best_of_runs(scores: NDArray, starts: NDArray) -> NDArray:

@@ -64,6 +64,12 @@ class Scope:
     def fingerprint(self) -> str:
         return sha256(self.catalog.embedder_name.encode() + self.digests.tobytes()).hexdigest()
 
+    def vectors_of(self, pieces: NDArray) -> Vectors:
+        rows = self.piece_vectors[pieces]
+        vectors = self.catalog.snapshot.vectors[rows]
+        vectors[rows == NO_VECTOR] = np.nan
+        return vectors
+
     def rows_of(self, digests: NDArray[np.int64]) -> NDArray[np.intp]:
         """The rows of the vectors with these digests, leaving out any that are not in this scope."""
         places = np.minimum(self.digests.searchsorted(digests), len(self.digests) - 1)

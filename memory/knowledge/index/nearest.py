@@ -2,13 +2,11 @@
 
 import logging
 import time
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memory.knowledge.index.catalog import Scope
-from memory.knowledge.index.snapshot import NO_VECTOR
 from memory.search import chroma, fusion
 from memory.search.embedders import EmbedderError, get_embedder
 from memory.search.ranking import Meaning
@@ -34,13 +32,17 @@ def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> 
         rows = scope.vector_rows[fusion.best((scope.catalog.snapshot.vectors @ vector)[scope.vector_rows] + 2, wanted)]
     # Boilerplate may repeat in any number of clauses, all with one vector.
     pieces = np.flatnonzero(np.isin(scope.piece_vectors, rows, kind="table"))
-    pieces = pieces[np.argsort(-_cosines(vector, scope, pieces), kind="stable")[: 2 * max(limit, NEAREST)]]
-    return Meaning(pieces, partial(_cosines, vector, scope), typical=float(scope.centre @ vector))
+    pieces = pieces[np.argsort(-(scope.vectors_of(pieces) @ vector), kind="stable")[: 2 * max(limit, NEAREST)]]
+    return Meaning(pieces, vector, scope.centre, scope.vectors_of)
 
 
 def _embed(query: str, scope: Scope) -> Vectors | None:
     embedder = get_embedder()
-    if embedder is None or not scope.is_embedded or not len(scope.vector_rows) or _is_resting(embedder.name):
+    if embedder and not scope.is_embedded:
+        if not _is_resting("vectors"):
+            _rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
+        return None
+    if embedder is None or not len(scope.vector_rows) or _is_resting(embedder.name):
         return None
     try:
         vector = embedder.embed_query(query) if embedder.understands(query) else None
@@ -63,11 +65,6 @@ def _ask_chroma(vector: Vectors, scope: Scope, unrestricted: Scope, wanted: int)
         _rest(live.name, f"Searching without Chroma. {error}")
         return None
     return rows[:wanted] if len(rows) >= wanted else None
-
-
-def _cosines(vector: Vectors, scope: Scope, pieces: NDArray) -> NDArray:
-    rows = scope.piece_vectors[pieces]
-    return np.where(rows == NO_VECTOR, np.nan, scope.catalog.snapshot.vectors[rows] @ vector)
 
 
 def _is_resting(service: str) -> bool:

@@ -10,7 +10,7 @@ from memory.knowledge import embedding
 from memory.knowledge.health import chroma_problem
 from memory.knowledge.index import mirror
 from memory.knowledge.ingestion import ingest
-from memory.knowledge.maintenance import check_index, prune
+from memory.knowledge.maintenance import check_index
 from memory.knowledge.models import ChromaCollection, Clause, Reindex, Version
 from memory.knowledge.retrieval import search
 from memory.search import chroma
@@ -88,9 +88,9 @@ def test_a_full_reindex_switches_to_a_verified_collection_and_drops_the_old_one_
 
     assert meanwhile == [first(PARAPHRASE).clause] == ["Article 2"]
     assert answered == [old.name, ChromaCollection.live().name]
-    assert (prune().collections, chroma.count(old.name)) == (0, 4)
+    assert (mirror.drop_retired(), chroma.count(old.name)) == (0, 4)
     monkeypatch.setattr(mirror, "GRACE", timedelta(0))
-    assert prune().collections == 1
+    assert mirror.drop_retired() == 1
     with pytest.raises(chroma.MissingCollection):
         chroma.count(old.name)
 

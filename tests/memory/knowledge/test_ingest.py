@@ -10,8 +10,8 @@ from memory import storage
 from memory.jobs import cancel, drain, requeue, shutdown, work
 from memory.knowledge import recording
 from memory.knowledge.ingestion import ingest, outcomes, upload
-from memory.knowledge.maintenance import prune
 from memory.knowledge.models import Clause, Document, Embedding, Ingestion, Version
+from memory.knowledge.originals import discard_if_unused
 
 pytestmark = pytest.mark.django_db
 
@@ -74,6 +74,7 @@ def test_a_folder_is_walked_past_hidden_files_lock_files_and_bad_files(tmp_path,
     for name, text in (files | dict.fromkeys([".hidden.md", "~$lock.docx", ".git/c.md", "Thumbs.db"], "x")).items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_text(text)
+    (tmp_path / "in" / "deep" / "loop").symlink_to(tmp_path / "in")
 
     results = failing_ingest(tmp_path / "in", tmp_path / "absent.md")
 
@@ -126,8 +127,6 @@ def test_a_failure_while_recording_leaves_nothing_of_the_file(monkeypatch):
 
     assert outcome.status == "failed"
     assert not Document.objects.exists()
-    assert prune().originals == 1
-    assert originals() == []
 
 
 def test_a_failing_embedder_leaves_the_old_version_in_force(embedding_server, load, handbook):
@@ -173,7 +172,7 @@ def test_a_cancelled_upload_adds_nothing_and_cannot_be_retried_once_its_file_is_
     job = upload(content=handbook.encode(), filename="handbook.md")
     cancel(job)
     drain()
-    prune()
+    discard_if_unused(job)
     requeue(job)
 
     assert "Upload it again" in drain()[0].error

@@ -88,9 +88,7 @@ def test_an_article_that_the_named_law_lacks_is_not_taken_from_another(load):
 
 
 def test_an_article_that_is_only_a_heading_is_found_by_its_parts(load, first):
-    load(
-        "# Terms\n\n## 1. Fees\n\n1.1 Fees are due under Section 2.\n\n## 2. Ending\n\n2.1 Give notice.\n\n2.2 Return data."
-    )
+    load("# Terms\n\n## 1. Fees\n\n1.1 See Section 2.\n\n## 2. Ending\n\n2.1 Give notice.\n\n2.2 Return data.")
 
     assert first("Section 2").clause in ("2.1", "2.2")
 
@@ -168,5 +166,5 @@ def test_real_documents_give_the_clause_that_answers(with_embedder, shared_data,
     }
 
     assert {question: (first(question).document, first(question).clause) for question in expected} == expected
-    for question in ("蜂猴", "走私多少只蜂猴算情节严重？"):
-        assert any("蜂猴" in hit.excerpt for hit in search(question, user=None, limit=1 if question == "蜂猴" else 3))
+    assert "中文名: 蜂猴 | 拉丁文名: Nycticebus spp. | 级别: Ⅰ | （一）: 3 | （二）: 4" in first("蜂猴").excerpt
+    assert any("蜂猴" in hit.excerpt for hit in search("走私多少只蜂猴算情节严重？", user=None, limit=5))

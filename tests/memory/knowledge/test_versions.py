@@ -104,8 +104,8 @@ def test_the_clauses_of_any_version_can_be_read(editions, command):
 def test_a_diff_follows_clauses_through_renumbering(load, command, handbook):
     load(handbook)
     load(
-        "# Staff Handbook\n\nArticle 1 Trains come before planes.\n\nArticle 2 The hotel limit is 500 euros a night.\n\n"
-        "Article 3 Taxi fares are  reimbursed against a receipt.\n\nArticle 4 Annual leave is twenty days."
+        "# Staff Handbook\n\nArticle 1 Trains come before planes.\n\nArticle 2 The hotel limit is 500 euros a night."
+        "\n\nArticle 3 Taxi fares are  reimbursed against a receipt.\n\nArticle 4 Annual leave is twenty days."
     )
 
     changes = command("documents", "diff", "handbook.md")["changes"]

@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput
 from memory.knowledge.folders import find_sources, ingest_source
+from memory.knowledge.management.progress import embedding_progress
 from memory.knowledge.recording import Outcome
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
@@ -27,10 +28,11 @@ class Command(CrewkeepCommand):
         if name and len(sources) > 1:
             raise InvalidInput(f"--name names one document, but there are {len(sources)} files. Give one at a time.")
         outcomes = []
-        for source in self.track(sources, "Ingesting"):
-            outcomes += ingest_source(
-                source, name=name, collection=options["collection"], effective_on=options["effective"]
-            )
+        with embedding_progress(self.error_console) as progress:
+            for source in progress.track(sources, description="Files"):
+                outcomes += ingest_source(
+                    source, name=name, collection=options["collection"], effective_on=options["effective"]
+                )
         self.report_warnings(outcomes)
         return outcomes
 

@@ -5,6 +5,7 @@ from django.core.management.base import CommandParser
 from memory.errors import CrewkeepError
 from memory.jobs import Status, wait_for
 from memory.knowledge.indexing import reindex
+from memory.knowledge.management.progress import embedding_progress
 from memory.management.base import CrewkeepCommand
 
 
@@ -17,7 +18,8 @@ class Command(CrewkeepCommand):
         parser.add_argument("--full", action="store_true", help="Also build the indexes anew, then switch to them.")
 
     def run(self, **options: Any) -> dict[str, int]:
-        with self.error_console.status("Reindexing"):
+        with embedding_progress(self.error_console) as progress:
+            progress.add_task("Reindexing", total=None)
             job = wait_for(reindex(full=options["full"]), here=True)
         if job.status != Status.SUCCEEDED:
             raise CrewkeepError(job.error or "The reindexing was cancelled.")
