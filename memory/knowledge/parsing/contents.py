@@ -61,7 +61,7 @@ def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, str
         block = blocks[position]
         if position >= body or len(block.text) > 2 * MAX_HEADING:
             break
-        if ends_sentence(block.text) and not block.is_titled and position not in echoes:
+        if ends_sentence(block.text) and not is_title(block.text) and position not in echoes:
             break
         if position in echoes or _has_leader(block):
             if end == start:

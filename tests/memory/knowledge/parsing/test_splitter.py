@@ -171,6 +171,7 @@ def test_a_label_in_its_own_column_may_go_on_past_its_number():
         "TABLE OF CONTENTS\nPage\nArticle 1 Scope 1\nArticle 2 Notice 2\nSignatures\nArticle 3 Pay 2",
         "Article 1 Scope ...... 1\nArticle 2 Notice ...... 2\nArticle 3 Pay ...... 2",
         "Article 1 Scope\nArticle 2 Notice\nArticle 3 Pay",
+        "Article 1 Scope\nSec.\nArticle 2 Notice\nArticle 3 Pay",
     ],
 )
 def test_a_contents_list_makes_no_clauses(contents):
