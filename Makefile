@@ -4,13 +4,14 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: help install demo test lint bench
+.PHONY: help install demo test lint bench drill
 
 help:
 	@echo "make demo     load two handbooks and answer a question from each"
 	@echo "make test     run the tests (ARGS goes to pytest)"
 	@echo "make lint     run ruff, mypy, import-linter and the migration check"
 	@echo "make bench    run the benchmarks on the data sets in DATA (ARGS names some)"
+	@echo "make drill    run the fault drill (ARGS such as --seed 2)"
 	@echo "make .env     write new secrets for docker compose"
 
 install: .venv/installed
@@ -43,6 +44,9 @@ lint: .venv/group-test .venv/group-lint
 
 bench: .venv/group-test .venv/group-peers
 	$(BIN)/python -m benchmarks --data $(DATA) $(ARGS)
+
+drill: .venv/group-test
+	$(BIN)/python -m tests.drill $(ARGS)
 
 .env:
 	@umask 077; $(PYTHON) -c 'import re, secrets, sys; \

@@ -56,7 +56,8 @@ def django_db_modify_db_settings(request, tmp_path_factory):
     if request.config.getoption("postgresql"):
         # Not the server of `postgres_server`, which tests may stop.
         server = start_server(request, servers.Postgres)
-        server.execute("ALTER ROLE crewkeep SET synchronous_commit = off")
+        server.execute("ALTER SYSTEM SET fsync = off")
+        server.execute("SELECT pg_reload_conf()")
         config.update(database(server.url))
         del connections["default"]
     else:

@@ -54,7 +54,7 @@ class CrewkeepCommand(BaseCommand):
         "--skip-checks",
     }
 
-    def run(self, **options: Any) -> Any:
+    def run(self, *args: Any, **options: Any) -> Any:
         """Return plain values or dataclasses, or None after writing to `self.stdout` itself."""
         raise NotImplementedError
 

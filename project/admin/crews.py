@@ -17,6 +17,7 @@ from project.admin.base import Page, RecordAdmin
 from project.admin.fields import excerpt
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
+from project.web.guards.downloads import download
 
 
 @admin.register(Crew)
@@ -46,7 +47,7 @@ class ArtifactAdmin(RecordAdmin):
 
     @Page(_("Download"), of_row=True)
     def download(self, request: HttpRequest, artifact: Artifact) -> FileResponse:
-        return FileResponse(io.BytesIO(read_artifact(artifact)), as_attachment=True, filename=artifact.filename)
+        return download(io.BytesIO(read_artifact(artifact)), artifact.filename)
 
     @Operation(_("Delete"), "destroy", warning=_("These files are deleted from storage for good."))
     def remove(self, request: HttpRequest, artifact: Artifact) -> None:

@@ -20,6 +20,7 @@ from project.admin.differences import marked_up
 from project.admin.fields import badge, day_field, excerpt
 from project.admin.operations import Operation, RowsForm
 from project.admin.uploads import upload_page
+from project.web.guards.downloads import download
 
 STATES = {
     "in force": _("In force"),
@@ -119,7 +120,7 @@ class DocumentAdmin(RecordAdmin):
         number = request.GET.get("version", "")[:9]
         version = versions.find_version(document=document, number=int(number) if number.isdecimal() else None)
         file = open_original(version=version, user=operator(request))
-        return FileResponse(file, as_attachment=True, filename=version.filename)
+        return download(file, version.filename)
 
     @Operation(
         _("Roll back"),

@@ -1,0 +1,44 @@
+import argparse
+import os
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+
+import tests.support.environment  # noqa: F401
+from tests import drill
+from tests.drill.model import Model
+from tests.drill.stack import Stack
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.drill", description=drill.__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="Decides the load, and the order and timing of faults.")
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--users", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=2, help="How often each kind of fault strikes.")
+    parser.add_argument("--minutes", type=int, default=20, help="The drill fails if it takes longer.")
+    parser.add_argument("--logs", type=Path, help="Keep the processes' logs in this folder.")
+    options = parser.parse_args()
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The drill did not end within {options.minutes} minutes."))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("The drill was stopped."))
+    signal.alarm(options.minutes * 60)
+
+    with ExitStack() as parts:
+        folder = options.logs or parts.enter_context(tempfile.TemporaryDirectory(prefix="crewkeep-drill-"))
+        model = parts.enter_context(Model())
+        stack = Stack(parts, Path(folder), model)
+        # From here on this process is one more of the installation's.
+        os.environ.update(stack.crewkeep.env)
+        django.setup()
+        from tests.drill.course import run_drill
+
+        findings = run_drill(stack, model, options)
+    sys.stdout.writelines(f"FINDING: {finding}\n" for finding in findings)
+    sys.exit(f"Seed {options.seed} failed with {len(findings)} findings." if findings else 0)
+
+
+main()

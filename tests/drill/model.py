@@ -1,0 +1,52 @@
+"""The chat model of the drill. Each reply depends on its request alone, so a repeated call gets the same."""
+
+import json
+import re
+import time
+
+from tests.support.chat_server import ChatServer, ToolCall
+
+QUOTE = "Full-time employees get 25 days of paid annual leave in each calendar year."
+# Everything that a user sends carries their mark.
+MARK = re.compile(r"mark\d\dx")
+THINKING_SECONDS = 0.15
+WRITE_TRIES = 12
+
+
+def mark_of(number):
+    return f"mark{number:02}x"
+
+
+class Model(ChatServer):
+    def __init__(self):
+        super().__init__()
+        self.mixed = []
+
+    def reply_to(self, request):
+        marks = sorted(set(MARK.findall(json.dumps(request.messages))))
+        if len(marks) > 1:
+            self.mixed.append(marks)
+        time.sleep(THINKING_SECONDS)
+        return reply(request, " ".join(marks))
+
+
+def reply(request, mark):
+    analysis = {"items": [{"name": mark, "sales": 10}], "total": 10, "best": mark, "findings": []}
+    if "Storage agent" in request.text:
+        return store(request, analysis)
+    if "Sales analyst" in request.text:
+        return analysis
+    if "Policy researcher" in request.text:
+        number = int(re.findall(r"^\[(\d+)\] ", request.text[: request.text.index(QUOTE)], re.MULTILINE)[-1])
+        return {"answer": f"25 days, {mark} [{number}].", "citations": [{"number": number, "quote": QUOTE}]}
+    if "Reply with one JSON object" in request.text:
+        return {"facts": [], "same": [], "contradicts": [], "queries": []}
+    return f"Leave was discussed with {mark}."
+
+
+def store(request, analysis):
+    results = request.tool_results
+    if results and ("Cannot write" not in results[-1] or len(results) >= WRITE_TRIES):
+        return "Saved."
+    time.sleep(len(results))
+    return ToolCall("write_file", {"name": "analysis.json", "content": json.dumps(analysis)})
