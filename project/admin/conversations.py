@@ -24,7 +24,7 @@ class ConversationAdmin(RecordAdmin):
     list_filter = [UserFilter]
     search_fields = ["session"]
     prefetch = ("user",)
-    fields = [("user", "created_at", "active_at")]
+    fields = ["user", "created_at", "active_at"]
     detail_template = "admin/crewkeep/conversation.html"
 
     def details(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
+from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from archive.history import find_message
@@ -94,12 +95,12 @@ def is_active(fact: Fact) -> bool:
 
 @admin.register(Fact)
 class FactAdmin(RecordAdmin):
-    list_display = [excerpt("text", _("text")), "owner", "standing", "type", "scope", "pinned", "valid_from"]
+    list_display = [excerpt("text", _("text")), "owner", "standing", "type", "scope", "since"]
     list_filter = [UserFilter, StateFilter, "type", ScopeFilter, TeamFilter, "pinned"]
     search_fields = ["text", "key"]
     ordering = ["-created_at"]
     prefetch = ("bank__user",)
-    fields = ["text", "owner", "standing", ("type", "scope", "key"), ("importance", "pinned"), "labels", "expires_at"]
+    fields = ["text", "owner", "standing", "type", "scope", "key", "importance", "labels", "expires_at"]
     detail_template = "admin/crewkeep/fact.html"
     actions = ["edit", "pin", "unpin", "merge", "retire", "restore", "forget"]
 
@@ -109,7 +110,12 @@ class FactAdmin(RecordAdmin):
 
     @admin.display(description=_("state"))
     def standing(self, fact: Fact) -> str:
-        return badge(fact.state, STATES[fact.state])
+        pinned = badge("pinned", _("Pinned")) if fact.pinned else ""
+        return format_html("{} {}", badge(fact.state, STATES[fact.state]), pinned)
+
+    @admin.display(description=_("since"))
+    def since(self, fact: Fact) -> str:
+        return timezone.localdate(fact.valid_from).isoformat()
 
     @admin.display(description=_("categories and entities"))
     def labels(self, fact: Fact) -> str:

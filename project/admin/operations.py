@@ -40,6 +40,8 @@ class Operation:
     # It makes sense for only one row at a time.
     single: bool = False
 
+    do_not_call_in_templates = True
+
     def __call__(self, method: Callable[..., Any]) -> Any:
         @admin.action(description=self.label, permissions=[self.permission])
         @wraps(method)

@@ -21,7 +21,7 @@ from project.schedule.chores import last_chore
 from project.schedule.routines import ROUTINES
 
 DAYS = 14
-ROWS = 6
+ROWS = 3
 TIERS = {"hot": _("Hot (Redis)"), "warm": _("Warm (SQL)"), "cold": _("Cold (archive)")}
 
 

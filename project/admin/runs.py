@@ -67,11 +67,7 @@ class RunAdmin(RecordAdmin):
     search_help_text = _("The start of a run's id, or its idempotency key.")
     ordering = ["-created_at"]
     prefetch = ("user",)
-    fields = [
-        (job_status, "user", "conversation"),
-        ("created_at", "seconds", "tokens"),
-        ("origin", "parent", "version"),
-    ]
+    fields = [job_status, "user", "created_at", "seconds", "tokens", "conversation", "origin", "parent"]
     readonly_fields = [job_status]
     detail_template = "admin/crewkeep/run.html"
     actions = ["approve", "reject", "cancel", "retry", "fork"]

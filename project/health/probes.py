@@ -66,6 +66,8 @@ def chroma() -> str:
 def embedder() -> str:
     if problem := index_problem():
         raise Unavailable(problem)
+    if settings.CREWKEEP_EMBEDDER == "none":
+        return "Not used."
     return f"The stored vectors match {settings.CREWKEEP_EMBEDDER}."
 
 

@@ -31,7 +31,7 @@ CREWKEEP_LOGIN_ATTEMPTS = env.int("CREWKEEP_LOGIN_ATTEMPTS", 10)
 INSTALLED_APPS += [
     "project.web",
     # The URLconf discovers the admin, so that commands do not import it.
-    "django.contrib.admin.apps.SimpleAdminConfig",
+    "project.apps.AdminConfig",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",

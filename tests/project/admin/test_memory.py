@@ -55,6 +55,7 @@ def test_a_fact_shows_its_source_as_text_and_when_it_was_recalled(admin, fact, u
 
     assert "I work in &lt;b&gt;Suzhou&lt;/b&gt; now." in page
     assert "Where is the Suzhou office?" in page
+    assert 'value="retire" class="button operate">Retire<' in page
     assert str(fact.pk) in admin.read(RecallLog.objects.get())
 
 
