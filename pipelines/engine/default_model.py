@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any, Self
 
+import openai.resources.chat  # noqa: F401 (otherwise each forked worker imports it during its first call)
 from crewai.llms.base_llm import BaseLLM
 from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.utilities.message_utils import message_content_text

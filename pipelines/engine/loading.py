@@ -1,6 +1,7 @@
 """Builds a crew from its source: a JSON project's folder, `FILE.py:ATTR` or `MODULE:ATTR`."""
 
 import importlib
+import re
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,8 @@ from pipelines.retries import causes
 # It warns of its own checkpoints, which are off. Callbacks do work here.
 warnings.filterwarnings("ignore", message=".*cannot be (saved in a checkpoint|JSON-serialized)")
 
+# Pydantic quotes the values that it refused, and a definition's values may include a key.
+PYDANTIC_DETAIL = re.compile(r" \[type=\w+, input_value=.*input_type=\w+\](\s+For further information visit \S+)?")
 KINDS = "Give a CrewAI JSON project's folder, FILE.py:NAME or MODULE:NAME."
 
 
@@ -138,4 +141,4 @@ def explain(error: BaseException) -> str:
     frames = [frame for cause in chain for frame in traceback.extract_tb(cause.__traceback__)]
     if own := [frame for frame in frames if any(map(Path(frame.filename).is_relative_to, list(imports.imported)))]:
         texts.append(f"[{own[-1].filename}, line {own[-1].lineno}]")
-    return redact(" ".join(texts))
+    return redact(PYDANTIC_DETAIL.sub("", " ".join(texts)))

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import crewai
 from crewai.hooks.dispatch import HookAborted
 from crewai.llms import retry
 from crewai.llms.base_llm import BaseLLM, LLMCallBlockedError, MissingAPIKeyError
 from crewai.llms.cache import CACHE_BREAKPOINT_KEY
 from crewai.types.usage_metrics import UsageMetrics
-from crewai.utilities.agent_utils import is_context_length_exceeded, is_native_tool_calling_unsupported_error
+from crewai.utilities import agent_utils
 from crewai.utilities.converter import Converter
 from pydantic import BaseModel
 
@@ -30,6 +31,8 @@ from pipelines.redaction import protect
 from pipelines.retries import Fault, ModelUnavailable, with_retries
 
 NAP_SECONDS = 0.5
+# How vLLM and llama.cpp refuse native tool calls unless they were started with these flags.
+NO_NATIVE_TOOLS = ("--enable-auto-tool-choice", "requires --jinja")
 
 in_flight: ContextVar["ModelCall | None"] = ContextVar("crewkeep_model_call", default=None)
 
@@ -95,7 +98,7 @@ class ModelCall:
 
     def crewai_handles(self, error: Exception, fault: Fault) -> bool:
         """It summarises a long prompt, and does without native tools or a response schema where they are refused."""
-        if is_context_length_exceeded(error) or is_native_tool_calling_unsupported_error(error):
+        if agent_utils.is_context_length_exceeded(error) or agent_utils.is_native_tool_calling_unsupported_error(error):
             return True
         return bool(fault.status in (400, 422) and self.kwargs.get("response_model"))
 
@@ -185,6 +188,16 @@ def convert_through_the_model(original: Original, converter: Converter, current_
     return converter.to_pydantic().model_dump_json()
 
 
-# Providers log a server's whole error to the root logger, and servers echo the key. The run reports it, masked.
-logging.getLogger().addFilter(lambda record: not (is_managed.get() and "crewai" in record.pathname))
+@around(agent_utils, "is_native_tool_calling_unsupported_error")
+def know_more_refusals(original: Original, error: BaseException) -> bool:
+    return original(error) or any(words in str(error) for words in NO_NATIVE_TOOLS)
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """CrewAI logs an error's whole text, which may quote the user or the key. The run reports it, masked."""
+    return not (is_managed.get() and record.pathname.startswith(crewai.__path__[0]))
+
+
+logging.getLogger().addFilter(is_worth_logging)
+logging.getLogger("crewai.flow.runtime").addFilter(is_worth_logging)
 logging.getLogger(BaseLLM.__module__).addFilter(lambda record: "approximate input token" not in str(record.msg))

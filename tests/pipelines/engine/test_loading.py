@@ -159,6 +159,13 @@ def test_broken_code_is_refused_with_its_file_and_the_cause(code, cause, add_cod
     assert not Crew.objects.exists()
 
 
+def test_a_refusal_does_not_quote_the_values_of_the_definition(add_code):
+    with pytest.raises(CommandError, match="temperature") as refusal:
+        add_code("build = lambda: LLM('gpt-4o', temperature={'api_key': 'sk-misplaced'})")
+
+    assert "sk-misplaced" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [

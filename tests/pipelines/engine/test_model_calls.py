@@ -80,6 +80,7 @@ def test_a_wrong_key_fails_at_once_and_is_neither_stored_nor_logged(
     assert [request.api_key for request in model.requests] == [key]
     assert "Check the API key" in run.error
     assert "provided: [API key]" in run.error
+    assert "ERROR" not in caplog.text
     assert key not in repr([trace_of(run), caplog.text, capfd.readouterr()])
 
 
@@ -153,6 +154,14 @@ def test_a_prompt_that_stays_too_long_fails_the_run(add_code, run_crew, model):
     add_code(ONE_TASK)
 
     assert "too long for the model" in run_crew("mine").error
+
+
+def test_a_server_without_native_tools_gets_them_as_text(add_code, run_crew, model):
+    model.script(Failure(400, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'))
+    add_code("build = lambda: crew_of(step('Act on it.', worker(tools=[tally, Calendar()])))")
+
+    assert run_crew("mine").error == ""
+    assert effects(model) == {"tally sheep": 1, "calendar 5": 1}
 
 
 def test_turning_prose_into_json_goes_through_the_journal(add_code, run_crew, model):
