@@ -9,8 +9,9 @@ class ArchiveConfig(AppConfig):
     def ready(self) -> None:
         from archive import forgetting, history
         from memory.chats.signals import kept_elsewhere
-        from memory.facts.forgetting import forgotten, is_archived
+        from memory.facts.forgetting import is_archived
+        from pipelines.learning.forgetting import forgotten_in_runs
 
         kept_elsewhere.connect(history.already_archived)
         is_archived.connect(forgetting.is_archived)
-        forgotten.connect(forgetting.forget_in_archive)
+        forgotten_in_runs.connect(forgetting.forget_in_archive)

@@ -20,7 +20,6 @@ from archive.forgetting import apply_redactions
 from archive.journals import due_runs, move_journals
 from archive.locking import archive_lock
 from archive.models import Kind, Segment
-from archive.objects import Unreadable
 from archive.records import utc_day
 from archive.removal import due_messages, due_traces, remove_messages
 from memory.models import Message
@@ -41,13 +40,12 @@ class Archived:
 def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
     if dry_run:
         return _plan()
-    unreadable: list[Unreadable] = []
     with archive_lock(wait=wait):
         apply_ledger()
         if not Segment.objects.exists():
             adopt_objects()
         sweep()
-        apply_redactions(unreadable=unreadable)
+        unreadable = apply_redactions()
         archived = copy_messages(Message.objects.said(), kind=Kind.CHAT)
         copy_messages(due_traces(), kind=Kind.TRACE)
         result = Archived(

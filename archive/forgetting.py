@@ -1,6 +1,8 @@
 """Carries a `forget` into the archive. A job rewrites the objects, and readers leave the text out until it has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -9,36 +11,54 @@ from django.db import transaction
 
 from archive import objects
 from archive.catalogue import list_messages, retire, storing, sweep
-from archive.history import PARTS, archived_messages, find_part
+from archive.history import find_part
 from archive.locking import archive_lock
-from archive.models import Kind, Part, Redaction, Segment
-from archive.objects import Record
+from archive.models import Kind, Redaction, Segment
+from archive.objects import Record, Unreadable
 from archive.reading import Censor
 from memory.chats.forgetting import forget_texts
 from memory.jobs import Lease, enqueue
 from memory.jobs.locks import Busy
+from memory.models import Message
+from pipelines.learning.forgetting import forget_in_runs
 
 BUSY_SECONDS = 10
 
 
 def forget_in_archive(
-    *, user: User | None, texts: Sequence[str], run_ids: Sequence[UUID], event_ids: Iterable[UUID] = (), **_: Any
+    *,
+    user: User | None,
+    texts: Sequence[str],
+    run_ids: Iterable[UUID],
+    event_ids: Iterable[UUID] = (),
+    keep_messages: bool = False,
+    said_before: datetime | None = None,
+    **_: Any,
 ) -> None:
     """Queued even if nothing is archived yet, because the old text may be on its way there at this moment."""
-    readers = [user] if user else User.objects.filter(runs__in=run_ids).distinct()
-    for reader in readers:
-        enqueue(Redaction.objects.create(user=reader, texts=list(texts), event_ids=list(map(str, event_ids))))
+    runs = list(map(str, run_ids))
+    for reader in [user] if user else User.objects.filter(runs__in=runs).distinct():
+        redaction = Redaction.objects.create(
+            user=reader,
+            texts=list(texts),
+            event_ids=list(map(str, event_ids)),
+            run_ids=runs,
+            keep_messages=keep_messages,
+            said_before=said_before,
+        )
+        enqueue(redaction)
 
 
-def is_archived(*, user: User | None, event_id: UUID, **_: Any) -> bool:
-    return user is not None and find_part(user=user, event_id=event_id) is not None
+def is_archived(*, user: User, event_id: UUID, **_: Any) -> bool:
+    return find_part(user=user, event_id=event_id) is not None
 
 
 def perform(lease: Lease[Redaction]) -> None:
     try:
         with archive_lock():
-            if redaction := Redaction.objects.filter(pk=lease.job.pk).first():
-                _apply(redaction)
+            lease.check()
+            if unreadable := _apply(lease.job):
+                raise unreadable[0]
             with lease.guard():
                 lease.finish()
                 lease.job.row().delete()
@@ -46,51 +66,66 @@ def perform(lease: Lease[Redaction]) -> None:
         lease.hand_back(BUSY_SECONDS)
 
 
-def apply_redactions(*, unreadable: list[objects.Unreadable]) -> None:
+def apply_redactions() -> list[Unreadable]:
     """Do, under the archive lock, those whose job has failed or has not had its turn."""
+    unreadable = []
     for redaction in Redaction.objects.select_related("user").order_by("pk"):
-        try:
-            _apply(redaction)
+        if faults := _apply(redaction):
+            unreadable += faults
+        else:
             redaction.delete()
-        except objects.Unreadable as error:
-            unreadable.append(error)
+    return unreadable
 
 
-def _apply(redaction: Redaction) -> None:
-    sweep()
-    _widen(redaction)
-    censor = Censor([redaction])
-    chats = {part.segment_id for part in _parts_holding(redaction)}
+def _apply(redaction: Redaction) -> list[Unreadable]:
+    _add_archived_messages(redaction)
+    _add_archived_runs(redaction)
+    censor, unreadable = Censor(redaction), []
     for segment in redaction.user.segments.live():
-        if segment.kind != Kind.CHAT or segment.pk in chats:
+        try:
             records = objects.read(segment.key)
-            if (kept := censor.records(segment.kind, records)) != records:
-                _replace(segment, kept)
+        except Unreadable as error:
+            unreadable.append(error)
+            continue
+        if (kept := censor.records(segment.kind, records)) != records:
+            _replace(segment, kept)
     sweep()
+    return unreadable
 
 
-def _parts_holding(redaction: Redaction) -> list[Part]:
-    wanted = set(map(UUID, redaction.event_ids))
-    parts = Part.objects.filter(conversation__user=redaction.user_id).iterator(PARTS) if wanted else []
-    return [part for part in parts if part.event_ids & wanted]
+def _add_archived_messages(redaction: Redaction) -> None:
+    """`forget` could not read the messages that have left SQL, so it knew neither their text nor their answers."""
+    if not (redaction.event_ids or redaction.said_before):
+        return
+    is_chosen = Censor(redaction).is_chosen
+    chosen = [message for message in _records(redaction, Kind.CHAT) if is_chosen(message)]
+    if runs := {message["run_id"] for message in chosen if message["role"] == Message.Role.USER} - {None}:
+        in_sql = set(map(str, redaction.user.messages.filter(run_id__in=runs).values_list("event_id", flat=True)))
+        answers = (message for message in _records(redaction, Kind.CHAT) if message["run_id"] in runs)
+        chosen += [message for message in answers if message["event_id"] not in in_sql]
+    redaction.event_ids = list({*redaction.event_ids, *(message["event_id"] for message in chosen)})
+    redaction.texts = list({*redaction.texts, *(message["content"] for message in chosen)})
 
 
-def _widen(redaction: Redaction) -> None:
-    """Add what `forget` could not see in SQL: the text of archived messages, and the answers to them."""
-    conversations = {part.conversation_id for part in _parts_holding(redaction)}
-    parts = Part.objects.filter(conversation__in=conversations, segment__kind=Kind.CHAT)
-    messages = archived_messages(parts.select_related("segment", "conversation"), censor=Censor([]))
-    ids = set(map(UUID, redaction.event_ids))
-    sources = {message.event_id for message in messages if message.event_id in ids and message.role == "user"}
-    runs = {message.run_id for message in messages if message.event_id in sources} - {None}
-    in_sql = set(redaction.user.messages.filter(run_id__in=runs).values_list("event_id", flat=True))
-    ids |= {message.event_id for message in messages if message.run_id in runs} - in_sql
-    texts = {message.content for message in messages if message.event_id in ids}.difference(redaction.texts)
+def _add_archived_runs(redaction: Redaction) -> None:
+    """Nor could it read archived journals. Those runs, and any that knew the added texts, are scrubbed in SQL now."""
+    if not redaction.user.segments.exists():
+        return
+    knew = Censor(redaction).knew
+    runs = {UUID(journal["run_id"]) for journal in _records(redaction, Kind.JOURNAL) if knew(journal)}
+    user, texts = redaction.user, redaction.texts
     with transaction.atomic():
-        redaction.event_ids, redaction.texts = list(map(str, ids)), [*redaction.texts, *texts]
-        redaction.save(update_fields=["event_ids", "texts"])
-        if texts:
-            forget_texts(user=redaction.user, texts=texts)
+        forget_texts(user=user, texts=texts)
+        runs = forget_in_runs(user=user, texts=texts, run_ids=runs, keep_messages=redaction.keep_messages)
+        redaction.run_ids = list({*redaction.run_ids, *map(str, runs)})
+        redaction.save(update_fields=["texts", "event_ids", "run_ids"])
+
+
+def _records(redaction: Redaction, kind: Kind) -> Iterator[Record]:
+    for segment in redaction.user.segments.live().filter(kind=kind):
+        # The rewriting reports it.
+        with suppress(Unreadable):
+            yield from objects.read(segment.key)
 
 
 def _replace(old: Segment, records: list[Record]) -> None:

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from archive.models import Kind, Part, Segment
 from archive.objects import Unreadable
-from archive.reading import Censor, censor_for, read_segment
+from archive.reading import Censor, censors_of, read_segment
 from archive.records import to_message
 from memory.chats.transcripts import read_messages
 from memory.errors import NotFound
@@ -47,7 +47,7 @@ def find_message(*, user: User, event_id: UUID) -> Message:
     if message := user.messages.select_related("conversation").filter(event_id=event_id).first():
         return message
     if part := find_part(user=user, event_id=event_id):
-        for message in archived_messages([part], censor=censor_for(user.pk)):
+        for message in archived_messages([part], censors=censors_of(user.pk)):
             if message.event_id == event_id:
                 return message
     raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
@@ -72,7 +72,7 @@ def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 
 
-def archived_messages(parts: Iterable[Part], *, censor: Censor) -> list[Message]:
+def archived_messages(parts: Iterable[Part], *, censors: Sequence[Censor]) -> list[Message]:
     """The messages of these parts, in the order in which they were first stored. Each object is read once."""
     conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
     for part in parts:
@@ -80,7 +80,7 @@ def archived_messages(parts: Iterable[Part], *, censor: Censor) -> list[Message]
     found = [
         (record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
         for segment, wanted in conversations.items()
-        for record in read_segment(segment, censor)
+        for record in read_segment(segment, censors)
         if (conversation := wanted.get(UUID(record["event_id"])))
     ]
     return [message for _, message in sorted(found, key=lambda pair: pair[0])]
@@ -88,9 +88,9 @@ def archived_messages(parts: Iterable[Part], *, censor: Censor) -> list[Message]
 
 def _read_again_if_rewritten(user: User, parts: QuerySet[Part], *, known: set[UUID]) -> list[Message]:
     while True:
-        censor = censor_for(user.pk)
+        censors = censors_of(user.pk)
         try:
-            return archived_messages(_beyond(parts, known), censor=censor)
+            return archived_messages(_beyond(parts, known), censors=censors)
         except Unreadable as error:
             if Segment.objects.live().filter(key=error.key).exists():
                 raise

@@ -115,6 +115,10 @@ class Redaction(Job):
     user = models.ForeignKey(User, models.CASCADE, related_name="redactions")
     texts = models.JSONField(default=list)
     event_ids = models.JSONField(default=list)
+    # The runs that knew the texts, whose answers go too unless messages are to be kept.
+    run_ids = models.JSONField(default=list)
+    keep_messages = models.BooleanField(default=False)
+    said_before = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         default_permissions = ()

@@ -12,7 +12,7 @@ from archive.catalogue import note_copies
 from archive.history import archived_messages, parts_between
 from archive.locking import archive_lock
 from archive.models import Kind, Segment
-from archive.reading import censor_for
+from archive.reading import censors_of
 from memory.batches import batches
 from memory.chats.messages import store_messages
 from memory.errors import InvalidInput
@@ -37,7 +37,7 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
     found = restored = 0
     with archive_lock(wait=True):
         for segment in Segment.objects.filter(pk__in=parts.values("segment")).order_by("day", "pk"):
-            messages = archived_messages(parts.filter(segment=segment), censor=censor_for(segment.user_id))
+            messages = archived_messages(parts.filter(segment=segment), censors=censors_of(segment.user_id))
             for batch in batches(each for each in messages if first <= timezone.localdate(each.created_at) <= last):
                 found += len(batch)
                 restored += _store(segment, batch)
