@@ -1,11 +1,10 @@
 """Whatever stops the archive, and wherever, history stays whole and the next run finishes the work."""
 
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 
 import pytest
-from django.db import connection
 from django.utils import timezone
 
 from archive.archiving import archive
@@ -18,12 +17,9 @@ from memory.models import Message
 from memory.users import get_user
 from pipelines.models import Call, Run
 from tests.support.archives import archived_lines, say, stored_keys, whole_history
+from tests.support.crashes import Killed, killed_at_write
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("no_stay")]
-
-
-class Killed(BaseException):
-    pass
 
 
 class Scene:
@@ -53,20 +49,6 @@ class Scene:
         for key in stored_keys():
             storage.delete(key)
         Segment.objects.all().delete()
-
-
-@contextmanager
-def killed_at_write(number):
-    """Die in place of the database write with this number."""
-    writes = count()
-
-    def watch(execute, sql, *arguments):
-        if sql.startswith(("INSERT", "UPDATE", "DELETE")) and next(writes) >= number:
-            raise Killed
-        return execute(sql, *arguments)
-
-    with connection.execute_wrapper(watch):
-        yield
 
 
 def test_a_crash_at_each_write_to_the_database():

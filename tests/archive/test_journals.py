@@ -1,0 +1,99 @@
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+from django.utils import timezone
+
+from archive.archiving import archive
+from archive.journals import retry, whole_trace
+from archive.models import MovedJournal, Segment
+from memory.errors import Conflict
+from memory.jobs import cancel
+from pipelines.models import Call, Event, Run
+from tests.support import shape_model
+from tests.support.chat_server import Failure
+
+
+def run_with_journal(user, *, status="succeeded", days=7):
+    run = Run.objects.create(user=user, crew="c", status=status, finished_at=timezone.now() - timedelta(days=days))
+    Call.objects.create(run=run, kind="tool", name="t", request={"z": 1, "a": [None, "字"]}, result="r")
+    run.note("started")
+    return run
+
+
+def test_only_the_journals_of_runs_that_finished_seven_days_ago_move(user):
+    old = run_with_journal(user)
+    run_with_journal(user, days=6)
+    run_with_journal(user, status="waiting")
+    trace = whole_trace(old)
+
+    assert archive().journals == 1
+
+    assert (Call.objects.count(), Event.objects.count()) == (2, 2)
+    assert repr(whole_trace(old)) == repr(trace)
+    assert archive().journals == 0
+
+
+def test_many_runs_move_in_bounded_objects(user, other_user, settings, monkeypatch):
+    settings.CREWKEEP_ARCHIVE_BATCH_SIZE = 2
+    monkeypatch.setattr("archive.journals.WINDOW", 3)
+    for owner in (user, other_user) * 3:
+        run_with_journal(owner)
+
+    assert archive().journals == 6
+    assert sorted(Segment.objects.values_list("count", flat=True)) == [1, 1, 2, 2]
+
+
+def test_a_run_that_is_retried_while_its_journal_is_written_keeps_it_in_sql(user, monkeypatch):
+    run = run_with_journal(user, status="failed")
+    monkeypatch.setattr("archive.catalogue.objects.write", lambda *_: retry(run=run))
+
+    assert archive().journals == 0
+    assert run.calls.count() == 1
+
+
+def test_a_refused_retry_leaves_the_journal_in_the_archive(user):
+    run = run_with_journal(user)
+    archive()
+
+    with pytest.raises(Conflict):
+        retry(run=run)
+
+    assert not Call.objects.exists()
+
+
+def test_adoption_takes_the_latest_journal_of_a_run_that_was_archived_twice(user, no_stay):
+    run = run_with_journal(user, status="failed")
+    archive()
+    cancel(retry(run=run))
+    archive()
+    trace = whole_trace(run)
+    Segment.objects.all().delete()
+
+    archive()
+
+    assert [event.kind for event in trace.events] == ["started", "retried", "cancelled"]
+    assert whole_trace(run) == trace
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_real_run_is_shown_forked_and_retried_from_the_archive(command, chat_model, monkeypatch, no_stay):
+    monkeypatch.setenv("SCRIPTED_URL", chat_model.url)
+    command("add_crew", "plain", shape_model.source("plain"))
+    chat_model.default = lambda request: Failure(400) if shape_model.task_of(request) == "Write" else shape_model.reply(request)
+    with pytest.raises(CommandError):
+        command("run", "plain", "--input", "topic=sheep")
+    run = Run.objects.get()
+    exported = command("runs", "export", run.pk)
+
+    archive()
+
+    assert not Call.objects.exists()
+    assert command("runs", "export", run.pk) == exported
+    assert "tool tally" in command("runs", "show", run.pk, json=False)
+    chat_model.default, effects = shape_model.reply, shape_model.effects(chat_model)
+    assert command("runs", "fork", run.pk, "--task", "count")["status"] == "succeeded"
+    assert command("runs", "retry", run.pk)["status"] == "succeeded"
+    assert shape_model.effects(chat_model) == effects != {}
+    assert command("runs", "export", run.pk)["calls"][: len(exported["calls"])] == exported["calls"]
+    assert not MovedJournal.objects.exists()
