@@ -69,7 +69,9 @@ def apply_lifecycle(*, wanted: tuple[Transition, ...]) -> Lifecycle:
     bucket = _bucket()
     before = _read(bucket)
     _write(bucket, before | {"Rules": [*_others(before["Rules"], wanted), *(each.rule for each in wanted)]})
-    return Lifecycle(wanted, True, describe_lifecycle(wanted=wanted).other_rules)
+    if not (after := describe_lifecycle(wanted=wanted)).applied:
+        raise Unavailable("This S3 server accepted the lifecycle rules but did not keep them. Crewkeep works without.")
+    return after
 
 
 def _others(rules: list[Rule], wanted: tuple[Transition, ...]) -> list[Rule]:

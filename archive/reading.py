@@ -11,7 +11,6 @@ from memory.models import Message
 from pipelines.learning.forgetting import redactors
 from pipelines.models import Call
 
-
 # The calls by which a run comes to know what a user said.
 READING = (Call.Kind.RECALL, Call.Kind.TOOL, Call.Kind.VALUE)
 
@@ -31,7 +30,9 @@ class Censor:
         kept = [record for record in records if not self.is_chosen(record)]
         if kind == Kind.CHAT:
             return [record for record in kept if not self._restates(record)]
-        return [_blank(each, self.in_runs if each["run_id"] in self.run_ids else self.anywhere, "content") for each in kept]
+        return [
+            _blank(each, self.in_runs if each["run_id"] in self.run_ids else self.anywhere, "content") for each in kept
+        ]
 
     def is_chosen(self, message: Record) -> bool:
         limit = self.redaction.said_before

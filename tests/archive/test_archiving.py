@@ -66,7 +66,9 @@ def test_an_object_holds_one_day_of_one_user_and_its_key_describes_it(user, othe
     keys = stored_keys()
     assert [key[:24] for key in keys] == ["chat-archive/2024/03/01/"] * 2 + ["chat-archive/2024/03/02/"]
     for key in keys:
-        lines = [line for line in archived_lines(key[:24]) if hashlib.sha256(line["user"].encode()).hexdigest()[:32] in key]
+        lines = [
+            line for line in archived_lines(key[:24]) if hashlib.sha256(line["user"].encode()).hexdigest()[:32] in key
+        ]
         assert key.endswith(f"-v1-{len(lines)}-{hashlib.sha256(storage.read(key)).hexdigest()}.jsonl.gz")
     first = Message.objects.earliest("pk")
     assert {

@@ -92,7 +92,11 @@ def test_no_trace_of_an_erased_user_is_in_any_store_and_the_other_keeps_everythi
         connection.cursor().execute("PRAGMA secure_delete = OFF")
     kept, erased = live_a_life("quokka", facts=150), live_a_life("zebrafish", facts=150)
     places, history = places_with("quokka"), whole_history(kept)
-    assert {place.split()[0] for place in places_with("zebrafish")} >= {"table", "object", "redis" if services else "file"}
+    assert {place.split()[0] for place in places_with("zebrafish")} >= {
+        "table",
+        "object",
+        "redis" if services else "file",
+    }
 
     receipt = command("erase_user", "zebrafish", "--yes")
 
@@ -103,7 +107,14 @@ def test_no_trace_of_an_erased_user_is_in_any_store_and_the_other_keeps_everythi
         assert redis.keys(f"*:user:{erased.pk}:*") == []
     assert (places_with("quokka"), whole_history(kept), kept.facts.active().count()) == (places, history, 150)
     assert verify().problems == ()
-    counted = {"facts": 151, "artifacts": 2, "archive_objects": 3, "schedules": 1, "sessions": 1, "admin_log_entries": 3}
+    counted = {
+        "facts": 151,
+        "artifacts": 2,
+        "archive_objects": 3,
+        "schedules": 1,
+        "sessions": 1,
+        "admin_log_entries": 3,
+    }
     assert receipt["removed"].items() >= counted.items()
 
 

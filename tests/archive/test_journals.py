@@ -80,7 +80,9 @@ def test_adoption_takes_the_latest_journal_of_a_run_that_was_archived_twice(user
 def test_a_real_run_is_shown_forked_and_retried_from_the_archive(command, chat_model, monkeypatch, no_stay):
     monkeypatch.setenv("SCRIPTED_URL", chat_model.url)
     command("add_crew", "plain", shape_model.source("plain"))
-    chat_model.default = lambda request: Failure(400) if shape_model.task_of(request) == "Write" else shape_model.reply(request)
+    chat_model.default = lambda request: (
+        Failure(400) if shape_model.task_of(request) == "Write" else shape_model.reply(request)
+    )
     with pytest.raises(CommandError):
         command("run", "plain", "--input", "topic=sheep")
     run = Run.objects.get()

@@ -8,7 +8,9 @@ THEIRS = {"ID": "their-logs", "Status": "Enabled", "Filter": {"Prefix": "logs/"}
 
 def put_their_rule():
     bucket = storage.backend()
-    bucket.client.put_bucket_lifecycle_configuration(Bucket=bucket.bucket_name, LifecycleConfiguration={"Rules": [THEIRS]})
+    bucket.client.put_bucket_lifecycle_configuration(
+        Bucket=bucket.bucket_name, LifecycleConfiguration={"Rules": [THEIRS]}
+    )
 
 
 def rules():
@@ -25,7 +27,9 @@ def with_transitions(faulty_s3):
         kept.append(body)
         return 200, b""
 
-    faulty_s3.choose = lambda method, path: (put if method == "PUT" else (200, kept[-1])) if "?lifecycle" in path else None
+    faulty_s3.choose = lambda method, path: (
+        (put if method == "PUT" else (200, kept[-1])) if "?lifecycle" in path else None
+    )
 
 
 def test_the_rules_are_added_on_request_once_and_the_bucket_s_own_stay(command, with_transitions):
@@ -63,7 +67,11 @@ def test_a_server_that_accepts_the_rules_and_drops_them_is_not_believed(command,
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [([], "kept in a folder"), (["--storage-class", "glacier"], "opened at once"), (["--reports-days", 0], "between 1")],
+    [
+        ([], "kept in a folder"),
+        (["--storage-class", "glacier"], "opened at once"),
+        (["--reports-days", 0], "between 1"),
+    ],
 )
 def test_rules_that_cannot_work_are_refused(command, arguments, message):
     with pytest.raises(CommandError, match=message):

@@ -59,7 +59,9 @@ assert verify().problems == () and get_user("new").pk > ann.pk
 """
 
 
-def test_an_embedded_installation_moves_to_postgresql_and_s3_with_every_row_and_file(crewkeep, postgres_server, s3_server):
+def test_an_embedded_installation_moves_to_postgresql_and_s3_with_every_row_and_file(
+    crewkeep, postgres_server, s3_server
+):
     before = json.loads(crewkeep.python(FILL + EVERYTHING))
     assert {key.partition("/")[0] for key in before["files"]} >= {"chat-archive", "policy-source", "reports"}
     crewkeep.env |= s3_server.environment(s3_server.create_bucket())
