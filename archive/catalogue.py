@@ -5,7 +5,7 @@ Call these under the archive lock.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from uuid import UUID
@@ -63,13 +63,18 @@ def list_messages(segment: Segment, records: Sequence[Record]) -> None:
             _part(segment, conversation_id, by_session[session])
             for conversation_id, session in conversations.values_list("pk", "session")
         )
-    note_copies(segment.pk, [UUID(record["event_id"]) for record in records])
+    note_copies(segment.pk, positions_of(records))
 
 
-def note_copies(segment_id: int, event_ids: Iterable[UUID]) -> None:
-    for batch in batches(event_ids):
-        stored = Message.objects.filter(event_id__in=batch).values_list("pk", flat=True)
-        Copy.objects.bulk_create([Copy(message_id=pk, segment_id=segment_id) for pk in stored], ignore_conflicts=True)
+def positions_of(records: Iterable[Record]) -> dict[UUID, int]:
+    return {UUID(record["event_id"]): record["position"] for record in records}
+
+
+def note_copies(segment_id: int, positions: Mapping[UUID, int]) -> None:
+    for batch in batches(positions):
+        stored = Message.objects.filter(event_id__in=batch).values_list("pk", "event_id")
+        copies = [Copy(message_id=pk, segment_id=segment_id, position=positions[event_id]) for pk, event_id in stored]
+        Copy.objects.bulk_create(copies, ignore_conflicts=True)
 
 
 @transaction.atomic

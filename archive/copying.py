@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime
-from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db.models import Max, QuerySet
 
-from archive.catalogue import fill_objects, list_messages, note_copies, storing
+from archive.catalogue import fill_objects, list_messages, note_copies, positions_of, storing
 from archive.models import Kind, Part
 from archive.objects import Record
 from archive.records import message_records, utc_day
@@ -66,7 +65,8 @@ def _archived_before(user: User, records: list[Record]) -> set[str]:
     )
     known = set()
     for part in parts:
-        found = part.event_ids.intersection(UUID(record["event_id"]) for record in records)
+        positions = positions_of(records)
+        found = {event_id: positions[event_id] for event_id in part.event_ids & positions.keys()}
         note_copies(part.segment_id, found)
         known.update(map(str, found))
     return known

@@ -1,16 +1,17 @@
 """Messages from every tier, as if they were all in SQL. Those that come from the archive have no primary key."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from archive.models import Kind, Part, Segment
+from archive.models import Copy, Kind, Part, Segment
 from archive.objects import Unreadable
 from archive.reading import Censor, censors_of, read_segment
 from archive.records import to_message
@@ -20,6 +21,12 @@ from memory.models import Conversation, Message
 
 # Parts are read this many at a time. One holds the ids of a whole object at most.
 PARTS = 50
+
+
+class Placed(NamedTuple):
+    # Orders messages of equal time.
+    position: float
+    message: Message
 
 
 def history(*, user: User, session: str = "", day: date | None = None, traces: bool = False) -> list[Message]:
@@ -34,8 +41,10 @@ def history(*, user: User, session: str = "", day: date | None = None, traces: b
         parts = parts.filter(segment__kind=Kind.CHAT)
     archived = _read_again_if_rewritten(user, parts, known={message.event_id for message in stored})
     if day:
-        archived = [message for message in archived if timezone.localdate(message.created_at) == day]
-    return _merged(archived, stored)
+        archived = [each for each in archived if timezone.localdate(each.message.created_at) == day]
+    # A row takes the place of its copy.
+    merged = {each.message.event_id: each for each in (*archived, *_placed(user, stored))}.values()
+    return [each.message for each in sorted(merged, key=lambda each: (each.message.created_at, each.position))]
 
 
 def transcript(*, conversation: Conversation, traces: bool = False) -> list[Message]:
@@ -47,7 +56,7 @@ def find_message(*, user: User, event_id: UUID) -> Message:
     if message := user.messages.select_related("conversation").filter(event_id=event_id).first():
         return message
     if part := find_part(user=user, event_id=event_id):
-        for message in archived_messages([part], censors=censors_of(user.pk)):
+        for _, message in archived_messages([part], censors=censors_of(user.pk)):
             if message.event_id == event_id:
                 return message
     raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
@@ -72,25 +81,26 @@ def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 
 
-def archived_messages(parts: Iterable[Part], *, censors: Sequence[Censor]) -> list[Message]:
+def archived_messages(parts: Iterable[Part], *, censors: Sequence[Censor]) -> list[Placed]:
     """The messages of these parts, in the order in which they were first stored. Each object is read once."""
     conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
     for part in parts:
         conversations[part.segment] |= dict.fromkeys(part.event_ids, part.conversation)
     found = [
-        (record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
+        Placed(record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
         for segment, wanted in conversations.items()
         for record in read_segment(segment, censors)
         if (conversation := wanted.get(UUID(record["event_id"])))
     ]
-    return [message for _, message in sorted(found, key=lambda pair: pair[0])]
+    return sorted(found, key=lambda each: each.position)
 
 
-def _read_again_if_rewritten(user: User, parts: QuerySet[Part], *, known: set[UUID]) -> list[Message]:
+def _read_again_if_rewritten(user: User, parts: QuerySet[Part], *, known: set[UUID]) -> list[Placed]:
     while True:
         censors = censors_of(user.pk)
+        forgotten = {UUID(event_id) for censor in censors for event_id in censor.event_ids}
         try:
-            return archived_messages(_beyond(parts, known), censors=censors)
+            return archived_messages(_beyond(parts, known | forgotten), censors=censors)
         except Unreadable as error:
             if Segment.objects.live().filter(key=error.key).exists():
                 raise
@@ -103,7 +113,8 @@ def _beyond(parts: QuerySet[Part], known: set[UUID]) -> Iterator[Part]:
             yield part
 
 
-def _merged(archived: list[Message], stored: list[Message]) -> list[Message]:
-    # At equal times the archive's order holds, since its messages came first. A row takes the place of its copy.
-    messages = {message.event_id: message for message in (*archived, *stored)}
-    return sorted(messages.values(), key=lambda message: message.created_at)
+def _placed(user: User, stored: list[Message]) -> list[Placed]:
+    restored = Copy.objects.filter(message__user=user).exclude(position=F("message"))
+    positions = dict(restored.values_list("message", "position"))
+    # A message that still waits in Redis has no id, and is newer than any that has.
+    return [Placed(positions.get(message.pk, message.pk or math.inf), message) for message in stored]

@@ -86,6 +86,8 @@ class Copy(models.Model):
     # Without a constraint, forgetting a message cannot fail because it was being copied at that moment.
     message = models.OneToOneField(Message, models.CASCADE, primary_key=True, related_name="copy", db_constraint=False)
     segment = models.ForeignKey(Segment, models.CASCADE, related_name="copies")
+    # The id that it first had, which orders messages of equal time. A restored row has a newer one.
+    position = models.BigIntegerField()
 
     class Meta:
         default_permissions = ()

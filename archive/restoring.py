@@ -9,7 +9,7 @@ from django.db.models import Max
 from django.utils import timezone
 
 from archive.catalogue import note_copies
-from archive.history import archived_messages, parts_between
+from archive.history import Placed, archived_messages, parts_between
 from archive.locking import archive_lock
 from archive.models import Kind, Segment
 from archive.reading import censors_of
@@ -38,19 +38,22 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
     with archive_lock(wait=True):
         for segment in Segment.objects.filter(pk__in=parts.values("segment")).order_by("day", "pk"):
             messages = archived_messages(parts.filter(segment=segment), censors=censors_of(segment.user_id))
-            for batch in batches(each for each in messages if first <= timezone.localdate(each.created_at) <= last):
+            for batch in batches(
+                each for each in messages if first <= timezone.localdate(each.message.created_at) <= last
+            ):
                 found += len(batch)
                 restored += _store(segment, batch)
     return Restored(restored=restored, unchanged=found - restored)
 
 
 @transaction.atomic
-def _store(segment: Segment, messages: list[Message]) -> int:
+def _store(segment: Segment, placed: list[Placed]) -> int:
+    messages = [message for _, message in placed]
     conversations = Conversation.objects.filter(pk__in={message.conversation_id for message in messages})
     locked = conversations.order_by("pk").select_for_update(no_key=True)
     settled = [conversation.pk for conversation in locked if conversation.summary_due_at is None]
     new = store_messages(messages)
-    note_copies(segment.pk, [message.event_id for message in new])
+    note_copies(segment.pk, {message.event_id: int(position) for position, message in placed})
     for summary in Summary.objects.filter(conversation__in=settled):
         said = [message.created_at for message in new if message.conversation_id == summary.conversation_id]
         if said and max(said) <= summary.created_at:

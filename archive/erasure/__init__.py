@@ -2,7 +2,7 @@
 
 1. The ledger in storage is written first, so an erasure outlives a crash and the restore of an older backup.
 2. Each step can be repeated, and files go before the rows that lead to them.
-3. The user's row goes last but for what needs no row: a second pass over Redis, and the database's freed pages.
+3. Redis is cleared again after the user's row has gone, since nothing can be logged for them from then on.
 """
 
 from archive.erasure.erasing import Receipt, apply_ledger, erase_user

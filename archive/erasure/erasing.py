@@ -68,14 +68,16 @@ def _record(entry: ledger.Entry) -> Erasure:
 
 def _carry_out(erasure: Erasure) -> None:
     entry = ledger.read(erasure.pk)
+    if user := User.objects.filter(pk=erasure.account).first():
+        _count(erasure, rows.stop_work(user))
+        _count(erasure, remnants.erase_from_redis(user.pk))
+        _count(erasure, files.erase_artifacts(user))
+        _count(erasure, files.erase_archive(user))
+        _count(erasure, rows.erase_rows(user))
+    # After a finished erasure, objects under this name are those of whoever has taken it since.
+    if entry.finished_at is None:
+        _count(erasure, files.erase_uncatalogued(erasure.owner))
     if erasure.account is not None:
-        if user := User.objects.filter(pk=erasure.account).first():
-            _count(erasure, rows.stop_work(user))
-            _count(erasure, remnants.erase_from_redis(user.pk))
-            _count(erasure, files.erase_artifacts(user))
-            # After a finished erasure, objects under this name are those of whoever has taken it since.
-            _count(erasure, files.erase_archive(user, by_name=entry.finished_at is None))
-            _count(erasure, rows.erase_rows(user))
         _count(erasure, remnants.erase_from_redis(erasure.account))
         _count(erasure, remnants.erase_remnants(erasure.account))
     erasure.finished_at = timezone.now()

@@ -30,16 +30,18 @@ def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
     yield "artifacts", len(keys)
 
 
-def erase_archive(user: User, *, by_name: bool) -> Iterator[tuple[str, int]]:
-    keys = set(user.segments.values_list("key", flat=True))
-    if by_name:
-        owner = objects.owner_of(user.username)
-        named = [stored.key for label, stored in objects.stored_objects() if label.owner == owner]
-        for batch in batches(named):
-            # Someone else may have had this name before.
-            others = Segment.objects.filter(key__in=batch).exclude(user=user).values_list("key", flat=True)
-            keys |= set(batch).difference(others)
+def erase_archive(user: User) -> Iterator[tuple[str, int]]:
+    keys = list(user.segments.values_list("key", flat=True))
     for key in keys:
         storage.delete(key)
     user.segments.all().delete()
     yield "archive_objects", len(keys)
+
+
+def erase_uncatalogued(owner: str) -> Iterator[tuple[str, int]]:
+    """Objects under the name that the database does not know. Those that it knows are another holder's by now."""
+    for keys in batches([stored.key for label, stored in objects.stored_objects() if label.owner == owner]):
+        strays = set(keys).difference(Segment.objects.filter(key__in=keys).values_list("key", flat=True))
+        for key in strays:
+            storage.delete(key)
+        yield "archive_objects", len(strays)

@@ -46,6 +46,9 @@ class Migration(migrations.Migration):
                 ('finished_at', models.DateTimeField(blank=True, null=True, verbose_name='finished')),
                 ('texts', models.JSONField(default=list)),
                 ('event_ids', models.JSONField(default=list)),
+                ('run_ids', models.JSONField(default=list)),
+                ('keep_messages', models.BooleanField(default=False)),
+                ('said_before', models.DateTimeField(blank=True, null=True)),
                 ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='redactions', to=settings.AUTH_USER_MODEL)),
             ],
             options={
@@ -98,6 +101,7 @@ class Migration(migrations.Migration):
             name='Copy',
             fields=[
                 ('message', models.OneToOneField(db_constraint=False, on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='copy', serialize=False, to='memory.message')),
+                ('position', models.BigIntegerField()),
                 ('segment', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='copies', to='archive.segment')),
             ],
             options={

@@ -25,6 +25,7 @@ from memory.jobs import drain, presence
 from memory.jobs.locks import file_lock
 from memory.users import find_user, get_user
 from tests.support.archives import MARCH, contents, places_with, say, stored_keys
+from tests.support.crashes import Killed, killed_at_write
 from tests.support.installation import Installation
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -44,7 +45,11 @@ def test_after_a_restore_answers_and_memories_are_those_of_the_backup(command, u
     def knowledge():
         answer = command("ask", "How many days of leave?", "--user", "carol")
         memories = command("recall", "靠窗的座位", "--user", "alice")
-        return answer["answer"], answer["citations"], [(hit["id"], hit["text"]) for hit in memories]
+        return (
+            answer["answer"],
+            [each["quote"] for each in answer["citations"]],
+            [(hit["id"], hit["text"]) for hit in memories],
+        )
 
     before, key = knowledge(), command("backup")["key"]
     rules.write_text(RULES.replace("ten", "two"))
@@ -118,6 +123,17 @@ def test_an_erasure_is_applied_again_after_a_restore_and_spares_a_later_user_of_
     assert other_user.facts.count() == 1
     restore_backup(key=backup().key)
     assert contents(find_user("alice")) == ["I am another Alice."]
+
+
+def test_an_erasure_that_crashed_is_finished_after_the_restore_of_a_backup_that_never_knew_the_user(no_stay):
+    key = backup().key
+    say(get_user("carol"), "I keep a zebrafish.")
+    archive()
+    with killed_at_write(0), pytest.raises(Killed):
+        erase_user(name="carol")
+
+    assert restore_backup(key=key).adopted == 0
+    assert outside_backups("zebrafish") == []
 
 
 def test_an_unflushed_message_of_a_newer_user_never_passes_to_whoever_gets_their_number(with_redis, no_stay):
@@ -203,7 +219,7 @@ def test_a_ruined_sqlite_file_is_replaced(crewkeep):
     assert crewkeep.json("recall", "window", "--user", "ann")[0]["text"] == "Sits by the window"
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("kind", [pytest.param("sqlite", marks=pytest.mark.exhaustive), "postgresql"])
 def test_an_empty_installation_with_the_same_storage_is_restored(request, tmp_path, kind):
     if kind == "sqlite":
         old, new = request.getfixturevalue("crewkeep"), Installation(tmp_path / "new")

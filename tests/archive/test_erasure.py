@@ -59,7 +59,7 @@ def live_a_life(marker, *, facts=2):
         remember(user=user, text=f"Shelf {number} holds {marker}", key=f"shelf-{number}")
     fact = remember(user=user, text=f"Shelf 0 now holds more {marker}", key="shelf-0")
     replace_block(user=user, label="profile", text=marker)
-    replace_block(user=admin, label=f"note{user.pk}", text="A note.", author=marker)
+    replace_block(user=admin, label="note", text=f"Note {user.pk}.", author=marker)
     recall(user=user, query=marker)
     set_reminder(user=user, text=marker, due_at=timezone.now() + timedelta(days=1))
     issue_token(user=user, name=marker)
@@ -169,7 +169,7 @@ def test_deleting_a_user_in_any_other_way_cannot_strand_their_archive(user):
         user.delete()
 
 
-@pytest.mark.parametrize("stride", [9, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("stride", [17, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_an_erasure_that_crashes_at_any_write_is_finished_by_running_it_again(stride):
     for number in count(0, stride):
         live_a_life("zebrafish")

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def finished_run(user, *, recalled, output):
     run = Run.objects.create(user=user, crew="c", status="succeeded", output=output, finished_at=timezone.now())
     Call.objects.create(run=run, kind="recall", name="recall", request="q", result=[recalled])
-    Call.objects.create(run=run, kind="model", name="m", request=[{"content": recalled}], result=output)
+    Call.objects.create(run=run, key="m", kind="model", name="m", request=[{"content": recalled}], result=output)
     say(user, output, role="assistant", run_id=run.pk, is_trace=True)
     return run
 

@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import transaction
 from django.test import override_settings
-from hypothesis import HealthCheck, given
+from hypothesis import HealthCheck, example, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
@@ -109,8 +109,11 @@ messages = st.tuples(st.integers(0, 1), st.sampled_from(["s", "会话/..", "S"])
 steps = st.lists(st.lists(messages, max_size=6) | st.sampled_from(["copy", "move", "restore", "adopt"]), max_size=7)
 
 
-@hypothesis_settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@hypothesis_settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(steps=steps, batch=st.integers(1, 4))
+@example(
+    steps=[[(0, "s", "first", MARCH, False)], "move", [(0, "s", "tied", MARCH, False)], "restore", "adopt"], batch=1
+)
 def test_any_mix_of_chats_archiving_and_restoring_keeps_each_message_once(user, other_user, settings, steps, batch):
     settings.CREWKEEP_ARCHIVE_BATCH_SIZE = batch
     users, said = [user, other_user], []

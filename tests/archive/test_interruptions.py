@@ -63,7 +63,9 @@ def test_a_crash_at_each_write_to_the_database():
     assert number > 20
 
 
-@pytest.mark.parametrize("fault", ["fail", "lose reply", "damage", pytest.param("hang", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize(
+    "fault", ["lose reply", "damage", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("fail", "hang"))]
+)
 def test_a_fault_of_s3_at_each_request(faulty_s3, settings, fault):
     if fault == "hang":
         settings.CREWKEEP_S3_TIMEOUT_SECONDS = 1
