@@ -78,8 +78,10 @@ def apply_redactions() -> list[Unreadable]:
 
 
 def _apply(redaction: Redaction) -> list[Unreadable]:
-    _add_archived_messages(redaction)
-    _add_archived_runs(redaction)
+    if redaction.user.segments.exists():
+        _add_archived_messages(redaction)
+        _add_archived_runs(redaction)
+        _scrub_summaries(redaction)
     censor, unreadable = Censor(redaction), []
     for segment in redaction.user.segments.live():
         try:
@@ -109,16 +111,22 @@ def _add_archived_messages(redaction: Redaction) -> None:
 
 def _add_archived_runs(redaction: Redaction) -> None:
     """Nor could it read archived journals. Those runs, and any that knew the added texts, are scrubbed in SQL now."""
-    if not redaction.user.segments.exists():
-        return
     knew = Censor(redaction).knew
     runs = {UUID(journal["run_id"]) for journal in _records(redaction, Kind.JOURNAL) if knew(journal)}
     user, texts = redaction.user, redaction.texts
     with transaction.atomic():
-        forget_texts(user=user, texts=texts)
         runs = forget_in_runs(user=user, texts=texts, run_ids=runs, keep_messages=redaction.keep_messages)
         redaction.run_ids = list({*redaction.run_ids, *map(str, runs)})
         redaction.save(update_fields=["texts", "event_ids", "run_ids"])
+
+
+def _scrub_summaries(redaction: Redaction) -> None:
+    """A summary cannot be made again without its archived messages, so what it quotes of them is blanked."""
+    restates = Censor(redaction).restates
+    answers = (
+        [each["content"] for each in _records(redaction, Kind.CHAT) if restates(each)] if redaction.run_ids else []
+    )
+    forget_texts(user=redaction.user, texts=[*redaction.texts, *answers])
 
 
 def _records(redaction: Redaction, kind: Kind) -> Iterator[Record]:

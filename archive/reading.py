@@ -29,7 +29,7 @@ class Censor:
             return [self._journal(record) if self.knew(record) else record for record in records]
         kept = [record for record in records if not self.is_chosen(record)]
         if kind == Kind.CHAT:
-            return [record for record in kept if not self._restates(record)]
+            return [record for record in kept if not self.restates(record)]
         return [
             _blank(each, self.in_runs if each["run_id"] in self.run_ids else self.anywhere, "content") for each in kept
         ]
@@ -43,7 +43,7 @@ class Censor:
         read = [[call["request"], call["result"]] for call in journal["calls"] if call["kind"] in READING]
         return journal["run_id"] in self.run_ids or self.anywhere.value(read) != read
 
-    def _restates(self, message: Record) -> bool:
+    def restates(self, message: Record) -> bool:
         is_answer = message["role"] == Message.Role.ASSISTANT and message["run_id"] in self.run_ids
         may_go = is_answer and not self.redaction.keep_messages
         return may_go and self.in_answers.text(message["content"]) != message["content"]

@@ -64,7 +64,7 @@ def everything():
         yield f"object {key}", gzip.decompress(content) if key.endswith(".gz") else content
     if redis := redis_server.client():
         readers = {b"string": redis.get, b"stream": redis.xrange, b"set": redis.smembers, b"hash": redis.hgetall}
-        for key in redis.keys():
+        for key in redis.scan_iter():
             yield f"redis {key.decode()}", repr(readers.get(redis.type(key), redis.dump)(key)).encode()
     for path in settings.CREWKEEP_HOME.rglob("*"):
         yield f"file {path.relative_to(settings.CREWKEEP_HOME)}", path.read_bytes() if path.is_file() else b""
