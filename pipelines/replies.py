@@ -12,12 +12,19 @@ MAX_CHARACTERS = 30_000
 MAX_OBJECTS = 50
 
 OBJECT_START = re.compile(r"""\{\s*(?:["'“][^\n"'”]{1,80}["'”]|\w+)\s*[:：]""")
+FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 DECODER = json.JSONDecoder(strict=False)
 
 
 def without_thinking(reply: str) -> str:
     """Drop a reasoning model's thoughts. Some servers omit the opening tag, and a cut-off reply has no closing one."""
     return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def without_fence(text: str) -> str:
+    """The inside of a text that is one fenced block. Any other text is returned as it is."""
+    fenced = FENCED.fullmatch(text.strip())
+    return fenced[1] if fenced and "```" not in fenced[1] else text
 
 
 def json_objects(reply: str) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from memory.errors import InvalidInput
 from memory.text import storable
 from pipelines.artifacts.names import TEXT_TYPES, clean_name
+from pipelines.replies import without_fence
 
 # What models send when they mean to fill the file in later, or copy the tool's schema.
 PLACEHOLDER = re.compile(
@@ -22,7 +23,6 @@ PLACEHOLDER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 MAX_PLACEHOLDER_LENGTH = 200
-FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,7 @@ class Draft:
 
 def check_draft(*, name: str, content: str) -> Draft:
     """Each refusal is worded for the model, which may then try again."""
-    content = storable(content)
-    if (fenced := FENCED.fullmatch(content.strip())) and "```" not in fenced[1]:
-        content = fenced[1]
+    content = without_fence(storable(content))
     text = content.strip()
     if not text or (len(text) <= MAX_PLACEHOLDER_LENGTH and PLACEHOLDER.fullmatch(text)):
         raise InvalidInput("Nothing was stored: the content is empty or a placeholder. Send the complete real content.")

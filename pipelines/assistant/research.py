@@ -1,6 +1,5 @@
 """The steps of an answer that need a model. Importing this module imports CrewAI."""
 
-import re
 from collections.abc import Sequence
 
 from django.utils import timezone
@@ -12,12 +11,11 @@ from pipelines.assistant.wording import Wording
 from pipelines.engine.kickoff import CrewFailed, kickoff
 from pipelines.execution import Execution
 from pipelines.models import Call
-from pipelines.replies import without_thinking
+from pipelines.replies import without_fence, without_thinking
 
 RESEARCHER = "pipelines.engine.crews.policy_assistant.crew:PolicyResearch"
 WRITER = "pipelines.engine.crews.policy_assistant.crew:PolicyReport"
 TRIES = 2
-OUTER_FENCE = re.compile(r"\A```\w*\n(.*)\n```\Z", re.DOTALL)
 
 
 def research(
@@ -47,7 +45,7 @@ def write_details(execution: Execution, *, question: str, finding: Finding, word
     except CrewFailed as fault:
         execution.note("details_rejected", str(fault))
         return ""
-    details = OUTER_FENCE.sub(r"\1", without_thinking(reply))
+    details = without_fence(without_thinking(reply))
     numbers = set(cited_numbers(details))
     if numbers and numbers <= cited.keys():
         return details

@@ -1,3 +1,5 @@
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,8 @@ class Command(AnswerCommand):
             self.show_answer(exchange)
         self.say("\nTry next:", style="bold")
         self.say(NEXT_STEPS)
+        if not shutil.which("crewkeep"):
+            self.say(f"\n`crewkeep` is not on your PATH. In its place, type {sys.argv[0]}")
         if not chat.is_configured():
             self.say(
                 "\nFor written answers, set CREWKEEP_LLM_MODEL, and CREWKEEP_LLM_BASE_URL or CREWKEEP_LLM_API_KEY."

@@ -24,13 +24,9 @@ class Analysis(BaseModel):
     findings: list[str]
 
 
-def parse_analysis(text: str) -> Analysis:
-    return Analysis.model_validate((json_objects(text) or [{}])[-1])
-
-
 def adds_up(output: TaskOutput) -> tuple[bool, Any]:
     try:
-        analysis = parse_analysis(output.raw)
+        analysis = Analysis.model_validate((json_objects(output.raw) or [{}])[-1])
     except ValidationError as error:
         return False, f"The answer is not the JSON object that was asked for: {error}"
     total = sum(item.sales for item in analysis.items)
