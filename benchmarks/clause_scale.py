@@ -77,7 +77,7 @@ def store_random_vectors() -> None:
 def ingest(installation: Installation) -> tuple[float, float]:
     """Seconds, and the peak of resident megabytes."""
     started = time.perf_counter()
-    command = [*installation.program, "ingest", "clauses.jsonl"]
+    command = [*map(str, installation.program), "ingest", "clauses.jsonl"]
     process = subprocess.Popen(command, env=installation.env, cwd=installation.folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

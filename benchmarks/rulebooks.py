@@ -15,8 +15,7 @@ from django.test import override_settings
 
 from benchmarks.clause_sets import load, quality, rows
 from benchmarks.harness import Figure, Skipped, interleaved_medians, seconds
-from memory.jobs import wait_for
-from memory.knowledge.indexing import reindex
+from memory.knowledge.indexing import reindex_here
 from memory.knowledge.models import Embedding
 from memory.knowledge.retrieval import search
 from memory.search.embedders import get_embedder
@@ -67,8 +66,7 @@ def measure(data: Path) -> Iterator[Figure]:
         yield from quality("default embedder", questions, recall=0.805, precision=0.675)
         yield warm_search("warm search / recipe's", timed, recipe)
         with override_settings(CREWKEEP_CHROMA_URL=server.url):
-            if error := wait_for(reindex(), here=True).error:
-                raise RuntimeError(error)
+            reindex_here()
             yield warm_search("warm search through Chroma / recipe's", timed, recipe)
     yield cold_search(timed[:COLD_STARTS])
     yield one_changed_clause(documents[0])

@@ -8,8 +8,7 @@ from django.test import override_settings
 
 from benchmarks.clause_sets import load, quality, rows
 from benchmarks.harness import Figure
-from memory.jobs import wait_for
-from memory.knowledge.indexing import reindex
+from memory.knowledge.indexing import reindex_here
 
 MULTILINGUAL = "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -20,6 +19,5 @@ def measure(data: Path) -> Iterator[Figure]:
     yield from quality("default embedder", questions, recall=0.555)
     if find_spec("sentence_transformers"):
         with override_settings(CREWKEEP_EMBEDDER=MULTILINGUAL):
-            if error := wait_for(reindex(), here=True).error:
-                raise RuntimeError(error)
+            reindex_here()
             yield from quality("multilingual embedder", questions, recall=0.60)

@@ -8,7 +8,8 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from memory.jobs import Lease, Status, enqueue, shutdown
+from memory.errors import CrewkeepError
+from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
 from memory.jobs.dispatch import has_workers
 from memory.knowledge import embedding
 from memory.knowledge.index.catalog import Scope, current_catalog
@@ -30,11 +31,19 @@ def reindex(*, full: bool = False) -> Reindex:
     return schedule(Reindex.Depth.FULL if full else Reindex.Depth.EMBED)
 
 
+def reindex_here(*, full: bool = False) -> Reindex:
+    """Like `reindex`, but in this process and so with its embedder, which the workers may not have yet."""
+    job = wait_for(Reindex.objects.create(depth=Reindex.Depth.FULL if full else Reindex.Depth.EMBED), here=True)
+    if job.status != Status.SUCCEEDED:
+        raise CrewkeepError(job.error or "The reindexing was cancelled.")
+    return job
+
+
 @transaction.atomic
 def schedule(depth: Reindex.Depth = Reindex.Depth.UPDATE) -> Reindex:
     """Queue the job, or join one that has not started."""
     # The lock keeps a worker from starting the job before the caller's change has committed.
-    job = Reindex.objects.select_for_update().filter(status=Status.QUEUED, depth=depth).first()
+    job = Reindex.objects.select_for_update(skip_locked=True).filter(status=Status.QUEUED, depth=depth).first()
     job = job or Reindex.objects.create(depth=depth)
     enqueue(job)
     return job

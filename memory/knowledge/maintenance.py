@@ -16,7 +16,7 @@ class Checked:
 
 
 def check_index() -> Checked:
-    """Compare Chroma with SQL, vector by vector, and queue the repair of any difference."""
+    """Compare the ids in Chroma with those in force, and queue the repair of any difference."""
     if not chroma.is_configured() or is_pending():
         return Checked(drifted=0)
     scope = current_catalog().scope(timezone.localdate())

@@ -51,13 +51,15 @@ def find_named(question: str, scope: Scope, matches: Matches) -> list[Named]:
         kept = np.lexsort((-matches.by_text.scores[rows], -mentioned))[:CANDIDATES]
         return Named(key, rows[kept], mentioned[kept])
 
+    # A document without numbers, such as "Sick leave", may share the question's words but cannot be the one it means.
+    numbered = max(bearing("1", term).mentions.max(initial=0) for term in (key_term("1"), parent_term("1")))
     found = []
     for key in keys:
         # Where Article 5 is only a heading over 5.1 and 5.2, they stand in for it.
         choices = bearing(key, key_term(key)), bearing(key, parent_term(key))
         best = max(choices, key=lambda named: named.mentions.max(initial=-1))
         # Article 500 of a law that has no such article is not article 500 of some other law.
-        if len(best.rows) and (best.mentions.max() >= 1 or mentions.max() < 1):
+        if len(best.rows) and (best.mentions.max() >= 1 or numbered < 1):
             found.append(best)
     return found
 

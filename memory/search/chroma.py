@@ -28,8 +28,8 @@ class ChromaError(Unavailable):
     pass
 
 
-class MissingCollection(ChromaError):
-    pass
+class LostCollection(ChromaError):
+    """The collection is gone, or is no longer Crewkeep's alone. Only a new one will do."""
 
 
 def is_configured() -> bool:
@@ -49,7 +49,7 @@ def create(name: str) -> None:
 
 
 def drop(name: str) -> None:
-    with suppress(MissingCollection), _explained():
+    with suppress(LostCollection), _explained():
         _client(WRITE_TIMEOUT_SECONDS).delete_collection(name)
 
 
@@ -65,7 +65,10 @@ def digests(name: str) -> Digests:
         collection = _collection(_client(WRITE_TIMEOUT_SECONDS), name)
         while page := collection.get(include=[], limit=10 * BATCH_SIZE, offset=len(ids))["ids"]:
             ids += page
-    return np.sort(_digests(ids))
+    try:
+        return np.sort(_digests(ids))
+    except (ValueError, OverflowError) as error:
+        raise LostCollection("Something else has written to Crewkeep's collection in Chroma.") from error
 
 
 def put(name: str, batch: Digests, vectors: Vectors) -> None:
@@ -121,7 +124,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except NotFoundError as error:
-        raise MissingCollection("Chroma has lost Crewkeep's collection. Run `crewkeep reindex`.") from error
+        raise LostCollection("Chroma has lost Crewkeep's collection. Run `crewkeep reindex`.") from error
     except Exception as error:  # The client raises bare Exception and ValueError as well as its own classes.
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise ChromaError(

@@ -1,7 +1,5 @@
 """Unit vectors, and the form in which SQL stores them: little-endian 32-bit floats."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -15,11 +13,6 @@ def pack(vector: ArrayLike) -> bytes:
 
 def unpack(data: bytes | memoryview) -> Vectors:
     return np.frombuffer(data, dtype=STORED)
-
-
-def unpack_all(rows: Sequence[bytes | memoryview]) -> Vectors:
-    """A matrix with one row for each stored vector."""
-    return unpack(b"".join(rows)).reshape(len(rows), -1 if rows else 0)
 
 
 def unit(vectors: ArrayLike) -> Vectors:

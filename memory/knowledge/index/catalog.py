@@ -50,7 +50,8 @@ class Scope:
     @cached_property
     def centre(self) -> Vectors:
         sample = self.rows_by_digest[:VECTORS_SAMPLED]  # Digests are as good as random, and the same in every process.
-        return self.catalog.snapshot.vectors[sample].mean(axis=0)
+        # One more in the divisor keeps a lone clause from being its own average, and so unremarkable to any query.
+        return self.catalog.snapshot.vectors[sample].sum(axis=0) / np.float32(len(sample) + 1)
 
     @cached_property
     def rows_by_digest(self) -> NDArray[np.intp]:

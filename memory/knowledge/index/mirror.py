@@ -21,7 +21,7 @@ def mirror(scope: Scope, lease: Lease[Reindex], *, rebuild: bool) -> None:
     if live and live.embedder == scope.catalog.embedder_name and not rebuild:
         try:
             return _fill_and_switch(live, scope, lease)
-        except chroma.MissingCollection:
+        except chroma.LostCollection:
             pass
     chroma.ping()
     with lease.guard():
@@ -38,7 +38,7 @@ def has_drifted(scope: Scope) -> bool:
         return bool(len(scope.digests))
     try:
         return live.fingerprint != scope.fingerprint or not np.array_equal(chroma.digests(live.name), scope.digests)
-    except chroma.MissingCollection:
+    except chroma.LostCollection:
         return True
 
 

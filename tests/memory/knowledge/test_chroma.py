@@ -91,7 +91,7 @@ def test_a_full_reindex_switches_to_a_verified_collection_and_drops_the_old_one_
     assert (mirror.drop_retired(), chroma.count(old.name)) == (0, 4)
     monkeypatch.setattr(mirror, "GRACE", timedelta(0))
     assert mirror.drop_retired() == 1
-    with pytest.raises(chroma.MissingCollection):
+    with pytest.raises(chroma.LostCollection):
         chroma.count(old.name)
 
 
@@ -128,6 +128,18 @@ def test_drift_that_keeps_the_count_is_found_and_mended(server):
     chroma.remove(name, lost)
     chroma.put(name, lost + 1, MODEL.embed_documents(["stray"]))
 
+    assert check_index().drifted
+    drain()
+    assert holds_what_is_in_force()
+
+
+def test_a_collection_that_something_else_wrote_to_is_replaced(server, first):
+    import chromadb
+
+    collection = chromadb.HttpClient(host=server.url).get_collection(ChromaCollection.live().name)
+    collection.add(ids=["stray"], embeddings=MODEL.embed_documents([PARAPHRASE]))
+
+    assert first(PARAPHRASE).clause == "Article 2"
     assert check_index().drifted
     drain()
     assert holds_what_is_in_force()

@@ -39,6 +39,12 @@ def test_vectors_find_a_clause_that_shares_no_word_with_the_question(with_embedd
     assert related.similarity > unrelated.similarity + 0.2
 
 
+def test_a_lone_clause_is_found_by_its_meaning(with_embedder, load, first):
+    load("Article 1 Taxi fares are reimbursed.")
+
+    assert first("Can I claim back a cab ride?").clause == "Article 1"
+
+
 def test_headings_are_searched(load, handbook):
     load(handbook)
 
@@ -85,6 +91,13 @@ def test_an_article_that_the_named_law_lacks_is_not_taken_from_another(load):
     load(law("中华人民共和国公司法", "股东"), "b.md")
 
     assert not any(hit.named for hit in search("劳动法第四条", user=None))
+
+
+def test_a_document_named_after_the_subject_does_not_hide_the_named_article(load, first, handbook):
+    load(handbook)
+    load("# Annual leave\n\n## Booking\n\nBook annual leave early.", "leave.md")
+
+    assert first("What does Article 2 say about annual leave?").clause == "Article 2"
 
 
 def test_an_article_that_is_only_a_heading_is_found_by_its_parts(load, first):

@@ -1,8 +1,9 @@
-from argparse import SUPPRESS, ArgumentParser
+from argparse import ArgumentParser
 from typing import Any
 
 from memory.knowledge import access
 from memory.knowledge.listing import CollectionRow, list_collections
+from memory.knowledge.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 
 ACTIONS = {
@@ -16,10 +17,8 @@ class Command(CrewkeepCommand):
     help = "Decide who may read which documents."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        choices = parser.add_subparsers(dest="action", required=True)
-        actions = {name: choices.add_parser(name, help=text, description=text) for name, text in ACTIONS.items()}
+        actions = add_actions(parser, ACTIONS)
         for name, action in actions.items():
-            action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
             if name != "list":
                 action.add_argument("collection", metavar="COLLECTION")
         actions["restrict"].add_argument("groups", nargs="+", metavar="GROUP")

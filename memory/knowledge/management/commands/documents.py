@@ -1,9 +1,10 @@
-from argparse import SUPPRESS, ArgumentParser
+from argparse import ArgumentParser
 from typing import Any
 
 from memory.knowledge import access, versions
 from memory.knowledge.changes import compare
 from memory.knowledge.listing import VersionRow, list_documents, list_versions
+from memory.knowledge.management.actions import add_actions
 from memory.knowledge.models import Clause, Document
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
@@ -24,10 +25,8 @@ class Command(CrewkeepCommand):
     help = "Look at policy documents and their versions, and decide which are in force."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        choices = parser.add_subparsers(dest="action", required=True)
-        actions = {name: choices.add_parser(name, help=text, description=text) for name, text in ACTIONS.items()}
+        actions = add_actions(parser, ACTIONS)
         for name, action in actions.items():
-            action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
             if name != "list":
                 action.add_argument("document", metavar="DOCUMENT")
         actions["list"].add_argument("--collection", default="")

@@ -1,9 +1,10 @@
-from argparse import SUPPRESS, ArgumentParser
+from argparse import ArgumentParser
 from typing import Any
 
 from django.contrib.auth.models import Group
 
 from memory.knowledge.access import find_group, get_group
+from memory.knowledge.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 from memory.users import find_user, get_user
 
@@ -18,10 +19,8 @@ class Command(CrewkeepCommand):
     help = "Manage the groups to which collections are restricted."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        choices = parser.add_subparsers(dest="action", required=True)
-        for name, text in ACTIONS.items():
-            action = choices.add_parser(name, help=text, description=text)
-            action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
+        actions = add_actions(parser, ACTIONS)
+        for name, action in actions.items():
             if name != "list":
                 action.add_argument("group", metavar="GROUP")
                 action.add_argument("users", nargs="+", metavar="USER")

@@ -2,9 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memory.errors import CrewkeepError
-from memory.jobs import Status, wait_for
-from memory.knowledge.indexing import reindex
+from memory.knowledge.indexing import reindex_here
 from memory.knowledge.management.progress import embedding_progress
 from memory.management.base import CrewkeepCommand
 
@@ -20,9 +18,7 @@ class Command(CrewkeepCommand):
     def run(self, **options: Any) -> dict[str, int]:
         with embedding_progress(self.error_console) as progress:
             progress.add_task("Reindexing", total=None)
-            job = wait_for(reindex(full=options["full"]), here=True)
-        if job.status != Status.SUCCEEDED:
-            raise CrewkeepError(job.error or "The reindexing was cancelled.")
+            job = reindex_here(full=options["full"])
         return {"embedded": job.embedded, "memories": job.memories}
 
     def show(self, result: dict[str, int]) -> None:
