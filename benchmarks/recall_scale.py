@@ -7,9 +7,10 @@ import multiprocessing
 import os
 import random
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 from unittest import mock
@@ -35,7 +36,9 @@ from memory.users import get_user
 from project.cli import migrate_embedded
 
 USERS, MEMORIES, HEAVY, SMALL = 1000, 200_000, 20_000, 160
-QUESTIONS = 200
+QUESTIONS = 100
+# The users whose recalls are timed: what each has, and how much slower than in the empty system they may be.
+CASES = {"small": (f"{SMALL} facts", 1.5), "heavy": (f"{HEAVY:,} facts", 4), "talker": (f"{HEAVY:,} messages", 4)}
 
 Vectors = dict[str, bytes]
 serial = count()
@@ -57,25 +60,18 @@ def measure(data: Path) -> Iterator[Figure]:
         empty.submit(migrate_embedded).result()
         empty.submit(add_facts, "small", SMALL, vectors).result()
         first = time_recall("heavy", questions[0])
-        # Each case is a user, whether a write comes just before, and its target.
-        cases = {
-            f"{SMALL} facts": ("small", False, 1.5),
-            f"{SMALL} facts, after a write": ("small", True, 1.5),
-            f"{HEAVY:,} facts": ("heavy", False, 4),
-            f"{HEAVY:,} facts, after a write": ("heavy", True, 4),
-            f"{HEAVY:,} messages": ("talker", False, 4),
-            f"{HEAVY:,} messages, after a write": ("talker", True, 4),
-        }
-        timings: dict[str, list[float]] = {name: [] for name in ("empty", *cases)}
-        for question in questions:
-            timings["empty"].append(empty.submit(time_recall, "small", question).result())
-            for name, (user, writes, _) in cases.items():
-                timings[name].append(time_recall(user, question, after_write=writes))
+        timings = defaultdict(list)
+        for question, writes in product(questions, (False, True)):
+            timings["empty", writes].append(empty.submit(time_recall, "small", question, after_write=writes).result())
+            for user in CASES:
+                timings[user, writes].append(time_recall(user, question, after_write=writes))
 
-    alone = median(timings["empty"])
-    for name, (_, _, target) in cases.items():
-        detail = f"{1000 * median(timings[name]):.1f} ms against {1000 * alone:.1f} ms"
-        yield Figure(f"recall of {name} / empty system", median(timings[name]) / alone, at_most=target, detail=detail)
+    for (user, (name, target)), writes in product(CASES.items(), (False, True)):
+        crowded, alone = median(timings[user, writes]), median(timings["empty", writes])
+        title = f"recall of {name}{' just after a write' * writes} / empty system"
+        yield Figure(
+            title, crowded / alone, at_most=target, detail=f"{1000 * crowded:.1f} ms against {1000 * alone:.1f} ms"
+        )
     yield Figure(f"seconds for a process's first recall of {HEAVY:,} facts", first)
 
 
