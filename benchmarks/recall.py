@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -108,7 +108,7 @@ def crewai_search(*, store_per_user: bool) -> Search:
         memory, scope = places[user.username] = memory_of(user.username if store_per_user else ""), f"/{user.pk:09}"
         messages = list(user.messages.order_by("pk"))
         texts = [f"{message.speaker}: {message.content}" for message in messages]
-        memory.storage.save(
+        cast(LanceDBStorage, memory.storage).save(
             [
                 MemoryRecord(content=text, scope=scope, embedding=vector.tolist(), metadata={"id": said.source_id})
                 for said, text, vector in zip(messages, texts, embedder.embed_documents(texts), strict=True)

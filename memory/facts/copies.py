@@ -5,6 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.dispatch import Signal
 
 from memory.batches import batches
@@ -29,7 +30,7 @@ def scrub_copies(
 ) -> None:
     texts = list(texts_by_id.values())
     redactor = Redactor(texts)
-    logs = RecallLog.objects.filter(**{"user": bank.user_id} if bank.user_id else {"options__team": bank.team})
+    logs = RecallLog.objects.filter(Q(user=bank.user_id) if bank.user_id else Q(options__team=bank.team))
     tainted = [
         log
         for log in logs.iterator()

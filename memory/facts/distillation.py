@@ -13,7 +13,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from memory.batches import batches
@@ -134,7 +134,7 @@ def apply(bank: Bank, steps: Sequence[Step], report: Report) -> list[Step]:
 
 def undo(*, distillation_id: int | None = None) -> Undone:
     """Reverse a distillation, by default the latest that has not been undone."""
-    chosen = Distillation.objects.filter(**{"undone_at": None} if distillation_id is None else {"pk": distillation_id})
+    chosen = Distillation.objects.filter(Q(undone_at=None) if distillation_id is None else Q(pk=distillation_id))
     if (distillation := chosen.order_by("pk").last()) is None:
         raise NotFound("There is no such distillation to undo.")
     if distillation.undone_at:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -38,14 +39,13 @@ def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:
 def as_markdown(rows: Iterable[Row]) -> Iterator[str]:
     """A heading for each scope and an item for each fact. What no longer holds is struck through."""
     yield "# Memory"
-    heading = None
-    for row in rows:
-        if heading != (heading := row.get("scope", BLOCKS_HEADING)):
-            yield f"\n## {_escape(heading)}\n"
-        text = _escape(row["text"]).replace("\n", "\n  ")
-        yield f"- {text}" if row.get("state", "active") in ("active", "future") else f"- ~~{text}~~"
-        details = {name: value for name, value in row.items() if name != "text" and value not in (None, "", [])}
-        yield f"  {DETAILS_MARK}{_in_comment(details)} -->"
+    for heading, section in groupby(rows, lambda row: row.get("scope", BLOCKS_HEADING)):
+        yield f"\n## {_escape(heading)}\n"
+        for row in section:
+            text = _escape(row["text"]).replace("\n", "\n  ")
+            yield f"- {text}" if row.get("state", "active") in ("active", "future") else f"- ~~{text}~~"
+            details = {name: value for name, value in row.items() if name != "text" and value not in (None, "", [])}
+            yield f"  {DETAILS_MARK}{_in_comment(details)} -->"
 
 
 def _plain(value: Any) -> Any:

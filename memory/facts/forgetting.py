@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import pairwise
 from uuid import UUID
 
 from django.contrib.auth.models import User
@@ -162,14 +161,14 @@ def _delete(bank: Bank, choice: Choice, *, keep_messages: bool) -> Forgotten:
 
 def _with_history(bank: Bank, chosen: Set[UUID]) -> set[UUID]:
     replaced = defaultdict(list)
-    rows = bank.facts.order_by("lineage", "valid_from", "created_at")
-    versions = list(rows.values_list("pk", "lineage", "superseded_by", "merged_into", named=True))
-    for version in versions:
-        replaced[version.superseded_by].append(version.pk)
-        replaced[version.merged_into].append(version.pk)
-    for earlier, later in pairwise(versions):
-        if earlier.lineage == later.lineage:
-            replaced[later.pk].append(earlier.pk)
+    rows = bank.facts.oldest_first()
+    latest: dict[UUID, UUID] = {}
+    for pk, lineage, superseded_by, merged_into in rows.values_list("pk", "lineage", "superseded_by", "merged_into"):
+        replaced[superseded_by].append(pk)
+        replaced[merged_into].append(pk)
+        if lineage in latest:
+            replaced[pk].append(latest[lineage])
+        latest[lineage] = pk
     active = set(bank.facts.active().values_list("pk", flat=True))
     found, waiting = set(chosen), list(chosen)
     while waiting:

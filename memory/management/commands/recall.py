@@ -49,7 +49,8 @@ class Command(CrewkeepCommand):
         if query is not None and batch is None:
             return search(user=get_user(user), query=query)
         if batch is not None and query is None:
-            return self.run_batch(batch, search, default_user=user)
+            self.run_batch(batch, search, default_user=user)
+            return None
         raise InvalidInput("Give either a query or --batch FILE.")
 
     def run_batch(self, path: str, search: Callable[..., list[Recollection]], *, default_user: str) -> None:
