@@ -7,7 +7,6 @@ from django.http import FileResponse
 from ninja import Field, Query, Router, Schema
 
 from pipelines.artifacts import store
-from pipelines.artifacts.models import Artifact
 from project.api.callers import Request
 from project.api.openapi import BINARY
 from project.api.shapes import Page, Paging
@@ -19,7 +18,7 @@ router = Router(tags=["Artifacts"])
 class ArtifactOut(Schema):
     id: int
     run: UUID = Field(validation_alias="run_id")
-    kind: Artifact.Kind
+    kind: str = Field(description="report or file.")
     name: str
     key: str
     content_type: str

@@ -3,6 +3,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils.datastructures import MultiValueDict
+from django.views.generic import RedirectView
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.renderers import JSONRenderer
@@ -78,4 +79,4 @@ def field_name(location: tuple[str | int, ...]) -> str:
     return ".".join(map(str, names[1:] if source == "body" else names)) or str(source)
 
 
-urlpatterns = [path("", api.urls)]
+urlpatterns = [path("", RedirectView.as_view(pattern_name="api:openapi-view")), path("", api.urls)]

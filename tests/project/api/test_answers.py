@@ -1,0 +1,79 @@
+import threading
+from contextlib import ExitStack
+
+import pytest
+from django.db import connection
+
+from memory import storage
+from memory.jobs import drain
+from memory.jobs.dispatch import kept
+from project.api import waiting
+from tests.support.http import QUESTION, QUOTE, error_of
+from tests.support.processes import wait_until
+
+
+def test_a_question_is_answered_with_citations_and_a_report(api, handbook):
+    queued = api.send("POST", "/ask", {"question": QUESTION, "session": "leave", "report": "md"})
+    drain()
+
+    answer = api.ok("GET", f"/answers/{queued.json()['run']}")
+    [artifact] = api.ok("GET", f"/artifacts?containing={answer['run']}")["items"]
+    assert (queued.status_code, queued.json()["status"]) == (202, "queued")
+    assert (answer["status"], answer["session"], answer["citations"][0]["clause"]) == ("succeeded", "leave", "2")
+    for reference in (answer["report"], artifact["id"]):
+        assert QUOTE in api.send("GET", f"/artifacts/{reference}").getvalue().decode()
+
+
+def test_a_deleted_artifact_leaves_the_storage_too(api, handbook):
+    api.ok("POST", "/ask", {"question": QUESTION, "report": "md"})
+    drain()
+    [artifact] = api.ok("GET", "/artifacts")["items"]
+
+    assert api.send("DELETE", f"/artifacts/{artifact['id']}").status_code == 204
+    assert not storage.exists(artifact["key"])
+
+
+def test_a_key_sent_again_asks_once(api, user, handbook):
+    key = {"Idempotency-Key": "monday"}
+    first = api.ok("POST", "/ask", {"question": QUESTION}, headers=key)
+    drain()
+
+    again = api.send("POST", "/ask", {"question": QUESTION}, headers=key)
+
+    assert (again.status_code, again.json()["run"], user.messages.count()) == (200, first["run"], 2)
+    assert error_of(api.send("POST", "/ask", {"question": "And hotels?"}, headers=key)) == (409, "conflict")
+
+
+def test_a_question_past_the_limit_is_too_large(api):
+    assert error_of(api.send("POST", "/ask", {"question": "a" * 4001})) == (413, "too_large")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_wait_holds_the_response_until_the_answer_is_there(api, handbook):
+    def work():
+        wait_until(lambda: kept and kept[-1].row().exists())
+        drain()
+        connection.close()
+
+    drain()
+    worker = threading.Thread(target=work)
+    worker.start()
+    response = api.send("POST", "/ask?wait=60", {"question": QUESTION})
+    worker.join()
+
+    assert (response.status_code, response.json()["status"]) == (200, "succeeded")
+
+
+def test_wait_ends_when_its_time_is_up(api):
+    assert api.send("POST", "/ask?wait=0.2", {"question": QUESTION}).status_code == 202
+
+
+def test_waiting_requests_cannot_take_all_of_the_servers_threads(api, django_assert_max_num_queries):
+    run = api.ok("POST", "/ask", {"question": QUESTION})["run"]
+
+    with ExitStack() as others:
+        while waiting.seats.acquire(blocking=False):
+            others.callback(waiting.seats.release)
+        # Waiting would read the run's row ten times a second.
+        with django_assert_max_num_queries(10):
+            assert api.ok("GET", f"/runs/{run}?wait=60")["status"] == "queued"
