@@ -7,12 +7,12 @@ from django.db.models import F
 from django.utils import timezone
 from ninja import Field, Query, Router, Schema
 
-from archive.history import history
+from archive.history import already_archived, history
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry, clean_label, imported_event_id
 from memory.chats.flushing import flush_user
 from memory.chats.log import log_messages
-from memory.models import Conversation
+from memory.models import Conversation, Message
 from memory.models.chats import Role
 from memory.recall.indexing import index_later
 from project.api.callers import Request
@@ -100,6 +100,13 @@ def log_chat(request: Request, body: Batch) -> Any:
     with transaction.atomic():
         conversation = get_conversation(user=request.auth, session=body.session)
         entries = [message.entry(conversation) for message in body.messages]
-        log_messages(conversation=conversation, entries=entries)
+        log_messages(conversation=conversation, entries=unarchived(conversation, entries))
         index_later(request.auth)
     return {"session": conversation.session, "ids": [entry.event_id for entry in entries]}
+
+
+def unarchived(conversation: Conversation, entries: list[Entry]) -> list[Entry]:
+    """SQL drops a message that it holds already, but it cannot know of one that has left for the archive."""
+    named = [Message(conversation=conversation, event_id=entry.event_id) for entry in entries if entry.source_id]
+    archived = already_archived(messages=named)
+    return [entry for entry in entries if entry.event_id not in archived]

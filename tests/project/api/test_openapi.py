@@ -1,5 +1,7 @@
 """Schemathesis makes requests from the OpenAPI document, sound and unsound, and checks each response against it."""
 
+import threading
+
 import pytest
 import schemathesis
 from django.core.signals import request_finished, request_started
@@ -30,7 +32,7 @@ CHECKS = [
 def schema(db, settings, monkeypatch):
     settings.CREWKEEP_REQUESTS_PER_MINUTE = settings.CREWKEEP_RUNS_PER_MINUTE = 0
     # No worker runs here, so `wait` would only sleep.
-    monkeypatch.setattr(waiting, "seats", waiting.threading.Semaphore(0))
+    monkeypatch.setattr(waiting, "seats", threading.Semaphore(0))
     # As Django's test client does, so that the end of a request leaves the test's transaction open.
     for signal in (request_started, request_finished):
         signal.disconnect(close_old_connections)
