@@ -90,8 +90,6 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
     """Run a tool as a command would: outside the event loop, and followed by the jobs that it queued."""
 
     def call(**arguments: Any) -> Any:
-        # The database may have restarted since the last call.
-        db.close_old_connections()
         try:
             return tool(**arguments)
         except db.Error as error:
@@ -99,6 +97,8 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             for job in drain():
                 logger.warning("A later job, %s, failed: %s", job.log_name, job.error)
+            # An editor stays open for days, and would hold one of the database's connections all that time.
+            db.connection.close()
 
     @wraps(tool)
     async def awaitable(**arguments: Any) -> Any:

@@ -1,6 +1,7 @@
 from typing import Any, Literal
 
 from ninja import Field, Query, Router
+from pydantic import ConfigDict
 
 from memory.facts import editing, forgetting
 from memory.facts.descriptions import Description, describe
@@ -17,7 +18,15 @@ from project.api.shapes import Body, Page, Paging, Results, Time
 router = Router(tags=["Memories"])
 
 
+def hide_defaults(schema: dict[str, Any]) -> None:
+    """A field that is left out keeps its value, so a generated client must not fill it in."""
+    for field in schema["properties"].values():
+        field.pop("default", None)
+
+
 class FactChanges(Body):
+    model_config = ConfigDict(json_schema_extra=hide_defaults)
+
     text: str = ""
     key: str = Field("", description="A fact replaces the one that holds its key in its scope.")
     scope: str = "/"

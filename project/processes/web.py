@@ -43,7 +43,7 @@ def listen(host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
             ident="Crewkeep",
             max_request_body_size=getattr(settings, largest_body()) * 2**20 + 1,
             # Each open browser keeps up to six connections, and the default of 100 would serve few people.
-            connection_limit=1000,
+            connection_limit=500,
             asyncore_use_poll=True,
             **proxy_options(),
         )

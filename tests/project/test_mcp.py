@@ -6,6 +6,9 @@ import anyio
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from memory.knowledge.ingestion import upload
+from memory.knowledge.models import Document
+from project.mcp_server import off_the_loop
 from tests.support.http import HANDBOOK, QUESTION, QUOTE
 
 
@@ -74,3 +77,12 @@ call_command("mcp", "--user", "alice")
 
     assert json.loads(done.stdout)["result"]["serverInfo"]["name"] == "Crewkeep"
     assert done.stderr.count("noise") == 2
+
+
+def test_the_jobs_that_a_tool_queues_are_done_while_the_server_runs(transactional_db):
+    def tool():
+        upload(content=HANDBOOK.encode(), filename="handbook.md")
+
+    anyio.run(off_the_loop(tool))
+
+    assert Document.objects.get().name == "handbook.md"

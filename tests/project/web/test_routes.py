@@ -10,13 +10,12 @@ from itertools import product
 import pytest
 from django.apps import apps
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
-from django.contrib.auth.models import Group, User
+from django.contrib.auth.models import User
 from django.test import Client
 from django.urls import get_resolver
 from django.utils import timezone
 
 from memory.blocks import replace_block
-from memory.facts.banks import get_bank
 from memory.facts.remembering import remember
 from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
@@ -47,8 +46,6 @@ BODIES = {
     "/recall": {"query": SECRET},
     "/search": {"query": SECRET},
 }
-# Logging in and using a token are noted there.
-BOOKKEEPING = {"sessions.Session", "project.Token", "auth.User"}
 
 
 @pytest.fixture
@@ -123,16 +120,16 @@ def walk(ids, user, methods):
 
 
 def rows():
-    tables = [model for model in apps.get_models(include_auto_created=True) if model._meta.label not in BOOKKEEPING]
-    return {(model, repr(row)) for model in tables for row in model._base_manager.values_list()}
+    tables = {model: model._base_manager.all() for model in apps.get_models(include_auto_created=True)}
+    # Logging in changes the stranger's own row.
+    tables[User] = User.objects.exclude(username="bob")
+    return {(model, repr(row)) for model, table in tables.items() for row in table.values_list()}
 
 
 @pytest.mark.parametrize("stranger", ["nobody", "another user", "staff without permissions"])
 def test_no_route_shows_or_changes_a_users_data_for(stranger, ids):
     visitor = None if stranger == "nobody" else get_user("bob")
     if visitor:
-        get_bank(user=visitor)
-        visitor.groups.add(Group.objects.create(name="clerks"))
         User.objects.filter(pk=visitor.pk).update(is_staff=stranger.startswith("staff"))
     before, faults = rows(), []
 
@@ -163,4 +160,4 @@ def test_the_walk_reaches_the_data_for_its_owner(ids, user):
     reached = {route for route, _, response, _ in walked if response.status_code != 404}
     shown = {route for route, _, _, shows_secret in walked if shows_secret}
     assert {route for route, *_ in walked if not route.startswith("/admin/")} <= reached
-    assert {"/", "/admin/", "/admin/memory/fact/<path:object_id>/change/", "/api/v1/runs/<uuid:run_id>"} <= shown
+    assert {"/", "/admin/", "/admin/memory/fact/<path:object_id>/change/", "/api/v1/runs/<uuidstr:run_id>"} <= shown
