@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from django.core.exceptions import ImproperlyConfigured
@@ -48,6 +49,8 @@ INSTALLED_APPS = [
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 TIME_ZONE = env.read("CREWKEEP_TIME_ZONE", "UTC", lambda name: ZoneInfo(name).key, "a zone such as Asia/Shanghai")
+# The catalogue for the admin and the names of models. The chat page has its own.
+LOCALE_PATHS = [Path(__file__).parents[1] / "locale"]
 
 # Servers log at this level. Other commands show warnings only.
 CREWKEEP_LOG_LEVEL = env.read(

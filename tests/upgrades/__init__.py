@@ -1,0 +1,1 @@
+"""Small installations, as each stored format first wrote them."""
