@@ -23,3 +23,7 @@ class Conflict(CrewkeepError):
 
 class Unavailable(CrewkeepError):
     """An outside system failed or refused."""
+
+
+class Unreachable(Unavailable):
+    """It did not answer, and may in a moment. A job on a worker waits and tries again."""

@@ -24,6 +24,7 @@ def requeue(job: Job, *, event: str = "retried") -> bool:
         Q(status__in=[Status.WAITING, Status.FAILED, Status.CANCELLED]),
         status=Status.QUEUED,
         losses=0,
+        postponements=0,
         error="",
         due_at=None,
         published_at=timezone.now(),

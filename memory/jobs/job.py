@@ -50,6 +50,7 @@ class Job(models.Model):
     # The attempt number only ever grows, which is what shuts out an earlier worker.
     attempt = models.PositiveIntegerField(_("attempt"), default=0)
     losses = models.PositiveSmallIntegerField(_("workers lost"), default=0)
+    postponements = models.PositiveSmallIntegerField(default=0, editable=False)
     error = models.TextField(_("error"), blank=True)
     created_at = models.DateTimeField(_("created"), default=timezone.now, db_index=True)
     due_at = models.DateTimeField(_("due"), null=True, blank=True)

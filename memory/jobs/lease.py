@@ -81,10 +81,10 @@ class Lease(Generic[J]):
         """Free the worker until a person requeues the job."""
         self.release("paused", status=Status.WAITING, **fields)
 
-    def hand_back(self, delay: float = 0) -> None:
+    def hand_back(self, delay: float = 0, reason: str = "", **fields: Any) -> None:
         """Requeue the job, to start again after the delay. It does not count against the attempt cap."""
         due_at = timezone.now() + timedelta(seconds=delay) if delay else None
-        self.release("handed_back", status=Status.QUEUED, due_at=due_at, published_at=None)
+        self.release("handed_back", reason, status=Status.QUEUED, due_at=due_at, published_at=None, **fields)
         enqueue(self.job)
 
     def release(self, event: str, detail: str = "", /, **fields: Any) -> None:

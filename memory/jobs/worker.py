@@ -8,13 +8,17 @@ from typing import Any
 from django.utils.module_loading import import_string
 
 from memory.database import OUTAGES
-from memory.errors import CrewkeepError
+from memory.errors import CrewkeepError, Unreachable
 from memory.jobs import shutdown
+from memory.jobs.dispatch import has_workers
 from memory.jobs.job import Job
 from memory.jobs.lease import Lease, LeaseLost, claim, heartbeat
 from memory.logs import current_job
 
 logger = logging.getLogger(__name__)
+
+# The seconds for which a job waits each time that it finds a server unreachable. After the last, it fails.
+POSTPONEMENTS = (2, 4, 8, 16, 32)
 
 
 def work(model: type[Job], pk: object) -> bool:
@@ -43,6 +47,8 @@ def perform(lease: Lease[Any]) -> None:
         with suppress(LeaseLost):
             lease.hand_back()
         raise
+    except Unreachable as error:
+        postpone(lease, str(error))
     except CrewkeepError as error:
         lease.fail(str(error))
     except Exception as error:
@@ -51,3 +57,11 @@ def perform(lease: Lease[Any]) -> None:
         lease.fail(f"Unexpected {type(error).__name__}: {error}")
     else:
         lease.finish()
+
+
+def postpone(lease: Lease[Any], reason: str) -> None:
+    # A command that works in the foreground has a person waiting, who would rather know at once.
+    if has_workers() and (done := lease.job.postponements) < len(POSTPONEMENTS):
+        lease.hand_back(POSTPONEMENTS[done], reason, postponements=done + 1)
+    else:
+        lease.fail(reason)

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import IO, Protocol
 
-from memory.errors import Unavailable
+from memory.errors import Unavailable, Unreachable
 
 
 class StorageError(Unavailable):
+    pass
+
+
+class StorageDown(StorageError, Unreachable):
     pass
 
 

@@ -15,7 +15,7 @@ from storages.backends.s3 import S3Storage
 from storages.utils import ReadBytesWrapper
 
 from memory.errors import NotFound
-from memory.storage.backend import StorageError, StoredObject
+from memory.storage.backend import StorageDown, StorageError, StoredObject
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -109,7 +109,14 @@ class Bucket(S3Storage):
         try:
             yield
         except (exceptions.ClientError, exceptions.BotoCoreError, Boto3Error) as error:
-            raise StorageError(f"Cannot {action} {key} in S3 bucket {self.bucket_name}: {cause(error)}.") from error
+            kind = StorageDown if is_outage(error) else StorageError
+            raise kind(f"Cannot {action} {key} in S3 bucket {self.bucket_name}: {cause(error)}.") from error
+
+
+def is_outage(error: Exception) -> bool:
+    if isinstance(error, exceptions.ClientError):
+        return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") in {500, 502, 503, 504}
+    return isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)
 
 
 def cause(error: Exception) -> str:

@@ -8,7 +8,7 @@ from django.db import OperationalError, connection
 from django.utils import timezone
 
 from memory import jobs
-from memory.errors import Unavailable
+from memory.errors import Unavailable, Unreachable
 from memory.jobs import LeaseLost, Status
 from memory.jobs.locks import Busy, exclusive
 from project.models import Chore
@@ -143,6 +143,26 @@ def test_a_failure_is_stored_and_can_be_retried(job, performer):
 
     assert jobs.drain() == []
     assert (stored(job).status, stored(job).error) == (Status.SUCCEEDED, "")
+
+
+def test_a_worker_waits_for_an_unreachable_server_and_in_the_end_gives_up(job, performer, with_redis):
+    performer(raising(Unreachable("S3 cannot be reached.")))
+
+    statuses = []
+    for _ in range(6):
+        jobs.work(Chore, job.pk)
+        statuses.append(stored(job).status)
+        assert not jobs.work(Chore, job.pk)
+        job.row().update(due_at=None)
+
+    assert statuses == [Status.QUEUED] * 5 + [Status.FAILED]
+    assert stored(job).error == "S3 cannot be reached."
+
+
+def test_a_command_in_the_foreground_reports_an_unreachable_server_at_once(job, performer):
+    performer(raising(Unreachable("S3 cannot be reached.")))
+
+    assert (jobs.wait_for(job).status, job.attempt) == (Status.FAILED, 1)
 
 
 def test_an_unexpected_error_is_logged_without_its_text(job, performer, caplog):

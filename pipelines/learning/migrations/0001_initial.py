@@ -21,6 +21,7 @@ class Migration(migrations.Migration):
                 ('status', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('waiting', 'Waiting'), ('succeeded', 'Succeeded'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], db_index=True, default='queued', max_length=16, verbose_name='status')),
                 ('attempt', models.PositiveIntegerField(default=0, verbose_name='attempt')),
                 ('losses', models.PositiveSmallIntegerField(default=0, verbose_name='workers lost')),
+                ('postponements', models.PositiveSmallIntegerField(default=0, editable=False)),
                 ('error', models.TextField(blank=True, verbose_name='error')),
                 ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now, verbose_name='created')),
                 ('due_at', models.DateTimeField(blank=True, null=True, verbose_name='due')),
