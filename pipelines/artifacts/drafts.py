@@ -23,6 +23,8 @@ PLACEHOLDER = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 MAX_PLACEHOLDER_LENGTH = 200
+# The start of a cell that a spreadsheet would run, under any separator that it may assume. A number is left alone.
+FORMULA = re.compile(r"""((?:^|[,;\t\r\n]) ?"?)(?=[=@]|[-+](?![\d.]*%?"?(?:$|[,;\t\r\n])))""")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ def check_draft(*, name: str, content: str) -> Draft:
         raise InvalidInput(f"Nothing was stored: {extension} files are not allowed. Use {', '.join(TEXT_TYPES)}.")
     if extension == ".json" and (fault := _json_fault(text)):
         raise InvalidInput(f"Nothing was stored: the content is not valid JSON ({fault}).")
+    if extension in {".csv", ".tsv"}:
+        content = FORMULA.sub(r"\1'", content)
     return Draft(name, content.encode())
 
 

@@ -10,7 +10,6 @@ QUOTE = "Full-time employees get 25 days of paid annual leave in each calendar y
 # Everything that a user sends carries their mark.
 MARK = re.compile(r"mark\d\dx")
 THINKING_SECONDS = 0.15
-WRITE_TRIES = 12
 
 
 def mark_of(number):
@@ -33,7 +32,8 @@ class Model(ChatServer):
 def reply(request, mark):
     analysis = {"items": [{"name": mark, "sales": 10}], "total": 10, "best": mark, "findings": []}
     if "Storage agent" in request.text:
-        return store(request, analysis)
+        write = ToolCall("write_file", {"name": "analysis.json", "content": json.dumps(analysis)})
+        return "Saved." if request.tool_results else write
     if "Sales analyst" in request.text:
         return analysis
     if "Policy researcher" in request.text:
@@ -42,11 +42,3 @@ def reply(request, mark):
     if "Reply with one JSON object" in request.text:
         return {"facts": [], "same": [], "contradicts": [], "queries": []}
     return f"Leave was discussed with {mark}."
-
-
-def store(request, analysis):
-    results = request.tool_results
-    if results and ("Cannot write" not in results[-1] or len(results) >= WRITE_TRIES):
-        return "Saved."
-    time.sleep(len(results))
-    return ToolCall("write_file", {"name": "analysis.json", "content": json.dumps(analysis)})

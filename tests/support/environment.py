@@ -9,6 +9,9 @@ for name in list(os.environ):
     if name.startswith(("CREWKEEP_", "OPENAI_")) or (name.startswith("AWS_") and name != "AWS_CA_BUNDLE"):
         del os.environ[name]
 
+# Tests start hundreds of processes, each of which would compile the project again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 home = tempfile.mkdtemp(prefix="crewkeep-test-")
 atexit.register(shutil.rmtree, home, ignore_errors=True)
 

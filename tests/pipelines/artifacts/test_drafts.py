@@ -42,3 +42,11 @@ def test_a_missing_name_or_extension_comes_from_the_content(name, content, clean
 def test_a_type_that_is_not_allowed_or_not_true_is_refused(name, message):
     with pytest.raises(InvalidInput, match=message):
         check_draft(name=name, content="Sales rose.")
+
+
+def test_a_cell_that_a_spreadsheet_would_run_stays_text():
+    sheet = '=1+1,change,note\r\nTea,-4.5%,"=HYPERLINK(""http://127.0.0.1"")"\n@SUM(A1);-2+3;-\nCoffee,+7,a=b'
+
+    stored = check_draft(name="sales.csv", content=sheet).content.decode()
+
+    assert stored == sheet.replace("=1", "'=1").replace("=H", "'=H").replace("@", "'@").replace("-2", "'-2")
