@@ -90,7 +90,8 @@ def _read(bucket: Bucket) -> dict[str, Any]:
             reply: Any = bucket.client.get_bucket_lifecycle_configuration(Bucket=bucket.bucket_name)
         except ClientError as error:
             if _code(error) != "NoSuchLifecycleConfiguration":
-                raise _explained(error) from error
+                _refuse_if_unsupported(error)
+                raise
             reply = {}
     return {"Rules": []} | {name: value for name, value in reply.items() if name != "ResponseMetadata"}
 
@@ -106,7 +107,8 @@ def _write(bucket: Bucket, configuration: dict[str, Any]) -> None:
                 Bucket=bucket.bucket_name, LifecycleConfiguration=rules, **options
             )
         except ClientError as error:
-            raise _explained(error) from error
+            _refuse_if_unsupported(error)
+            raise
 
 
 def _add_md5(request: Any, **_: Any) -> None:
@@ -121,11 +123,11 @@ def _code(error: ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "")
 
 
-def _explained(error: ClientError) -> Exception:
+def _refuse_if_unsupported(error: ClientError) -> None:
     if _code(error) not in UNSUPPORTED:
-        return error
-    return Unavailable(
+        return
+    raise Unavailable(
         f"This S3 server does not take lifecycle rules that change the storage class ({cause(error)}). "
         "The bucket's rules are unchanged, and Crewkeep works without them. "
         "If the server has a remote tier, name it with --storage-class."
-    )
+    ) from error

@@ -52,8 +52,9 @@ def move(*, home: Path, files_only: bool = False, track: Track = lambda items, _
     is_here = home == settings.CREWKEEP_HOME.resolve()
     if not (moves_rows or (moves_files and (is_here or files_only))):
         raise InvalidInput("Say where to move: set CREWKEEP_DATABASE_URL to PostgreSQL, CREWKEEP_S3_BUCKET, or both.")
-    with no_server(), _at_rest(home, ["archive"] if is_here else ["archive", "serve"]), _source(home):
+    with no_server(), _at_rest(home, ["archive"] if is_here else ["archive", "serve"]), ExitStack() as stack:
         if moves_rows:
+            stack.enter_context(_source(home))
             _prepare_database()
         files = _copy_files(Folder(location=home / "files"), track) if moves_files else 0
         return Moved(rows=_copy_rows(track) if moves_rows else 0, files=files)

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from archive.ages import days_ago
 from memory import storage
 from memory.jobs.locks import exclusive
-from memory.knowledge import maintenance
+from memory.knowledge.index.mirror import drop_retired
+from memory.knowledge.models import Ingestion, Reindex
+from memory.knowledge.originals import discard_if_unused
 from memory.models import Indexing
 from memory.recall.log import prune_recall_log
 from pipelines.learning.models import Learning
@@ -31,20 +35,13 @@ class Pruned:
 
 def prune() -> Pruned:
     with exclusive("prune"):
-        # What needs only the database goes first, so that an outage elsewhere does not hold it up.
-        recalls = prune_recall_log().recalls
-        sessions = delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now()))
-        old = timezone.now() - maintenance.JOBS_KEPT
-        jobs = sum(delete_in_batches(model.objects.filter(finished_at__lt=old)) for model in (Indexing, Learning))
-        temporary = prune_temporary(TEMPORARY_AGE)
-        knowledge = maintenance.prune()
-    return Pruned(
-        recalls=recalls,
-        jobs=jobs + knowledge.jobs,
-        sessions=sessions,
-        temporary_objects=temporary + knowledge.originals,
-        chroma_collections=knowledge.collections,
-    )
+        return Pruned(
+            recalls=prune_recall_log().recalls,
+            jobs=_prune_jobs(),
+            sessions=delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now())),
+            temporary_objects=prune_temporary(TEMPORARY_AGE),
+            chroma_collections=drop_retired() if settings.CREWKEEP_CHROMA_URL else 0,
+        )
 
 
 def prune_temporary(age: timedelta) -> int:
@@ -61,3 +58,11 @@ def delete_in_batches(rows: QuerySet[Any]) -> int:
     while ids := list(rows.order_by().values_list("pk", flat=True)[:BATCH]):
         deleted += model._base_manager.filter(pk__in=ids).only("pk").delete()[1].get(model._meta.label, 0)
     return deleted
+
+
+def _prune_jobs() -> int:
+    old = {"finished_at__lt": days_ago(settings.CREWKEEP_JOB_RETENTION_DAYS)}
+    # A failed or cancelled upload keeps its file for a retry, and only its row knows of that file.
+    for upload in Ingestion.objects.filter(**old):
+        discard_if_unused(upload)
+    return sum(delete_in_batches(model.objects.filter(**old)) for model in (Ingestion, Reindex, Indexing, Learning))

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import Sum
 
 from archive import objects
-from archive.models import Segment
+from archive.models import Kind, Segment
 from memory import storage
 from memory.batches import batches
 from pipelines.artifacts.store import FOLDERS, run_prefix
@@ -34,7 +35,9 @@ def erase_archive(user: User) -> Iterator[tuple[str, int]]:
     keys = list(user.segments.values_list("key", flat=True))
     for key in keys:
         storage.delete(key)
+    messages = user.segments.live().filter(kind=Kind.CHAT).aggregate(count=Sum("count", default=0))["count"]
     user.segments.all().delete()
+    yield "archived_messages", messages
     yield "archive_objects", len(keys)
 
 

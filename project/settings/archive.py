@@ -12,5 +12,7 @@ CREWKEEP_ARCHIVE_RETENTION_DAYS = env.int("CREWKEEP_ARCHIVE_RETENTION_DAYS", 0)
 CREWKEEP_ARCHIVE_BATCH_SIZE = env.int("CREWKEEP_ARCHIVE_BATCH_SIZE", 5000, least=1)
 # How long a command waits for other work on the archive to end.
 CREWKEEP_ARCHIVE_WAIT_SECONDS = env.float("CREWKEEP_ARCHIVE_WAIT_SECONDS", 600)
+# The days for which finished background jobs, such as uploads and learning, stay listed.
+CREWKEEP_JOB_RETENTION_DAYS = env.int("CREWKEEP_JOB_RETENTION_DAYS", 30)
 # How many database backups are kept.
 CREWKEEP_BACKUP_COUNT = env.int("CREWKEEP_BACKUP_COUNT", 7, least=1)

@@ -109,6 +109,7 @@ def test_no_trace_of_an_erased_user_is_in_any_store_and_the_other_keeps_everythi
     assert verify().problems == ()
     counted = {
         "facts": 151,
+        "archived_messages": 1,
         "artifacts": 2,
         "archive_objects": 3,
         "schedules": 1,

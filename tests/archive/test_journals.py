@@ -7,6 +7,7 @@ from django.utils import timezone
 from archive.archiving import archive
 from archive.journals import retry, whole_trace
 from archive.models import MovedJournal, Segment
+from archive.records import CALL_FIELDS, EVENT_FIELDS
 from memory.errors import Conflict
 from memory.jobs import cancel
 from pipelines.models import Call, Event, Run
@@ -32,6 +33,11 @@ def test_only_the_journals_of_runs_that_finished_seven_days_ago_move(user):
     assert (Call.objects.count(), Event.objects.count()) == (2, 2)
     assert repr(whole_trace(old)) == repr(trace)
     assert archive().journals == 0
+
+
+@pytest.mark.parametrize(("model", "archived"), [(Call, CALL_FIELDS), (Event, EVENT_FIELDS)])
+def test_no_column_of_a_journal_is_left_out_of_the_archive(model, archived):
+    assert {field.name for field in model._meta.fields} == {"id", "run", *archived}
 
 
 def test_many_runs_move_in_bounded_objects(user, other_user, settings, monkeypatch):

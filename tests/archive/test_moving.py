@@ -4,6 +4,8 @@ import pytest
 from django.core.management import CommandError
 from filelock import FileLock
 
+from memory import storage
+
 FILL = """
 from django.contrib.auth.models import Group, Permission
 from django.test import override_settings
@@ -72,6 +74,30 @@ def test_an_embedded_installation_moves_to_postgresql_and_s3_with_every_row_and_
     assert moved["files"] == len(before["files"])
     assert json.loads(crewkeep.python(EVERYTHING + CARRY_ON)) == before
     assert "already holds users" in crewkeep.error("move")
+
+
+@pytest.mark.exhaustive
+def test_a_move_from_another_home_folder_ends_with_answers_from_chroma(crewkeep, distributed, with_embedder, settings):
+    for installation in (crewkeep, distributed):
+        installation.env["CREWKEEP_EMBEDDER"] = settings.CREWKEEP_EMBEDDER
+    (crewkeep.folder / "rules.md").write_text("Article 1 Staff get ten days of leave.\n\nArticle 2 Keep receipts.")
+    crewkeep.run("ingest", "rules.md")
+
+    distributed.run("move", "--from", crewkeep.home)
+
+    assert distributed.json("reindex")["embedded"] == 0
+    assert distributed.json("search", "holiday")[0]["clause"] == "Article 1"
+    assert distributed.json("backup")["database"] == "postgresql"
+
+
+def test_the_files_alone_can_move(command, settings, with_s3):
+    (settings.CREWKEEP_HOME / "crewkeep.sqlite3").touch()
+    for key in ("reports/年假.md", "tmp/draft"):
+        (settings.MEDIA_ROOT / key).parent.mkdir(parents=True)
+        (settings.MEDIA_ROOT / key).write_bytes(b"text")
+
+    assert command("move", "--files-only") == {"rows": 0, "files": 1}
+    assert storage.read("reports/年假.md") == b"text"
 
 
 def test_a_move_is_refused_while_the_source_is_served(crewkeep, clustered):

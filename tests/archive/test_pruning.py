@@ -6,6 +6,9 @@ from django.contrib.sessions.models import Session
 from django.utils import timezone
 
 from memory import storage
+from memory.knowledge.ingestion import ingest
+from memory.knowledge.models import Ingestion, Version
+from memory.knowledge.originals import store_original
 from memory.models import Message, RecallLog
 from pipelines.learning.models import Learning
 from pipelines.models import Run
@@ -29,6 +32,15 @@ def test_old_logs_jobs_and_sessions_go_and_recent_ones_stay(command, user):
     assert (RecallLog.objects.get().query, Session.objects.get().pk) == ("29", "29")
     assert {job.question for job in Learning.objects.all()} == {recent, unfinished}
     assert Run.objects.count() == 2
+
+
+def test_an_old_upload_goes_with_its_file_unless_a_document_came_of_it(command):
+    ingest(content=b"Article 1 Staff get ten days of leave.", filename="rules.md")
+    Ingestion.objects.create(filename="x.md", source_key=store_original(b"x", "x.md"), status="failed")
+    Ingestion.objects.update(finished_at=timezone.now() - timedelta(days=31))
+
+    assert command("prune")["jobs"] == 2
+    assert stored_keys() == [Version.objects.get().source_key]
 
 
 def test_of_the_files_that_no_row_leads_to_only_old_temporary_ones_go(command, settings):
