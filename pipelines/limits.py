@@ -1,7 +1,9 @@
 """What stops a run between two calls."""
 
+from django.db import connection
 from django.utils import timezone
 
+from memory.database import OUTAGES
 from memory.errors import CrewkeepError
 from memory.jobs import Lease, shutdown
 from pipelines.models import Call, Run
@@ -37,6 +39,10 @@ def missed_deadline(run: Run) -> LimitReached | None:
 
 def check_may_go_on(lease: Lease[Run]) -> None:
     """What ends a run even in the middle of a call: a cancel, a lost lease or the deadline."""
-    lease.check()
+    try:
+        lease.check()
+    except OUTAGES:
+        # The call is being paid for, and the database may be back by the time that it ends.
+        connection.close()
     if missed := missed_deadline(lease.job):
         raise missed

@@ -26,6 +26,7 @@ from pipelines.journal.calls import as_stored
 from pipelines.journal.relay import Relay
 from pipelines.learning.queue import learn_from_run
 from pipelines.limits import check_may_go_on
+from pipelines.redaction import protect
 from pipelines.retries import ModelUnavailable
 
 
@@ -90,6 +91,7 @@ def prepare(execution: Execution, built: Built, plan: dict[Task, Step]) -> bool:
     for llm in models_of(crew):
         if isinstance(llm, MissingModel):
             raise ModelUnavailable(llm.reason)
+        protect(getattr(llm, "api_key", None))
     definition = definition_hash(crew)
     has_memory = attach(crew, execution)
     if not execution.task_names:

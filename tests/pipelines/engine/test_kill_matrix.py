@@ -1,7 +1,7 @@
 """Real `kill -9` in the middle of real calls. With --exhaustive, this is the test for an upgrade of CrewAI."""
 
 import signal
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -77,7 +77,7 @@ def test_sigterm_hands_a_run_back_and_nothing_is_repeated(mode, install, chat_mo
 
     def terminate(request):
         crewkeep.processes[-1].popen.terminate()
-        threading.Event().wait(1)  # A signal takes a moment to be handled.
+        time.sleep(1)  # A signal takes a moment to be handled.
         return reply(request)
 
     chat_model.script(reply, terminate)
@@ -125,6 +125,21 @@ def test_a_run_finishes_after_redis_restarts_and_a_rejection_outlives_its_worker
     assert [result["status"] for result in results] == ["succeeded"] * 2
     assert "Add goats." in chat_model.requests[1].text
     assert [task_of(request) for request in chat_model.requests] == ["Outline", "Outline", "Write"]
+
+
+@pytest.mark.exhaustive
+def test_a_database_restart_during_a_call_costs_nothing(install, chat_model, postgres_server):
+    crewkeep = install("clustered")
+    crewkeep.env["CREWKEEP_LEASE_SECONDS"] = "60"
+    register(crewkeep, mine=source("simple"))
+    chat_model.script(lambda request: (postgres_server.restart() and time.sleep(3)) or reply(request))
+    run = crewkeep.json("run", "mine", *RUN, "--detach")["run"]
+    crewkeep.worker()
+
+    wait_until(lambda: len(chat_model.requests) == 3, what="the last task")
+
+    assert crewkeep.json("run", "mine", *RUN)["status"] == "succeeded"
+    assert kinds(crewkeep.json("runs", "show", run)) == ["started", "succeeded"]
 
 
 def test_four_processes_on_sqlite_each_finish_five_runs_of_their_own(install, chat_model):
