@@ -61,7 +61,7 @@ def messages_exist_once(person):
         if counts[content] != 1:
             yield f"{content!r} exists {counts[content]} times"
     answers = Counter(message.run_id for message in said if message.role == "assistant")
-    for run in Run.objects.filter(pk__in=person.runs, status="succeeded"):
+    for run in Run.objects.filter(pk__in=questions, status="succeeded"):
         if answers[run.pk] != 1:
             yield f"run {run.pk} has {answers[run.pk]} answers"
     if marks := foreign_marks(person, " ".join(each.content for each in history(user=person.user, traces=True))):

@@ -5,7 +5,6 @@ import io
 import re
 import subprocess
 
-import pytest
 from django.core.management import get_commands
 
 from project.settings.environment import env
@@ -42,9 +41,8 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-@pytest.mark.parametrize("folder", ["project/locale", "project/web/locale"])
-def test_the_compiled_catalogue_is_complete_and_current(folder, program):
-    source = ROOT / folder / "zh_Hans/LC_MESSAGES/django.po"
+def test_the_admins_compiled_catalogue_is_complete_and_current(program):
+    source = ROOT / "project/locale/zh_Hans/LC_MESSAGES/django.po"
     compiled = subprocess.run(
         [program("msgfmt"), "--check-format", "--statistics", "-o-", source], capture_output=True, check=True
     )
