@@ -1,6 +1,7 @@
 """Real Chromium, driven by Playwright. A test module imports these fixtures by name."""
 
 import pytest
+from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 PASSWORD = "correct horse battery"
@@ -37,6 +38,8 @@ def open_page(program, monkeypatch):
         browser = playwright.chromium.launch(executable_path=chromium)
         yield open_page
         browser.close()
+        # Under that loop the test had connections of its own, which nothing could reach afterwards.
+        connections.close_all()
     assert not faults
 
 

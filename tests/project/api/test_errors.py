@@ -45,3 +45,22 @@ def test_a_fault_of_the_server_has_the_shape_too_and_shows_nothing_of_itself(api
 
     assert error_of(response) == (500, "server_error")
     assert "TypeError" not in response.text
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Shanghai"])
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "0002-01-01", "9999-12-31T23:59:59Z", "9998-12-31T23:59:59Z"])
+def test_a_time_at_the_edge_of_the_calendar_breaks_neither_its_request_nor_later_ones(api, user, settings, zone, time):
+    settings.TIME_ZONE = zone
+    api.force_login(user)
+
+    responses = [
+        api.send("POST", "/messages", {"messages": [{"role": "user", "content": "Tea", "created_at": time}]}),
+        *(api.send("POST", "/memories", {"text": f"Tea {name}", name: time}) for name in ("at", "expires_at")),
+        *(api.send("POST", "/memories/recall", {"query": "tea", name: time}) for name in ("as_of", "since", "until")),
+        api.send("POST", "/memories/recall", {"query": "tea"}),
+        api.send("POST", "/search", {"query": "tea", "as_of": time}),
+        *(api.send("GET", f"/messages?date={time}&archived={archived}") for archived in (True, False)),
+        *(api.get(page) for page in ("/memory/", "/conversations/", "/api/v1/memories", "/api/v1/conversations")),
+    ]
+
+    assert {response.status_code for response in responses} <= {200, 201, 422}

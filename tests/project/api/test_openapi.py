@@ -4,6 +4,7 @@ import threading
 
 import pytest
 import schemathesis
+from bs4 import BeautifulSoup
 from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
@@ -84,3 +85,12 @@ def test_no_generated_request_breaks_the_server_or_the_document(schema, real_ids
         try_out(operation)
 
     assert len(succeeded) > len(operations) / 2
+
+
+def test_the_docs_page_takes_all_of_its_files_from_this_server(client):
+    page = BeautifulSoup(client.get("/api/v1/", follow=True).text, "lxml")
+
+    files = [tag.get("src") or tag["href"] for tag in page.select("script[src], link")]
+
+    assert [client.get(file).status_code for file in files if file.startswith("/static/")] == [200] * 4
+    assert len(files) == 4

@@ -81,6 +81,7 @@ def test_on_a_phone_in_chinese_and_without_javascript_everything_works_and_fits(
     assert not overflows(page)
 
 
+@pytest.mark.exhaustive
 def test_the_api_docs_load_from_this_server_and_make_a_request(live_server, user, open_page):
     page = open_page(live_server.url)
     page.goto("/api/v1/")

@@ -4,6 +4,7 @@ import http.client
 import json
 
 import httpx
+import pytest
 from django.core import checks
 
 from tests.support.http import error_of
@@ -49,6 +50,7 @@ def test_behind_a_proxy_https_addresses_and_sizes_are_seen_as_the_client_sent_th
     connection.close()
 
 
+@pytest.mark.exhaustive
 def test_while_the_database_is_down_pages_and_the_api_say_so_and_then_recover(clustered, postgres_server):
     headers = {"Authorization": f"Bearer {clustered.json('token', '--user', 'alice')['token']}"}
     options = {"headers": headers, "cookies": {"sessionid": "a" * 32}, "trust_env": False, "timeout": 60}
