@@ -14,7 +14,6 @@ from memory.chats.flushing import flush_user
 from memory.chats.log import log_messages
 from memory.models import Conversation, Message
 from memory.models.chats import Role
-from memory.recall.indexing import index_later
 from project.api.callers import Request
 from project.api.shapes import Body, Day, Page, Paging, Time
 
@@ -101,7 +100,6 @@ def log_chat(request: Request, body: Batch) -> Any:
         conversation = get_conversation(user=request.auth, session=body.session)
         entries = [message.entry(conversation) for message in body.messages]
         log_messages(conversation=conversation, entries=unarchived(conversation, entries))
-        index_later(request.auth)
     return {"session": conversation.session, "ids": [entry.event_id for entry in entries]}
 
 

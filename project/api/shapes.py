@@ -1,7 +1,7 @@
 """What the endpoints have in common: strict bodies, dates and pages."""
 
 from collections.abc import Callable, Sequence
-from datetime import MAXYEAR, MINYEAR, date, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -27,16 +27,17 @@ def read_with(parse: Callable[[str], object], value: object) -> object:
         raise ValueError(str(error)) from None
 
 
-def inside_the_calendar(time: datetime) -> datetime:
-    """In the first and the last year, a change of time zone can overflow, and a stored row be unreadable."""
+def storable_time(time: datetime) -> datetime:
+    # In the first and the last year, a change of time zone can overflow, and a stored row be unreadable.
     if not MINYEAR < time.year < MAXYEAR:
         raise ValueError(f"The year must be from {MINYEAR + 1} to {MAXYEAR - 1}.")
-    return time
+    # PostgreSQL refuses an offset of 16 hours or more.
+    return time.astimezone(UTC)
 
 
 # Spelt as on the command line.
 Day = Annotated[date, BeforeValidator(partial(read_with, parse_day))]
-Time = Annotated[datetime, BeforeValidator(partial(read_with, parse_time)), AfterValidator(inside_the_calendar)]
+Time = Annotated[datetime, BeforeValidator(partial(read_with, parse_time)), AfterValidator(storable_time)]
 
 IDEMPOTENCY_KEY: Any = Header("", alias="Idempotency-Key", description="Sending a key again joins the run that has it.")
 

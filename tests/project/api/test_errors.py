@@ -48,7 +48,9 @@ def test_a_fault_of_the_server_has_the_shape_too_and_shows_nothing_of_itself(api
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Shanghai"])
-@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "0002-01-01", "9999-12-31T23:59:59Z", "9998-12-31T23:59:59Z"])
+@pytest.mark.parametrize(
+    "time", ["0001-01-01T00:00:00Z", "0002-01-01T00:00-18:30", "9999-12-31T23:59:59Z", "9998-12-31T23:59:59Z"]
+)
 def test_a_time_at_the_edge_of_the_calendar_breaks_neither_its_request_nor_later_ones(api, user, settings, zone, time):
     settings.TIME_ZONE = zone
     api.force_login(user)
