@@ -18,6 +18,7 @@ from typing import Any
 from memory import storage
 from memory.errors import NotFound, Unavailable
 from memory.storage import StoredObject
+from memory.users import owner_of
 
 FORMAT = 1
 FOLDERS = {"chat": "chat-archive", "trace": "trace-archive", "journal": "journal-archive"}
@@ -52,11 +53,6 @@ class Label:
     def key(self) -> str:
         folder = f"{FOLDERS[self.kind]}/{self.day.isoformat().replace('-', '/')}"
         return f"{folder}/{self.owner}-v{self.format}-{self.count}-{self.sha256}.jsonl.gz"
-
-
-def owner_of(username: str) -> str:
-    """Stands for a name in keys, which end up in access logs and must be ASCII."""
-    return hashlib.sha256(username.encode()).hexdigest()[:32]
 
 
 def parse_key(key: str) -> Label | None:

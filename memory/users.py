@@ -1,5 +1,7 @@
 """People. A person is a Django user, created on first use without a password."""
 
+import hashlib
+
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 
@@ -28,3 +30,8 @@ def clean_name(name: str) -> str:
     if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
         raise InvalidInput(f"A user's name must have 1 to {MAX_NAME_LENGTH} printable characters.")
     return name
+
+
+def owner_of(username: str) -> str:
+    """Stands for a name in storage keys, which end up in access logs and must be ASCII."""
+    return hashlib.sha256(username.encode()).hexdigest()[:32]

@@ -12,8 +12,7 @@ from django.utils import timezone
 from archive.erasure import files, ledger, remnants, rows
 from archive.locking import archive_lock
 from archive.models import Erasure
-from archive.objects import owner_of
-from memory.users import clean_name, find_user
+from memory.users import clean_name, find_user, owner_of
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 
-from archive.objects import owner_of
 from memory import storage
 from memory.storage import StorageError
+from memory.users import owner_of
 
 FOLDER = "erasures/"
 FORMAT = 1
