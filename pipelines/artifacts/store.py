@@ -19,6 +19,7 @@ from memory.jobs import Lease, LeaseLost
 from memory.jobs.job import UNFINISHED
 from memory.knowledge.parsing import parse
 from memory.text import decode, storable
+from memory.users import owner_of
 from pipelines.artifacts.models import MAX_KEY_LENGTH, Artifact
 from pipelines.artifacts.names import clean_name, content_type
 from pipelines.models import Run
@@ -40,7 +41,7 @@ def save_artifact(
     name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
     if same := run.artifacts.filter(name=name, sha256=sha256).first():
         return same
-    key = f"{run_prefix(run, kind)}{sha256[:12]}/{name}"
+    key = f"{run_prefix(run, kind)}{owner_of(run.user.username)}/{sha256[:12]}/{name}"
     fields = {"kind": kind, "key": key, "content_type": content_type(name), "size": len(content), "sha256": sha256}
     storage.write(key, content, content_type=content_type(name))
     try:
