@@ -44,6 +44,8 @@ def forget_texts(*, user: User, texts: Iterable[str]) -> None:
             rejected.delete()
     for summary in user.summaries.all():
         if (text := redactor.text(summary.text)) != summary.text:
+            # A writer that is folding new messages into the old text must not bring that text back.
+            user.conversations.filter(pk=summary.conversation_id).update(revision=uuid.uuid4())
             summary.delete()
             summary.text = text
             summary.save()

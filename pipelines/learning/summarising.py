@@ -42,7 +42,10 @@ def summarise_idle() -> Summarised:
     for conversation in summaries.idle_conversations()[:ROUND_CONVERSATIONS]:
         if time.monotonic() > deadline or shutdown.requested():
             break
-        count += summarise(conversation=conversation) is not None
+        try:
+            count += summarise(conversation=conversation) is not None
+        except Unavailable as error:
+            logger.warning("Conversation %s stays due, because its archive cannot be read: %s", conversation.pk, error)
     return Summarised(summarised=count, remaining=summaries.idle_conversations().count())
 
 

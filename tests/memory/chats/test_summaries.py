@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from memory.chats.entries import Entry
 from memory.chats.extracts import count_words
-from memory.chats.forgetting import forget_messages
+from memory.chats.forgetting import forget_messages, forget_texts
 from memory.chats.log import log_messages
 from memory.chats.summaries import idle_conversations, summarise
 from memory.models import Summary
@@ -79,3 +79,21 @@ def test_what_is_forgotten_while_a_summary_is_written_stays_forgotten(user, conv
 def test_a_secret_stays_out_of_the_summary(conversation):
     say(conversation, "I cannot log in. My password is hunter2.")
     assert summarise(conversation=conversation).text == "user: I cannot log in."
+
+
+def test_a_text_that_is_blanked_while_its_summary_is_extended_stays_blank(user, conversation):
+    say(conversation, "My locker is 4417.")
+    summarise(conversation=conversation)
+    say(conversation, "I like tea.")
+
+    def write(earlier, messages, words):
+        forget_texts(user=user, texts=["My locker is 4417."])
+        return earlier
+
+    assert summarise(conversation=conversation, write=write) is None
+    assert "4417" not in Summary.objects.get().text
+
+
+def test_a_conversation_that_was_deleted_while_it_waited_is_passed_over(user, conversation):
+    user.conversations.all().delete()
+    assert summarise(conversation=conversation) is None
