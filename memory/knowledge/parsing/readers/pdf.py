@@ -18,6 +18,7 @@ from memory.knowledge.parsing.limits import check_lines, check_pages
 from memory.knowledge.parsing.prose import HAN, clean
 from memory.knowledge.parsing.readers.lines import Line, reflow
 from memory.knowledge.parsing.readers.margins import drop_running_lines
+from memory.knowledge.parsing.readers.pdf_streams import check_streams
 from memory.knowledge.parsing.splitter import split
 
 # PDFium is not thread-safe, even across documents. Every object is also closed while this is held,
@@ -51,6 +52,7 @@ _STAMP = 40
 
 
 def read_pdf(data: bytes) -> list[ParsedDocument]:
+    check_streams(data)
     with _PDFIUM:
         pages, pictured = _load(data)
     pages = drop_running_lines(pages)

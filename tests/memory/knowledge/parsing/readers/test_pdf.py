@@ -1,8 +1,9 @@
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memory.errors import InvalidInput
+from memory.errors import InvalidInput, TooLarge
 from tests.support.documents import SCAN, Printed, labels, outline, page, pdf, read, texts
 
 
@@ -84,3 +85,17 @@ def test_many_threads_can_read_at_once():
         documents = list(pool.map(lambda data: read(data, "a.pdf"), files))
 
     assert [texts(each)["Article 29"] for each in documents] == [f"Article 29 Pay {n} euros." for n in range(24)]
+
+
+def with_two_megabytes(entries):
+    packed = zlib.compress(b" " * 2**21)
+    stream = b"9 0 obj\n<< /Filter /FlateDecode %b >>\nstream\n%b\nendstream\nendobj\n" % (entries, packed)
+    return pdf(page("Article 1 Give notice.")).replace(b"xref\n0 ", stream + b"xref\n0 ")
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused_but_pictures_do_not_count(settings):
+    settings.CREWKEEP_MAX_UNPACKED_MB = 1
+
+    with pytest.raises(TooLarge, match="unpacks to more than 1 MB"):
+        read(with_two_megabytes(b""), "big.pdf")
+    assert labels(read(with_two_megabytes(b"/Subtype /Image"), "illustrated.pdf")) == ["Article 1"]
