@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from uuid import UUID
 
 from django.conf import settings
@@ -66,7 +67,9 @@ def gather(
         "recent": [f"{message.speaker}: {message.content}" for message in reversed(recent)],
         "passages": _passages(user, query, run_id, shown=window.messages),
     }
-    questions = [one_line(message.content, QUERY_TOKENS) for message in recent if message.role == Role.USER]
+    # A run that waited or is retried must not be read against the questions that came after its own.
+    before = takewhile(lambda message: run_id is None or message.run_id != run_id, window.messages)
+    questions = [one_line(message.content, QUERY_TOKENS) for message in before if message.role == Role.USER]
     return Context(fit(parts, settings.CREWKEEP_CONTEXT_TOKENS), tuple(questions[-PREVIOUS_QUESTIONS:]))
 
 
@@ -116,13 +119,13 @@ def _render(parts: dict[str, list[str]]) -> str:
 
 
 def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[str]:
-    hits = (
-        recall(user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, team=crew, run_id=run_id) if query else []
-    )
+    lines = {}
+    if query:
+        hits = recall(user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, team=crew, run_id=run_id)
+        lines = {str(hit.id): describe(hit) for hit in hits}
     standing = user.facts.active().filter(
         Q(pinned=True) | Q(type=FactType.PROFILE, importance__gte=STANDING_IMPORTANCE)
     )
-    lines = {str(hit.id): describe(hit) for hit in hits}
     for fact in standing.order_by("-pinned", "-importance", "-stated_at")[:STANDING_FACTS]:
         lines.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
     return list(lines.values())
@@ -138,19 +141,21 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     own = user.messages.filter(event_id__in=[hit.id for hit in hits], role=Role.USER)
     unlearned = own.exclude(Exists(Mention.objects.filter(event_id=OuterRef("event_id"))))
     wanted = {str(event_id) for event_id in unlearned.values_list("event_id", flat=True)}
-    return list(dict.fromkeys(describe(hit) for hit in hits if hit.id in wanted and not find_secret(hit.text)))[
-        :RECALLED_PASSAGES
-    ]
+    lines = [describe(hit) for hit in hits if hit.id in wanted and not find_secret(hit.text)]
+    return list(dict.fromkeys(lines))[:RECALLED_PASSAGES]
 
 
 def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[str]:
-    """This conversation's own summary, if the window cannot show all of it, and that of the one before."""
+    """This conversation's own summary, if the window may not show all of it, and that of the one before."""
     others = user.conversations.filter(active_at__isnull=False).order_by("-active_at", "-pk")
-    lines = []
+    lines: list[str] = []
     if conversation:
         others = others.exclude(pk=conversation.pk)
-        if is_long or not conversation.messages.said().exists():
+        if is_long:
             lines += _summary(conversation)
+        elif stored := Summary.objects.filter(conversation=conversation).first():
+            # A short window says nothing of the messages that have moved to the archive.
+            lines.append(dated(stored.created_at, stored.text))
     if previous := others.first():
         lines += _summary(previous)
     return lines

@@ -25,7 +25,8 @@ QUESTION_TOKENS = 3000
 ANSWER_TOKENS = 400
 # A date from the model is believed only if the user spoke of time at all.
 TIME_WORDS = re.compile(
-    r"\b(?:\d{4}-\d|(?:19|20)\d\d\b|jan|feb|march|april|in may|june|july|aug|sep|oct|nov|dec|since|until|till|ago\b"
+    r"\b(?:\d{4}-\d|(?:19|20)\d\d\b|(?:in|from|of|\d\w{0,2}) may\b|may \d|(?:since|until|till|ago)\b"
+    r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b"
     r"|(?:last|next|this) (?:week|month|year)|\w+day\b|tomorrow)"
     r"|[\d今去明前上下本个][年月周天]|昨天|星期|周[一二三四五六日]",
     re.IGNORECASE,

@@ -28,7 +28,7 @@ FRAMING = re.compile(
 # A supposition, or a question about oneself, states nothing.
 SUPPOSITION = re.compile(r"^\W*(?:if|what if|suppose|supposing|imagine|assuming)\b|如果|假如|假设|要是|万一")
 DOUBT = re.compile(
-    r"^\W*(?:(?:am|do|did|have|was|are|were) (?:i|we)|(?:is|are|was|does|did) (?:my|our))\b" r"|是不是|是否|吗"
+    r"^\W*(?:(?:am|do|did|have|was|are|were) (?:i|we)|(?:is|are|was|does|did) (?:my|our))\b|是不是|是否|吗"
 )
 QUESTION = re.compile(
     r"\?$|^\W*(?:who|what|when|where|which|why|how|can|could|should|will|would|do|does|is|are)\b"

@@ -10,6 +10,7 @@ from memory.chats.entries import Entry
 from memory.chats.log import log_messages
 from memory.chats.messages import add_message
 from memory.chats.state import update_state
+from memory.chats.summaries import summarise
 from memory.errors import NotFound
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Summary
@@ -95,3 +96,22 @@ def test_nothing_of_another_user_is_gathered(user, other_user):
     assert gather(user=user, query="locker", conversation=talk(user, "s1"), run_id=None).text == ""
     with pytest.raises(NotFound):
         gather(user=user, query="locker", conversation=theirs, run_id=None)
+
+
+def test_a_conversation_that_is_resumed_after_its_messages_left_sql_has_its_summary(user):
+    conversation = talk(user, "now", "We chose the Berlin venue.")
+    summarise(conversation=conversation)
+    user.messages.all().delete()
+    question = add_message(conversation=conversation, role="user", content="Where was it?", run_id=uuid.uuid4())
+
+    assert "Berlin" in gather(user=user, query="Where was it?", conversation=conversation, run_id=question.run_id).text
+
+
+def test_a_follow_up_is_not_read_against_a_question_that_came_after_it(user):
+    conversation = talk(user, "now", "How much leave do I get?")
+    question = add_message(conversation=conversation, role="user", content="And interns?", run_id=uuid.uuid4())
+    talk(user, "now", "What is the hotel limit?")
+
+    context = gather(user=user, query="And interns?", conversation=conversation, run_id=question.run_id)
+
+    assert context.previous_questions == ("How much leave do I get?",)

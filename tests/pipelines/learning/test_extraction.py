@@ -127,6 +127,13 @@ def test_dates_that_the_user_gave_bound_the_fact(user, exchange):
     assert (str(fact.valid_from.date()), str(fact.expires_at.date())) == ("2024-02-01", "2024-04-01")
 
 
+def test_a_word_that_only_starts_like_a_month_gives_the_model_no_date(user, exchange):
+    exchange(
+        "I decided to write a novel.", facts({"text": "The user decided to write a novel.", "until": "2099-01-01"})
+    )
+    assert user.facts.get().expires_at is None
+
+
 def test_json_in_prose_with_braces_is_read(user, exchange):
     reply = 'Sure {as asked}, like {"facts": [...]}:\n```json\n{"facts": [{"text": "Has a bike"},]}\n``` Done :-}'
     exchange("I have a bike", reply)

@@ -5,4 +5,4 @@ from pipelines.learning.remembering import remember
 class Command(plain.Command):
     """Takes the place of `memory`'s command, which may not ask a model."""
 
-    remember = staticmethod(remember)  # type: ignore[assignment]
+    remember = staticmethod(remember)
