@@ -1,6 +1,5 @@
 """The agents' memory tools. No argument names a user or a team: they reach the run's user and nothing else."""
 
-from collections.abc import Callable
 from typing import Any
 
 from crewai.tools import BaseTool
@@ -14,6 +13,7 @@ from memory.errors import InvalidInput
 from memory.facts.encoding import refuse_secret
 from memory.recall import Filters, Kind, recall
 from memory.times import parse_time
+from pipelines.engine.tools.base import RunTool
 from pipelines.execution import current
 from pipelines.learning.agent_writes import remember_for_agent
 from pipelines.learning.context import describe
@@ -34,10 +34,7 @@ def memory_tools(*, read_only: bool = False) -> list[BaseTool]:
     return [*reading, Remember(), AppendToBlock(), ReplaceBlock(), NoteForConversation()]
 
 
-class MemoryTool(BaseTool):
-    # Memory changes during a run, so an earlier result must not be served again.
-    cache_function: Callable[..., bool] = lambda *_: False
-
+class MemoryTool(RunTool):
     def _run(self, **arguments: Any) -> str | ToolFailure:
         try:
             return self.use(current().run, self.args_schema(**arguments))
@@ -63,7 +60,7 @@ def search(run: Run, query: str, **options: Any) -> str:
     # The agent is a model already, so it rewrites the query itself, and no hidden call delays the answer.
     if all(hit.confidence < settings.CREWKEEP_DEEP_RECALL_BELOW for hit in hits):
         lines.append("Nothing matches well. Try once more in other words, or say that you do not know.")
-    return "\n".join(lines) or "Nothing was found."
+    return "\n".join(lines)
 
 
 class RecallArguments(BaseModel):

@@ -10,7 +10,7 @@ def never(arguments: Any = None, result: Any = None) -> bool:
 
 
 class RunTool(BaseTool):
-    # CrewAI's cache would answer a second listing of files with the first, and skip a write that restores a file.
+    # CrewAI's cache would answer a second listing or recall with the first, and skip a write that restores a file.
     cache_function: SerializableCallable = never
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from crewai import Agent, Crew, Task
+from crewai.agents.agent_builder.base_agent import BaseAgent
 from crewai.project import CrewBase, agent, crew, task
 
 from pipelines.engine.memory.tools import memory_tools
@@ -11,6 +12,8 @@ from pipelines.engine.tools import ListFiles, ReadFile, SearchPolicies, SetRemin
 
 @CrewBase
 class PolicyResearch:
+    agents: list[BaseAgent]
+    tasks: list[Task]
     agents_config: Any = "config/agents.yaml"
     tasks_config: Any = "config/research.yaml"
 
@@ -25,11 +28,13 @@ class PolicyResearch:
 
     @crew
     def crew(self) -> Crew:
-        return Crew(agents=[self.researcher()], tasks=[self.research()])
+        return Crew(agents=self.agents, tasks=self.tasks)
 
 
 @CrewBase
 class PolicyReport:
+    agents: list[BaseAgent]
+    tasks: list[Task]
     agents_config: Any = "config/agents.yaml"
     tasks_config: Any = "config/report.yaml"
 
@@ -43,4 +48,4 @@ class PolicyReport:
 
     @crew
     def crew(self) -> Crew:
-        return Crew(agents=[self.writer()], tasks=[self.report()])
+        return Crew(agents=self.agents, tasks=self.tasks)

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from crewai import Agent, Crew, Task, TaskOutput
+from crewai.agents.agent_builder.base_agent import BaseAgent
+from crewai.lite_agent_output import LiteAgentOutput
 from crewai.project import CrewBase, agent, crew, task
 from pydantic import BaseModel, Field, ValidationError
 
@@ -24,7 +26,7 @@ class Analysis(BaseModel):
     findings: list[str]
 
 
-def adds_up(output: TaskOutput) -> tuple[bool, Any]:
+def adds_up(output: TaskOutput | LiteAgentOutput) -> tuple[bool, Any]:
     try:
         analysis = Analysis.model_validate((json_objects(output.raw) or [{}])[-1])
     except ValidationError as error:
@@ -37,6 +39,8 @@ def adds_up(output: TaskOutput) -> tuple[bool, Any]:
 
 @CrewBase
 class SalesAnalysis:
+    agents: list[BaseAgent]
+    tasks: list[Task]
     agents_config: Any = "config/agents.yaml"
     tasks_config: Any = "config/tasks.yaml"
 
@@ -58,11 +62,13 @@ class SalesAnalysis:
 
     @crew
     def crew(self) -> Crew:
-        return Crew(agents=[self.analyst(), self.storage_agent()], tasks=[self.analyse(), self.store()])
+        return Crew(agents=self.agents, tasks=self.tasks)
 
-    def was_stored(self, output: TaskOutput) -> tuple[bool, Any]:
+    def was_stored(self, output: TaskOutput | LiteAgentOutput) -> tuple[bool, Any]:
         """A model may say "saved" without saving, so the answer comes from storage, not from the model."""
-        analysis = self.analyse().output.raw
+        analysed = self.tasks[0].output
+        assert analysed, "The tasks run in order."
+        analysis = analysed.raw
         for artifact in current().run.artifacts.all():
             if json_objects(read_artifact(artifact).decode()) == json_objects(analysis):
                 return True, artifact.key
