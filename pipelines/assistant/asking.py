@@ -1,5 +1,7 @@
 """Putting a question to the policy assistant."""
 
+from uuid import uuid5
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -44,8 +46,16 @@ def clean_report(report: object) -> str:
 
 
 def question_message(run: Run) -> Message:
-    """A run that was scheduled, forked or started with `crewkeep run` gets its message only now."""
+    """A run that was scheduled or started with `crewkeep run` gets its message only now.
+
+    So does one that is retried after its question was archived. The same id and time make that the same message.
+    """
     stored = Message.objects.said().filter(run_id=run.pk, role=Message.Role.USER).first()
     return stored or add_message(
-        conversation=conversation_of(run), role=Message.Role.USER, content=run.inputs["question"], run_id=run.pk
+        conversation=conversation_of(run),
+        role=Message.Role.USER,
+        content=run.inputs["question"],
+        run_id=run.pk,
+        at=run.created_at,
+        event_id=uuid5(run.pk, "question"),
     )

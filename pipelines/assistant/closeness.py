@@ -28,9 +28,13 @@ def is_close(question: str, hit: Hit) -> bool:
     likeness = _likeness(hit)
     if likeness is not None and not UNLIKE <= likeness < ALIKE:
         return likeness >= ALIKE
-    shared = subject_words(question) & subject_words("\n".join([*hit.path, hit.text]))
+    shared = shared_words(question, hit)
     enough = MIN_OVERLAP_UNSPACED if any(map(is_word_part, shared)) else MIN_OVERLAP
     return hit.coverage * math.sqrt(len(shared)) >= enough
+
+
+def shared_words(question: str, hit: Hit) -> set[str]:
+    return subject_words(question) & subject_words("\n".join([*hit.path, hit.text]))
 
 
 def subject_words(text: str) -> set[str]:

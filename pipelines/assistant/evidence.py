@@ -85,7 +85,7 @@ def _first_sightings(execution: Execution) -> list[dict[str, Any]]:
     searches = execution.run.calls.filter(kind=Call.Kind.SEARCH, name=SEARCH_NAME).order_by("id")
     rows: dict[int, dict[str, Any]] = {}
     for result in searches.values_list("result", flat=True):
-        for row in result:
+        for row in result or []:
             rows.setdefault(row["clause_id"], row)
     return list(rows.values())
 

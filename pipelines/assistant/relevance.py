@@ -9,7 +9,7 @@ from django.contrib.auth.models import User
 from memory.knowledge.parsing.references import named_clauses
 from memory.knowledge.retrieval import Hit, search
 from memory.text import is_chinese
-from pipelines.assistant.closeness import is_close, subject_words
+from pipelines.assistant.closeness import is_close, shared_words, subject_words
 
 # "And for part-timers?", "那兼职员工呢？"
 CONTINUES = re.compile(
@@ -17,11 +17,12 @@ CONTINUES = re.compile(
     r"|^\W*(?:那|还有|如果是|要是|换成)",
     re.IGNORECASE,
 )
-# "Does it carry over?", "For interns?", "Why?", "实习生呢？". These also occur in questions that stand alone.
-REFERS_BACK = re.compile(
-    r"\b(?:it|that|this|these|those|they|them)\b|^\W*(?:for\b|why\W*$)|它|这[个种些样]|上述|呢\W*$|^为什么\W*$",
-    re.IGNORECASE,
+# "Does it carry over?", "Why?". These and the fragments also occur in questions that stand alone.
+POINTS_BACK = re.compile(
+    r"\b(?:it|that|this|these|those|they|them)\b|它|这[个种些样]|上述|^\W*(?:why|为什么)\W*$", re.IGNORECASE
 )
+# "For interns?", "实习生呢？"
+FRAGMENT = re.compile(r"^\W*for\b|呢\W*$", re.IGNORECASE)
 # A question with more words of its own than this names its subject itself. Chinese has about two pairs to a word.
 MAX_OWN_WORDS = 3
 MAX_OWN_PAIRS = 8
@@ -42,9 +43,15 @@ def find_clauses(*, user: User, question: str, earlier: Sequence[str], limit: in
     """Best first. `earlier` has the conversation's last questions, oldest first."""
     topic = _topic(earlier) if is_follow_up(question) else ""
     query = f"{question}\n{topic}".strip()
-    hits = _search_in_context(user, question, query)[:limit] if topic else search(query, user=user, limit=limit)
+    if topic:
+        alone = search(question, user=user, limit=CANDIDATES)
+        hits = _merged(search(query, user=user, limit=CANDIDATES), alone)[:limit]
+        judged = [is_close(query, hit) and _bears_on_follow_up(question, hit, alone) for hit in hits[:JUDGED]]
+    else:
+        hits = search(query, user=user, limit=limit)
+        judged = [is_close(query, hit) for hit in hits[:JUDGED]]
     # The ranking knows more than the test of closeness, so whatever it puts above a close clause counts as close.
-    close = [rank for rank, hit in enumerate(hits[:JUDGED], start=1) if is_close(query, hit)]
+    close = [rank for rank, verdict in enumerate(judged, start=1) if verdict]
     return [Match(hit, rank <= max(close, default=0)) for rank, hit in enumerate(hits, start=1)]
 
 
@@ -52,7 +59,8 @@ def is_follow_up(question: str) -> bool:
     if CONTINUES.search(question):
         return True
     is_short = len(subject_words(question)) <= (MAX_OWN_PAIRS if is_chinese(question) else MAX_OWN_WORDS)
-    return is_short and REFERS_BACK.search(question) is not None and not named_clauses(question)
+    has_cue = bool(POINTS_BACK.search(question) or FRAGMENT.search(question))
+    return is_short and has_cue and not named_clauses(question)
 
 
 def _topic(earlier: Sequence[str]) -> str:
@@ -60,9 +68,16 @@ def _topic(earlier: Sequence[str]) -> str:
     return next((question for question in reversed(earlier) if not is_follow_up(question)), " ".join(earlier))
 
 
-def _search_in_context(user: User, question: str, query: str) -> list[Hit]:
-    together = search(query, user=user, limit=CANDIDATES)
-    alone = [hit for hit in search(question, user=user, limit=CANDIDATES) if hit.coverage or hit.named]
+def _bears_on_follow_up(question: str, hit: Hit, alone: list[Hit]) -> bool:
+    """The earlier question makes its own clauses look close, even if the follow-up turns to another subject."""
+    if POINTS_BACK.search(question) or not subject_words(question) or shared_words(question, hit):
+        return True
+    return any(is_close(question, own) for own in alone if own.clause_id == hit.clause_id)
+
+
+def _merged(together: list[Hit], alone: list[Hit]) -> list[Hit]:
+    """The hits for a follow-up with its topic, and those for the follow-up alone."""
+    alone = [hit for hit in alone if hit.coverage or hit.named]
     scores = {hit.clause_id: hit.score / together[0].score for hit in together}
     for hit in alone:
         scores[hit.clause_id] = scores.get(hit.clause_id, 0) + OWN_WEIGHT * hit.score / alone[0].score

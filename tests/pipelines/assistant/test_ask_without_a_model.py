@@ -5,12 +5,17 @@ import pytest
 from django.contrib.auth.models import Group
 from django.core.management import CommandError
 
+from archive.archiving import archive
 from memory import storage
+from memory.jobs import cancel, wait_for
 from memory.knowledge.access import get_collection, set_readers
 from memory.models import Message
 from pipelines.artifacts.models import Artifact
+from pipelines.assistant.asking import ask
+from pipelines.control import retry_run
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
+from tests.support.archives import contents
 
 pytestmark = pytest.mark.usefixtures("handbooks")
 
@@ -72,6 +77,7 @@ def test_with_an_embedder_meaning_decides_what_is_covered(with_embedder, command
         (["How do I change my schedule?", "and for part-timers?"], "1.4"),
         ([LEAVE, "When does it lapse?", "and for part-timers?"], "2.2"),
         (["Can I accept a gift from a supplier?", "Why?"], "4.1"),
+        ([LEAVE, "And does it expire?"], "2.1"),
         ([LEAVE, "And what is the hotel limit?"], "3.1"),
         ([LEAVE, "Is overtime paid?"], "1.2"),
         (["年假有几天？", "那兼职的呢？"], "第五条"),
@@ -83,10 +89,25 @@ def test_a_follow_up_is_read_with_the_question_before_it(command, questions, cla
     assert clauses(results[-1])[0] == clause
 
 
-def test_a_new_subject_does_not_borrow_the_last_ones_clauses(command):
-    command("ask", LEAVE, "--session", "chat")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(LEAVE, "What is the wifi password?"), (LEAVE, "And the wifi password?"), ("年假有几天？", "那股票期权呢？")],
+)
+def test_a_new_subject_does_not_borrow_the_last_ones_clauses(command, first, second):
+    command("ask", first, "--session", "chat")
 
-    assert clauses(command("ask", "What is the wifi password?", "--session", "chat")) == []
+    assert clauses(command("ask", second, "--session", "chat")) == []
+
+
+def test_a_question_that_is_retried_after_it_was_archived_is_in_the_history_once(user, settings):
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    cancel(run := ask(user=user, question=LEAVE))
+    assert archive().removed == 1
+
+    answer = wait_for(retry_run(run=run)).output
+
+    assert contents(user) == [LEAVE, answer]
+    assert archive().archived == 1
 
 
 def test_the_question_and_its_answer_are_messages_of_the_conversation(command, user):
