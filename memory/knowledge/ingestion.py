@@ -11,7 +11,7 @@ from typing import IO
 from django.contrib.auth.models import User
 
 from memory import storage
-from memory.errors import CrewkeepError, InvalidInput
+from memory.errors import CrewkeepError, InvalidInput, Unreachable
 from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
 from memory.knowledge import embedding, parsing
 from memory.knowledge.indexing import schedule
@@ -57,7 +57,9 @@ def ingest(
         job = _accept(content, filename, name, collection, effective_on, user)
     except CrewkeepError as error:
         return [Outcome.failure(name or filename, str(error))]
-    return outcomes(wait_for(job, here=True))
+    if wait_for(job, here=True).status != Status.SUCCEEDED:
+        _tidy(job)
+    return outcomes(job)
 
 
 def outcomes(job: Ingestion) -> list[Outcome]:
@@ -73,11 +75,17 @@ def perform(lease: Lease[Ingestion]) -> None:
         raise InvalidInput("The uploaded file is no longer kept. Upload it again.")
     try:
         _take_in(lease)
+    except Unreachable:
+        raise  # The worker tries again later, and needs the original for that.
     except CrewkeepError as error:
         lease.fail(str(error))
     if job.is_finished:
-        with suppress(storage.StorageError):  # Pruning tries again.
-            discard_if_unused(job)
+        _tidy(job)
+
+
+def _tidy(job: Ingestion) -> None:
+    with suppress(storage.StorageError):  # Pruning tries again.
+        discard_if_unused(job)
 
 
 def _accept(

@@ -60,11 +60,13 @@ class Ranking:
 
 
 def candidates(corpus: Corpus, matches: Matches, meaning: Meaning | None, *, limit: int) -> NDArray:
-    found = [
+    found: list[NDArray] = [
         fusion.best(matches.by_text.scores, max(limit, CANDIDATES)),
         corpus.owners[fusion.best(matches.by_piece.scores, PIECE_CANDIDATES)],
     ]
-    return np.unique(np.concatenate([*found, corpus.owners[meaning.nearest]] if meaning else found))
+    if meaning:
+        found.append(corpus.owners[meaning.nearest])
+    return np.unique(np.concatenate(found))
 
 
 def rank(texts: NDArray, corpus: Corpus, sources: NDArray, matches: Matches, meaning: Meaning | None) -> Ranking:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from django.conf import settings
 
+from memory.errors import Unreachable
 from memory.search.embedders.base import Embedder, EmbedderError
 from memory.search.vectors import Vectors
 
@@ -17,6 +18,10 @@ BATCH_SIZE = 32
 MAX_CHARACTERS = 4000  # A server refuses a text past its token limit, where a local model cuts it short.
 TIMEOUT_SECONDS = 30
 ADVICE = "Check CREWKEEP_EMBEDDER, CREWKEEP_EMBEDDER_BASE_URL and CREWKEEP_EMBEDDER_API_KEY."
+
+
+class ServerUnreachable(EmbedderError, Unreachable):
+    pass
 
 
 class EndpointEmbedder(Embedder):
@@ -41,9 +46,10 @@ class EndpointEmbedder(Embedder):
             vectors = np.asarray_chkfinite(rows, dtype=np.float32)
         except openai.APIStatusError as error:
             # The body is left out, because some servers repeat the key in it.
-            raise EmbedderError(f"The embedding server answered with HTTP {error.status_code}. {ADVICE}") from error
+            kind = ServerUnreachable if error.status_code == 429 or error.status_code >= 500 else EmbedderError
+            raise kind(f"The embedding server answered with HTTP {error.status_code}. {ADVICE}") from error
         except openai.APIConnectionError as error:
-            raise EmbedderError(f"The embedding server could not be reached. {ADVICE}") from error
+            raise ServerUnreachable(f"The embedding server could not be reached. {ADVICE}") from error
         except (AttributeError, TypeError, ValueError) as error:
             raise EmbedderError(f"The embedding server's answer holds no embeddings. {ADVICE}") from error
         if len(vectors) != len(batch):

@@ -127,6 +127,7 @@ def test_a_failure_while_recording_leaves_nothing_of_the_file(monkeypatch):
 
     assert outcome.status == "failed"
     assert not Document.objects.exists()
+    assert originals() == []
 
 
 def test_a_failing_embedder_leaves_the_old_version_in_force(embedding_server, load, handbook):
@@ -137,6 +138,18 @@ def test_a_failing_embedder_leaves_the_old_version_in_force(embedding_server, lo
 
     assert "HTTP 401" in outcome.error
     assert Version.objects.count() == len(originals()) == 1
+
+
+def test_a_workers_upload_outlasts_an_outage_of_the_embedder(embedding_server, with_redis, handbook):
+    job = upload(content=handbook.encode(), filename="handbook.md")
+    embedding_server.status = 503
+    work(Ingestion, job.pk)
+
+    embedding_server.status = 200
+    assert job.row().filter(status="queued").update(due_at=None)
+    work(Ingestion, job.pk)
+
+    assert Clause.objects.count() == 4
 
 
 def test_a_new_version_embeds_only_the_changed_clause_even_when_all_are_renumbered(embedding_server, load, handbook):
