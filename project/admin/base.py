@@ -15,6 +15,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.text import capfirst
 from django_stubs_ext import StrOrPromise
 
 from memory.errors import CrewkeepError
@@ -79,12 +80,11 @@ class OperatorAdmin(admin.ModelAdmin):
         pages = [
             (page.title, self.url(name)) for name, page in self.pages() if not page.of_row and self.opens(request, page)
         ]
-        title = self.opts.verbose_name_plural or ""
-        return super().changelist_view(request, {"pages": pages, "title": title[:1].upper() + title[1:]})
+        return super().changelist_view(request, {"pages": pages, "title": capfirst(self.opts.verbose_name_plural)})
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := context.get("original"):
-            operations = [(name, action.operation) for action, name, _ in self.get_actions(request).values()]  # type: ignore[attr-defined,misc]
+            operations = [(name, getattr(self, name).operation) for name in self.get_actions(request)]
             context["buttons"] = [(name, each) for name, each in operations if not each.together and each.offered(row)]
             try:
                 context |= {**self.details(request, row), "detail_template": self.detail_template}
@@ -153,18 +153,18 @@ class OperatorAdmin(admin.ModelAdmin):
                 bound.add_error(None, str(error))
         return self.render(request, "form", title, form=bound, button=title, **context)
 
-    def record(self, request: HttpRequest, rows: Iterable[Model], what: str) -> None:
+    def record(self, request: HttpRequest, ids: Iterable[object], what: str) -> None:
         """Log who did what. Rows are named by id, so that the log keeps no text that was meant to be forgotten."""
         entry = {"user": operator(request), "content_type": ContentType.objects.get_for_model(self.model)}
         LogEntry.objects.bulk_create(
             LogEntry(
                 **entry,
-                object_id=str(row.pk),
-                object_repr=f"{self.opts.verbose_name} {row.pk}",
+                object_id=str(id),
+                object_repr=f"{self.opts.verbose_name} {id}",
                 action_flag=CHANGE,
                 change_message=what,
             )
-            for row in rows
+            for id in ids
         )
 
 

@@ -17,16 +17,12 @@ def marked_up(change: Change) -> str:
     old, new = (WORD.findall(clause.text) if clause else [] for clause in (change.old, change.new))
     if max(len(old), len(new)) > MAX_WORDS:
         old, new = ["".join(old)], ["".join(new)]
-    spans = SequenceMatcher(a=old, b=new).get_opcodes()
-    pieces = [
-        (kind, "".join(old[start:end]), "".join(new[new_start:new_end]))
-        for kind, start, end, new_start, new_end in spans
+    spans = [
+        ("".join(old[start:end]), "".join(new[new_start:new_end]))
+        for _, start, end, new_start, new_end in SequenceMatcher(a=old, b=new).get_opcodes()
     ]
-    return format_html_join(
-        "",
-        "{}",
-        (
-            [was if kind == "equal" else format_html("<del>{}</del><ins>{}</ins>", was, now)]
-            for kind, was, now in pieces
-        ),
-    )
+    return format_html_join("", "{}", ([marked(was, now)] for was, now in spans))
+
+
+def marked(was: str, now: str) -> str:
+    return was if was == now else format_html("<del>{}</del><ins>{}</ins>", was, now)

@@ -131,7 +131,7 @@ class FactAdmin(RecordAdmin):
     def add_fact(self, request: HttpRequest) -> HttpResponse:
         def save(user: Any, team: str, **fields: Any) -> str:
             fact = remember(user=user, **fields) if user else remember_for_team(team=team, **fields)
-            self.record(request, [fact], "Added")
+            self.record(request, [fact.pk], "Added")
             return self.url_of(fact)
 
         return self.form_page(request, _("Add a fact"), NewFactForm, save)

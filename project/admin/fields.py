@@ -1,5 +1,6 @@
 """Form fields and list columns that several pages use."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from django import forms
@@ -41,7 +42,14 @@ def day_field(label: Any, **options: Any) -> forms.DateField:
 
 def time_field(label: Any, **options: Any) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(label=label, widget=widget, required=False, **options)
+    return forms.DateTimeField(label=label, widget=widget, required=False, validators=[fits_in_utc], **options)
+
+
+def fits_in_utc(moment: datetime) -> None:
+    try:
+        moment.astimezone(UTC)
+    except OverflowError:
+        raise forms.ValidationError(forms.DateTimeField.default_error_messages["invalid"]) from None
 
 
 def text_area(label: Any, *, rows: int = 4, **options: Any) -> forms.CharField:

@@ -19,7 +19,7 @@ REFRESH_SECONDS = 3
 
 
 class JobAdmin(RecordAdmin):
-    list_filter: Any = ["status"]
+    list_filter = ["status"]
     actions = ["cancel", "retry"]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -40,7 +40,7 @@ class ChoreAdmin(JobAdmin):
     @Page(_("Run a job now"), "create")
     def start(self, request: HttpRequest) -> HttpResponse:
         def save(name: str) -> str:
-            self.record(request, [start_chore(name)], "Started")
+            self.record(request, [start_chore(name).pk], "Started")
             return self.url("changelist")
 
         return self.form_page(request, _("Run a job now"), StartForm, save)

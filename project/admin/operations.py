@@ -83,6 +83,8 @@ class Operation:
         """Return the row to show next: one that the method returned, or else the first."""
         shown, done = rows[0], 0
         for group in [rows] if self.together else [[row] for row in rows]:
+            # A row that is deleted loses its id.
+            ids = [row.pk for row in group]
             try:
                 result = call(group if self.together else group[0])
             except CrewkeepError as error:
@@ -90,7 +92,7 @@ class Operation:
                 continue
             shown = result if isinstance(result, site.model) else shown
             done += len(group)
-            site.record(request, group, str(self.label))
+            site.record(request, ids, str(self.label))
         if done:
             messages.success(
                 request, _("%(operation)s: done for %(count)s.") % {"operation": self.label, "count": done}

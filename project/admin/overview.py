@@ -67,7 +67,7 @@ def runs_panel() -> dict[str, Any]:
         failed=Count("pk", filter=Q(status=Status.FAILED)),
         tokens=Sum(F("prompt_tokens") + F("completion_tokens")),
     )
-    runs, failed, tokens = ({row["day"]: row[name] for row in rows} for name in ("runs", "failed", "tokens"))  # type: ignore[literal-required]
+    runs, failed, tokens = ({row["day"]: row[name] for row in rows} for name in ("runs", "failed", "tokens"))
     waiting = Run.objects.filter(status=Status.WAITING)
     return {
         "charts": [chart(_("Runs"), days, runs, failed), chart(_("Tokens used"), days, tokens, {})],

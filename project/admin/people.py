@@ -1,9 +1,9 @@
-"""People, their logins and their tokens."""
+"""People, their groups, their logins and their tokens."""
 
 from django import forms
 from django.contrib import admin
-from django.contrib.auth.admin import UserAdmin
-from django.contrib.auth.models import User
+from django.contrib.auth.admin import GroupAdmin, UserAdmin
+from django.contrib.auth.models import Group, User
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
@@ -26,7 +26,7 @@ class EraseForm(RowsForm):
         return self.cleaned_data["name"]
 
 
-admin.site.unregister(User)
+admin.site.unregister([User, Group])
 
 
 @admin.register(User)
@@ -65,6 +65,13 @@ def may_manage(request: HttpRequest, user: User) -> bool:
     return operator(request).is_superuser or not (user.is_staff or user.is_superuser)
 
 
+@admin.register(Group)
+class GuardedGroupAdmin(GroupAdmin):
+    def get_readonly_fields(self, request: HttpRequest, obj: Group | None = None) -> list[str]:
+        # Else whoever may edit groups could give their own one everything.
+        return [] if operator(request).is_superuser else ["permissions"]
+
+
 class TokenForm(forms.Form):
     user = UserField()
     name = forms.CharField(label=_("What it is for"), required=False)
@@ -73,7 +80,7 @@ class TokenForm(forms.Form):
 
 @admin.register(Token)
 class TokenAdmin(RecordAdmin):
-    list_display = fields = ["prefix", "user", "name", "is_service", "created_at", "last_used_at", "revoked_at"]
+    list_display = fields = ("prefix", "user", "name", "is_service", "created_at", "last_used_at", "revoked_at")
     list_filter = [UserFilter, "is_service"]
     prefetch = ("user",)
     actions = ["revoke"]

@@ -61,16 +61,19 @@ def is_waiting(run: Run) -> bool:
 
 @admin.register(Run)
 class RunAdmin(RecordAdmin):
-    list_display = ["crew", "user", job_status, "created_at", "seconds", "tokens", "attempt"]
+    list_display = ["crew", "user", "standing", "created_at", "seconds", "tokens", "attempt"]
     list_filter = ["status", UserFilter, CrewFilter, "origin"]
     search_fields = ["id__startswith", "key__exact"]
     search_help_text = _("The start of a run's id, or its idempotency key.")
     ordering = ["-created_at"]
     prefetch = ("user",)
-    fields = [job_status, "user", "created_at", "seconds", "tokens", "conversation", "origin", "parent"]
-    readonly_fields = [job_status]
+    fields = ["standing", "user", "created_at", "seconds", "tokens", "conversation", "origin", "parent"]
     detail_template = "admin/crewkeep/run.html"
     actions = ["approve", "reject", "cancel", "retry", "fork"]
+
+    @admin.display(description=_("status"))
+    def standing(self, run: Run) -> str:
+        return job_status(run)
 
     @admin.display(description=_("seconds"))
     def seconds(self, run: Run) -> str | None:

@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from django_celery_beat.models import PeriodicTask, SolarSchedule
 
 from memory.errors import CrewkeepError
+from memory.text import storable_json
 from pipelines.crews import find_crew
 from pipelines.tasks import run_crew
 from project.schedule.routines import ROUTINES
@@ -32,7 +33,7 @@ class EntryForm(forms.ModelForm):
 
     def clean_kwargs(self) -> str:
         try:
-            arguments = json.loads(self.cleaned_data["kwargs"])
+            arguments = storable_json(json.loads(self.cleaned_data["kwargs"]))
         except (ValueError, RecursionError) as error:
             raise forms.ValidationError(_("This is not JSON: %s") % error) from None
         if self.cleaned_data.get("task") == run_crew.name:

@@ -32,7 +32,10 @@ class FilesField(forms.Field):
 
 
 class UploadForm(forms.Form):
-    files = FilesField(label=_("Files"), help_text=_("A file with a known name becomes that document's next version."))
+    # Django takes fields off the class, so this one does not hide the form's own `files`.
+    files: Any = FilesField(
+        label=_("Files"), help_text=_("A file with a known name becomes that document's next version.")
+    )
     collection = forms.CharField(label=_("Collection"), required=False)
     name = forms.CharField(label=_("Document name"), required=False, help_text=_("Leave it empty to use the file's."))
     effective_on = day_field(_("Effective from"), required=False, help_text=_("Leave it empty for today."))
@@ -47,7 +50,7 @@ def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
     def save(files: list[UploadedFile], **options: Any) -> str:
         for file in files:
             try:
-                upload(content=file, filename=str(file.name), user=operator(request), **options)  # type: ignore[arg-type]
+                upload(content=file, filename=str(file.name), user=operator(request), **options)
             except CrewkeepError as error:
                 messages.error(request, f"{file.name}: {error}")
         return reverse("admin:knowledge_ingestion_changelist")

@@ -1,12 +1,15 @@
 import io
 
 import pytest
+from django.contrib.admin.models import LogEntry
 from django.contrib.auth import authenticate
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, Permission, User
 
 from archive.models import Erasure, Segment
 from memory.jobs import drain
 from memory.models import Message
+from pipelines.artifacts.store import save_artifact
+from pipelines.models import Run
 from project.models import Chore, Token
 from project.tokens import authenticate as authenticate_token
 
@@ -42,6 +45,27 @@ def test_staff_who_manage_people_cannot_gain_powers_by_it(staff, user, admin_use
     assert not User.objects.get(pk=user.pk).is_superuser
     assert clerk.client.get(f"/admin/auth/user/{admin_user.pk}/password/").status_code == 403
     assert not Token.objects.exists()
+
+
+def test_only_a_superuser_changes_what_a_group_may_do(admin, staff):
+    group, power = Group.objects.create(name="clerks"), Permission.objects.get(codename="delete_user")
+
+    staff("change_group").submit(group, "change", name="office", permissions=[power.pk])
+    assert not Group.objects.get(name="office").permissions.exists()
+
+    admin.submit(group, "change", name="office", permissions=[power.pk])
+    assert group.permissions.get() == power
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_deleted_file_is_logged_by_its_id_and_does_not_hinder_a_later_erasure(admin, user):
+    artifact = save_artifact(run=Run.objects.create(user=user, crew="c"), name="notes.txt", content=b"text")
+
+    admin.act("remove", artifact)
+    assert LogEntry.objects.get().object_id == str(artifact.pk)
+
+    admin.act("erase", user, name="alice")
+    assert Erasure.objects.get().finished_at
 
 
 def test_a_token_is_shown_once_and_revoked(admin, user):

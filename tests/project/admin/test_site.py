@@ -2,7 +2,7 @@
 
 import pytest
 from django.contrib.admin import site
-from django.contrib.auth.models import Permission
+from django.contrib.auth.models import Group, Permission
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -11,7 +11,7 @@ from memory.chats.messages import add_message
 from memory.facts.remembering import remember
 from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
-from memory.models import Message
+from memory.models import Fact, Message
 from memory.recall import recall
 from memory.users import get_user
 from pipelines.assistant.asking import ask
@@ -52,6 +52,24 @@ def test_every_list_takes_a_fixed_number_of_queries_and_every_row_opens(admin):
         admin.list(model, q="a \0")
         for row in admin.list(model)[:1]:
             admin.read(row)
+
+
+def test_a_nul_in_a_filter_matches_nothing(admin, fact):
+    assert admin.list(Fact, user__username="alice") == [fact]
+    for name in ("user__username", "bank__team", "type__exact"):
+        assert admin.list(Fact, **{name: "alice\0"}) == []
+
+
+def test_an_action_on_a_malformed_id_is_a_bad_request(admin):
+    for model, action in ((Fact, "pin"), (Message, "forget"), (Group, "delete_selected")):
+        for id in ("x", "\0", "9" * 30):
+            assert admin.client.post(admin.url(model), {"action": action, "_selected_action": id}).status_code == 400
+
+
+def test_a_time_beyond_the_last_date_is_refused_by_its_field(admin, user):
+    form = admin.submit(Fact, "test_recall", user="alice", query="tea", as_of="9999-12-31T23:00-08:00").context["form"]
+
+    assert list(form.errors) == ["as_of"]
 
 
 def test_a_long_list_is_not_counted_to_its_end(admin, message, monkeypatch):
