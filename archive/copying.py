@@ -63,7 +63,7 @@ def _archived_before(user: User, records: list[Record]) -> set[str]:
         last_at__gte=datetime.fromisoformat(records[0]["created_at"]),
         first_at__lte=datetime.fromisoformat(records[-1]["created_at"]),
     )
-    known = set()
+    known: set[str] = set()
     for part in parts:
         positions = positions_of(records)
         found = {event_id: positions[event_id] for event_id in part.event_ids & positions.keys()}

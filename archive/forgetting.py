@@ -110,7 +110,7 @@ def _add_archived_messages(redaction: Redaction) -> None:
 
 
 def _add_archived_runs(redaction: Redaction) -> None:
-    """Nor could it read archived journals. Those runs, and any that knew the added texts, are scrubbed in SQL now."""
+    """Scrub in SQL the runs that `forget` missed: those with an archived journal, or that knew an archived text."""
     knew = Censor(redaction).knew
     runs = {UUID(journal["run_id"]) for journal in _records(redaction, Kind.JOURNAL) if knew(journal)}
     user, texts = redaction.user, redaction.texts

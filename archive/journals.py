@@ -16,6 +16,7 @@ from archive.models import Kind, MovedJournal, Segment
 from archive.objects import Record
 from archive.reading import censors_of, read_segment
 from archive.records import journal_record, to_journal, utc_day
+from archive.restoring import restore_question
 from memory.jobs import Status, shutdown
 from memory.jobs.job import UNFINISHED
 from pipelines.control import retry_run
@@ -76,8 +77,12 @@ def retry(*, run: Run, max_tokens: int | None = None, deadline_seconds: float | 
 
 @transaction.atomic
 def bring_back(run: Run) -> None:
+    """Return to SQL what a retry of the run needs: its question and its journal."""
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
-    if run.status != Status.SUCCEEDED and (record := _archived_record(run)):
+    if run.status not in (Status.FAILED, Status.CANCELLED):
+        return
+    restore_question(run)
+    if record := _archived_record(run):
         calls, events = to_journal(record, run=run)
         Call.objects.bulk_create(calls)
         Event.objects.bulk_create(events)

@@ -4,10 +4,9 @@ from datetime import UTC, date, datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from archive.objects import Record
 from memory.models import Conversation, Message
+from memory.models.chats import MessageQuerySet
 from pipelines.models import Call, Event, Run
 
 CALL_FIELDS = (
@@ -25,7 +24,7 @@ def spell(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def message_records(messages: QuerySet[Message], *, username: str) -> list[Record]:
+def message_records(messages: MessageQuerySet, *, username: str) -> list[Record]:
     columns = (
         "conversation__session",
         "source_id",
@@ -37,7 +36,7 @@ def message_records(messages: QuerySet[Message], *, username: str) -> list[Recor
         "run_id",
         "pk",
     )
-    rows = messages.oldest_first().values_list(*columns)  # type: ignore[attr-defined]
+    rows = messages.oldest_first().values_list(*columns)
     return [
         {
             "user": username,

@@ -1,23 +1,25 @@
 """Brings archived messages back to SQL, where recall finds them again. Their copies stay in the archive."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from archive.catalogue import note_copies
 from archive.history import Placed, archived_messages, parts_between
 from archive.locking import archive_lock
-from archive.models import Kind, Segment
+from archive.models import Kind, Part, Segment
 from archive.reading import censors_of
 from memory.batches import batches
 from memory.chats.messages import store_messages
 from memory.errors import InvalidInput
 from memory.models import Conversation, Message, Summary
 from memory.recall.indexing import index_later
+from pipelines.models import Run
 
 
 @dataclass(frozen=True)
@@ -31,19 +33,35 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
     """Restore what was said on these days of CREWKEEP_TIME_ZONE, both included."""
     if first > last:
         raise InvalidInput(f"The range starts on {first}, which is after its end on {last}. Swap the dates.")
-    parts = parts_between(first, last).filter(segment__kind=Kind.CHAT).select_related("segment", "conversation")
+    parts = parts_between(first, last)
     if user:
         parts = parts.filter(conversation__user=user)
     found = restored = 0
     with archive_lock(wait=True):
-        for segment in Segment.objects.filter(pk__in=parts.values("segment")).order_by("day", "pk"):
-            messages = archived_messages(parts.filter(segment=segment), censors=censors_of(segment.user_id))
+        for segment, messages in _by_segment(parts):
             for batch in batches(
                 each for each in messages if first <= timezone.localdate(each.message.created_at) <= last
             ):
                 found += len(batch)
                 restored += _store(segment, batch)
     return Restored(restored=restored, unchanged=found - restored)
+
+
+def restore_question(run: Run) -> None:
+    """For a finished run that is about to be retried, which would otherwise store its question a second time."""
+    if run.conversation_id is None or Message.objects.said().filter(run_id=run.pk).exists():
+        return
+    parts = Part.objects.filter(
+        conversation=run.conversation_id, last_at__gte=run.created_at, first_at__lte=run.finished_at or timezone.now()
+    )
+    for segment, messages in _by_segment(parts):
+        _store(segment, [each for each in messages if each.message.run_id == run.pk])
+
+
+def _by_segment(parts: QuerySet[Part]) -> Iterator[tuple[Segment, list[Placed]]]:
+    for segment in Segment.objects.filter(kind=Kind.CHAT, pk__in=parts.values("segment")).order_by("day", "pk"):
+        its_parts = parts.filter(segment=segment).select_related("segment", "conversation")
+        yield segment, archived_messages(its_parts, censors=censors_of(segment.user_id))
 
 
 @transaction.atomic

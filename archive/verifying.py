@@ -8,6 +8,7 @@ from archive.locking import archive_lock
 from archive.models import Segment
 from archive.removal import is_still_in_sql
 from memory.batches import batches
+from memory.errors import Unavailable
 
 ADOPT = "`crewkeep archive --adopt`"
 
@@ -32,6 +33,15 @@ def verify(*, track: Callable[[list[str]], Iterable[str]] = iter) -> Verified:
         strangers = list(_not_in_catalogue())
     findings = [finding for key in track(keys) if (finding := _check(key))]
     return Verified(verified=len(keys) - len(findings), problems=(*findings, *strangers))
+
+
+def require_sound() -> Verified:
+    """For the scheduled job, which must fail for anybody to hear of a problem."""
+    if (result := verify()).problems:
+        raise Unavailable(
+            f"Archive objects with a problem: {len(result.problems):,}. `crewkeep archive --verify` lists them."
+        )
+    return result
 
 
 def _check(key: str) -> Finding | None:

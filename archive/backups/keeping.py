@@ -89,7 +89,9 @@ def opened(backup: Backup) -> Iterator[IO[bytes]]:
 @contextmanager
 def workspace() -> Iterator[Path]:
     """A folder for dumps, under the backup lock. It is in the home folder, as /tmp may be small or shared."""
-    clear_workspaces()
+    # A killed backup leaves a whole copy of the database.
+    for abandoned in settings.CREWKEEP_HOME.glob(f"{WORKSPACE}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
     try:
         with tempfile.TemporaryDirectory(prefix=WORKSPACE, dir=settings.CREWKEEP_HOME) as folder:
             yield Path(folder)
@@ -97,12 +99,6 @@ def workspace() -> Iterator[Path]:
         raise Unavailable(
             f"Cannot write the dump in {settings.CREWKEEP_HOME}: {error}. Check its free space."
         ) from error
-
-
-def clear_workspaces() -> None:
-    """A killed backup leaves a whole copy of the database."""
-    for folder in settings.CREWKEEP_HOME.glob(f"{WORKSPACE}*"):
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _store(backup: Backup, file: IO[bytes]) -> None:

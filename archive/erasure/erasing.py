@@ -61,21 +61,21 @@ def _learn_from_ledger() -> None:
 
 
 def _record(entry: ledger.Entry) -> Erasure:
-    user = entry.find_user()
-    return Erasure.objects.create(id=entry.id, owner=entry.owner, account=user and user.pk, started_at=entry.started_at)
+    account = user.pk if (user := entry.find_user()) else None
+    return Erasure.objects.create(id=entry.id, owner=entry.owner, account=account, started_at=entry.started_at)
 
 
 def _carry_out(erasure: Erasure) -> None:
     entry = ledger.read(erasure.pk)
-    if user := User.objects.filter(pk=erasure.account).first():
+    if erasure.account is not None and (user := User.objects.filter(pk=erasure.account).first()):
         _count(erasure, rows.stop_work(user))
         _count(erasure, remnants.erase_from_redis(user.pk))
         _count(erasure, files.erase_artifacts(user))
         _count(erasure, files.erase_archive(user))
         _count(erasure, rows.erase_rows(user))
-    # After a finished erasure, objects under this name are those of whoever has taken it since.
+    # After a finished erasure, files under this name are those of whoever has taken it since.
     if entry.finished_at is None:
-        _count(erasure, files.erase_uncatalogued(erasure.owner))
+        _count(erasure, files.erase_strays(erasure.owner))
     if erasure.account is not None:
         _count(erasure, remnants.erase_from_redis(erasure.account))
         _count(erasure, remnants.erase_remnants(erasure.account))

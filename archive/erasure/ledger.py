@@ -21,7 +21,7 @@ NAME = re.compile(r"([0-9a-f]{32})\.json")
 class Entry:
     id: UUID
     owner: str
-    account: int | None
+    account: int
     joined_at: datetime
     started_at: datetime
     # From then on, storage holds nothing of the person but older backups.

@@ -40,6 +40,7 @@ class Bucket(S3Storage):
             "ServerSideEncryption": settings.CREWKEEP_S3_ENCRYPTION,
             "SSEKMSKeyId": settings.CREWKEEP_S3_KMS_KEY_ID,
         }
+        addressing: Any = {"addressing_style": settings.CREWKEEP_S3_ADDRESSING_STYLE}
         return super().get_default_settings() | {
             "bucket_name": settings.CREWKEEP_S3_BUCKET,
             "endpoint_url": settings.CREWKEEP_S3_ENDPOINT_URL or None,
@@ -47,7 +48,7 @@ class Bucket(S3Storage):
             "transfer_config": TransferConfig(multipart_threshold=PART_BYTES, use_threads=False),
             "client_config": Config(
                 signature_version="s3v4",
-                s3={"addressing_style": settings.CREWKEEP_S3_ADDRESSING_STYLE},
+                s3=addressing,
                 connect_timeout=min(5, settings.CREWKEEP_S3_TIMEOUT_SECONDS),
                 read_timeout=settings.CREWKEEP_S3_TIMEOUT_SECONDS,
                 retries={"mode": "standard", "total_max_attempts": 2},

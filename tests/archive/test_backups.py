@@ -24,9 +24,12 @@ from memory.facts.remembering import remember
 from memory.jobs import drain, presence
 from memory.jobs.locks import file_lock
 from memory.users import find_user, get_user
+from pipelines.artifacts.store import save_artifact
+from pipelines.models import Run
 from tests.support.archives import MARCH, contents, places_with, say, stored_keys
 from tests.support.crashes import Killed, killed_at_write
 from tests.support.installation import Installation
+from tests.support.processes import free_port
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -134,6 +137,24 @@ def test_an_erasure_that_crashed_is_finished_after_the_restore_of_a_backup_that_
 
     assert restore_backup(key=key).adopted == 0
     assert outside_backups("zebrafish") == []
+
+
+def test_erasure_reaches_the_files_of_runs_that_a_restored_backup_does_not_know(user, other_user):
+    key = backup().key
+    for owner, content in ((user, b"zebrafish"), (other_user, b"quokka")):
+        save_artifact(run=Run.objects.create(user=owner, crew="c"), name="notes.txt", content=content)
+    restore_backup(key=key)
+
+    assert erase_user(name="alice").removed["artifacts"] == 1
+
+    assert [storage.read(key) for key in stored_keys("artifacts/")] == [b"quokka"]
+
+
+def test_a_backup_needs_neither_redis_nor_chroma(command, settings):
+    settings.CREWKEEP_REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+    settings.CREWKEEP_CHROMA_URL = f"http://127.0.0.1:{free_port()}"
+
+    assert command("backup")["key"] == list_backups()[0].key
 
 
 def test_an_unflushed_message_of_a_newer_user_never_passes_to_whoever_gets_their_number(with_redis, no_stay):

@@ -21,6 +21,7 @@ from memory import redis_server, storage
 from memory.blocks import replace_block
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
+from memory.chats.flushing import flush_user
 from memory.chats.log import log_messages
 from memory.chats.window import read_window
 from memory.errors import Unavailable
@@ -38,7 +39,6 @@ from pipelines.reminders.scheduling import set_reminder
 from project.tokens import issue_token
 from tests.support.archives import contents, places_with, say, stored_keys, whole_history
 from tests.support.crashes import Killed, killed_at_write
-from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -91,6 +91,7 @@ def test_no_trace_of_an_erased_user_is_in_any_store_and_the_other_keeps_everythi
         # Some builds of SQLite zero freed pages anyway, which would hide a missing VACUUM.
         connection.cursor().execute("PRAGMA secure_delete = OFF")
     kept, erased = live_a_life("quokka", facts=150), live_a_life("zebrafish", facts=150)
+    flush_user(user=kept)
     places, history = places_with("quokka"), whole_history(kept)
     assert {place.split()[0] for place in places_with("zebrafish")} >= {
         "table",
@@ -208,4 +209,18 @@ def test_no_receipt_is_given_while_redis_may_hold_the_user_s_messages(with_redis
     with_redis.start()
     assert erase_user(name="zebrafish").removed["pending_messages"] == 1
     assert places_with("zebrafish") == []
-    wait_until(lambda: not any(b"zebrafish" in file.read_bytes() for file in with_redis.folder.rglob("*.aof")))
+
+
+def test_redis_s_files_hold_nothing_of_the_user_once_the_receipt_is_given(with_redis, user, other_user):
+    def on_disk():
+        return b"".join(file.read_bytes() for file in with_redis.folder.rglob("*.aof*"))
+
+    redis_server.client().config_set("rdbcompression", "no")
+    for speaker, content in ((other_user, "quokka"), (user, "zebrafish")):
+        log_messages(conversation=get_conversation(user=speaker), entries=[Entry(role="user", content=content)])
+    assert b"zebrafish" in on_disk()
+
+    erase_user(name="alice")
+
+    assert b"zebrafish" not in on_disk()
+    assert contents(other_user) == ["quokka"]

@@ -5,11 +5,13 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from archive.archiving import archive
+from archive.history import history
 from archive.journals import retry, whole_trace
 from archive.models import MovedJournal, Segment
 from archive.records import CALL_FIELDS, EVENT_FIELDS
 from memory.errors import Conflict
-from memory.jobs import cancel
+from memory.jobs import cancel, wait_for
+from pipelines.assistant.asking import ask
 from pipelines.models import Call, Event, Run
 from tests.support import shape_model
 from tests.support.chat_server import Failure
@@ -66,6 +68,17 @@ def test_a_refused_retry_leaves_the_journal_in_the_archive(user):
         retry(run=run)
 
     assert not Call.objects.exists()
+
+
+def test_the_retry_of_a_question_that_has_left_sql_does_not_ask_it_twice(user, no_stay):
+    run = ask(user=user, question="How long is leave?")
+    cancel(run)
+    assert archive().removed == 1
+
+    wait_for(retry(run=run))
+
+    assert [message.role for message in history(user=user)] == ["user", "assistant"]
+    assert archive().archived == 1
 
 
 def test_adoption_takes_the_latest_journal_of_a_run_that_was_archived_twice(user, no_stay):

@@ -1,5 +1,6 @@
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -58,6 +59,27 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft():
 
     assert storage.read("a.txt") == b"old"
     assert [item.key for item in storage.walk("")] == ["a.txt"]
+
+
+def test_a_folder_goes_with_its_last_file(settings):
+    for key in ("artifacts/run/kept.txt", "artifacts/run/ann/2026/pay.txt"):
+        storage.write(key, b"text")
+
+    storage.delete(key)
+
+    assert sorted(path.name for path in (settings.MEDIA_ROOT / "artifacts").rglob("*")) == ["kept.txt", "run"]
+
+
+def test_writers_that_keep_emptying_one_folder_do_not_fail_each_other():
+    def churn(number):
+        key = f"reports/2026/03/{number}"
+        storage.write(key, b"text")
+        listed = key in {item.key for item in storage.walk("reports/")}
+        storage.delete(key)
+        return listed
+
+    with ThreadPoolExecutor(3) as writers:
+        assert all(writers.map(churn, range(150)))
 
 
 def test_a_missing_bucket_is_not_taken_for_a_missing_file(with_s3, settings):
