@@ -93,10 +93,17 @@ class CrewkeepCommand(BaseCommand):
                 raise CommandError(printable(str(error))) from error
             except db.Error as error:
                 raise CommandError(explain_failure(error)) from error
-            for job in drain():
-                self.warn(f"A later job, {job.log_name}, failed: {job.error}")
+            self.do_later_jobs()
         if reason := self.failure(result):
             raise CommandError(printable(reason))
+
+    def do_later_jobs(self) -> None:
+        """The command's own work is done by now, so a failure here does not change its exit code."""
+        try:
+            for job in drain():
+                self.warn(f"A later job, {job.log_name}, failed: {job.error}")
+        except db.Error as error:
+            self.warn(f"A later job is left for a server. {explain_failure(error)}")
 
     def print_result(self, result: Any) -> None:
         if result is not None and self.options["json"]:

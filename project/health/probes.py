@@ -146,6 +146,9 @@ def schedule_problem(routine: Routine) -> str | None:
 
 
 def failure_of(routine: Routine) -> str | None:
+    # An outage of Chroma fails this job, and is the finding of Chroma's own check.
+    if routine.name == "check_index" and settings.CREWKEEP_CHROMA_URL:
+        return None
     ended = Chore.objects.filter(name=routine.name).exclude(finished_at=None).order_by("-created_at").first()
     return f"The job {routine.name} failed: {ended.error}" if ended and ended.status == Status.FAILED else None
 
@@ -161,5 +164,5 @@ PROBES = (
     Probe("embedder", embedder, needs=("migrations",)),
     Probe("queued_runs", queued_runs, needs=("migrations", "workers")),
     Probe("chat_log", chat_log, needs=("workers", "beat")),
-    Probe("scheduled_jobs", scheduled_jobs, needs=("migrations", "storage", "chroma", "workers", "beat")),
+    Probe("scheduled_jobs", scheduled_jobs, needs=("migrations", "storage", "workers", "beat")),
 )

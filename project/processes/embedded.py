@@ -25,7 +25,7 @@ def embedded_workers() -> Iterator[None]:
         app.loader.import_default_modules()
         beat = Service(app, max_interval=1, scheduler_cls=Scheduler)
         workers = [make_worker(queue) for queue in Queue]
-        threads = [start_vital(part.start) for part in (*workers, beat)]
+        threads = [*(start_vital(worker.start) for worker in workers), start_vital(beat.start)]
         try:
             # The broker reaches only this process, so rows that commands queued have to be looked for.
             with every(1, sweep, name="sweeper"):
@@ -34,7 +34,7 @@ def embedded_workers() -> Iterator[None]:
             shutdown.request()
             beat.stop()
             # Each worker sees this in its own thread, and stops once its jobs have ended or handed back.
-            state.should_stop = os.EX_OK
+            state.should_stop = os.EX_OK  # type: ignore[assignment]  # The stubs say None.
             for thread in threads:
                 thread.join()
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from celery import signals
-from celery.platforms import set_pdeathsig
+from celery.platforms import set_pdeathsig  # type: ignore[attr-defined]  # The stubs lack it.
 from django.conf import settings
 from django.db import connections
 
@@ -71,7 +71,7 @@ def companions(queues: Sequence[Queue]) -> Iterator[None]:
     command = [sys.executable, "-P", "-m", "project", "worker", "--queue"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     started = [
-        subprocess.Popen([*command, queue], env=environment, preexec_fn=lambda: set_pdeathsig("SIGTERM"))
+        subprocess.Popen([*command, queue], env=environment, preexec_fn=lambda: set_pdeathsig("SIGKILL"))
         for queue in queues
     ]
     for process in started:

@@ -6,7 +6,8 @@ from datetime import timedelta
 from django.db import IntegrityError, transaction
 
 from memory.errors import Conflict
-from memory.jobs import Lease, enqueue
+from memory.jobs import Lease, enqueue, wait_for
+from memory.jobs.job import UNFINISHED
 from memory.jobs.locks import Busy
 from memory.management.base import to_json
 from project.models import Chore
@@ -23,6 +24,12 @@ def start_chore(name: str) -> Chore:
         raise Conflict(f"The job {name} is already queued or running.") from None
     enqueue(chore)
     return chore
+
+
+def run_chore(name: str) -> Chore:
+    """Do the job in this process. One that is queued, or whose process died, is taken over and not refused."""
+    unfinished = Chore.objects.filter(name=name, status__in=UNFINISHED).first()
+    return wait_for(unfinished or start_chore(name), here=True)
 
 
 def perform(lease: Lease[Chore]) -> None:

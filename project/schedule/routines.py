@@ -39,7 +39,7 @@ ROUTINES = (
     Routine("prune", _("Prune"), "project.schedule.pruning.prune", "40 2 * * *", True),
     Routine("backup", _("Back up"), "archive.backups.backup", "10 3 * * *", True),
     Routine("distill", _("Distill memories"), "pipelines.learning.distilling.distill_all", "10 4 * * 0", True),
-    Routine("verify_archive", _("Verify the archive"), "archive.verifying.verify", None, True),
+    Routine("verify_archive", _("Verify the archive"), "archive.verifying.require_sound", None, True),
 )
 LONG_ROUTINES = tuple(routine for routine in ROUTINES if routine.long)
 

@@ -1,6 +1,11 @@
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from django.core.management import CommandError
+from django.db import OperationalError
+
+from project.schedule.chores import start_chore
 from tests.support.installation import Installation
 from tests.support.processes import free_port
 
@@ -71,3 +76,26 @@ def test_a_database_without_tables_says_how_to_get_them(crewkeep, postgres_serve
     url = postgres_server.database_url(postgres_server.create_database())
 
     assert "crewkeep migrate" in crewkeep.error("maintain", CREWKEEP_DATABASE_URL=url)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["worker", "--concurrency", "-1"], "1 or more"),
+        (["token", "--user", "alice", "--revoke", "\udcff"], "no valid token"),
+    ],
+)
+def test_an_unusable_argument_is_explained(command, user, arguments, message):
+    with pytest.raises(CommandError, match=message):
+        command(*arguments)
+
+
+def test_a_database_failure_in_a_later_job_does_not_fail_the_command(command, monkeypatch, capsys):
+    def lock_out(lease):
+        raise OperationalError("database is locked")
+
+    monkeypatch.setattr("project.schedule.chores.perform", lock_out)
+    start_chore("prune")
+
+    assert command("token", "--user", "alice")["token"]
+    assert "A later job is left for a server" in capsys.readouterr().err

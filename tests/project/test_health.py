@@ -13,6 +13,7 @@ from project.health.rounds import scheduled_round
 from project.models import Chore, Token
 from project.schedule.defaults import install_defaults
 from project.tokens import issue_token, revoke_tokens
+from tests.support.processes import free_port
 from tests.support.webhook import Webhook
 
 # The checks run on threads, which see only what is committed.
@@ -80,6 +81,19 @@ def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
 
     assert "backup is overdue" in finding
     assert "prune failed: No space." in finding
+
+
+def test_a_failed_backup_is_named_while_chroma_is_down(settings):
+    settings.CREWKEEP_CHROMA_URL = f"http://127.0.0.1:{free_port()}"
+    install_defaults()
+    for name in ("backup", "check_index"):
+        Chore.objects.create(name=name, status=Status.FAILED, error="It broke.", finished_at=timezone.now())
+
+    with file_lock("serve"):
+        found = findings()
+
+    assert list(found) == ["chroma", "scheduled_jobs"]
+    assert found["scheduled_jobs"] == "The job backup failed: It broke."
 
 
 def test_each_change_is_one_alert_by_mail_and_webhook(old_run, webhook, settings, mailoutbox):

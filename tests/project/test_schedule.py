@@ -2,10 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.core.management import CommandError
 from django.db import connection
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
+from memory import storage
 from memory.jobs import Status, drain
 from memory.jobs.locks import exclusive
 from project.models import Chore, HealthSample
@@ -13,6 +15,7 @@ from project.schedule.defaults import install_defaults
 from project.schedule.pruning import prune
 from project.schedule.routines import ROUTINES, find_routine
 from project.tasks import fire
+from tests.support.archives import say, stored_keys
 
 pytestmark = pytest.mark.django_db
 
@@ -68,6 +71,24 @@ def test_the_command_runs_a_job_and_lists_its_record(command):
 
     assert ran["status"] == "succeeded"
     assert ran in command("maintain")
+
+
+@pytest.mark.parametrize("status", [Status.QUEUED, Status.RUNNING])
+def test_the_command_takes_over_a_job_that_nobody_is_working_on(command, status):
+    Chore.objects.create(name="summarise", status=status, lease_expires_at=timezone.now() - timedelta(minutes=1))
+
+    command("maintain", "summarise")
+
+    assert Chore.objects.get().status == Status.SUCCEEDED
+
+
+def test_verifying_fails_as_a_job_when_an_object_is_missing(command, user):
+    say(user, "hello")
+    command("maintain", "archive")
+    storage.delete(stored_keys()[0])
+
+    with pytest.raises(CommandError, match="with a problem: 1"):
+        command("maintain", "verify_archive")
 
 
 @pytest.mark.django_db(transaction=True)

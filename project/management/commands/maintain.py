@@ -4,11 +4,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memory.jobs import wait_for
 from memory.jobs.locks import exclusive
 from memory.management.base import CrewkeepCommand, to_json
 from project.models import Chore
-from project.schedule.chores import last_chore, start_chore
+from project.schedule.chores import last_chore, run_chore
 from project.schedule.routines import LONG_ROUTINES, ROUTINES, find_routine
 
 
@@ -35,7 +34,7 @@ class Command(CrewkeepCommand):
         if job is None:
             return [record(routine.name, last_chore(routine.name)) for routine in LONG_ROUTINES]
         if (routine := find_routine(job)).long:
-            return [record(job, wait_for(start_chore(job), here=True))]
+            return [record(job, run_chore(job))]
         with exclusive(job):
             return [Record(job, Chore.Status.SUCCEEDED, report=routine.call())]
 

@@ -4,6 +4,7 @@ from django.core.management.base import CommandParser
 
 from memory.errors import NotFound
 from memory.management.base import CrewkeepCommand
+from memory.text import storable
 from memory.users import find_user, get_user
 from project.models import Token
 from project.tokens import PREFIX_LENGTH, issue_token, revoke_tokens
@@ -21,9 +22,10 @@ class Command(CrewkeepCommand):
     def run(self, *, user: str, service: bool, name: str, revoke: str | None, **options: Any) -> dict[str, object]:
         if revoke is None:
             return {"token": issue_token(user=get_user(user), service=service, name=name)}
-        revoked = revoke_tokens(Token.objects.filter(user=find_user(user), prefix=revoke[:PREFIX_LENGTH]))
+        prefix = storable(revoke).strip()[:PREFIX_LENGTH]
+        revoked = revoke_tokens(Token.objects.filter(user=find_user(user), prefix=prefix))
         if not revoked:
-            raise NotFound(f"{user} has no valid token that starts with {revoke[:PREFIX_LENGTH]}.")
+            raise NotFound(f"{user} has no valid token that starts with {prefix}.")
         return {"revoked": revoked}
 
     def show(self, result: dict[str, object]) -> None:

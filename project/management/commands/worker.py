@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memory.errors import InvalidInput
 from memory.jobs import Queue
 from memory.management.base import CrewkeepCommand
 from project.processes.logs import log_as_server
@@ -19,6 +20,8 @@ class Command(CrewkeepCommand):
         parser.add_argument("--concurrency", type=int, metavar="N", help="How many jobs the first queue does at once.")
 
     def run(self, **options: Any) -> None:
+        if options["concurrency"] is not None and options["concurrency"] < 1:
+            raise InvalidInput("--concurrency must be 1 or more.")
         require_redis("worker")
         log_as_server()
         sys.exit(run_workers(list(dict.fromkeys(options["queue"] or Queue)), children=options["concurrency"]))
