@@ -77,6 +77,14 @@ def already_archived(*, messages: Sequence[Message], **_: Any) -> set[UUID]:
     return archived.difference(Message.objects.filter(event_id__in=archived).values_list("event_id", flat=True))
 
 
+def only_in_archive(*, conversation: Conversation, **_: Any) -> list[Message]:
+    """Gives a summary that is made anew the messages that have left SQL."""
+    known = set(conversation.messages.said().values_list("event_id", flat=True))
+    parts = Part.objects.filter(conversation=conversation, segment__kind=Kind.CHAT)
+    archived = _read_again_if_rewritten(conversation.user, parts, known=known)
+    return [message for _, message in archived if message.event_id not in known]
+
+
 def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 

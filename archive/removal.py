@@ -41,15 +41,15 @@ def remove_messages(due: QuerySet[Message], *, unreadable: list[objects.Unreadab
             break
         try:
             objects.fetch(segment.key)
+            removed += _remove(due, segment)
         except objects.Unreadable as error:
-            if not write_again(segment):
+            # It may be an older object, which a summary needed.
+            if error.key != segment.key or not _write_again(segment):
                 unreadable.append(error)
-            continue
-        removed += _remove(due, segment)
     return removed
 
 
-def write_again(segment: Segment) -> bool:
+def _write_again(segment: Segment) -> bool:
     """Give up a bad object if SQL still has all that it held. The next run copies those messages afresh."""
     if not is_still_in_sql(segment):
         return False

@@ -12,7 +12,7 @@ from archive.locking import archive_lock
 from archive.models import Copy, Segment
 from archive.tiers import tier_sizes
 from memory import storage
-from memory.errors import NotFound
+from memory.errors import NotFound, Unavailable
 from memory.facts.remembering import remember
 from memory.jobs import shutdown
 from memory.jobs.locks import Busy
@@ -110,6 +110,25 @@ def test_a_conversation_is_summarised_before_its_messages_leave(user, no_stay):
     archive()
 
     assert "Chengdu" in Summary.objects.get().text
+
+
+def test_a_summary_that_is_made_anew_waits_for_the_archived_messages_and_covers_them(user, other_user, no_stay):
+    say(user, "I am moving to the Chengdu office in April.")
+    archive()
+    Summary.objects.all().delete()
+    (key,) = stored_keys()
+    content = storage.read(key)
+    storage.write(key, b"rotten")
+    say(user, "My new desk is by the window.", at=MARCH + DAY)
+    say(other_user, "Another person's remark.")
+
+    with pytest.raises(Unavailable, match="is damaged"):
+        archive()
+    assert Message.objects.get().user == user
+
+    storage.write(key, content)
+    assert archive().removed == 1
+    assert "Chengdu" in user.summaries.get().text
 
 
 def test_a_message_stays_while_its_summary_cannot_be_made(user, no_stay, monkeypatch):
