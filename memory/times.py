@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, date, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 
 from django.utils import timezone
 from django.utils.dateparse import parse_datetime
@@ -13,14 +13,11 @@ YEAR_FIRST = re.compile(r"^(\d{4})\s*[-/.年]\s*(\d{1,2})\s*[-/.月]\s*(\d{1,2})
 
 
 def parse_time(text: str) -> datetime:
-    """A date alone means its first moment. A time with no offset is in CREWKEEP_TIME_ZONE."""
+    """A date alone means its first moment. A time with no offset is in CREWKEEP_TIME_ZONE. The result is in UTC."""
     moment = as_written(text)
-    moment = moment if timezone.is_aware(moment) else timezone.make_aware(moment)
-    try:
-        moment.astimezone(UTC)
-    except OverflowError:
-        raise InvalidInput(f"{text!r} is outside the range of dates.") from None
-    return moment
+    check_year(moment)
+    # PostgreSQL refuses an offset of 16 hours or more.
+    return (moment if timezone.is_aware(moment) else timezone.make_aware(moment)).astimezone(UTC)
 
 
 def parse_day(text: str) -> date:
@@ -36,3 +33,9 @@ def as_written(text: str) -> datetime:
     if moment is None:
         raise InvalidInput(f"{text[:40]!r} is not an ISO 8601 date or time. Write 2024-03-31 or 2024-03-31T09:30:00Z.")
     return moment
+
+
+def check_year(moment: datetime) -> None:
+    """In the first and the last year, a change of time zone can overflow, and a stored row be unreadable."""
+    if not MINYEAR < moment.year < MAXYEAR:
+        raise InvalidInput(f"The year must be from {MINYEAR + 1} to {MAXYEAR - 1}.")

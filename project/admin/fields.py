@@ -1,6 +1,6 @@
 """Form fields and list columns that several pages use."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 
 from memory.errors import CrewkeepError
 from memory.jobs import Job
+from memory.times import check_year
 from memory.users import find_user
 
 
@@ -42,14 +43,14 @@ def day_field(label: Any, **options: Any) -> forms.DateField:
 
 def time_field(label: Any, **options: Any) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(label=label, widget=widget, required=False, validators=[fits_in_utc], **options)
+    return forms.DateTimeField(label=label, widget=widget, required=False, validators=[validate_year], **options)
 
 
-def fits_in_utc(moment: datetime) -> None:
+def validate_year(moment: datetime) -> None:
     try:
-        moment.astimezone(UTC)
-    except OverflowError:
-        raise forms.ValidationError(forms.DateTimeField.default_error_messages["invalid"]) from None
+        check_year(moment)
+    except CrewkeepError as error:
+        raise forms.ValidationError(str(error)) from None
 
 
 def text_area(label: Any, *, rows: int = 4, **options: Any) -> forms.CharField:

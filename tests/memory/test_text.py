@@ -52,10 +52,14 @@ def test_a_time_without_an_offset_is_local(text, settings):
     assert parse_time(text) == datetime(2024, 3, 5, 1, 30, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("text", ["01/02/2024", "2024-02-30", "", "soon", "0001-01-01T00:00+08:00"])
+@pytest.mark.parametrize("text", ["01/02/2024", "2024-02-30", "", "soon", "0001-01-01T00:00+08:00", "9999-12-31"])
 def test_an_ambiguous_or_impossible_time_is_refused(text):
     with pytest.raises(InvalidInput):
         parse_time(text)
+
+
+def test_a_time_comes_back_in_utc_whatever_its_offset():
+    assert parse_time("2024-03-05T20:00+20:00").isoformat() == "2024-03-05T00:00:00+00:00"
 
 
 def test_a_broken_line_costs_only_itself(tmp_path):
