@@ -19,6 +19,7 @@ from memory.errors import Unavailable
 from memory.jobs import Queue, Status, presence
 from memory.jobs.job import DUE
 from memory.knowledge.health import chroma_problem, index_problem
+from memory.recall.indexing import stale_vectors
 from pipelines.models import Run
 from project.models import Chore
 from project.schedule.chores import last_chore
@@ -66,6 +67,11 @@ def chroma() -> str:
 def embedder() -> str:
     if problem := index_problem():
         raise Unavailable(problem)
+    if stale := stale_vectors():
+        raise Unavailable(
+            f"The embedder changed from {', '.join(sorted(stale))}, so {sum(stale.values()):,} memories are recalled "
+            "by keywords alone. Run `crewkeep reindex`."
+        )
     if settings.CREWKEEP_EMBEDDER == "none":
         return "Not used."
     return f"The stored vectors match {settings.CREWKEEP_EMBEDDER}."

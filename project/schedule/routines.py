@@ -36,6 +36,7 @@ ROUTINES = (
     Routine("summarise", _("Summarise idle conversations"), "pipelines.learning.summarising.summarise_idle", 300, True),
     Routine("archive", _("Archive"), "archive.archiving.archive", 1800, True),
     Routine("check_index", _("Check the index"), "memory.knowledge.maintenance.check_index", 3600, True),
+    Routine("embed_memories", _("Embed memories"), "memory.recall.indexing.index_missing", 3600, True),
     Routine("prune", _("Prune"), "project.schedule.pruning.prune", "40 2 * * *", True),
     Routine("backup", _("Back up"), "archive.backups.backup", "10 3 * * *", True),
     Routine("distill", _("Distill memories"), "pipelines.learning.distilling.distill_all", "10 4 * * 0", True),

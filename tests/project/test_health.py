@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from memory.jobs import Status
 from memory.jobs.locks import file_lock
+from memory.models import Embedding
 from pipelines.models import Event, Run
 from project.health.report import check_health, recent_report
 from project.health.rounds import scheduled_round
@@ -81,6 +82,16 @@ def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
 
     assert "backup is overdue" in finding
     assert "prune failed: No space." in finding
+
+
+def test_memories_embedded_by_another_model_are_named_until_the_schedule_embeds_them(command, user, with_embedder):
+    command("remember", "Sits by the window", "--user", "alice")
+    Embedding.objects.update(embedder="onnx:older")
+    assert "changed from onnx:older" in findings()["embedder"]
+
+    command("maintain", "embed_memories")
+
+    assert findings() == {}
 
 
 def test_a_failed_backup_is_named_while_chroma_is_down(settings):
