@@ -1,7 +1,5 @@
 """Putting a question to the policy assistant."""
 
-from uuid import uuid5
-
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -46,16 +44,8 @@ def clean_report(report: object) -> str:
 
 
 def question_message(run: Run) -> Message:
-    """A run that was scheduled or started with `crewkeep run` gets its message only now.
-
-    So does one that is retried after its question was archived. The same id and time make that the same message.
-    """
+    """A run that was scheduled or started with `crewkeep run` gets its message only now."""
     stored = Message.objects.said().filter(run_id=run.pk, role=Message.Role.USER).first()
     return stored or add_message(
-        conversation=conversation_of(run),
-        role=Message.Role.USER,
-        content=run.inputs["question"],
-        run_id=run.pk,
-        at=run.created_at,
-        event_id=uuid5(run.pk, "question"),
+        conversation=conversation_of(run), role=Message.Role.USER, content=run.inputs["question"], run_id=run.pk
     )

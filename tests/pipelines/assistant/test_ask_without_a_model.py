@@ -5,17 +5,12 @@ import pytest
 from django.contrib.auth.models import Group
 from django.core.management import CommandError
 
-from archive.archiving import archive
 from memory import storage
-from memory.jobs import cancel, wait_for
 from memory.knowledge.access import get_collection, set_readers
 from memory.models import Message
 from pipelines.artifacts.models import Artifact
-from pipelines.assistant.asking import ask
-from pipelines.control import retry_run
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
-from tests.support.archives import contents
 
 pytestmark = pytest.mark.usefixtures("handbooks")
 
@@ -97,17 +92,6 @@ def test_a_new_subject_does_not_borrow_the_last_ones_clauses(command, first, sec
     command("ask", first, "--session", "chat")
 
     assert clauses(command("ask", second, "--session", "chat")) == []
-
-
-def test_a_question_that_is_retried_after_it_was_archived_is_in_the_history_once(user, settings):
-    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
-    cancel(run := ask(user=user, question=LEAVE))
-    assert archive().removed == 1
-
-    answer = wait_for(retry_run(run=run)).output
-
-    assert contents(user) == [LEAVE, answer]
-    assert archive().archived == 1
 
 
 def test_the_question_and_its_answer_are_messages_of_the_conversation(command, user):
