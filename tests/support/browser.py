@@ -54,4 +54,6 @@ def log_in(page, username, *, at="/login/"):
 
 def overflows(page):
     """Whether the page scrolls sideways."""
+    # Until its style sheets have loaded, any long word would.
+    page.wait_for_load_state()
     return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
