@@ -2,6 +2,7 @@
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
+INSTALL ?= $(BIN)/python -m pip install --quiet
 DATA ?= ../shared/data
 
 .PHONY: help install demo test lint bench drill
@@ -19,20 +20,20 @@ install: .venv/installed
 .venv/installed: requirements.txt pyproject.toml
 	@test -n "$(PYTHON)" || { echo "Crewkeep needs Python 3.11 to 3.13. Name one with PYTHON=/path/to/python."; exit 1; }
 	@echo "Installing Crewkeep into .venv. This takes a few minutes the first time."
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable .
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/group-%: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint requirements.txt --group $*
+	$(INSTALL) --constraint requirements.txt --group $*
 	@touch $@
 
 demo: .venv/installed
 	@$(BIN)/crewkeep demo
 
 test: .venv/group-test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: export CREWKEEP_HOME = $(CURDIR)/.venv/lint-home
 lint: .venv/group-test .venv/group-lint

@@ -61,7 +61,9 @@ def cost_of(count: int) -> Cost:
         )
         crewkeep.python(f"from benchmarks.archiving import fill; fill({count})")
         start = time.perf_counter()
-        process = subprocess.Popen([*crewkeep.program, "archive", "--json"], env=crewkeep.env, stdout=subprocess.PIPE)
+        process = subprocess.Popen(
+            [*map(str, crewkeep.program), "archive", "--json"], env=crewkeep.env, stdout=subprocess.PIPE
+        )
         result = json.loads(process.stdout.read() if process.stdout else "")
         usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - start

@@ -1,3 +1,5 @@
+import httpx
+
 from tests.support.processes import wait_until
 from tests.support.webhook import Webhook
 
@@ -13,11 +15,16 @@ def test_each_outage_is_named_with_one_alert_and_one_more_on_recovery(
     distributed, postgres_server, redis_server, chroma_server, s3_server
 ):
     with Webhook() as webhook:
-        distributed.env |= {"CREWKEEP_ALERT_WEBHOOK_URL": webhook.url, "CREWKEEP_LEASE_SECONDS": "6"}
+        distributed.env |= {
+            "CREWKEEP_ALERT_WEBHOOK_URL": webhook.url,
+            "CREWKEEP_LEASE_SECONDS": "6",
+            # A busy machine must not look like a server that hangs.
+            "CREWKEEP_HEALTH_TIMEOUT_SECONDS": "60",
+        }
         distributed.python(QUICK_ROUNDS)
         worker = distributed.start("worker", "--concurrency", 1).wait_for_output(" ready.", count=3)
         beat = distributed.start("beat").wait_for_output("Beat ready.")
-        distributed.serve()
+        healthz = f"{distributed.serve().url}/healthz"
         outages = {
             "database": (postgres_server.stop, postgres_server.start),
             "redis": (redis_server.stop, redis_server.start),
@@ -27,12 +34,12 @@ def test_each_outage_is_named_with_one_alert_and_one_more_on_recovery(
             "workers": (worker.freeze, worker.thaw),
         }
         for name, (begin, end) in outages.items():
+            wait_until(lambda: httpx.get(healthz, timeout=60).is_success, what="good health")
             begin()
             wait_until(lambda name=name: (name, "failing") in webhook.alerts, what=f"an alert on {name}")
             report = distributed.json("health", check=False)
             assert [check["name"] for check in report["checks"] if not check["ok"]] == [name]
             end()
             wait_until(lambda name=name: (name, "recovered") in webhook.alerts, what=f"the recovery of {name}")
-            wait_until(lambda: distributed.json("health", check=False)["ok"], what="good health")
 
     assert webhook.alerts == [(name, event) for name in outages for event in ("failing", "recovered")]
