@@ -64,7 +64,7 @@ def test_a_crash_at_each_write_to_the_database():
 
 
 @pytest.mark.parametrize(
-    "fault", ["lose reply", "damage", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("fail", "hang"))]
+    "fault", ["damage", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("lose reply", "fail", "hang"))]
 )
 def test_a_fault_of_s3_at_each_request(faulty_s3, settings, fault):
     if fault == "hang":
