@@ -28,13 +28,18 @@ def cluster(*, seconds_per_call: float) -> Iterator[Installation]:
         except MissingServer as missing:
             raise Skipped(str(missing)) from None
         model = stack.enter_context(ChatServer())
-        model.default = lambda request: time.sleep(seconds_per_call) or "A paragraph about sheep. " * 20
+        model.default = lambda request: reply_after(seconds_per_call)
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         urls = {"CREWKEEP_DATABASE_URL": postgres.url, "CREWKEEP_REDIS_URL": redis.url}
         installation = stack.enter_context(Installation(folder, CREWKEEP_EMBEDDER="none", **urls, **model.environment))
         installation.run("migrate")
         installation.run("add_crew", "simple", source("simple"))
         yield installation
+
+
+def reply_after(seconds: float) -> str:
+    time.sleep(seconds)
+    return "A paragraph about sheep. " * 20
 
 
 def call_inside(installation: Installation, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -50,7 +50,7 @@ def count_offers(runs: QuerySet[Run]) -> tuple[Counter[str], Counter[tuple[str, 
 def count_calls(runs: QuerySet[Run]) -> list[dict]:
     calls = Call.objects.filter(run__in=runs, kind=Call.Kind.TOOL).values("run__crew", "name")
     return list(
-        calls.annotate(  # type: ignore[arg-type]
+        calls.annotate(
             calls=Count("pk"),
             runs=Count("run", distinct=True),
             valid=Count("pk", filter=~Q(outcome=Call.Outcome.INVALID)),

@@ -40,7 +40,7 @@ def task_names(crew: Crew, *, after: Iterable[str] = ()) -> list[str]:
 
 
 def placeholders(crew: Crew) -> list[str]:
-    texts = [text for agent in crew.agents for text in (agent.role, agent.goal, agent.backstory)]
+    texts: list[str | None] = [text for agent in crew.agents for text in (agent.role, agent.goal, agent.backstory)]
     texts += [text for task in crew.tasks for text in (task.description, task.expected_output, task.output_file)]
     return list(dict.fromkeys(name for text in texts for name in _VARIABLE_PATTERN.findall(text or "")))
 
@@ -52,12 +52,12 @@ def definition_hash(crew: Crew) -> str:
         describe_model(crew.manager_llm),
         [describe_agent(agent) for agent in agents_of(crew)],
         [(describe_task(task), task.agent and task.agent.role) for task in crew.tasks],
-        [[other.name or other.description for other in task.context] for task in crew.tasks if has_context(task)],
+        [context_names(task) for task in crew.tasks],
     )
 
 
-def has_context(task: Task) -> bool:
-    return isinstance(task.context, list)
+def context_names(task: Task) -> list[str] | None:
+    return [other.name or other.description for other in task.context] if isinstance(task.context, list) else None
 
 
 def describe_task(task: Task) -> list[Any]:

@@ -82,7 +82,7 @@ def build_and_run(execution: Execution, source: str, inputs: Mapping[str, Any], 
         raise CrewFailed(f"The crew failed{where}: {explain(error)}") from None
     # An after_kickoff callback may return anything, or forget to.
     final = result if hasattr(result, "raw") else next(t.output for t in reversed(built.crew.tasks) if t.output)
-    return CrewResult(as_stored(final.raw), as_stored(structured(final)), has_memory)  # type: ignore[union-attr]
+    return CrewResult(as_stored(final.raw), as_stored(structured(final)), has_memory)
 
 
 def prepare(execution: Execution, built: Built, plan: dict[Task, Step]) -> bool:

@@ -14,7 +14,7 @@ def dump_reply(reply: Any) -> dict[str, Any]:
     if isinstance(reply, BaseModel):
         return {"object": dump_object(reply)}
     if isinstance(reply, list) and is_tool_call_list(reply):
-        return {"tool_calls": [dump_tool_call(call) for call in reply if extract_tool_call_info(call)]}
+        return {"tool_calls": [dump_tool_call(call, *info) for call in reply if (info := extract_tool_call_info(call))]}
     return {"text": reply}
 
 
@@ -41,9 +41,8 @@ def load_object(data: Any, expected: Any) -> BaseModel | None:
         return None
 
 
-def dump_tool_call(call: Any) -> dict[str, Any]:
-    call_id, name, arguments = extract_tool_call_info(call) or ()
-    stored = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+def dump_tool_call(call: Any, call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+    stored: dict[str, Any] = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
     if type(call).__qualname__ == "Part":
         # Gemini wants its own object back, with the signature of its thoughts.
         stored["part"] = {"class": f"{type(call).__module__}.Part", "json": call.model_dump_json()}

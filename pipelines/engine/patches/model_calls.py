@@ -74,7 +74,7 @@ class ModelCall:
         request = {
             "messages": [{k: v for k, v in message.items() if k != CACHE_BREAKPOINT_KEY} for message in messages],
             "tools": self.kwargs.get("tools"),
-            "response_format": expected.model_json_schema() if isinstance(expected, type) else expected,
+            "response_format": expected.model_json_schema() if hasattr(expected, "model_json_schema") else expected,
             "temperature": self.llm.temperature,
         }
         return {name: value for name, value in request.items() if value is not None}
@@ -120,7 +120,7 @@ class ModelCall:
 
 def turn_off_sdk_retries(llm: BaseLLM) -> None:
     for holder in (llm, getattr(llm, "_client", None), getattr(llm, "_async_client", None)):
-        if holder is not None and getattr(holder, "max_retries", 0):
+        if holder is not None and hasattr(holder, "max_retries"):
             holder.max_retries = 0
 
 
@@ -146,7 +146,7 @@ def journal_method(model_class: type[BaseLLM], name: str) -> None:
         around(model_class, name)(call if name == "call" else acall)
 
 
-def journal_subclasses(parent: type[BaseLLM], done: set[type]) -> None:
+def journal_subclasses(parent: type, done: set[type]) -> None:
     for model_class in set(parent.__subclasses__()) - done:
         done.add(model_class)
         journal_method(model_class, "call")
