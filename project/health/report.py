@@ -40,6 +40,12 @@ def check_health(only: Collection[str] = ()) -> Report:
     return Report(all(check.ok for check in checks), checks)
 
 
+def confirmed_health(only: Collection[str] = ()) -> Report:
+    """For alerts. A server that stops in mid-round makes the checks that need it fail, which a second look clears."""
+    report = check_health(only)
+    return report if report.ok else check_health(only)
+
+
 def with_prerequisites(names: Collection[str]) -> list[Probe]:
     wanted = set(names)
     if unknown := wanted - {probe.name for probe in PROBES}:

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from pipelines.models import Event
 from project.health.alerts import Alert, alert_on_changes, send
-from project.health.report import Report, check_health
+from project.health.report import Report, confirmed_health
 from project.health.watchdog import WATCHED
 from project.models import HealthSample
 
@@ -19,7 +19,7 @@ MAX_RUNS_NAMED = 20
 
 def scheduled_round() -> Report:
     last = HealthSample.objects.order_by("created_at").last()
-    report = check_health()
+    report = confirmed_health()
     own_checks = [check for check in report.checks if check.name not in WATCHED]
     HealthSample.objects.create(
         ok=report.ok,

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from memory.jobs.repeating import every
 from project.health.alerts import alert_on_changes
-from project.health.report import check_health
+from project.health.report import confirmed_health
 
 SERVERS = ("database", "redis")
 PROCESSES = ("workers", "beat")
@@ -24,7 +24,7 @@ class Watch:
         self.servers_up_since = time.monotonic()
 
     def look(self) -> None:
-        checks = check_health(WATCHED).checks
+        checks = confirmed_health(WATCHED).checks
         if not all(check.ok for check in checks if check.name in SERVERS):
             self.servers_up_since = time.monotonic()
         # Processes need a while to announce themselves after a start or an outage.

@@ -121,6 +121,14 @@ def test_each_change_is_one_alert_by_mail_and_webhook(old_run, webhook, settings
     ]
 
 
+def test_a_fault_that_is_gone_at_a_second_look_raises_no_alert(webhook, monkeypatch):
+    problems = iter(["The database stopped in mid-round.", None])
+    monkeypatch.setattr("project.health.probes.index_problem", lambda: next(problems))
+
+    assert scheduled_round().ok
+    assert webhook.alerts == []
+
+
 def test_an_alert_that_reached_nobody_is_sent_again(old_run, webhook):
     webhook.status = 500
     scheduled_round()
