@@ -74,7 +74,7 @@ class Tools:
         scope: Scope = "",
     ) -> Description:
         """Keep a fact about the user for later conversations. Passwords and other secrets are refused."""
-        details = {name: value for name, value in {"key": key, "scope": scope}.items() if value}
+        details: dict[str, Any] = {name: value for name, value in {"key": key, "scope": scope}.items() if value}
         return describe(remembering.remember(user=self.user, text=text, **details))
 
 
@@ -116,7 +116,7 @@ def serve(username: str) -> None:
     os.dup2(STDERR, STDOUT)
 
     async def talk() -> None:
-        async with stdio_server(stdout=anyio.wrap_file(protocol)) as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server(stdout=anyio.wrap_file(protocol)) as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
 
     anyio.run(talk)

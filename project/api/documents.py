@@ -6,6 +6,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import FileResponse
 from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
 
+from memory import jobs
 from memory.errors import NotFound
 from memory.knowledge import ingestion, versions
 from memory.knowledge.access import visible_documents
@@ -53,7 +54,7 @@ class Ingested(Schema):
 class Upload(Schema):
     id: int
     filename: str
-    status: Ingestion.Status
+    status: jobs.Status
     percent: int
     results: list[Ingested] = Field(description="One for each document in the file, once the upload has ended.")
 

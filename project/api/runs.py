@@ -7,10 +7,10 @@ from django.db import transaction
 from ninja import Field, Query, Router, Schema, Status
 
 from archive import journals
+from memory import jobs
 from memory.chats.conversations import get_conversation
 from pipelines import approvals, control
 from pipelines.crews import list_crews
-from pipelines.models import Run
 from pipelines.runs import find_run, submit, visible_runs
 from pipelines.traces import Listing, Outcome, Trace, listing_of, outcome_of
 from project.api.callers import Request
@@ -34,8 +34,8 @@ class RunEvent:
 
 
 class Limits(Body):
-    max_tokens: int | None = Field(None, ge=0, description="0 is no limit.")
-    deadline_seconds: float | None = Field(None, ge=0, description="0 is no limit.")
+    max_tokens: int | None = Field(default=None, ge=0, description="0 is no limit.")
+    deadline_seconds: float | None = Field(default=None, ge=0, description="0 is no limit.")
 
 
 class Submission(Limits):
@@ -47,12 +47,14 @@ class Submission(Limits):
 
 class Decision(Body):
     comment: str = ""
-    approval_id: int | None = Field(None, description="The draft that was read, so that no later one is decided.")
+    approval_id: int | None = Field(
+        default=None, description="The draft that was read, so that no later one is decided."
+    )
 
 
 class Fork(Body):
     task: str = Field(description="The name or number of the last finished task to keep.")
-    output: str | None = Field(None, description="Replaces that task's output.")
+    output: str | None = Field(default=None, description="Replaces that task's output.")
 
 
 SAME_LIMITS, NO_COMMENT = Limits(), Decision()
@@ -74,7 +76,7 @@ def submit_run(request: Request, body: Submission, key: str = IDEMPOTENCY_KEY, w
 
 
 @router.get("/runs", response=Page[Listing])
-def list_runs(request: Request, paging: Query[Paging], status: Run.Status | None = None, crew: str = "") -> Any:
+def list_runs(request: Request, paging: Query[Paging], status: jobs.Status | None = None, crew: str = "") -> Any:
     """Newest first."""
     wanted = {field: value for field, value in {"status": status, "crew": crew}.items() if value}
     return paging.of(visible_runs(user=request.auth).filter(**wanted).defer("inputs", "output", "data"), listing_of)

@@ -1,13 +1,13 @@
 """What the endpoints have in common: strict bodies, dates and pages."""
 
 from collections.abc import Callable, Sequence
-from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
 from django.db.models import QuerySet
 from ninja import Header, Schema
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from memory.errors import InvalidInput
 from memory.times import parse_day, parse_time
@@ -27,17 +27,9 @@ def read_with(parse: Callable[[str], object], value: object) -> object:
         raise ValueError(str(error)) from None
 
 
-def storable_time(time: datetime) -> datetime:
-    # In the first and the last year, a change of time zone can overflow, and a stored row be unreadable.
-    if not MINYEAR < time.year < MAXYEAR:
-        raise ValueError(f"The year must be from {MINYEAR + 1} to {MAXYEAR - 1}.")
-    # PostgreSQL refuses an offset of 16 hours or more.
-    return time.astimezone(UTC)
-
-
 # Spelt as on the command line.
 Day = Annotated[date, BeforeValidator(partial(read_with, parse_day))]
-Time = Annotated[datetime, BeforeValidator(partial(read_with, parse_time)), AfterValidator(storable_time)]
+Time = Annotated[datetime, BeforeValidator(partial(read_with, parse_time))]
 
 IDEMPOTENCY_KEY: Any = Header("", alias="Idempotency-Key", description="Sending a key again joins the run that has it.")
 
