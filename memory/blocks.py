@@ -66,9 +66,9 @@ def _current(user: User, label: str) -> Block:
 
 
 def _write(current: Block, text: str, author: str) -> Block:
-    if len(text) > settings.CREWKEEP_MAX_BLOCK_LENGTH:
+    if len(text) > settings.CREWKEEP_MAX_BLOCK_CHARS:
         raise TooLarge(
-            f"The block {current.label!r} can have at most {settings.CREWKEEP_MAX_BLOCK_LENGTH} characters, "
+            f"The block {current.label!r} can have at most {settings.CREWKEEP_MAX_BLOCK_CHARS} characters, "
             f"and this would make {len(text)}. Replace it with a shorter text."
         )
     refuse_secret(text)

@@ -104,8 +104,8 @@ def clean_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
         size = len(json.dumps(cleaned, ensure_ascii=False))
     except TypeError as error:
         raise InvalidInput(f"The inputs must be JSON values: {error}.") from None
-    if size > (limit := settings.CREWKEEP_RUN_MAX_INPUT_CHARS):
-        raise TooLarge(f"The inputs have {size:,} characters, and CREWKEEP_RUN_MAX_INPUT_CHARS allows {limit:,}.")
+    if size > (limit := settings.CREWKEEP_MAX_INPUT_CHARS):
+        raise TooLarge(f"The inputs have {size:,} characters, and CREWKEEP_MAX_INPUT_CHARS allows {limit:,}.")
     return cleaned
 
 

@@ -16,6 +16,7 @@ URL_SCHEMES = {
     "CREWKEEP_CHROMA_URL": ("http", "https"),
     "CREWKEEP_S3_ENDPOINT_URL": ("http", "https"),
     "CREWKEEP_LLM_BASE_URL": ("http", "https"),
+    "CREWKEEP_EMBEDDER_BASE_URL": ("http", "https"),
     "CREWKEEP_ALERT_WEBHOOK_URL": ("http", "https"),
 }
 CHOICES = {

@@ -43,11 +43,11 @@ def clean_label(text: str, what: str) -> str:
 
 
 def check_length(content: str) -> None:
-    limit = settings.CREWKEEP_MESSAGE_MAX_CHARS
+    limit = settings.CREWKEEP_MAX_MESSAGE_CHARS
     if len(content) > limit:
         raise TooLarge(
             f"The message has {len(content):,} characters, and the limit is {limit:,}. "
-            "Shorten it, or raise CREWKEEP_MESSAGE_MAX_CHARS."
+            "Shorten it, or raise CREWKEEP_MAX_MESSAGE_CHARS."
         )
 
 
@@ -62,7 +62,7 @@ def to_fields(conversation: Conversation, entry: Entry) -> dict[str, Any]:
     content, name = entry.content, entry.name
     if entry.is_trace:
         # A run must not fail over its own log. Its journal has the whole text.
-        content, name = content[: settings.CREWKEEP_MESSAGE_MAX_CHARS], name[:LABEL_LENGTH]
+        content, name = content[: settings.CREWKEEP_MAX_MESSAGE_CHARS], name[:LABEL_LENGTH]
     check_length(content)
     if entry.created_at.tzinfo is None:
         raise InvalidInput("The time of a message needs a time zone.")

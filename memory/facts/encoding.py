@@ -99,10 +99,10 @@ def join_labels(*lists: Iterable[str]) -> list[str]:
 
 def _clean_text(text: str) -> str:
     text = storable(text).replace("\r\n", "\n").strip()
-    if len(text) > settings.CREWKEEP_MAX_FACT_LENGTH:
+    if len(text) > settings.CREWKEEP_MAX_FACT_CHARS:
         raise TooLarge(
-            f"A fact can have at most {settings.CREWKEEP_MAX_FACT_LENGTH} characters, and this has {len(text)}. "
-            "Split it, or raise CREWKEEP_MAX_FACT_LENGTH."
+            f"A fact can have at most {settings.CREWKEEP_MAX_FACT_CHARS} characters, and this has {len(text)}. "
+            "Split it, or raise CREWKEEP_MAX_FACT_CHARS."
         )
     if not words(text):
         raise InvalidInput("There is nothing to remember: the text is empty.")

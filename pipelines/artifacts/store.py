@@ -36,8 +36,8 @@ def save_artifact(
     *, run: Run, name: str, content: bytes, kind: str = Artifact.Kind.FILE, lease: Lease[Run] | None = None
 ) -> Artifact:
     """Store the file, in place of one that this run stored under the same name. Call it outside a transaction."""
-    if len(content) > (limit := settings.CREWKEEP_ARTIFACT_MAX_MB) * 2**20:
-        raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_ARTIFACT_MAX_MB allows {limit} MB.")
+    if len(content) > (limit := settings.CREWKEEP_MAX_ARTIFACT_MB) * 2**20:
+        raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_MAX_ARTIFACT_MB allows {limit} MB.")
     name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
     if same := run.artifacts.filter(name=name, sha256=sha256).first():
         return same

@@ -32,8 +32,8 @@ def ask(*, user: User, question: str, session: str = "", report: str = "", key: 
 def clean_question(question: object) -> str:
     if not isinstance(question, str) or not any(char.isalnum() for char in question):
         raise InvalidInput("The question is empty. Ask something about the documents, in words.")
-    if len(question) > (limit := settings.CREWKEEP_QUESTION_MAX_CHARS):
-        raise TooLarge(f"The question has {len(question):,} characters. CREWKEEP_QUESTION_MAX_CHARS allows {limit:,}.")
+    if len(question) > (limit := settings.CREWKEEP_MAX_QUESTION_CHARS):
+        raise TooLarge(f"The question has {len(question):,} characters. CREWKEEP_MAX_QUESTION_CHARS allows {limit:,}.")
     return storable(question).strip()
 
 

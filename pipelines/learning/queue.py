@@ -62,4 +62,4 @@ def users_words(run: Run) -> str:
         for name, value in run.inputs.items()
     }
     lines = texts.values() if len(texts) == 1 else (f"{name}: {text}" for name, text in texts.items())
-    return "\n".join(lines).strip()[: settings.CREWKEEP_MESSAGE_MAX_CHARS]
+    return "\n".join(lines).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]

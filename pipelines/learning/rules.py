@@ -35,7 +35,7 @@ class Refused(InvalidInput):
 
 def admit(proposal: Proposal, *, said: str, asked: str = "", recalled: Sequence[Fact] = ()) -> str:
     """The text under which a proposal may be kept. `said` is the user's message, and `asked` what it replied to."""
-    if not proposal.text or len(proposal.text) > settings.CREWKEEP_MAX_FACT_LENGTH:
+    if not proposal.text or len(proposal.text) > settings.CREWKEEP_MAX_FACT_CHARS:
         raise Refused(Reason.INVALID)
     if find_secret(f"{proposal.key or ''}: {proposal.text}"):
         raise Refused(Reason.SECRET)

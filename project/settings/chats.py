@@ -3,7 +3,7 @@
 from project.settings.environment import env
 
 # The longest message that is accepted, in characters.
-CREWKEEP_MESSAGE_MAX_CHARS = env.int("CREWKEEP_MESSAGE_MAX_CHARS", 100_000, least=1)
+CREWKEEP_MAX_MESSAGE_CHARS = env.int("CREWKEEP_MAX_MESSAGE_CHARS", 100_000, least=1)
 # The chat log is flushed as soon as this many entries wait in Redis.
 CREWKEEP_LOG_FLUSH_ROWS = env.int("CREWKEEP_LOG_FLUSH_ROWS", 50, least=1)
 # How many of a conversation's latest messages are in its hot window.

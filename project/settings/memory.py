@@ -3,9 +3,9 @@
 from project.settings.environment import env
 
 # The longest fact, in characters.
-CREWKEEP_MAX_FACT_LENGTH = env.int("CREWKEEP_MAX_FACT_LENGTH", 2000, least=1)
+CREWKEEP_MAX_FACT_CHARS = env.int("CREWKEEP_MAX_FACT_CHARS", 2000, least=1)
 # The longest core block, in characters.
-CREWKEEP_MAX_BLOCK_LENGTH = env.int("CREWKEEP_MAX_BLOCK_LENGTH", 1000, least=1)
+CREWKEEP_MAX_BLOCK_CHARS = env.int("CREWKEEP_MAX_BLOCK_CHARS", 1000, least=1)
 # The kinds of thing that a fact may be about.
 CREWKEEP_ENTITY_TYPES = env.list(
     "CREWKEEP_ENTITY_TYPES", default=["person", "organisation", "project", "product", "place", "document"]

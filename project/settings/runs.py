@@ -7,7 +7,7 @@ CREWKEEP_RUN_MAX_TOKENS = env.int("CREWKEEP_RUN_MAX_TOKENS", 0)
 # The seconds that a run may take unless it is given its own deadline. 0 is no limit.
 CREWKEEP_RUN_DEADLINE_SECONDS = env.int("CREWKEEP_RUN_DEADLINE_SECONDS", 0)
 # The size of a run's inputs, as JSON.
-CREWKEEP_RUN_MAX_INPUT_CHARS = env.int("CREWKEEP_RUN_MAX_INPUT_CHARS", 1_000_000, least=1)
+CREWKEEP_MAX_INPUT_CHARS = env.int("CREWKEEP_MAX_INPUT_CHARS", 1_000_000, least=1)
 
 # How long one call to the configured model may take.
 CREWKEEP_LLM_TIMEOUT_SECONDS = env.float("CREWKEEP_LLM_TIMEOUT_SECONDS", 300, least=0.1)

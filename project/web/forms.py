@@ -34,7 +34,7 @@ class QuestionForm(forms.Form):
         rows=1,
         label=_("Your question"),
         placeholder=_("Ask about a policy…"),
-        max_length=settings.CREWKEEP_QUESTION_MAX_CHARS,
+        max_length=settings.CREWKEEP_MAX_QUESTION_CHARS,
         validators=[RegexValidator(r"[^\W_]", _("Write your question in words."))],
     )
     report = forms.ChoiceField(
@@ -56,7 +56,7 @@ class FactForm(forms.Form):
         rows=2,
         label=_("What should I remember?"),
         placeholder=_("For example: I work part-time in the Suzhou office."),
-        max_length=settings.CREWKEEP_MAX_FACT_LENGTH,
+        max_length=settings.CREWKEEP_MAX_FACT_CHARS,
         validators=[refuse_secret],
     )
 
@@ -67,7 +67,7 @@ class NoteForm(forms.Form):
         label=_("Note"),
         help_text=_("Leave it empty to stop using this note."),
         required=False,
-        max_length=settings.CREWKEEP_MAX_BLOCK_LENGTH,
+        max_length=settings.CREWKEEP_MAX_BLOCK_CHARS,
         validators=[refuse_secret],
     )
     version = forms.IntegerField(widget=forms.HiddenInput)

@@ -34,7 +34,7 @@ def test_an_edit_of_a_stale_version_is_refused(user):
 
 
 def test_blocks_are_limited_in_size_and_number(user, settings):
-    settings.CREWKEEP_MAX_BLOCK_LENGTH = 10
+    settings.CREWKEEP_MAX_BLOCK_CHARS = 10
     for number in range(MAX_BLOCKS):
         append_block(user=user, label=f"note{number}", text="12345")
 

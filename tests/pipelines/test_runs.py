@@ -46,7 +46,7 @@ def test_a_key_belongs_to_one_user_and_one_request(simple, user, other_user):
         ({"inputs": {}}, r"shapes\.py:simple needs a value for topic"),
         ({"inputs": ["topic"]}, "JSON object"),
         ({"inputs": {"topic": object()}}, "JSON values"),
-        ({"inputs": {"topic": "x" * 1_000_000}}, "CREWKEEP_RUN_MAX_INPUT_CHARS"),
+        ({"inputs": {"topic": "x" * 1_000_000}}, "CREWKEEP_MAX_INPUT_CHARS"),
         ({"inputs": {"topic": reduce(lambda inner, _: [inner], range(5000), [])}}, "nested"),
         ({"key": "k" * 201}, "at most 200"),
         ({"max_tokens": -1}, "token budget"),

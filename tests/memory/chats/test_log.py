@@ -153,7 +153,7 @@ def test_one_bad_entry_refuses_the_whole_call(conversation, entry, error, messag
 
 
 def test_an_overlong_trace_is_cut_and_an_overlong_answer_is_kept(settings, conversation):
-    settings.CREWKEEP_MESSAGE_MAX_CHARS = 5
+    settings.CREWKEEP_MAX_MESSAGE_CHARS = 5
     log(conversation, "a long trace", is_trace=True)
     add_message(conversation=conversation, role="assistant", content="a long answer")
     assert stored() == ["a lon", "a long answer"]

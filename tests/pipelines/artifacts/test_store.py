@@ -51,9 +51,9 @@ def test_a_run_that_was_cancelled_during_a_write_leaves_no_file(run):
 
 
 def test_an_oversized_file_is_refused_with_the_limit(run, settings):
-    settings.CREWKEEP_ARTIFACT_MAX_MB = 1
+    settings.CREWKEEP_MAX_ARTIFACT_MB = 1
 
-    with pytest.raises(TooLarge, match="CREWKEEP_ARTIFACT_MAX_MB allows 1 MB"):
+    with pytest.raises(TooLarge, match="CREWKEEP_MAX_ARTIFACT_MB allows 1 MB"):
         save_artifact(run=run, name="a.txt", content=bytes(2**20 + 1))
 
 

@@ -38,7 +38,7 @@ def test_text_that_postgresql_rejects_reaches_no_query(api):
 
 
 def test_a_fault_of_the_server_has_the_shape_too_and_shows_nothing_of_itself(api, settings):
-    settings.CREWKEEP_MAX_FACT_LENGTH = "not a number"
+    settings.CREWKEEP_MAX_FACT_CHARS = "not a number"
     api.raise_request_exception = False
 
     response = api.send("POST", "/memories", {"text": "I like tea"})
