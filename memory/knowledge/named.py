@@ -72,14 +72,16 @@ def put_first(named: list[Named], question: str, ranking: Ranking, scope: Scope)
         places = ranking.texts.searchsorted(number.rows)
         leading.append(int(places[np.lexsort((-ranking.scores[places], -number.mentions.round(1)))[0]]))
         scores[places] += STEP * is_lookup
-    ahead = [] if is_lookup or not named else _citing(named, leading, ranking, scope)
+    # Rulebooks cite their dotted rules so often that such a number may only give the subject. An article's never does.
+    names_only_rules = bool(named) and all("." in number.key for number in named)
+    ahead = _citing(named, leading, ranking, scope) if names_only_rules and not is_lookup else []
     order = list(dict.fromkeys([*ahead, *leading]))
     scores[order] = scores.max() + STEP * np.arange(len(order), 0, -1)
     return scores, leading
 
 
 def _citing(named: list[Named], leading: list[int], ranking: Ranking, scope: Scope) -> list[int]:
-    """A question about the records to keep under Rule 4 is answered by the clause on records that cites Rule 4."""
+    """A question about the records to keep under Rule 4.1 is answered by the clause on records that cites it."""
     best = fusion.best(ranking.scores, MOST_AHEAD)
     better = best[ranking.scores[best] > ranking.scores[leading].max()].tolist()
     ids = scope.catalog.snapshot.clause_ids[ranking.texts[better]].tolist()

@@ -106,12 +106,22 @@ def test_an_article_that_is_only_a_heading_is_found_by_its_parts(load, first):
     assert first("Section 2").clause in ("2.1", "2.2")
 
 
-def test_a_long_question_about_a_clause_that_cites_the_named_one_finds_both(load, handbook):
-    load(handbook + "\nArticle 5 Managers keep signed payroll records of absences under Article 4 for six years.")
+@pytest.mark.parametrize(
+    ("named", "citing", "order"),
+    [
+        ("Article 1", "Article 2", ["Article 1", "Article 2"]),
+        ("第一条", "第二条", ["第一条", "第二条"]),
+        ("มาตรา 1", "มาตรา 2", ["มาตรา 1", "มาตรา 2"]),
+        ("1.1.1", "1.1.2", ["1.1.2", "1.1.1"]),
+    ],
+)
+def test_a_clause_that_cites_the_named_one_goes_ahead_only_of_a_dotted_rule(load, named, citing, order):
+    records = f"managers keep signed payroll records of unpaid absences under {named}"
+    load(f"{named} Annual leave is twenty days.\n\n{citing} All {records} for six years.")
 
-    hits = search("For how many years do managers keep signed payroll records of absences under Article 4?", user=None)
+    hits = search(f"For how many years do {records} ?", user=None)
 
-    assert [hit.clause for hit in hits[:2]] == ["Article 5", "Article 4"]
+    assert [hit.clause for hit in hits] == order
 
 
 def test_one_row_of_a_long_table_is_found_with_its_column_headings_and_its_clause_appears_once(load):
