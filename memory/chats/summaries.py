@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -66,7 +67,7 @@ def summarise(*, conversation: Conversation, write: Writer | None = None) -> Sum
 
 def _archived(conversation: Conversation) -> list[Message]:
     """Forgetting a message deletes the summary, which was all that SQL had of these."""
-    replies = said_elsewhere.send(Conversation, conversation=conversation)
+    replies: list[Any] = said_elsewhere.send(Conversation, conversation=conversation)
     return [message for _, messages in replies for message in messages]
 
 

@@ -17,6 +17,10 @@ from project.web.guards.refusals import refusal
 class ExplainedError(ErrorTask):
     """Waitress refuses the largest bodies itself, before it stores them. This gives that refusal the API's shape."""
 
+    # Waitress's stubs have the wrong types for these two.
+    request: Any
+    response_headers: list[tuple[str, str]]
+
     def execute(self) -> None:
         if not isinstance(self.request.error, RequestEntityTooLarge):
             return super().execute()

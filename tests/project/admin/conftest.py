@@ -76,7 +76,7 @@ def fact(user, message):
 @pytest.fixture
 def document(db):
     for year, limit in [(2023, 300), (2024, 500)]:
-        text = f"Article 1 Hotels\nA night in a hotel costs at most {limit} dollars.\n\nArticle 2 Trains\nBook second class."
+        text = f"Article 1 Hotels\nA hotel costs at most {limit} dollars.\n\nArticle 2 Trains\nBook second class."
         ingest(content=text.encode(), filename="travel.txt", effective_on=date(year, 1, 1))
     return Document.objects.get()
 

@@ -31,13 +31,13 @@ def test_several_files_are_uploaded_and_each_failure_shows_its_reason(staff):
 
 def test_versions_are_compared_with_the_answers_that_cited_a_change(admin, user, document):
     admin.act("roll_back", document, version=document.versions.get(number=2).pk)
-    wait_for(ask(user=user, question="What may a night in a hotel cost?"))
+    wait_for(ask(user=user, question="What may a hotel cost?"))
     admin.act("restore_version", document, version=document.versions.get(number=2).pk)
 
     page = admin.read(document, "compare")
 
     assert "<del>300</del><ins>500</ins>" in page
-    assert "What may a night in a hotel cost?" in page
+    assert "What may a hotel cost?" in page
     assert "second class" not in page
 
 
