@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -7,7 +8,7 @@ from memory.facts.editing import get_fact
 from memory.facts.remembering import remember, remember_for_team
 from memory.management.base import CrewkeepCommand
 from memory.management.owners import add_owner_arguments, read_owner
-from memory.models import FactType
+from memory.models import Fact, FactType
 from memory.times import parse_time
 
 DETAILS = ("key", "scope", "type", "categories", "entities", "entity_type", "importance", "pinned", "at", "expires_at")
@@ -15,6 +16,8 @@ DETAILS = ("key", "scope", "type", "categories", "entities", "entity_type", "imp
 
 class Command(CrewkeepCommand):
     help = "Keep a fact about a user, or for a crew's team."
+    # The learning app replaces this with a function that also asks the model.
+    remember: Callable[..., Fact] = staticmethod(remember)
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("text", help="One short statement.")
@@ -39,7 +42,7 @@ class Command(CrewkeepCommand):
         if supersedes:
             details["supersedes"] = [get_fact(**owner, fact_id=fact_id) for fact_id in supersedes]
         if user := owner["user"]:
-            return describe(remember(user=user, text=text, **details))
+            return describe(self.remember(user=user, text=text, **details))
         return describe(remember_for_team(team=owner["team"], text=text, **details))
 
     def show(self, result: Description) -> None:

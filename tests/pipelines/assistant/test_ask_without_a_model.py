@@ -157,7 +157,7 @@ def test_a_restricted_collection_answers_only_its_groups(command, load, user, ot
 
 
 @pytest.mark.parametrize(
-    ("question", "message"), [("", "is empty"), (" \n？", "is empty"), ("x" * 4001, "QUESTION_MAX_CHARS allows 4,000")]
+    ("question", "message"), [("", "is empty"), (" \n？", "is empty"), ("x" * 4001, "MAX_QUESTION_CHARS allows 4,000")]
 )
 def test_a_bad_question_is_refused_and_nothing_is_stored(command, question, message):
     with pytest.raises(CommandError, match=message):

@@ -47,7 +47,7 @@ def kinds(trace):
     return [event["kind"] for event in trace["events"]]
 
 
-@pytest.mark.parametrize(("mode", "shape", "at"), matrix())
+@pytest.mark.parametrize(("mode", "shape", "at"), list(matrix()))
 def test_a_kill_repeats_only_the_calls_in_flight(mode, shape, at, install, chat_model):
     crewkeep = install(mode)
     crewkeep.env["CREWKEEP_MAX_ATTEMPTS"] = "20"
