@@ -23,7 +23,10 @@ STEP = 0.3
 # A question with no more words than this is a look-up. A longer one has a subject of its own.
 LOOKUP_WORDS = 8
 TERMS_IN_A_WORD = 6  # Where words are indexed in parts, about this many terms say as much as an English word.
+# Rules and sections are cited so often that, in a long question, such a number may only give the subject.
+# Up to this many clauses that cite it can then go ahead of it. None goes ahead of an article.
 MOST_AHEAD = 2
+ARTICLE = re.compile(r"[条條]|(?:ข้อ(?:ที่)?|มาตรา)\s*\(?\d|(?<![a-z])art(?:icle)?s?(?![a-z])", re.IGNORECASE)
 # People leave the country, the date and the edition out of a document's name.
 UNSPOKEN = re.compile(r"中华人民共和国|中華人民共和國|\b(?:v|ver|rev)?\d+\b", re.IGNORECASE)
 
@@ -72,9 +75,8 @@ def put_first(named: list[Named], question: str, ranking: Ranking, scope: Scope)
         places = ranking.texts.searchsorted(number.rows)
         leading.append(int(places[np.lexsort((-ranking.scores[places], -number.mentions.round(1)))[0]]))
         scores[places] += STEP * is_lookup
-    # Rulebooks cite their dotted rules so often that such a number may only give the subject. An article's never does.
-    names_only_rules = bool(named) and all("." in number.key for number in named)
-    ahead = _citing(named, leading, ranking, scope) if names_only_rules and not is_lookup else []
+    may_be_passed = named and not is_lookup and not ARTICLE.search(question)
+    ahead = _citing(named, leading, ranking, scope) if may_be_passed else []
     order = list(dict.fromkeys([*ahead, *leading]))
     scores[order] = scores.max() + STEP * np.arange(len(order), 0, -1)
     return scores, leading

@@ -112,10 +112,12 @@ def test_an_article_that_is_only_a_heading_is_found_by_its_parts(load, first):
         ("Article 1", "Article 2", ["Article 1", "Article 2"]),
         ("第一条", "第二条", ["第一条", "第二条"]),
         ("มาตรา 1", "มาตรา 2", ["มาตรา 1", "มาตรา 2"]),
+        ("ข้อ 1", "ข้อ 2", ["ข้อ 1", "ข้อ 2"]),
+        ("Section 1", "Section 2", ["Section 2", "Section 1"]),
         ("1.1.1", "1.1.2", ["1.1.2", "1.1.1"]),
     ],
 )
-def test_a_clause_that_cites_the_named_one_goes_ahead_only_of_a_dotted_rule(load, named, citing, order):
+def test_a_clause_that_cites_the_named_one_goes_ahead_of_a_rule_but_never_of_an_article(load, named, citing, order):
     records = f"managers keep signed payroll records of unpaid absences under {named}"
     load(f"{named} Annual leave is twenty days.\n\n{citing} All {records} for six years.")
 
