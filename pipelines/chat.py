@@ -35,13 +35,19 @@ def endpoint() -> Endpoint:
     model, url, key = settings.CREWKEEP_LLM_MODEL, settings.CREWKEEP_LLM_BASE_URL, settings.CREWKEEP_LLM_API_KEY
     if url:
         # OpenAI's key is never sent to another server. Clients insist on some key, and local servers take any.
-        return Endpoint(model, url.rstrip("/"), key or "none")
-    if not (key := key or os.environ.get("OPENAI_API_KEY", "")):
+        return Endpoint(model, url.rstrip("/"), sendable(key) or "none")
+    if not (key := key or os.environ.get("OPENAI_API_KEY", "").strip()):
         raise ModelUnavailable(
             f"The model {model} has no server. Set CREWKEEP_LLM_BASE_URL, or CREWKEEP_LLM_API_KEY to use OpenAI."
         )
     protect(key)
-    return Endpoint(model.removeprefix("openai/"), OPENAI_URL, key)
+    return Endpoint(model.removeprefix("openai/"), OPENAI_URL, sendable(key))
+
+
+def sendable(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise ModelUnavailable("The API key has a character that HTTP cannot carry. Copy CREWKEEP_LLM_API_KEY again.")
+    return key
 
 
 def complete(messages: Sequence[Mapping[str, str]]) -> str:

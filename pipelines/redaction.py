@@ -15,11 +15,14 @@ learnt: set[str] = set()
 
 def protect(key: object) -> None:
     if isinstance(key, str):
-        learnt.add(key)
+        # A key read from a file ends in a line break. HTTP clients refuse it, and quote the key with the break escaped.
+        learnt.add(key.strip())
 
 
 def protect_environment() -> None:
-    learnt.update(os.environ[name] for name in os.environ if name.endswith("API_KEY"))
+    for name in os.environ:
+        if name.endswith("API_KEY"):
+            protect(os.environ[name])
 
 
 def known_keys() -> list[str]:

@@ -4,13 +4,12 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from itertools import count
-from textwrap import shorten
 from time import time
 from typing import Any, TypeVar
 
 import httpx
 from django.conf import settings
+from django.utils.text import Truncator
 
 from memory.errors import Unavailable
 from pipelines.redaction import redact
@@ -46,7 +45,9 @@ class Fault:
 
     def describe(self, model: str) -> str:
         what = f"answered HTTP {self.status}" if self.status else "did not answer"
-        return f"The model {model} {what} ({shorten(redact(self.message)[:2000], 300)})."
+        # Cut by characters, because Chinese and compact JSON have no spaces to cut at.
+        cause = Truncator(" ".join(redact(self.message)[:2000].split())).chars(300, truncate="…")
+        return f"The model {model} {what} ({cause})."
 
 
 def with_retries(
@@ -57,7 +58,9 @@ def with_retries(
     handled_by_caller: Callable[[Exception, Fault], bool] = lambda error, fault: False,
 ) -> T:
     """Call until it works. `wait` gets the seconds and the reason. Errors that are no server's fault pass through."""
-    for tries in count(1):
+    tries = 0
+    while True:
+        tries += 1
         try:
             return call()
         except Exception as error:
@@ -65,7 +68,6 @@ def with_retries(
             if fault is None or handled_by_caller(error, fault):
                 raise
         wait(delay_after(fault, tries, model), fault.describe(model))
-    raise AssertionError
 
 
 def delay_after(fault: Fault, tries: int, model: str) -> float:

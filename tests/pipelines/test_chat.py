@@ -4,6 +4,7 @@ from time import sleep, time
 import pytest
 
 from pipelines import chat
+from pipelines.redaction import protect_environment, redact
 from pipelines.retries import ModelUnavailable, parse_retry_after
 from tests.support.chat_server import Failure
 
@@ -27,6 +28,7 @@ def test_a_passing_fault_is_retried(chat_model):
     [
         (Failure(401, "sk-scripted-0123456789abcdef is wrong"), r"\[API key\] is wrong.*CREWKEEP_LLM_API_KEY"),
         (Failure(404), "CREWKEEP_LLM_MODEL"),
+        (Failure(400, "arrears:" + "账户欠费" * 100), "arrears:"),
         (Failure(429, "insufficient_quota"), "insufficient_quota"),
         (Failure(429, headers={"Retry-After": 7200}), "wait 7200 s"),
         (Failure(200), "did not send a chat completion"),
@@ -56,6 +58,25 @@ def test_openais_key_is_not_sent_to_another_server(chat_model, settings, monkeyp
     chat.complete(HELLO)
 
     assert chat_model.requests[0].api_key == "none"
+
+
+def test_a_key_that_ends_in_a_line_break_is_used_and_masked_without_it(settings, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-from-a-file-1\n")
+    monkeypatch.setenv("SEARCH_API_KEY", "sk-from-a-file-2\n")
+    settings.CREWKEEP_LLM_MODEL = "gpt-4o"
+    protect_environment()
+
+    assert chat.endpoint().key == "sk-from-a-file-1"
+    assert redact(repr(b"Bearer sk-from-a-file-2\n")) == r"b'Bearer [API key]\n'"
+
+
+@pytest.mark.parametrize("key", ["“sk-pasted-012345”", "sk-pasted\n012345"])
+def test_a_key_that_cannot_be_sent_is_refused_without_being_quoted(key, chat_model, settings):
+    settings.CREWKEEP_LLM_API_KEY = key
+
+    with pytest.raises(ModelUnavailable, match="cannot carry") as raised:
+        chat.complete(HELLO)
+    assert "pasted" not in str(raised.value)
 
 
 def test_with_no_model_set_nothing_is_called():
