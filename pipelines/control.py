@@ -29,6 +29,9 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
     if run.status not in (Status.FAILED, Status.CANCELLED):
         raise Conflict(f"Only a failed or cancelled run can be retried. The status of {run.pk} is {run.status}.")
+    if run.origin == Run.Origin.SCHEDULE and run.status == Status.FAILED and not run.attempt:
+        # The row only reports the refusal. It has none of the schedule's inputs or limits.
+        raise Conflict(f"Run {run.pk} was refused before it started, so there is nothing to retry. Mend its schedule.")
     if run.tool_calls and not run.calls.exists():
         raise Conflict(f"The journal of run {run.pk} is archived, so a retry would repeat its tool calls. Fork it.")
     budget = run.max_tokens if max_tokens is None else clean_budget(max_tokens)

@@ -86,6 +86,8 @@ def run_with_key(*, user: User, key: str, crew: str, inputs: Mapping[str, Any]) 
 
 
 def check_crews(crew: str, follow_ups: Sequence[str], *, given: set[str]) -> None:
+    if not (isinstance(follow_ups, list | tuple) and all(isinstance(name, str) for name in follow_ups)):
+        raise InvalidInput("The follow-up crews must be a list of names.")
     if len(follow_ups) > MAX_FOLLOW_UPS:
         raise TooLarge(f"A run can have at most {MAX_FOLLOW_UPS} follow-up crews.")
     for found in map(find_crew, [crew, *follow_ups]):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.db import transaction
 from django.utils import timezone
 
 from memory.chats.conversations import get_conversation
@@ -28,17 +29,18 @@ def start_scheduled_run(
     """One run for each tick, however often its message arrives."""
     person, key = get_user(user), f"schedule:{tick}"
     try:
-        return submit(
-            crew=crew,
-            user=person,
-            inputs=inputs,
-            conversation=get_conversation(user=person, session=session) if session else None,
-            key=key,
-            max_tokens=max_tokens,
-            deadline_seconds=deadline_seconds,
-            follow_ups=follow_ups,
-            origin=Run.Origin.SCHEDULE,
-        )
+        with transaction.atomic():
+            return submit(
+                crew=crew,
+                user=person,
+                inputs=inputs,
+                conversation=get_conversation(user=person, session=session) if session else None,
+                key=key,
+                max_tokens=max_tokens,
+                deadline_seconds=deadline_seconds,
+                follow_ups=follow_ups,
+                origin=Run.Origin.SCHEDULE,
+            )
     except CrewkeepError as error:
         # Nobody reads a schedule's refusal, but operators do look at failed runs.
         failure = {"status": Status.FAILED, "error": storable(str(error)), "finished_at": timezone.now()}

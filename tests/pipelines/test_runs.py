@@ -6,6 +6,8 @@ from django.core.management import CommandError
 
 from memory.errors import Conflict, CrewkeepError
 from memory.jobs import Status, drain, wait_for
+from memory.models import Conversation
+from pipelines.control import retry_run
 from pipelines.models import Crew, Run
 from pipelines.runs import submit
 from pipelines.tasks import run_crew as scheduled_task
@@ -52,6 +54,8 @@ def test_a_key_belongs_to_one_user_and_one_request(simple, user, other_user):
         ({"max_tokens": -1}, "token budget"),
         ({"deadline_seconds": float("nan")}, "deadline"),
         ({"follow_ups": ["sales-analysis"]}, "needs a value for figures"),
+        ({"follow_ups": "simple"}, "list of names"),
+        ({"follow_ups": [{"crew": "simple"}]}, "list of names"),
     ],
 )
 def test_a_bad_request_is_refused_and_stores_no_run(change, message, simple, user):
@@ -128,10 +132,21 @@ def test_a_tick_that_is_delivered_twice_starts_one_run(simple, model):
     assert list(runs) == [("carol", "schedule", "succeeded")] * 2
 
 
-def test_a_schedule_that_is_refused_shows_as_a_failed_run(simple):
+def test_a_schedule_that_is_refused_shows_as_a_failed_run_that_cannot_be_retried(simple):
     scheduled_task.apply(kwargs={"crew": simple}, throw=True)
 
-    assert "needs a value for topic" in Run.objects.get(status=Status.FAILED).error
+    run = Run.objects.get(status=Status.FAILED)
+    assert "needs a value for topic" in run.error
+    with pytest.raises(Conflict, match="Mend its schedule"):
+        retry_run(run=run)
+
+
+def test_a_refused_run_starts_no_conversation(simple, command):
+    scheduled_task.apply(kwargs={"crew": simple, "session": "digests"}, throw=True)
+    with pytest.raises(CommandError, match="needs a value for topic"):
+        command("run", simple, "--session", "digests")
+
+    assert not Conversation.objects.exists()
 
 
 def test_export_gives_the_whole_trace(add_shape, run_crew, command, model):

@@ -2,6 +2,8 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
+from django.db import transaction
+
 from memory.chats.conversations import get_conversation
 from memory.errors import InvalidInput
 from memory.jobs import Status, leave_for_server, wait_for
@@ -35,16 +37,18 @@ class Command(OutcomeCommand):
     def run(self, **options: Any) -> Outcome:
         inputs = read_inputs(options["inputs_file"]) | dict(map(split_input, options["input"]))
         user, session = get_user(options["user"]), options["session"]
-        run = submit(
-            crew=options["name"],
-            user=user,
-            inputs=inputs,
-            conversation=get_conversation(user=user, session=session) if session else None,
-            key=options["key"],
-            max_tokens=options["max_tokens"],
-            deadline_seconds=options["deadline"],
-            follow_ups=options["then"],
-        )
+        # A refused run leaves no empty conversation behind.
+        with transaction.atomic():
+            run = submit(
+                crew=options["name"],
+                user=user,
+                inputs=inputs,
+                conversation=get_conversation(user=user, session=session) if session else None,
+                key=options["key"],
+                max_tokens=options["max_tokens"],
+                deadline_seconds=options["deadline"],
+                follow_ups=options["then"],
+            )
         if not options["detach"]:
             wait_for(run)
         elif not has_workers():
