@@ -38,9 +38,10 @@ def remove_crew(*, name: str) -> None:
     """Take a crew off the register. Its finished runs stay."""
     if name in BUILTINS:
         raise Conflict(f"{name!r} is a built-in crew, so it cannot be removed.")
+    crew = find_crew(name)
     if Run.objects.filter(crew=name, status__in=UNFINISHED).exists():
         raise Conflict(f"The crew {name!r} has unfinished runs. Let them finish, or cancel them.")
-    find_crew(name).delete()
+    crew.delete()
 
 
 def find_crew(name: str) -> Crew:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from crewai import Crew
 
+from memory.errors import InvalidInput
 from pipelines.engine.default_model import ConfiguredModel, MissingModel
 from pipelines.engine.definition import models_of, placeholders, task_names
 from pipelines.engine.loading import build, is_python
@@ -22,7 +23,10 @@ class Inspection:
 
 def inspect_source(source: str) -> Inspection:
     protect_environment()
-    source = absolute(source)
+    try:
+        source = absolute(source)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InvalidInput(f"Cannot find the crew in {source[:200]}: {error}") from None
     built = build(source)
     crew = built.crew
     # A callback may add inputs, so what is missing is known only when the crew starts.

@@ -123,6 +123,17 @@ def test_some_names_cannot_be_registered(name, message, command):
         command("add_crew", name, source("simple"))
 
 
+@pytest.mark.parametrize("place", ["~crews/research", "x" * 5000 + ".py:build"], ids=["no such home", "too long"])
+def test_a_path_that_cannot_be_looked_up_is_refused(place, command):
+    with pytest.raises(CommandError, match="the crew in"):
+        command("add_crew", "mine", place)
+
+
+def test_a_name_that_no_crew_can_have_is_not_found_for_removal(command):
+    with pytest.raises(CommandError, match="no crew named"):
+        command("crews", "--remove", "caf\udce9")
+
+
 def test_a_tick_that_is_delivered_twice_starts_one_run(simple, model):
     for tick in ("first", "first", "second"):
         scheduled_task.apply(kwargs={"crew": simple, "user": "carol", "inputs": INPUTS}, task_id=tick, throw=True)
