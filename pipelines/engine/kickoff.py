@@ -1,6 +1,5 @@
 """Runs a crew under the journal."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,6 @@ from pipelines.engine.definition import definition_hash, models_of, placeholders
 from pipelines.engine.inspection import substitutions
 from pipelines.engine.loading import Built, build, explain
 from pipelines.engine.memory import attach
-from pipelines.engine.patches.files import scratch_folder
 from pipelines.engine.patches.leftovers import ending_leftovers
 from pipelines.engine.patches.tasks import Step, steps, structured
 from pipelines.engine.patching import managed
@@ -28,6 +26,7 @@ from pipelines.learning.queue import learn_from_run
 from pipelines.limits import check_may_go_on
 from pipelines.redaction import protect
 from pipelines.retries import ModelUnavailable
+from pipelines.scratch import clear_scratch
 
 
 class CrewFailed(CrewkeepError):
@@ -64,7 +63,7 @@ def kickoff(execution: Execution, source: str, inputs: Mapping[str, Any]) -> Cre
             execution.journal.discard_dead_end(task)
         raise
     finally:
-        shutil.rmtree(scratch_folder(execution.run), ignore_errors=True)
+        clear_scratch(execution.lease)
 
 
 def build_and_run(execution: Execution, source: str, inputs: Mapping[str, Any], plan: dict[Task, Step]) -> CrewResult:

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from crewai import Task, artifacts
@@ -10,18 +10,12 @@ from crewai.artifacts import Artifact, ArtifactStore, SavedArtifact
 from crewai.events.utils.console_formatter import ConsoleFormatter
 from crewai.utilities.task_output_storage_handler import TaskOutputStorageHandler
 from crewai.utilities.tool_result_artifacts import ToolResultArtifactStore
-from django.conf import settings
 
 from pipelines.artifacts.store import save_artifact
 from pipelines.engine.patching import Original, around
 from pipelines.execution import current
-from pipelines.models import Run
 from pipelines.redaction import redact
-
-
-def scratch_folder(run: Run) -> Path:
-    """Named after the run, so that the next attempt clears what a killed one left."""
-    return Path(settings.CREWKEEP_HOME) / "scratch" / str(run.pk)
+from pipelines.scratch import scratch_folder
 
 
 def store(name: str, content: bytes) -> Any:
@@ -41,9 +35,7 @@ def do_nothing(original: Original, *args: Any, **kwargs: Any) -> None:
 
 @around(ToolResultArtifactStore, "__init__")
 def keep_long_results_in_scratch(original: Original, results: ToolResultArtifactStore) -> None:
-    folder = scratch_folder(current().run)
-    folder.mkdir(parents=True, exist_ok=True)
-    original(results, base_dir=folder)
+    original(results, base_dir=scratch_folder(current().lease))
 
 
 @around(Task, "_save_file")
