@@ -20,6 +20,11 @@ class ChangePassword(SuccessMessageMixin[Any], views.PasswordChangeView):
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         # The form checks the old password, so it must be no easier place to guess than the login.
-        for allowance in allowances_for(request.user.get_username(), address_of(request)):
+        allowances = allowances_for(request.user.get_username(), address_of(request))
+        for allowance in allowances:
             allowance.spend()
-        return super().post(request, *args, **kwargs)
+        form = self.get_form()
+        if not form.has_error("old_password"):
+            for allowance in allowances:
+                allowance.refund()
+        return self.form_valid(form) if form.is_valid() else self.form_invalid(form)

@@ -43,3 +43,11 @@ def test_the_form_that_changes_a_password_is_no_place_to_guess_it(attempt, clien
     attempt(PASSWORD)
 
     assert [client.post("/password/", {"old_password": "wrong"}).status_code for _ in range(3)] == [200, 200, 429]
+
+
+def test_weak_new_passwords_do_not_lock_a_person_out(attempt, client):
+    attempt(PASSWORD)
+    weak = {"old_password": PASSWORD, "new_password1": "1234", "new_password2": "1234"}
+
+    assert {client.post("/password/", weak).status_code for _ in range(3)} == {200}
+    assert attempt(PASSWORD) == 302
