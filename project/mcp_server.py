@@ -95,8 +95,7 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
         except db.Error as error:
             raise Unavailable(explain_failure(error)) from error
         finally:
-            for job in drain():
-                logger.warning("A later job, %s, failed: %s", job.log_name, job.error)
+            do_later_jobs()
             # An editor stays open for days, and would hold one of the database's connections all that time.
             db.connection.close()
 
@@ -105,6 +104,15 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
         return await sync_to_async(call)(**arguments)
 
     return awaitable
+
+
+def do_later_jobs() -> None:
+    """The tool's own work is done by now, so a failure here does not change its result."""
+    try:
+        for job in drain():
+            logger.warning("A later job, %s, failed: %s", job.log_name, job.error)
+    except db.Error as error:
+        logger.warning("A later job is left for a server. %s", explain_failure(error))
 
 
 def serve(username: str) -> None:

@@ -3,6 +3,7 @@ import subprocess
 from contextlib import asynccontextmanager
 
 import anyio
+from django.db import OperationalError, connection
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
@@ -86,3 +87,17 @@ def test_the_jobs_that_a_tool_queues_are_done_while_the_server_runs(transactiona
     anyio.run(off_the_loop(tool))
 
     assert Document.objects.get().name == "handbook.md"
+
+
+def test_a_tool_keeps_its_result_when_the_database_fails_under_a_later_job(transactional_db, caplog):
+    def fail_once(*query):
+        connection.execute_wrappers.remove(fail_once)
+        raise OperationalError("database is locked")
+
+    def tool():
+        upload(content=HANDBOOK.encode(), filename="handbook.md")
+        connection.execute_wrappers.append(fail_once)
+        return "stored"
+
+    assert anyio.run(off_the_loop(tool)) == "stored"
+    assert "left for a server" in caplog.text
