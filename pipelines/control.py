@@ -10,8 +10,9 @@ from django.utils import timezone
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, cancel, requeue
 from pipelines.builtin import BUILTINS
+from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.models import Checkpoint, Run
-from pipelines.runs import clean_budget, clean_inputs, clean_time_limit, submit
+from pipelines.runs import submit
 
 
 def cancel_run(*, run: Run) -> Run:

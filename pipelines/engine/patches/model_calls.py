@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -10,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import crewai
 from crewai.hooks.dispatch import HookAborted
 from crewai.llms import retry
 from crewai.llms.base_llm import BaseLLM, LLMCallBlockedError, MissingAPIKeyError
@@ -22,8 +20,8 @@ from pydantic import BaseModel
 
 from memory.text import estimate_tokens
 from pipelines.engine.default_model import ConfiguredModel
-from pipelines.engine.patching import Original, around, is_managed
-from pipelines.engine.replies import dump_error, dump_reply, load_error, load_reply
+from pipelines.engine.patching import Original, around
+from pipelines.engine.stored_forms import dump_error, dump_reply, load_error, load_reply
 from pipelines.execution import Execution, current
 from pipelines.journal.calls import Answer
 from pipelines.models import Call
@@ -191,13 +189,3 @@ def convert_through_the_model(original: Original, converter: Converter, current_
 @around(agent_utils, "is_native_tool_calling_unsupported_error")
 def know_more_refusals(original: Original, error: BaseException) -> bool:
     return original(error) or any(words in str(error) for words in NO_NATIVE_TOOLS)
-
-
-def is_worth_logging(record: logging.LogRecord) -> bool:
-    """CrewAI logs an error's whole text, which may quote the user or the key. The run reports it, masked."""
-    return not (is_managed.get() and record.pathname.startswith(crewai.__path__[0]))
-
-
-logging.getLogger().addFilter(is_worth_logging)
-logging.getLogger("crewai.flow.runtime").addFilter(is_worth_logging)
-logging.getLogger(BaseLLM.__module__).addFilter(lambda record: "approximate input token" not in str(record.msg))

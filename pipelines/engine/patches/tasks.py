@@ -18,7 +18,7 @@ from memory.models import Message
 from pipelines.engine.definition import describe_agent, describe_code, describe_task
 from pipelines.engine.patches.tool_calls import refill_tool_cache
 from pipelines.engine.patching import Original, around
-from pipelines.engine.replies import dump_object, load_object
+from pipelines.engine.stored_forms import dump_object, load_object
 from pipelines.execution import Execution, active, current
 from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import digest

@@ -20,7 +20,7 @@ from memory.errors import Unavailable
 from memory.jobs import LeaseLost
 from pipelines.engine.definition import tools_of
 from pipelines.engine.patching import Original, around
-from pipelines.engine.replies import dump_error, load_error
+from pipelines.engine.stored_forms import dump_error, load_error
 from pipelines.execution import current
 from pipelines.journal.calls import Answer, as_stored
 from pipelines.models import Call

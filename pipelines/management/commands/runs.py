@@ -1,8 +1,7 @@
-import json
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from django.utils.text import Truncator
+from django.db.models import QuerySet
 from django.utils.timezone import localtime
 
 from memory.errors import InvalidInput
@@ -15,10 +14,11 @@ from memory.users import find_user
 from pipelines.approvals import approve, reject
 from pipelines.control import cancel_run, fork_run, retry_run
 from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
+from pipelines.management.rows import excerpt, run_row, statistics_row, timeline_row
 from pipelines.models import Run
 from pipelines.runs import find_run, visible_runs
-from pipelines.tool_statistics import ToolStatistics, tool_statistics
-from pipelines.traces import CallEntry, EventEntry, Listing, TaskEntry, Trace, listing_of, outcome_of, trace_of
+from pipelines.tool_statistics import tool_statistics
+from pipelines.traces import Listing, Trace, listing_of, outcome_of, trace_of
 
 ACTIONS = {
     "list": "List runs, newest first.",
@@ -106,7 +106,7 @@ class Command(OutcomeCommand):
             self.say(trace.error, style="red")
 
 
-def list_runs(runs: Any, options: dict[str, Any]) -> list[Listing]:
+def list_runs(runs: QuerySet[Run], options: dict[str, Any]) -> list[Listing]:
     if not 0 < options["limit"] <= 100_000:
         raise InvalidInput("--limit must be between 1 and 100,000.")
     runs = runs.filter(**{name: options[name] for name in ("crew", "status") if options[name]})
@@ -123,37 +123,3 @@ def resume(run: Run, options: dict[str, Any]) -> Run:
     decide = approve if options["action"] == "approve" else reject
     decide(run=run, by=None, comment=options["comment"], approval_id=options["approval"])
     return run
-
-
-def run_row(run: Listing) -> list[object]:
-    created = f"{localtime(run.created_at):%Y-%m-%d %H:%M}"
-    return [run.run, run.crew, run.user, run.status, created, run.usage.total_tokens]
-
-
-def statistics_row(row: ToolStatistics) -> list[object]:
-    shares = [row.call_rate, row.valid_arguments, row.success, row.duplicates]
-    return [row.crew, row.tool, row.calls, *(None if share is None else f"{share:.0%}" for share in shares)]
-
-
-def timeline_row(entry: TaskEntry | CallEntry | EventEntry) -> list[object]:
-    if isinstance(entry, EventEntry):
-        return [entry.kind.replace("_", " "), None, None, None, entry.detail]
-    seconds = f"{(entry.finished_at - entry.started_at).total_seconds():.1f}"
-    if isinstance(entry, TaskEntry):
-        return [f"task {entry.position} done", entry.task, seconds, None, excerpt(entry.output)]
-    tokens = entry.prompt_tokens + entry.completion_tokens
-    return [f"{entry.kind} {entry.name}", entry.task, seconds, tokens or None, excerpt(gist(entry.result))]
-
-
-def gist(result: Any) -> Any:
-    match result:
-        case {"tool_calls": calls}:
-            return ", ".join("{name}({arguments})".format_map(call["function"]) for call in calls)
-        case {"text": shown} | {"value": shown} | {"object": shown}:
-            return shown
-    return result
-
-
-def excerpt(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return Truncator(" ".join(text[:500].split())).chars(100)
