@@ -1,5 +1,7 @@
 """The `crewkeep` command: Django's command line, with the embedded database made ready first."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -24,6 +26,7 @@ def main() -> None:
     if command in {"version", "--version"}:
         sys.stdout.write(f"crewkeep {VERSION}\n")
         return
+    collect_garbage_less()
     try:
         django.setup()
         if connection.vendor == "sqlite" and command not in SCHEMA_COMMANDS:
@@ -33,6 +36,12 @@ def main() -> None:
     except DatabaseError as error:
         sys.exit(f"Cannot open the database {connection.settings_dict['NAME']}: {error}.")
     execute_from_command_line(["crewkeep", *sys.argv[1:]])
+
+
+def collect_garbage_less() -> None:
+    """Importing CrewAI makes a great many lasting objects. Walking them over and over takes a third of a short run."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def migrate_embedded() -> None:

@@ -11,11 +11,13 @@ from hypothesis import settings as hypothesis_settings
 from memory.jobs import dispatch, shutdown
 from memory.users import get_user
 from project.celery import app as celery_app
+from project.cli import collect_garbage_less
 from project.settings.services import database
 from tests.support import servers
 from tests.support.chat_server import ChatServer
 from tests.support.installation import ROOT, Installation
 
+collect_garbage_less()
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
