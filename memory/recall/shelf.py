@@ -22,6 +22,7 @@ COLUMNS: dict[str, DTypeLike] = {
     "present": bool,
     "embedded": bool,
     "kind": np.int8,
+    "text_hash": np.int64,
     "start": np.float64,
     "end": np.float64,
     "stated": np.float64,
@@ -77,10 +78,11 @@ class Shelf:
         return 2 * sum(map(len, self.positions.values())) < len(self)
 
     def put(self, kind: Kind, items: Sequence[Item]) -> None:
-        """Add the items, or update those that are here. The text of an item never changes."""
+        """Add the items, or update those that are here."""
         if not items:
             return
         positions = self.positions[kind]
+        vectors = self._strike_reworded(kind, items)
         if fresh := [item for item in items if item.pk not in positions]:
             self.keywords = self.keywords.extended(tokenize(item.text) for item in fresh)
             positions.update((item.pk, row) for row, item in enumerate(fresh, start=len(self)))
@@ -98,8 +100,11 @@ class Shelf:
         self._rows["asks"][rows] = ["?" in item.text or "？" in item.text for item in items]
         self._rows["tells_when"][rows] = [tells_when(item.text) for item in items]
         self._rows["length"][rows] = [estimate_tokens(item.text) for item in items]
+        self._rows["text_hash"][rows] = [hash(item.text) for item in items]
         self._rows["kind"][rows] = KINDS.index(kind)
         self._rows["present"][rows] = True
+        for pk, vector in vectors.items():
+            self.put_vector(kind, pk, vector)
         if kind is Kind.MESSAGE:
             self._link_messages()
 
@@ -133,6 +138,15 @@ class Shelf:
             # A matrix product would wake BLAS's threads, which on a busy machine costs more than they save.
             np.copyto(cosines[: len(vectors)], np.vecdot(vectors, vector), where=self._rows["embedded"][: len(vectors)])
         return cosines
+
+    def _strike_reworded(self, kind: Kind, items: Sequence[Item]) -> dict[Hashable, Vectors]:
+        """A fact that gains a key or a label needs a new row for those words. Return the vectors to carry over."""
+        positions, hashes = self.positions[kind], self._rows["text_hash"]
+        known = (item for item in items if item.pk in positions)
+        rows = {item.pk: positions[item.pk] for item in known if hashes[positions[item.pk]] != hash(item.text)}
+        if rows:
+            self.strike(kind, rows)
+        return {pk: vector for pk, row in rows.items() if (vector := self.vector(row)) is not None}
 
     def _link_messages(self) -> None:
         rows = self.rows

@@ -32,6 +32,17 @@ def test_writes_and_deletions_change_the_cached_index_in_place(user):
     assert shelf_of(user) is shelf
 
 
+def test_a_key_or_label_that_a_fact_gains_is_searched_at_once_and_its_vector_stays(user, with_embedder):
+    remember(user=user, text="I am allergic to peanuts")
+    shelf = shelf_of(user)
+
+    remember(user=user, text="I am allergic to peanuts", key="过敏", categories=["健康"])
+
+    for query in ("过敏", "健康", "Which foods must be avoided?"):
+        assert recalled(user, query) == ["I am allergic to peanuts"]
+    assert shelf_of(user) is shelf
+
+
 def test_a_warm_recall_reads_only_a_mark_and_its_hits(user, django_assert_num_queries):
     say(user, "I like tea")
     recalled(user, "tea")
