@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import TypeVar
 
-import numpy as np
 from django.dispatch import Signal
 
 from memory.knowledge.models import Clause, Embedding, Version
@@ -16,8 +15,6 @@ from memory.search.vectors import Vectors, pack, unpack
 T = TypeVar("T")
 
 BATCH_SIZE = 512
-# One model, quantised or not, agrees with itself far better than this, and two models far worse.
-SAME_MODEL_COSINE = 0.9
 
 # Sent with `done` and `total` after each batch, for a command that does a job in its own process to show.
 progressed = Signal()
@@ -78,8 +75,7 @@ def model_was_swapped(embedder: Embedder) -> bool:
     for label, text in Clause.objects.filter(version__in=versions).values_list("label", "text").iterator():
         for piece in filter(embedder.understands, pieces(label, text)):
             for _, stored in stored_vectors(embedder.name, [digest(piece)]):
-                fresh = embedder.embed_documents([piece])[0]
-                return fresh.shape != stored.shape or float(np.dot(fresh, stored)) < SAME_MODEL_COSINE
+                return not embedder.reproduces(piece, stored)
     return False
 
 

@@ -15,7 +15,7 @@ from memory.jobs import Lease, Status, enqueue, shutdown
 from memory.models import Bank, Embedding, Fact, Indexing, Message, Summary
 from memory.recall.recollections import Kind, Remembered
 from memory.search.embedders import Embedder, EmbedderError, get_embedder
-from memory.search.vectors import pack
+from memory.search.vectors import pack, unpack
 
 logger = logging.getLogger(__name__)
 
@@ -47,10 +47,11 @@ def index_missing() -> Queued:
     return Queued(len(banks))
 
 
-def reindex_memories(*, user: User | None = None) -> Indexed:
-    """Embed now whatever has no vector from the current embedder. Old vectors stay until they are replaced."""
-    banks = [get_bank(user=user)] if user else _banks_behind()
-    return Indexed(sum(count for bank in banks for count in index_bank(bank)))
+def reindex_memories() -> Indexed:
+    """Embed now whatever has no vector from the current embedder."""
+    if (embedder := get_embedder()) and _model_was_swapped(embedder):
+        Embedding.objects.filter(embedder=embedder.name).delete()
+    return Indexed(sum(count for bank in _banks_behind() for count in index_bank(bank)))
 
 
 def stale_vectors() -> dict[str, int]:
@@ -98,6 +99,14 @@ def keep_vector(bank: Bank, embedding: Embedding | None) -> None:
     if embedding:
         embedding.bank, embedding.revision = bank, bank.revision
         embedding.save()
+
+
+def _model_was_swapped(embedder: Embedder) -> bool:
+    """Whether another model now answers to the embedder's name. The oldest vector is made again to find out."""
+    oldest = Embedding.objects.filter(embedder=embedder.name).exclude(vector=b"").order_by("revision").first()
+    if oldest is None or (row := oldest.fact or oldest.message or oldest.summary) is None:
+        return False
+    return not embedder.reproduces(_text(row), unpack(oldest.vector))
 
 
 def _embed(embedder: Embedder, kind: Kind, rows: list[Remembered]) -> list[Embedding]:

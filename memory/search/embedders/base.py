@@ -20,6 +20,8 @@ LATIN_WORD = regex.compile(r"\p{Latin}+")
 OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[\p{L}--\p{Latin}--\p{Han}]{1,5}", regex.VERSION1)
 CHINESE_SAMPLE = "员工请假需要部门经理审批"
 RELOAD_AFTER_SECONDS = 60
+# One model, quantised or not, agrees with itself far better than this, and two models far worse.
+SAME_MODEL_COSINE = 0.9
 
 Model = TypeVar("Model")
 
@@ -42,6 +44,11 @@ class Embedder(ABC):
 
     def embed_query(self, text: str) -> Vectors:
         return unit(self._embed([settings.CREWKEEP_EMBEDDER_QUERY_PREFIX + text]))[0]
+
+    def reproduces(self, text: str, stored: Vectors) -> bool:
+        """False when the text's stored vector is from another model, which once answered to this name."""
+        fresh = self.embed_documents([text])[0]
+        return fresh.shape == stored.shape and float(np.dot(fresh, stored)) >= SAME_MODEL_COSINE
 
     def understands(self, text: str) -> bool:
         """An English-only model gives Chinese or Thai text a vector too, but that vector is noise."""

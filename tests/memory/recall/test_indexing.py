@@ -46,6 +46,16 @@ def test_a_change_of_embedder_is_reported_and_reindexing_loses_nothing(user, wit
     assert (recalled(user, FOODS)[0], recalled(user, "car")[0]) == (ALLERGY, "I drive a red hatchback")
 
 
+@pytest.mark.parametrize("dimensions", [slice(128, 256), slice(0, 256)])
+def test_reindexing_notices_another_model_under_the_same_name(user, embedding_server, dimensions):
+    remember(user=user, text=ALLERGY)
+    assert (recalled(user, FOODS), reindex_memories().embedded) == ([ALLERGY], 0)
+    embedding_server.dimensions = dimensions
+
+    assert [reindex_memories().embedded for _ in range(2)] == [1, 0]
+    assert recalled(user, FOODS) == [ALLERGY]
+
+
 def test_memory_works_while_the_embedder_is_down_and_catches_up_later(user, settings, tmp_path, caplog):
     settings.CREWKEEP_EMBEDDER = f"onnx:{tmp_path}"
     remember(user=user, text=ALLERGY)
