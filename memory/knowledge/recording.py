@@ -75,8 +75,10 @@ def record(draft: Draft) -> Outcome:
     _check_collection(draft)
     if twin := draft.twin():
         return Outcome(draft.name, twin.number, "unchanged", twin.clause_count)
-    version = _add_version(draft, _document_for(draft))
-    warnings = [*version.warnings, *_not_in_force(version), *draft.advice]
+    document = _document_for(draft)
+    revival = _end_retirement(document, draft.effective_on)
+    version = _add_version(draft, document)
+    warnings = [*version.warnings, *revival, *_not_in_force(version), *draft.advice]
     return Outcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
 
 
@@ -103,10 +105,19 @@ def _document_for(draft: Draft) -> Document:
     document, _ = Document.objects.get_or_create(
         name=draft.name, defaults={"collection": lambda: get_collection(draft.job.collection or Collection.DEFAULT)}
     )
-    if document.retired_on and document.retired_on <= draft.effective_on:
-        document.retired_on = None
-        document.save(update_fields=["retired_on"])
     return document
+
+
+def _end_retirement(document: Document, effective_on: date) -> list[str]:
+    """A new version brings a retired document back. Return a warning if the old text comes back too."""
+    retired_on = document.retired_on
+    if retired_on is None or effective_on < retired_on:
+        return []
+    document.retired_on = None
+    document.save(update_fields=["retired_on"])
+    if retired_on == effective_on:
+        return []
+    return [f"The retirement on {retired_on} is undone, so the earlier text is in force until {effective_on}."]
 
 
 def _add_version(draft: Draft, document: Document) -> Version:

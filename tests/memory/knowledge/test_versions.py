@@ -90,6 +90,16 @@ def test_a_new_version_brings_a_retired_document_back(load, command, handbook):
     assert limits() == ["300"]
 
 
+def test_a_new_version_warns_that_it_brings_back_the_retired_text_until_its_date(load, command, handbook):
+    load(handbook, "handbook.md", "--effective", "2020-01-01")
+    command("documents", "retire", "handbook.md", "--effective", "2021-01-01")
+
+    outcome = load(handbook.replace("300", "500"), "handbook.md", "--effective", "2023-01-01")
+
+    assert "earlier text is in force until 2023-01-01" in outcome["warnings"][0]
+    assert (limits("2022-01-01"), limits()) == (["300"], ["500"])
+
+
 def test_the_clauses_of_any_version_can_be_read(editions, command):
     editions()
 
