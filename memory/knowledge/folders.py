@@ -26,7 +26,7 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
     sources: list[Source] = []
     walked: dict[str, Path] = {}
     for path in paths:
-        if not path.is_dir():
+        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
             sources.append(Source(path))
             continue
         found = list(_walk(path)) or [Source(path, "The folder has no files.")]

@@ -1,6 +1,7 @@
 """Tells what a path holds, and reads its records."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ MAX_MEGABYTES = 200
 
 def read_records(path: Path, *, source: str | None = None) -> list[Entry]:
     """A file, a folder of files, or a CrewAI memory folder, of which `source` picks the private records to take."""
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
         return list(_read_file(path))
     if store := find_store(path):
         return list(read_store(store, source=source))

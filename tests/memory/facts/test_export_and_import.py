@@ -140,3 +140,8 @@ def test_a_crewai_memory_moves_in_without_other_peoples_private_records(user, co
     acme = user.facts.get(scope="/crm")
     assert (acme.categories, acme.entities, acme.importance, acme.valid_from) == (["billing"], ["Acme"], 0.9, MARCH)
     assert command("import_memory", tmp_path / "storage" / "memory", "--user", "alice")["unchanged"] == 22
+
+
+def test_a_path_that_cannot_be_looked_at_is_explained(command):
+    with pytest.raises(CommandError, match="Cannot read"):
+        command("import_memory", "x" * 300 + ".md")

@@ -204,3 +204,8 @@ def test_a_stopping_worker_hands_the_upload_back_and_its_vectors_are_not_paid_fo
     drain()
 
     assert Clause.objects.count() == len(embedding_server.texts) == 4
+
+
+def test_a_path_that_cannot_be_looked_at_is_explained(command):
+    with pytest.raises(CommandError, match="Cannot read"):
+        command("ingest", "x" * 300 + ".md")
