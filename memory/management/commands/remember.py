@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.utils import timezone
 
 from memory.facts.descriptions import Description, describe
 from memory.facts.editing import get_fact
@@ -48,5 +49,5 @@ class Command(CrewkeepCommand):
     def show(self, result: Description) -> None:
         self.say(f"{'Already known' if len(result.mentions) > 1 else 'Remembered'}: {result.text}")
         if result.valid_until:
-            self.say(f"A later fact replaces it from {result.valid_until:%Y-%m-%d}.")
+            self.say(f"A later fact replaces it from {timezone.localdate(result.valid_until)}.")
         self.say(f"id {result.id}", style="dim")

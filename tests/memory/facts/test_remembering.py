@@ -273,3 +273,12 @@ def test_the_command_prints_the_memory(command):
     assert [hit["id"] for hit in command("recall", "Suzhou Chengdu", "--user", "ann")] == [new["id"]]
     with pytest.raises(CommandError, match="not both"):
         command("remember", SUZHOU, "--user", "ann", "--team", "sales")
+
+
+def test_old_news_is_said_to_end_on_the_local_day(command, settings):
+    settings.TIME_ZONE = "Asia/Shanghai"
+    command("remember", "I work in Chengdu", "--key", "city", "--at", "2024-03-10")
+
+    shown = command("remember", "I work in Suzhou", "--key", "city", "--at", "2024-01-10", json=False)
+
+    assert "replaces it from 2024-03-10" in shown
