@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import count
 from typing import Self
 
 import numpy as np
@@ -31,13 +30,12 @@ class Postings:
     @classmethod
     def build(cls, texts: Iterable[Sequence[str]]) -> Self:
         numbers: dict[str, int] = {}
-        fresh = count()
         terms: list[int] = []
         counts: list[int] = []
         distinct, lengths = [], []
         for tokens in texts:
             tally = Counter(tokens)
-            terms += [numbers[term] if term in numbers else numbers.setdefault(term, next(fresh)) for term in tally]
+            terms += [numbers[term] if term in numbers else numbers.setdefault(term, len(numbers)) for term in tally]
             counts += tally.values()
             distinct.append(len(tally))
             lengths.append(len(tokens))
