@@ -17,12 +17,16 @@ from memory.text import storable
 
 def get_bank(*, user: User | None = None, team: str = "") -> Bank:
     """The memory of a user or of a crew's team, made on first use."""
-    team = storable(team).strip()
+    team = clean_team(team)
     if (user is None) == (not team):
         raise InvalidInput("Name either a user or a team.")
     if len(team) > NAME_LENGTH:
         raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
     return Bank.objects.get_or_create(user=user, team=team)[0]
+
+
+def clean_team(name: str) -> str:
+    return storable(name).strip()
 
 
 def find_fact(bank: Bank, fact_id: UUID | str) -> Fact:

@@ -6,8 +6,8 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput, NotFound
+from memory.facts.banks import clean_team
 from memory.models import Bank
-from memory.text import storable
 from memory.users import DEFAULT_USER, find_user, get_user
 
 
@@ -28,6 +28,6 @@ def read_owner(options: dict[str, Any], *, create: bool) -> Owner:
         return Owner(user=get_user(name) if create or name == DEFAULT_USER else find_user(name), team="")
     if name is not None:
         raise InvalidInput("Give --user or --team, not both.")
-    if not (create or Bank.objects.filter(user=None, team=storable(team).strip()).exists()):
+    if not (create or Bank.objects.filter(user=None, team=clean_team(team)).exists()):
         raise NotFound(f"The crew {team!r} has no team memory. Check the spelling.")
     return Owner(user=None, team=team)

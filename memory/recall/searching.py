@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from memory.errors import InvalidInput
+from memory.facts.banks import clean_team
 from memory.recall.cache import cache
 from memory.recall.filters import Filters, eligible
 from memory.recall.hits import read_hits
@@ -41,7 +42,7 @@ def recall(
     wanted = _clean_kinds(kinds)
     if not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"The limit must be between 1 and {MAX_LIMIT}.")
-    query = clean_query(query)
+    query, team = clean_query(query), clean_team(team)
     with ExitStack() as stack:
         shelves = [stack.enter_context(cache.shelf(user_id=user.pk))]
         # Embedding may be a slow call, so it comes before the team's shelf, for which all its users queue.

@@ -1,14 +1,12 @@
-import time
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
-from django.core.management.base import CommandError, CommandParser
+from django.core.management.base import CommandParser
 from django.utils import timezone
 
 from memory.errors import InvalidInput
-from memory.jsonl import Line, read_lines
-from memory.management.base import CrewkeepCommand, to_json
+from memory.management.base import CrewkeepCommand
+from memory.management.questions import answer_questions
 from memory.recall import Filters, Kind, Recollection, recall
 from memory.times import parse_time
 from memory.users import DEFAULT_USER, get_user
@@ -46,28 +44,17 @@ class Command(CrewkeepCommand):
             team=options["team"],
             filters=Filters(**{name: options[name] for name in FILTERS}),
         )
+        user_named = lru_cache(maxsize=1000)(get_user)
+
+        def find(question: str, row: dict[str, Any]) -> list[Recollection]:
+            return search(user=user_named(name_in(row) or user), query=question)
+
         if query is not None and batch is None:
-            return search(user=get_user(user), query=query)
+            return find(query, {})
         if batch is not None and query is None:
-            self.run_batch(batch, search, default_user=user)
+            answer_questions(batch, find, output=self.stdout)
             return None
         raise InvalidInput("Give either a query or --batch FILE.")
-
-    def run_batch(self, path: str, search: Callable[..., list[Recollection]], *, default_user: str) -> None:
-        """A broken line still gets a line of output, so that answers stay beside their questions."""
-        user_named = lru_cache(maxsize=1000)(get_user)
-        broken = []
-        for line in read_lines(path):
-            start = time.perf_counter()
-            try:
-                question, name = read_question(line)
-                answer: dict[str, Any] = {"results": search(user=user_named(name or default_user), query=question)}
-            except InvalidInput as error:
-                answer = {"results": [], "error": str(error)}
-                broken.append(f"line {line.number}: {error}")
-            self.stdout.write(to_json(answer | {"ms": round(1000 * (time.perf_counter() - start), 2)}))
-        if broken:
-            raise CommandError(f"Questions not answered: {len(broken):,}, starting with {broken[0]}")
 
     def show(self, result: list[Recollection]) -> None:
         if not result:
@@ -87,9 +74,8 @@ class Command(CrewkeepCommand):
                 )
 
 
-def read_question(line: Line) -> tuple[str, str]:
-    row = {name.strip().lower(): value for name, value in line.parse().items()}
-    question, user = row.get("question"), row.get("user", "")
-    if not isinstance(question, str) or not isinstance(user, str | int):
-        raise InvalidInput('Each line needs a "question" and a "user" as text.')
-    return question, str(user)
+def name_in(row: dict[str, Any]) -> str:
+    name = row.get("user", "")
+    if type(name) not in (str, int):
+        raise InvalidInput('The "user" must be text or a whole number.')
+    return str(name)

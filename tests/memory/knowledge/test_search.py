@@ -163,7 +163,7 @@ def test_a_bad_search_is_refused_with_its_cause(query, limit, cause):
 
 def test_a_batch_gives_a_line_for_each_question_even_a_broken_one(load, command, tmp_path, handbook, capsys):
     load(handbook)
-    (tmp_path / "batch").write_text('{"question": "taxi"}\n{broken\n\n{"question": "annual leave"}\n', "utf-8-sig")
+    (tmp_path / "batch").write_text('{"question": "taxi"}\n{broken\n\n{"Question": "annual leave"}\n', "utf-8-sig")
 
     with pytest.raises(CommandError, match="Line 2"):
         call_command("search", "--batch", str(tmp_path / "batch"))

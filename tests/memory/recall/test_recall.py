@@ -165,9 +165,10 @@ def test_a_batch_gives_one_line_for_each_question(user, other_user, command, tmp
     assert RecallLog.objects.count() == 2
 
 
-def test_a_broken_line_of_a_batch_is_named_and_the_rest_is_answered(user, command, tmp_path):
-    (tmp_path / "q.jsonl").write_text('{"question": "tea"}\n{"question": 1}\n{"question": "cake"}')
-    with pytest.raises(CommandError, match="line 2"):
+@pytest.mark.parametrize("broken", ['{"question": 1}', '{"question": " "}', '{"question": "tea", "user": true}'])
+def test_a_broken_line_of_a_batch_is_named_and_the_rest_is_answered(user, command, tmp_path, broken):
+    (tmp_path / "q.jsonl").write_text("\n".join(['{"question": "tea"}', broken, '{"question": "cake"}']))
+    with pytest.raises(CommandError, match="Line 2"):
         command("recall", "--batch", tmp_path / "q.jsonl")
     assert RecallLog.objects.count() == 2
 
@@ -193,3 +194,10 @@ def test_people_see_text_as_it_was_written(user, command):
     shown = command("recall", "tea", "--user", "alice", "--explain", json=False)
     assert shown.startswith("[bold]tea[/bold] [31m\n")
     assert "keywords" in shown
+
+
+@pytest.mark.parametrize("team", [" sales ", "sales\udcff"])
+def test_a_team_is_recalled_by_the_name_that_it_was_given(user, team):
+    remember_for_team(team=team, text="We drink tea")
+
+    assert recalled(user, "tea", team=team) == ["We drink tea"]
