@@ -9,6 +9,8 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from memory.text import storable
+
 logger = logging.getLogger(__name__)
 
 
@@ -85,6 +87,10 @@ class Job(models.Model):
         for name, value in fields.items():
             setattr(self, name, value)
         return True
+
+    def masked(self, error: str) -> str:
+        """The text of an error, as it may be stored."""
+        return storable(error)
 
     def note(self, event: str, detail: str = "") -> None:
         """Called at each change of status, in its transaction. The detail may quote a user, so it is not logged."""

@@ -15,7 +15,6 @@ from django.utils import timezone
 from memory.jobs.dispatch import enqueue
 from memory.jobs.job import DUE, Job, Status
 from memory.jobs.repeating import every
-from memory.text import storable
 
 J = TypeVar("J", bound=Job)
 
@@ -74,7 +73,7 @@ class Lease(Generic[J]):
         self.release("succeeded", status=Status.SUCCEEDED, finished_at=timezone.now(), **fields)
 
     def fail(self, error: str, **fields: Any) -> None:
-        error = storable(error)
+        error = self.job.masked(error)
         self.release("failed", error, status=Status.FAILED, finished_at=timezone.now(), error=error, **fields)
 
     def pause(self, **fields: Any) -> None:

@@ -87,7 +87,7 @@ def _exchange(run: Run) -> Exchange:
         run=run.pk,
         status=run.status,
         session=run.conversation.session if run.conversation else None,
-        question=str(run.inputs["question"]),
+        question=str(run.inputs.get("question", "")),
         answer=run.output,
         basis=answer.basis if answer else None,
         citations=tuple(map(_cited, answer.citations.all())) if answer else (),

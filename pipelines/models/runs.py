@@ -11,6 +11,7 @@ from memory.jobs import Job, Queue
 from memory.models import Conversation
 from memory.text import storable
 from pipelines.models.fields import OrderedJSONField
+from pipelines.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ class Run(Job):
     def usage(self) -> Usage:
         total = self.prompt_tokens + self.completion_tokens
         return Usage(self.model_calls, self.tool_calls, self.prompt_tokens, self.completion_tokens, total)
+
+    def masked(self, error: str) -> str:
+        return redact(error)
 
     def note(self, event: str, detail: str = "") -> None:
         super().note(event, detail)

@@ -190,3 +190,12 @@ def test_a_models_text_stays_text_on_the_terminal(simple, run_crew, command, mod
 
     assert shown.count("[bold]loud[/]") == 3 + 3 + 1
     assert "\x1b" not in shown
+
+
+def test_even_an_unexpected_error_is_stored_without_the_key(user, chat_model, monkeypatch):
+    def perform(lease):
+        raise ValueError(f"Bad header: Bearer {chat_model.api_key}")
+
+    monkeypatch.setattr("pipelines.performing.perform", perform)
+
+    assert wait_for(Run.objects.create(user=user, crew="mine")).error.endswith("Bearer [API key]")
