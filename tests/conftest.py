@@ -28,7 +28,7 @@ def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="Include the tests that are too long for every change.")
 
 
-@pytest.hookimpl(tryfirst=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         marked = item.get_closest_marker("django_db")
@@ -36,6 +36,9 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("database")
         if item.get_closest_marker("exhaustive") and not config.getoption("exhaustive"):
             item.add_marker(pytest.mark.skip(reason="runs with --exhaustive"))
+    yield
+    # The longest go first, so that parallel workers end together.
+    items.sort(key=lambda item: item.path.parent.name != "system")
 
 
 @pytest.fixture(autouse=True)

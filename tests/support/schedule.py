@@ -1,5 +1,7 @@
 """Watches a running installation's schedule."""
 
+import time
+
 from project.schedule.routines import LONG_ROUTINES
 from tests.support.processes import wait_until
 
@@ -21,6 +23,7 @@ def assert_scheduled_jobs_fire(crewkeep):
     scheduled = [routine.name for routine in LONG_ROUTINES if routine.when]
 
     def ended():
+        time.sleep(2)
         records = [record for record in crewkeep.json("maintain") if record["job"] in scheduled]
         return all(record["finished_at"] for record in records) and records
 
