@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from django.contrib.auth.models import Permission
 from django.db import connection
@@ -45,7 +46,7 @@ def run_drill(stack, model, options):
                 clients.submit(send, person, steps[at :: len(people)])
                 for at, person in enumerate(turned(people, steps.start))
             ]
-            wait_until(lambda: count_runs(status="running"), seconds=120, what="a run to start")
+            wait_until(partial(is_under_way, sending), seconds=120, what="a run to start")
             say(name)
             strike()
             for each in sending:
@@ -80,6 +81,11 @@ def send(person, steps):
     for number in steps:
         time.sleep(person.random.uniform(0, 4))
         person.step(number)
+
+
+def is_under_way(sending):
+    # A small wave can come and go between two looks.
+    return count_runs(status="running") or all(each.done() for each in sending)
 
 
 def count_runs(**conditions):
