@@ -22,9 +22,12 @@ if CREWKEEP_REDIS_URL:
         "max_retries": 0,
         "global_keyprefix": "crewkeep:celery:",
     }
-    # With late acknowledgement, a busy worker holds no message that an idle one could take.
     CELERY_TASK_ACKS_LATE = True
-    CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+    # A worker takes a message only when it has a free process. A prefetch limit would do that too, but an
+    # acknowledgement that fails while Redis is down keeps its place under the limit, until the worker takes nothing.
+    CELERY_WORKER_DISABLE_PREFETCH = True
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+    CELERY_WORKER_ENABLE_PREFETCH_COUNT_REDUCTION = False
 else:
     CELERY_BROKER_URL = "memory://localhost"
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.05}
