@@ -18,6 +18,7 @@ from django.conf import settings
 
 from benchmarks.clause_sets import rows
 from benchmarks.harness import Figure
+from memory.batches import batches
 from memory.knowledge import embedding
 from memory.knowledge.models import Embedding
 from memory.search.embedders import get_embedder
@@ -67,7 +68,7 @@ def store_random_vectors() -> None:
     assert embedder
     size = len(embedder.embed_query("size"))
     pieces = {piece for row in rows(Path("clauses.jsonl")) for piece in embedding.pieces(row["clause"], row["text"])}
-    for batch in embedding.batches(sorted(pieces)):
+    for batch in batches(sorted(pieces)):
         Embedding.objects.bulk_create(
             Embedding(embedder=embedder.name, digest=embedding.digest(piece), vector=pack(vector))
             for piece, vector in zip(batch, unit(random.normal(size=(len(batch), size))), strict=True)

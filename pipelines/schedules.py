@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from memory.chats.conversations import get_conversation
-from memory.errors import CrewkeepError
+from memory.errors import Conflict, CrewkeepError
 from memory.jobs import Status
 from memory.text import storable
 from memory.users import get_user
@@ -29,6 +29,8 @@ def start_scheduled_run(
     """One run for each tick, however often its message arrives."""
     person, key = get_user(user), f"schedule:{tick}"
     try:
+        if not person.is_active:
+            raise Conflict(f"The user {person.username!r} is deactivated. Disable this schedule.")
         with transaction.atomic():
             return submit(
                 crew=crew,

@@ -18,7 +18,7 @@ from pydantic import Field
 from memory.database import explain_failure
 from memory.errors import NotFound, Unavailable
 from memory.facts.descriptions import Description, describe
-from memory.jobs import drain
+from memory.jobs import do_later_jobs
 from memory.knowledge.retrieval import Hit, search
 from memory.recall import Filters, Kind, Recollection
 from memory.times import parse_day, parse_time
@@ -95,7 +95,7 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
         except db.Error as error:
             raise Unavailable(explain_failure(error)) from error
         finally:
-            do_later_jobs()
+            do_later_jobs(logger.warning)
             # An editor stays open for days, and would hold one of the database's connections all that time.
             db.connection.close()
 
@@ -104,15 +104,6 @@ def off_the_loop(tool: Callable[..., Any]) -> Callable[..., Any]:
         return await sync_to_async(call)(**arguments)
 
     return awaitable
-
-
-def do_later_jobs() -> None:
-    """The tool's own work is done by now, so a failure here does not change its result."""
-    try:
-        for job in drain():
-            logger.warning("A later job, %s, failed: %s", job.log_name, job.error)
-    except db.Error as error:
-        logger.warning("A later job is left for a server. %s", explain_failure(error))
 
 
 def serve(username: str) -> None:

@@ -9,6 +9,7 @@ from django.core.management import call_command
 from hypothesis import settings as hypothesis_settings
 
 from memory.jobs import dispatch, shutdown
+from memory.resting import resting_until
 from memory.users import get_user
 from project.celery import app as celery_app
 from project.cli import collect_garbage_less
@@ -51,6 +52,7 @@ def isolated(settings, tmp_path):
     yield
     dispatch.kept.clear()
     shutdown.reset()
+    resting_until.clear()
 
 
 @pytest.fixture(scope="session")

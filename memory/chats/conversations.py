@@ -5,7 +5,6 @@ import uuid
 from django.contrib.auth.models import User
 
 from memory.chats.entries import clean_label
-from memory.errors import NotFound
 from memory.models.chats import Conversation
 
 
@@ -13,10 +12,3 @@ def get_conversation(*, user: User, session: str = "") -> Conversation:
     """The user's conversation of that name, started if need be. No name starts a new one."""
     session = clean_label(session, "session") or uuid.uuid4().hex
     return user.conversations.get_or_create(session=session)[0]
-
-
-def find_conversation(*, user: User, session: str) -> Conversation:
-    try:
-        return user.conversations.get(session=clean_label(session, "session"))
-    except Conversation.DoesNotExist:
-        raise NotFound(f"{user.username} has no conversation named {session!r}.") from None

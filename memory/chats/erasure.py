@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.contrib.auth.models import User
 from redis import RedisError
 
 from memory import redis_server
@@ -26,7 +25,3 @@ def erase_from_redis(*, user_id: int) -> ErasedFromRedis:
         return ErasedFromRedis(pending_entries=len(entries), windows=window.drop_windows(redis, user_id))
     except RedisError as error:
         raise Unavailable(f"Redis may still hold this user's messages. Start it and erase again: {error}") from error
-
-
-def erase_rejected(*, user: User) -> int:
-    return user.rejected_messages.all().delete()[0]

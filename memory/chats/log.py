@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 
+from celery import current_app
 from django.db import connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
@@ -11,8 +12,8 @@ from memory import redis_server
 from memory.chats import stream
 from memory.chats.entries import Entry, encode, to_fields
 from memory.chats.messages import store_and_index
+from memory.jobs import Queue
 from memory.models.chats import Conversation, Message
-from memory.tasks import flush_chat_log
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def log_messages(*, conversation: Conversation, entries: Iterable[Entry]) -> Non
 
 def _request_flush() -> None:
     try:
-        flush_chat_log.apply_async(retry=False)
+        # A request that has waited this long has been overtaken by a scheduled flush.
+        current_app.send_task("crewkeep.flush_logs", queue=str(Queue.MAINTENANCE), expires=10)
     except OperationalError as error:
         logger.warning("The chat log waits for its next scheduled flush: %s", error)

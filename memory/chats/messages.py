@@ -32,17 +32,18 @@ def add_message(
     # An answer has been paid for by now, so it is kept whatever its length.
     if role != Role.ASSISTANT:
         check_length(content)
+    message = Message(
+        conversation=conversation,
+        user_id=conversation.user_id,
+        role=clean_role(role),
+        name=clean_label(name, "name"),
+        content=storable(content),
+        run_id=run_id,
+        created_at=at or timezone.now(),
+    )
     with transaction.atomic():
-        message = Message.objects.create(
-            conversation=conversation,
-            user_id=conversation.user_id,
-            role=clean_role(role),
-            name=clean_label(name, "name"),
-            content=storable(content),
-            run_id=run_id,
-            created_at=at or timezone.now(),
-        )
         _note_activity([message])
+        message.save()
         transaction.on_commit(lambda: window.warm(conversation), robust=True)
     return message
 
@@ -57,9 +58,9 @@ def store_messages(messages: Sequence[Message]) -> list[Message]:
         if message.event_id not in seen:
             seen.add(message.event_id)
             new.append(message)
+    _note_activity(new)
     # Another process may be storing the same ones at this moment.
     Message.objects.bulk_create(new, ignore_conflicts=True)
-    _note_activity(new)
     return new
 
 
@@ -73,6 +74,7 @@ def store_and_index(messages: Sequence[Message]) -> int:
 
 
 def _note_activity(messages: Sequence[Message]) -> None:
+    """Call it before the insert. Its lock makes a conversation's ids commit in order, which summaries count on."""
     times = defaultdict(list)
     for message in messages:
         if not message.is_trace:

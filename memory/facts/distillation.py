@@ -7,6 +7,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from uuid import UUID
@@ -89,8 +90,9 @@ def distill(*, user: User | None = None, dry_run: bool = False, condense: Conden
                 steps.append(step)
         except CrewkeepError as error:
             report.errors.append(f"Facts were not condensed: {error}")
-        for step in steps if dry_run else apply(bank, steps, report):
-            report.add(bank, step)
+        with suppress(NotFound):  # Its user was erased meanwhile.
+            for step in steps if dry_run else apply(bank, steps, report):
+                report.add(bank, step)
     return report
 
 

@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 
 from memory.errors import NotFound
 from memory.facts.banks import find_fact, get_bank, writing
-from memory.facts.consolidation import consolidate, mention
+from memory.facts.consolidation import consolidate
 from memory.facts.encoding import encode
 from memory.models import Bank, Fact, Message
 from memory.recall.indexing import embed_fact, keep_vector
@@ -58,18 +58,6 @@ def store(
         fact = consolidate(bank, new, source=source, supersedes=superseded, distinct=distinct)
         if fact is new:
             keep_vector(bank, embedding)
-    return fact
-
-
-def reinforce(*, user: User, fact: Fact, source: Message) -> Fact:
-    """Record that a message said the same as a fact, in other words."""
-    if source.user_id != user.pk:
-        raise NotFound("The source message is not one of this user's.")
-    bank = get_bank(user=user)
-    with writing(bank):
-        fact = find_fact(bank, fact.pk)
-        if not fact.mentions.filter(event_id=source.event_id).exists():
-            mention(bank, fact, at=source.created_at, source=source)
     return fact
 
 

@@ -9,7 +9,7 @@
 from memory.jobs import shutdown
 from memory.jobs.control import cancel, requeue
 from memory.jobs.dispatch import enqueue, leave_for_server
-from memory.jobs.foreground import drain, wait_for
+from memory.jobs.foreground import do_later_jobs, drain, wait_for
 from memory.jobs.job import Job, Queue, Status, job_models
 from memory.jobs.lease import Lease, LeaseLost, claim
 from memory.jobs.sweeper import sweep
@@ -23,6 +23,7 @@ __all__ = [
     "Status",
     "cancel",
     "claim",
+    "do_later_jobs",
     "drain",
     "enqueue",
     "job_models",

@@ -2,12 +2,17 @@
 
 import logging
 import time
+from collections.abc import Callable
 from typing import TypeVar
 
+from django import db
+from django.conf import settings
+
+from memory.database import explain_failure
 from memory.errors import CrewkeepError, NotFound
 from memory.jobs import shutdown
 from memory.jobs.dispatch import has_workers, kept
-from memory.jobs.job import Job, Status
+from memory.jobs.job import STALLED, Job, Status
 from memory.jobs.sweeper import recover, republish
 from memory.jobs.worker import work
 
@@ -23,6 +28,12 @@ def wait_for(job: J, *, here: bool = False) -> J:
     """Return the job once it has ended or waits for a person. With no worker to ask, or `here`, work it here."""
     here = here or not has_workers()
     warn_at: float | None = time.monotonic() + PATIENCE_SECONDS
+    if here and job.row().filter(status=Status.RUNNING).exclude(STALLED).exists():
+        logger.warning(
+            "Another process has %s. If that one has died, it goes on here within %.0f s.",
+            job.log_name,
+            settings.CREWKEEP_LEASE_SECONDS,
+        )
     with shutdown.on_sigterm():
         while refreshed(job).is_active:
             if shutdown.requested():
@@ -57,3 +68,12 @@ def drain() -> list[Job]:
             if work(type(job), job.pk):
                 failed += job.row().filter(status=Status.FAILED)
     return failed
+
+
+def do_later_jobs(warn: Callable[[str], object]) -> None:
+    """Drain after the caller's own work is done, so a failure is a warning and does not change its result."""
+    try:
+        for job in drain():
+            warn(f"A later job, {job.log_name}, failed: {job.error}")
+    except db.Error as error:
+        warn(f"A later job is left for a server. {explain_failure(error)}")

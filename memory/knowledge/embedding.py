@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from typing import TypeVar
 
 from django.dispatch import Signal
 
+from memory.batches import batches
 from memory.knowledge.models import Clause, Embedding, Version
 from memory.knowledge.parsing.pieces import split_pieces
 from memory.knowledge.parsing.references import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
-
-T = TypeVar("T")
-
-BATCH_SIZE = 512
 
 # Sent with `done` and `total` after each batch, for a command that does a job in its own process to show.
 progressed = Signal()
@@ -77,7 +73,3 @@ def model_was_swapped(embedder: Embedder) -> bool:
             for _, stored in stored_vectors(embedder.name, [digest(piece)]):
                 return not embedder.reproduces(piece, stored)
     return False
-
-
-def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + BATCH_SIZE] for start in range(0, len(items), BATCH_SIZE))

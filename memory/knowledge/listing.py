@@ -63,7 +63,7 @@ def state_of(version: Version, *, in_force: bool) -> State:
         return "in force"
     if version.rolled_back_at:
         return "rolled back"
-    if (version.document.retired_on or date.max) <= today:
+    if version.is_retired(today):
         return "retired"
     return "scheduled" if version.effective_on > today else "superseded"
 

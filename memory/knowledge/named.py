@@ -40,6 +40,11 @@ class Named:
     mentions: NDArray
 
 
+def is_lookup(question: str) -> bool:
+    """Whether the question asks for clauses by number, and for little else."""
+    return bool(named_clauses(question)) and _word_count(question) <= LOOKUP_WORDS
+
+
 def find_named(question: str, scope: Scope, matches: Matches) -> list[Named]:
     keys = named_clauses(question)[:MAX_NUMBERS]
     if not keys:
@@ -70,12 +75,12 @@ def find_named(question: str, scope: Scope, matches: Matches) -> list[Named]:
 def put_first(named: list[Named], question: str, ranking: Ranking, scope: Scope) -> tuple[NDArray, list[int]]:
     """The scores with one clause for each number lifted to the top, and the places of those clauses."""
     scores, leading = ranking.scores.copy(), []
-    is_lookup = _word_count(question) <= LOOKUP_WORDS
+    is_brief = is_lookup(question)
     for number in named:
         places = ranking.texts.searchsorted(number.rows)
         leading.append(int(places[np.lexsort((-ranking.scores[places], -number.mentions.round(1)))[0]]))
-        scores[places] += STEP * is_lookup
-    may_be_passed = named and not is_lookup and not ARTICLE.search(question)
+        scores[places] += STEP * is_brief
+    may_be_passed = named and not is_brief and not ARTICLE.search(question)
     ahead = _citing(named, leading, ranking, scope) if may_be_passed else []
     order = list(dict.fromkeys([*ahead, *leading]))
     scores[order] = scores.max() + STEP * np.arange(len(order), 0, -1)

@@ -46,9 +46,10 @@ class Draft:
 
     def twin(self) -> Version | None:
         """The version that makes this one needless. An older text that comes back is new again, as it must win."""
-        versions = Version.objects.filter(document__name=self.name, document__retired_on=None).standing()
-        latest = None if self.job.effective_on else versions.order_by("number").last()
-        replaced = Version.objects.filter(document__name=self.name).in_force(self.effective_on).first()
+        versions = Version.objects.filter(document__name=self.name)
+        unretired = versions.standing().filter(retired_on=None, document__retired_on=None)
+        latest = None if self.job.effective_on else unretired.order_by("number").last()
+        replaced = versions.in_force(self.effective_on).first()
         return next((each for each in (replaced, latest) if each and each.checksum == self.checksum), None)
 
 
@@ -76,9 +77,9 @@ def record(draft: Draft) -> Outcome:
     if twin := draft.twin():
         return Outcome(draft.name, twin.number, "unchanged", twin.clause_count)
     document = _document_for(draft)
-    revival = _end_retirement(document, draft.effective_on)
+    _end_retirement(document, draft.effective_on)
     version = _add_version(draft, document)
-    warnings = [*version.warnings, *revival, *_not_in_force(version), *draft.advice]
+    warnings = [*version.warnings, *_not_in_force(version), *draft.advice]
     return Outcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
 
 
@@ -108,23 +109,21 @@ def _document_for(draft: Draft) -> Document:
     return document
 
 
-def _end_retirement(document: Document, effective_on: date) -> list[str]:
-    """A new version brings a retired document back. Return a warning if the old text comes back too."""
-    retired_on = document.retired_on
-    if retired_on is None or effective_on < retired_on:
-        return []
-    document.retired_on = None
-    document.save(update_fields=["retired_on"])
-    if retired_on == effective_on:
-        return []
-    return [f"The retirement on {retired_on} is undone, so the earlier text is in force until {effective_on}."]
+def _end_retirement(document: Document, effective_on: date) -> None:
+    """A new version brings a retired document back, but not the texts before it."""
+    if document.retired_on and effective_on >= document.retired_on:
+        document.versions.filter(effective_on__lte=effective_on, retired_on=None).update(retired_on=document.retired_on)
+        document.retired_on = None
+        document.save(update_fields=["retired_on"])
 
 
 def _add_version(draft: Draft, document: Document) -> Version:
+    replaced = document.versions.in_force(draft.effective_on).first()
     version = document.versions.create(
         number=document.versions.aggregate(last=Max("number", default=0))["last"] + 1,
         title=draft.parsed.title,
         effective_on=draft.effective_on,
+        retired_on=replaced.retired_on if replaced else None,
         filename=draft.job.filename,
         source_key=draft.job.source_key,
         checksum=draft.checksum,
@@ -143,10 +142,8 @@ def _add_version(draft: Draft, document: Document) -> Version:
 def _not_in_force(version: Version) -> list[str]:
     if version.effective_on > timezone.localdate():
         return [f"Version {version.number} is not searched until it takes effect on {version.effective_on}."]
-    if version.document.retired_on:
-        return [
-            f"The document is retired from {version.document.retired_on}. `crewkeep documents restore` undoes that."
-        ]
+    if retired_on := version.document.retired_on:
+        return [f"The document is retired from {retired_on}. `crewkeep documents restore` undoes that."]
     current = version.document.versions.in_force().first()
     if current and current != version:
         return [f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}."]

@@ -76,7 +76,12 @@ def retire(*, document: Document, on: date | None = None) -> None:
 @transaction.atomic
 def restore_document(*, document: Document) -> None:
     if not document.retired_on:
-        raise Conflict(f"{document.name} is not retired. To undo a rollback, name the version too.")
+        # A version that is still to come, or was rolled back, has left the retirement on the text before it.
+        begun = document.versions.standing().filter(effective_on__lte=timezone.localdate())
+        latest = begun.order_by("effective_on", "number").last()
+        if not (latest and latest.retired_on):
+            raise Conflict(f"{document.name} is not retired. To undo a rollback, name the version too.")
+        begun.filter(retired_on=latest.retired_on).update(retired_on=None)
     _set_retirement(document, None)
 
 

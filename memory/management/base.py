@@ -21,10 +21,12 @@ from rich.text import Text
 
 from memory.database import explain_failure
 from memory.errors import CrewkeepError
-from memory.jobs import drain
+from memory.jobs import do_later_jobs
 from memory.text import printable, storable
 
 T = TypeVar("T")
+
+ERRORS_SHOWN = 20
 
 
 class ResultEncoder(DjangoJSONEncoder):
@@ -93,17 +95,9 @@ class CrewkeepCommand(BaseCommand):
                 raise CommandError(printable(str(error))) from error
             except db.Error as error:
                 raise CommandError(explain_failure(error)) from error
-            self.do_later_jobs()
+            do_later_jobs(self.warn)
         if reason := self.failure(result):
             raise CommandError(printable(reason))
-
-    def do_later_jobs(self) -> None:
-        """The command's own work is done by now, so a failure here does not change its exit code."""
-        try:
-            for job in drain():
-                self.warn(f"A later job, {job.log_name}, failed: {job.error}")
-        except db.Error as error:
-            self.warn(f"A later job is left for a server. {explain_failure(error)}")
 
     def print_result(self, result: Any) -> None:
         if result is not None and self.options["json"]:
@@ -131,6 +125,12 @@ class CrewkeepCommand(BaseCommand):
 
     def warn(self, text: str) -> None:
         self.error_console.print(printable(text), style="yellow", soft_wrap=True)
+
+    def warn_of_errors(self, errors: Sequence[str]) -> None:
+        for error in errors[:ERRORS_SHOWN]:
+            self.warn(error)
+        if len(errors) > ERRORS_SHOWN:
+            self.warn(f"...and {len(errors) - ERRORS_SHOWN:,} more, which --json lists.")
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
 
+from memory.errors import NotFound
 from memory.facts.banks import get_bank, writing
 from memory.jobs import Lease, Status, enqueue, shutdown
 from memory.models import Bank, Embedding, Fact, Indexing, Message, Summary
@@ -51,7 +52,11 @@ def reindex_memories() -> Indexed:
     """Embed now whatever has no vector from the current embedder."""
     if (embedder := get_embedder()) and _model_was_swapped(embedder):
         Embedding.objects.filter(embedder=embedder.name).delete()
-    return Indexed(sum(count for bank in _banks_behind() for count in index_bank(bank)))
+    embedded = 0
+    for bank in _banks_behind():
+        with suppress(NotFound):  # Its user was erased meanwhile.
+            embedded += sum(index_bank(bank))
+    return Indexed(embedded)
 
 
 def stale_vectors() -> dict[str, int]:

@@ -1,17 +1,15 @@
 """A query in the forms that ranking needs: its terms, its vector, and the people that it names."""
 
-import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memory.errors import InvalidInput, TooLarge
+from memory.resting import is_resting, rest
 from memory.search.embedders import EmbedderError, get_embedder
 from memory.search.tokens import tokenize
 from memory.search.vectors import Vectors
 from memory.text import is_chinese, storable
-
-logger = logging.getLogger(__name__)
 
 MAX_QUERY_LENGTH = 20_000
 
@@ -61,8 +59,10 @@ def _first_person(naming: re.Match[str]) -> str:
 
 def _embed(text: str) -> Vectors | None:
     embedder = get_embedder()
+    if embedder is None or is_resting(embedder.name):
+        return None
     try:
-        return embedder.embed_query(text) if embedder and embedder.understands(text) else None
+        return embedder.embed_query(text) if embedder.understands(text) else None
     except EmbedderError as error:
-        logger.warning("Recalling by keywords alone. %s", error)
+        rest(embedder.name, f"Recalling by keywords alone. {error}")
         return None

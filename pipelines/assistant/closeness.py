@@ -1,8 +1,11 @@
 """Whether a clause is about a question, judged without a chat model. A search always has a best hit, however poor."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
+from memory.knowledge.embedding import wording
+from memory.knowledge.parsing.references import clause_key, named_clauses
 from memory.knowledge.retrieval import Hit
 from memory.search.embedders import Embedder, get_embedder
 from memory.search.tokens import is_asking, is_word_pair, is_word_part, tokenize
@@ -31,6 +34,16 @@ def is_close(question: str, hit: Hit) -> bool:
     shared = shared_words(question, hit)
     enough = MIN_OVERLAP_UNSPACED if any(map(is_word_part, shared)) else MIN_OVERLAP
     return hit.coverage * math.sqrt(len(shared)) >= enough
+
+
+def is_looked_up(question: str, hit: Hit, *, among: Sequence[Hit]) -> bool:
+    """For a question that only names clauses. Every other clause of that document shares its words too."""
+    keys = named_clauses(question)
+    if documents := {each.document for each in among if each.named}:
+        number = f"{clause_key(hit.clause)}."
+        return hit.document in documents and any(number.startswith(f"{key}.") for key in keys)
+    # The number may be that of an outside law, which the documents mention.
+    return not set(keys).isdisjoint(named_clauses(wording(hit.clause, hit.text)))
 
 
 def shared_words(question: str, hit: Hit) -> set[str]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from django.contrib.auth.models import User
 
+from memory.knowledge.named import is_lookup
 from memory.knowledge.parsing.references import named_clauses
 from memory.knowledge.retrieval import Hit, search
 from memory.text import is_chinese
-from pipelines.assistant.closeness import is_close, shared_words, subject_words
+from pipelines.assistant.closeness import is_close, is_looked_up, shared_words, subject_words
 
 # "And for part-timers?", "那兼职员工呢？"
 CONTINUES = re.compile(
@@ -49,7 +51,8 @@ def find_clauses(*, user: User, question: str, earlier: Sequence[str], limit: in
         judged = [is_close(query, hit) and _bears_on_follow_up(question, hit, alone) for hit in hits[:JUDGED]]
     else:
         hits = search(query, user=user, limit=limit)
-        judged = [is_close(query, hit) for hit in hits[:JUDGED]]
+        judge = partial(is_looked_up, among=hits) if is_lookup(query) else is_close
+        judged = [judge(query, hit) for hit in hits[:JUDGED]]
     # The ranking knows more than the test of closeness, so whatever it puts above a close clause counts as close.
     close = [rank for rank, verdict in enumerate(judged, start=1) if verdict]
     return [Match(hit, rank <= max(close, default=0)) for rank, hit in enumerate(hits, start=1)]

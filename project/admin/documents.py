@@ -150,7 +150,7 @@ class DocumentAdmin(RecordAdmin):
     def retire(self, request: HttpRequest, document: Document, on: date | None) -> None:
         versions.retire(document=document, on=on)
 
-    @Operation(_("Restore"), offered=lambda document: document.retired_on)
+    @Operation(_("Restore"), offered=lambda document: document.retired_on or document.number is None)
     def restore(self, request: HttpRequest, document: Document) -> None:
         versions.restore_document(document=document)
 

@@ -10,9 +10,13 @@ from django.utils.text import format_lazy
 from django.utils.translation import gettext_lazy as _
 from django_celery_beat.models import PeriodicTask, SolarSchedule
 
+from memory.chats.entries import clean_label
 from memory.errors import CrewkeepError
 from memory.text import storable_json
+from memory.users import DEFAULT_USER, clean_name
 from pipelines.crews import find_crew
+from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
+from pipelines.runs import check_crews
 from pipelines.tasks import run_crew
 from project.schedule.routines import ROUTINES
 
@@ -47,12 +51,16 @@ def check_crew_arguments(arguments: Any) -> None:
     if not (isinstance(arguments, dict) and {"crew"} <= arguments.keys() <= CREW_ARGUMENTS):
         raise forms.ValidationError(_("Name the crew. The keys are: %s.") % ", ".join(sorted(CREW_ARGUMENTS)))
     try:
-        crew = find_crew(str(arguments["crew"]))
+        crew, inputs = find_crew(str(arguments["crew"])), clean_inputs(arguments.get("inputs") or {})
+        if missing := [name for name in crew.required_inputs if name not in inputs]:
+            raise forms.ValidationError(_("The crew needs these inputs: %s.") % ", ".join(missing))
+        check_crews(crew.name, arguments.get("follow_ups") or [], given=set(inputs))
+        clean_name(str(arguments.get("user", DEFAULT_USER)))
+        clean_label(str(arguments.get("session", "")), "session")
+        clean_budget(arguments.get("max_tokens"))
+        clean_time_limit(arguments.get("deadline_seconds"))
     except CrewkeepError as error:
         raise forms.ValidationError(str(error)) from None
-    inputs = arguments.get("inputs")
-    if missing := [name for name in crew.required_inputs if not (isinstance(inputs, dict) and name in inputs)]:
-        raise forms.ValidationError(_("The crew needs these inputs: %s.") % ", ".join(missing))
 
 
 admin.site.unregister([PeriodicTask, SolarSchedule])

@@ -3,8 +3,11 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import transaction
 from ninja import Field, Query, Router, Schema, Status
+from ninja.errors import HttpError
 
 from archive import journals
 from memory import jobs
@@ -19,6 +22,8 @@ from project.api.waiting import WAIT, accepted, settled
 from project.web.guards.rates import count_run
 
 router = Router(tags=["Runs"])
+
+MANAGE = "pipelines.change_run"
 
 
 class CrewOut(Schema):
@@ -36,6 +41,17 @@ class RunEvent:
 class Limits(Body):
     max_tokens: int | None = Field(default=None, ge=0, description="0 is no limit.")
     deadline_seconds: float | None = Field(default=None, ge=0, description="0 is no limit.")
+
+    def check_for(self, user: User) -> None:
+        """The operator's defaults are ceilings, except for those who may manage runs."""
+        ceilings = {
+            "max_tokens": settings.CREWKEEP_RUN_MAX_TOKENS,
+            "deadline_seconds": settings.CREWKEEP_RUN_DEADLINE_SECONDS,
+        }
+        for name, ceiling in ceilings.items():
+            asked = getattr(self, name)
+            if ceiling and asked is not None and not 0 < asked <= ceiling and not user.has_perm(MANAGE):
+                raise HttpError(403, f"{name} may be at most {ceiling:,}. Lifting that needs the permission {MANAGE}.")
 
 
 class Submission(Limits):
@@ -68,6 +84,7 @@ def list_registered_crews(request: Request, paging: Query[Paging]) -> Any:
 
 @router.post("/runs", response={200: Outcome, 202: Outcome})
 def submit_run(request: Request, body: Submission, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
+    body.check_for(request.auth)
     count_run(request.auth)
     with transaction.atomic():
         conversation = get_conversation(user=request.auth, session=body.session) if body.session else None
@@ -102,6 +119,7 @@ def cancel_run(request: Request, run_id: UUID) -> Any:
 def retry_run(request: Request, run_id: UUID, body: Limits = SAME_LIMITS) -> Any:
     """Go on with a failed or cancelled run from its journal."""
     run = find_run(run_id, user=request.auth)
+    body.check_for(request.auth)
     count_run(request.auth)
     journals.retry(run=run, **body.given())
     return outcome_of(run)

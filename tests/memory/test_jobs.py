@@ -191,6 +191,16 @@ def test_a_waiting_command_resumes_a_job_whose_lease_ran_out(job, performer):
     assert (jobs.wait_for(job).status, job.attempt) == (Status.SUCCEEDED, 2)
 
 
+@pytest.mark.django_db(transaction=True)
+def test_a_command_says_why_it_waits_for_the_lease_of_a_dead_process(job, performer, settings, caplog):
+    settings.CREWKEEP_LEASE_SECONDS = 1
+    performer(lambda lease: None)
+    jobs.claim(job)
+
+    assert jobs.wait_for(job).status == Status.SUCCEEDED
+    assert "goes on here within 1 s" in caplog.text
+
+
 def test_a_job_left_for_the_server_is_not_done_by_the_command(job):
     jobs.enqueue(job)
     jobs.leave_for_server(job)

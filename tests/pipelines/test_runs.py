@@ -152,6 +152,15 @@ def test_a_schedule_that_is_refused_shows_as_a_failed_run_that_cannot_be_retried
         retry_run(run=run)
 
 
+def test_a_schedule_starts_nothing_for_a_deactivated_user(simple, user):
+    user.is_active = False
+    user.save()
+
+    scheduled_task.apply(kwargs={"crew": simple, "user": user.username, "inputs": INPUTS}, throw=True)
+
+    assert "deactivated" in Run.objects.get(status=Status.FAILED).error
+
+
 def test_a_refused_run_starts_no_conversation(simple, command):
     scheduled_task.apply(kwargs={"crew": simple, "session": "digests"}, throw=True)
     with pytest.raises(CommandError, match="needs a value for topic"):

@@ -19,6 +19,6 @@ def test_what_the_demo_says_to_try_next_works(command):
 
     asks = re.findall(r"crewkeep (ask .*?)  ", printed)
     assert [command(*shlex.split(line))["citations"][0]["clause"] for line in asks] == ["2.2", "1.3"]
-    for line in re.findall(r"crewkeep (documents retire .*)", printed):
-        command(*line.split())
+    for _ in range(2):
+        command(*re.findall(r"crewkeep (demo .*)", printed)[0].split())
     assert not Version.objects.in_force().exists()

@@ -72,7 +72,6 @@ def restrict(collection, *readers):
 @pytest.fixture(autouse=True)
 def fresh_rates():
     rates.counters.local.clear()
-    rates.counters.redis_rests_until = 0
 
 
 @pytest.fixture

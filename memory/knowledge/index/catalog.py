@@ -100,7 +100,7 @@ def in_force(versions: list[Version], day: date) -> list[Version]:
         for version in sorted(versions, key=lambda version: (version.effective_on, version.number))
         if version.effective_on <= day and not version.rolled_back_at
     }
-    return [version for version in latest.values() if day < (version.document.retired_on or date.max)]
+    return [version for version in latest.values() if not version.is_retired(day)]
 
 
 _lock = threading.Lock()

@@ -1,10 +1,12 @@
 """Keeps Chroma equal to the vectors in force. A new collection is built and verified before SQL points to it."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 
 import numpy as np
 from django.utils import timezone
 
+from memory.batches import batches
 from memory.jobs import Lease
 from memory.knowledge.index.catalog import Scope
 from memory.knowledge.models import ChromaCollection, IndexState, Reindex
@@ -68,5 +70,5 @@ def _fill_and_switch(collection: ChromaCollection, scope: Scope, lease: Lease[Re
         collection.save()
 
 
-def _batches(digests: chroma.Digests) -> list[chroma.Digests]:
-    return [digests[start : start + chroma.BATCH_SIZE] for start in range(0, len(digests), chroma.BATCH_SIZE)]
+def _batches(digests: chroma.Digests) -> Iterator[chroma.Digests]:
+    return map(np.array, batches(digests, chroma.BATCH_SIZE))

@@ -1,23 +1,16 @@
 """Finds the pieces closest in meaning to a query: in Chroma when it can be trusted, otherwise by exact search."""
 
-import logging
-import time
-
 import numpy as np
 from numpy.typing import NDArray
 
 from memory.knowledge.index.catalog import Scope
+from memory.resting import is_resting, rest
 from memory.search import chroma, fusion
 from memory.search.embedders import EmbedderError, get_embedder
 from memory.search.ranking import Meaning
 from memory.search.vectors import Vectors
 
-logger = logging.getLogger(__name__)
-
 NEAREST = 40
-# After a failure, searches do without that service for a while, rather than each wait for its time-out.
-REST_SECONDS = 15
-_resting_until: dict[str, float] = {}
 
 
 def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> Meaning | None:
@@ -39,38 +32,29 @@ def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> 
 def _embed(query: str, scope: Scope) -> Vectors | None:
     embedder = get_embedder()
     if embedder and not scope.is_embedded:
-        if not _is_resting("vectors"):
-            _rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
+        if not is_resting("vectors"):
+            rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
         return None
-    if embedder is None or not len(scope.vector_rows) or _is_resting(embedder.name):
+    if embedder is None or not len(scope.vector_rows) or is_resting(embedder.name):
         return None
     try:
         vector = embedder.embed_query(query) if embedder.understands(query) else None
         if vector is not None and vector.shape != scope.centre.shape:
             raise EmbedderError(f"{embedder.name} now names another model than before. Run `crewkeep reindex`.")
     except EmbedderError as error:
-        _rest(embedder.name, f"Searching by keywords alone. {error}")
+        rest(embedder.name, f"Searching by keywords alone. {error}")
         return None
     return vector
 
 
 def _ask_chroma(vector: Vectors, scope: Scope, unrestricted: Scope, wanted: int) -> NDArray | None:
     live = scope.catalog.chroma
-    if not (live and chroma.is_configured()) or live.fingerprint != unrestricted.fingerprint or _is_resting(live.name):
+    if not (live and chroma.is_configured()) or live.fingerprint != unrestricted.fingerprint or is_resting(live.name):
         return None
     # A filter in Chroma is slower than exact search, so a reader with limits asks for more and drops what is hidden.
     try:
         rows = scope.rows_of(chroma.nearest(live.name, vector, wanted if scope is unrestricted else 2 * wanted))
     except chroma.ChromaError as error:
-        _rest(live.name, f"Searching without Chroma. {error}")
+        rest(live.name, f"Searching without Chroma. {error}")
         return None
     return rows[:wanted] if len(rows) >= wanted else None
-
-
-def _is_resting(service: str) -> bool:
-    return time.monotonic() < _resting_until.get(service, 0)
-
-
-def _rest(service: str, warning: str) -> None:
-    logger.warning("%s", warning)
-    _resting_until[service] = time.monotonic() + REST_SECONDS

@@ -143,6 +143,7 @@ class Migration(migrations.Migration):
                 ('number', models.PositiveIntegerField(verbose_name='version')),
                 ('title', models.TextField(blank=True, verbose_name='title')),
                 ('effective_on', models.DateField(verbose_name='effective')),
+                ('retired_on', models.DateField(blank=True, null=True, verbose_name='retired')),
                 ('rolled_back_at', models.DateTimeField(blank=True, null=True, verbose_name='rolled back')),
                 ('filename', models.CharField(max_length=255, verbose_name='file')),
                 ('source_key', models.CharField(db_index=True, editable=False, max_length=512)),

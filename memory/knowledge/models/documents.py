@@ -60,7 +60,7 @@ class VersionQuerySet(models.QuerySet["Version"]):
             effective_on=OuterRef("effective_on"), number__gt=OuterRef("number")
         )
         replaced = Exists(Version.objects.filter(effective, later, document=OuterRef("document")))
-        return self.filter(effective, ~replaced).exclude(document__retired_on__lte=day)
+        return self.filter(effective, ~replaced).exclude(Q(retired_on__lte=day) | Q(document__retired_on__lte=day))
 
 
 class Version(models.Model):
@@ -70,6 +70,8 @@ class Version(models.Model):
     number = models.PositiveIntegerField(_("version"))
     title = models.TextField(_("title"), blank=True)
     effective_on = models.DateField(_("effective"))
+    # The day of a retirement that a later version has ended. This text stays out of force from then on.
+    retired_on = models.DateField(_("retired"), null=True, blank=True)
     rolled_back_at = models.DateTimeField(_("rolled back"), null=True, blank=True)
     filename = models.CharField(_("file"), max_length=MAX_NAME_LENGTH)
     source_key = models.CharField(max_length=512, editable=False, db_index=True)
@@ -91,6 +93,9 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.document.name} v{self.number}"
+
+    def is_retired(self, day: date) -> bool:
+        return any(end and end <= day for end in (self.retired_on, self.document.retired_on))
 
 
 class Clause(models.Model):

@@ -6,8 +6,6 @@ from memory.chats.importing import Imported, import_chats
 from memory.jsonl import read_lines
 from memory.management.base import CrewkeepCommand
 
-ERRORS_SHOWN = 20
-
 
 class Command(CrewkeepCommand):
     help = "Import chat messages. Safe to repeat."
@@ -20,10 +18,7 @@ class Command(CrewkeepCommand):
 
     def show(self, result: Imported) -> None:
         self.say(f"Messages imported: {result.imported:,}. Already there: {result.unchanged:,}.")
-        for broken in result.errors[:ERRORS_SHOWN]:
-            self.warn(broken.error)
-        if len(result.errors) > ERRORS_SHOWN:
-            self.warn(f"...and {len(result.errors) - ERRORS_SHOWN:,} more, which --json lists.")
+        self.warn_of_errors([broken.error for broken in result.errors])
 
     def failure(self, result: Imported) -> str | None:
         if not result.errors:

@@ -8,8 +8,6 @@ from memory.facts.importing import Imported, import_memory, read_records
 from memory.management.base import CrewkeepCommand
 from memory.management.owners import add_owner_arguments, read_owner
 
-ERRORS_SHOWN = 20
-
 
 class Command(CrewkeepCommand):
     help = "Import facts and core blocks. Safe to repeat."
@@ -30,10 +28,7 @@ class Command(CrewkeepCommand):
         self.say(f"Memories imported: {result.imported:,}. Already there: {result.unchanged:,}.")
         if result.left_out:
             self.warn(f"Left out as private to another source: {result.left_out:,}. --source names whose to take.")
-        for problem in result.errors[:ERRORS_SHOWN]:
-            self.warn(f"{problem.place}: {problem.error}")
-        if len(result.errors) > ERRORS_SHOWN:
-            self.warn(f"...and {len(result.errors) - ERRORS_SHOWN:,} more, which --json lists.")
+        self.warn_of_errors([f"{problem.place}: {problem.error}" for problem in result.errors])
 
     def failure(self, result: Imported) -> str | None:
         if not result.errors:

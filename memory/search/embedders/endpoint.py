@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from django.conf import settings
 
+from memory.batches import batches
 from memory.errors import Unreachable
 from memory.search.embedders.base import Embedder, EmbedderError
 from memory.search.vectors import Vectors
@@ -32,9 +33,8 @@ class EndpointEmbedder(Embedder):
         return not settings.CREWKEEP_EMBEDDER_ENGLISH_ONLY
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
-        inputs = [text[:MAX_CHARACTERS] or " " for text in texts]
-        batches = (inputs[start : start + BATCH_SIZE] for start in range(0, len(inputs), BATCH_SIZE))
-        return np.concatenate([self._request(batch) for batch in batches])
+        inputs = (text[:MAX_CHARACTERS] or " " for text in texts)
+        return np.concatenate([self._request(batch) for batch in batches(inputs, BATCH_SIZE)])
 
     def _request(self, batch: list[str]) -> Vectors:
         import openai

@@ -3,9 +3,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from django.core.management.base import CommandParser
+
 from memory.errors import CrewkeepError
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
+from memory.knowledge.models import Document
+from memory.knowledge.versions import retire
 from memory.users import get_user
 from pipelines import chat
 from pipelines.assistant.answers import Exchange, get_exchange
@@ -29,7 +33,15 @@ NEXT_STEPS = """\
 class Command(AnswerCommand):
     help = "Load an English and a Chinese staff handbook, and answer a question from each."
 
-    def run(self, **options: Any) -> list[Exchange]:
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--remove", action="store_true", help="Take the handbooks out of search instead.")
+
+    def run(self, **options: Any) -> list[Exchange] | None:
+        if options["remove"]:
+            for document in Document.objects.filter(name__in=[f"{NAME}-{name}" for name in QUESTIONS], retired_on=None):
+                retire(document=document)
+            self.say("The demo's handbooks are no longer searched.")
+            return None
         for filename in QUESTIONS:
             content = (HANDBOOKS / filename).read_bytes()
             [outcome] = ingest(content=content, filename=filename, name=f"{NAME}-{filename}", collection=NAME)
@@ -57,9 +69,7 @@ class Command(AnswerCommand):
             self.say(
                 "\nFor written answers, set CREWKEEP_LLM_MODEL, and CREWKEEP_LLM_BASE_URL or CREWKEEP_LLM_API_KEY."
             )
-        self.say("\nBefore real use, take the handbooks out of search:")
-        for filename in QUESTIONS:
-            self.say(f"  crewkeep documents retire {NAME}-{filename}")
+        self.say("\nThe handbooks are made up. Before real use, take them out of search: crewkeep demo --remove")
 
-    def failure(self, result: list[Exchange]) -> str | None:
-        return next((exchange.error for exchange in result if exchange.error), None)
+    def failure(self, result: list[Exchange] | None) -> str | None:
+        return next((exchange.error for exchange in result or () if exchange.error), None)

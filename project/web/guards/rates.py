@@ -5,7 +5,6 @@ Redis is unset, down or newly empty.
 """
 
 import hashlib
-import logging
 import math
 import threading
 import time
@@ -20,11 +19,7 @@ from redis import RedisError
 
 from memory import redis_server
 from memory.errors import CrewkeepError
-
-logger = logging.getLogger(__name__)
-
-# A frozen Redis would otherwise add its time-out to every request.
-REST_SECONDS = 10
+from memory.resting import is_resting, rest
 
 
 class RateLimited(CrewkeepError):
@@ -43,7 +38,6 @@ class Counters:
     def __init__(self) -> None:
         self.local = LocMemCache("rates", {"OPTIONS": {"MAX_ENTRIES": 100_000}})
         self.lock = threading.Lock()
-        self.redis_rests_until = 0.0
 
     def add(self, key: str, amount: int, seconds: int) -> Window:
         here = self.add_here(key, amount, seconds)
@@ -58,7 +52,7 @@ class Counters:
 
     def add_in_redis(self, key: str, amount: int, seconds: int) -> Window | None:
         redis = redis_server.client()
-        if redis is None or time.monotonic() < self.redis_rests_until:
+        if redis is None or is_resting("redis"):
             return None
         try:
             with redis.pipeline() as steps:
@@ -67,8 +61,7 @@ class Counters:
                 steps.pttl(key)
                 _, used, left_ms = steps.execute()
         except RedisError as error:
-            logger.warning("Rate limits are counted in each process alone, because Redis failed: %s", error)
-            self.redis_rests_until = time.monotonic() + REST_SECONDS
+            rest("redis", f"Rate limits are counted in each process alone, because Redis failed: {error}")
             return None
         return Window(used, time.time() + left_ms / 1000)
 

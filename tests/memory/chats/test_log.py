@@ -8,7 +8,7 @@ from memory import redis_server as server
 from memory.chats import stream
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
-from memory.chats.erasure import erase_from_redis, erase_rejected
+from memory.chats.erasure import erase_from_redis
 from memory.chats.flushing import Flushed, flush
 from memory.chats.log import log_messages
 from memory.chats.messages import add_message
@@ -84,7 +84,6 @@ def test_rows_that_cannot_be_stored_are_set_aside_with_their_reason(with_redis, 
     assert (orphan.user, "orphan" in orphan.payload, "conversation" in orphan.reason) == (user, True, True)
     assert "cannot be read" in garbage.reason
     assert stream.backlog().entries == 0
-    assert erase_rejected(user=user) == 1
 
 
 def test_nothing_is_set_aside_for_a_user_who_was_erased(with_redis, user, conversation):

@@ -1,12 +1,15 @@
+import threading
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from memory.chats.entries import Entry
 from memory.chats.extracts import count_words
 from memory.chats.forgetting import forget_messages, forget_texts
 from memory.chats.log import log_messages
+from memory.chats.messages import add_message
 from memory.chats.summaries import idle_conversations, summarise
 from memory.models import Summary
 
@@ -97,3 +100,26 @@ def test_a_text_that_is_blanked_while_its_summary_is_extended_stays_blank(user, 
 def test_a_conversation_that_was_deleted_while_it_waited_is_passed_over(user, conversation):
     user.conversations.all().delete()
     assert summarise(conversation=conversation) is None
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_message_whose_commit_is_slow_still_reaches_the_summary(conversation):
+    def overtake():
+        add_message(conversation=conversation, role="user", content="My locker is blue.")
+        summarise(conversation=conversation)
+        connection.close()
+
+    quick = threading.Thread(target=overtake)
+
+    def pause_after_the_insert(execute, sql, *arguments):
+        result = execute(sql, *arguments)
+        if sql.startswith('INSERT INTO "memory_message"'):
+            quick.start()
+            quick.join(1)
+        return result
+
+    with connection.execute_wrapper(pause_after_the_insert):
+        add_message(conversation=conversation, role="user", content="I am moving to Chengdu.")
+    quick.join()
+
+    assert "Chengdu" in summarise(conversation=conversation).text

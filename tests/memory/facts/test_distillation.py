@@ -117,6 +117,15 @@ def test_a_fact_that_changes_while_the_model_thinks_is_not_condensed(user, clutt
     assert distill(condense=condense).condensed == 0
 
 
+def test_a_user_who_is_erased_while_the_model_thinks_does_not_stop_the_others(user, other_user, cluttered):
+    remember(user=other_user, text="On leave", at=JANUARY, expires_at=MARCH)
+
+    def condense(facts):
+        user.delete()
+
+    assert [change.owner for change in distill(condense=condense).changes] == ["bob"]
+
+
 def test_a_failing_model_is_reported_and_the_rest_is_done(cluttered):
     def condense(facts):
         raise Unavailable("The model is down.")

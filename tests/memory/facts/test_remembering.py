@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memory.errors import InvalidInput, NotFound, TooLarge
 from memory.facts.history import timeline
-from memory.facts.remembering import close_facts, reinforce, remember, remember_for_team
+from memory.facts.remembering import close_facts, remember, remember_for_team
 from memory.models import Fact
 from memory.users import get_user
 from tests.support.memories import APRIL, FEBRUARY, JANUARY, JUNE, MARCH, MAY, active, recalled, say
@@ -139,7 +139,6 @@ def test_learning_from_one_message_twice_counts_once(user):
     message = say(user, "I like tea, by the way", at=MARCH)
     for _ in range(2):
         fact = remember(user=user, text="Likes tea", source=message)
-        reinforce(user=user, fact=fact, source=message)
 
     assert fact.valid_from == MARCH
     assert [source.message for source in timeline(user=user, fact_id=fact.pk).sources] == [message]

@@ -1,6 +1,5 @@
 import pytest
 
-from memory.knowledge.index import nearest
 from memory.knowledge.retrieval import search
 
 HANDBOOK = """# Staff Handbook
@@ -17,11 +16,6 @@ Article 3 An employee who is sick must send a doctor's note by the third day.
 
 Article 4 Annual leave is twenty days.
 """
-
-
-@pytest.fixture(autouse=True)
-def no_service_is_resting():
-    nearest._resting_until.clear()
 
 
 @pytest.fixture

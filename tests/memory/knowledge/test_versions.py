@@ -90,14 +90,29 @@ def test_a_new_version_brings_a_retired_document_back(load, command, handbook):
     assert limits() == ["300"]
 
 
-def test_a_new_version_warns_that_it_brings_back_the_retired_text_until_its_date(load, command, handbook):
+def test_a_retired_text_stays_out_of_force_until_the_version_that_ends_the_retirement(editions, command):
+    editions(["2018-01-01"])
+    command("documents", "retire", "handbook.md", "--effective", "2022-01-01")
+
+    editions(["2024-07-01", "2021-01-01"])
+
+    days = ("2020-01-01", "2021-12-31", "2022-01-01", "2024-06-30", None)
+    assert [limits(day) for day in days] == [["100"], ["200"], [], [], ["400"]]
+
+
+def test_a_retired_text_can_be_restored_while_its_successor_is_still_to_come(load, command, handbook):
     load(handbook, "handbook.md", "--effective", "2020-01-01")
-    command("documents", "retire", "handbook.md", "--effective", "2021-01-01")
+    command("documents", "retire", "handbook.md")
+    tomorrow = str(timezone.localdate() + timedelta(days=1))
+    load(handbook.replace("300", "500"), "handbook.md", "--effective", tomorrow)
+    assert (limits(), limits(tomorrow)) == ([], ["500"])
 
-    outcome = load(handbook.replace("300", "500"), "handbook.md", "--effective", "2023-01-01")
+    rows = command("documents", "restore", "handbook.md")
 
-    assert "earlier text is in force until 2023-01-01" in outcome["warnings"][0]
-    assert (limits("2022-01-01"), limits()) == (["300"], ["500"])
+    assert [row["state"] for row in rows] == ["in force", "scheduled"]
+    assert (limits(), limits(tomorrow)) == (["300"], ["500"])
+    with pytest.raises(CommandError, match="is not retired"):
+        command("documents", "restore", "handbook.md")
 
 
 def test_the_clauses_of_any_version_can_be_read(editions, command):

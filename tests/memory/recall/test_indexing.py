@@ -1,12 +1,16 @@
 from pathlib import Path
 
 import pytest
+from django.contrib.auth.models import User
 from huggingface_hub import try_to_load_from_cache
 
+from memory.facts.banks import get_bank
 from memory.facts.remembering import remember
 from memory.jobs import drain
 from memory.models import Embedding, Indexing
+from memory.recall import indexing
 from memory.recall.indexing import index_later, index_missing, reindex_memories, stale_vectors
+from memory.search.embedders import get_embedder
 from tests.support.memories import recalled, say
 
 ALLERGY = "I am allergic to peanuts"
@@ -73,3 +77,26 @@ def test_text_that_the_embedder_cannot_read_is_not_tried_again(user, with_embedd
 
     assert [reindex_memories().embedded for _ in range(2)] == [1, 0]
     assert recalled(user, FOODS) == []
+
+
+def test_an_embedding_server_that_failed_is_not_asked_again_by_the_next_recall(user, embedding_server):
+    remember(user=user, text=ALLERGY)
+    embedding_server.status = 401
+
+    assert [recalled(user, "peanuts") for _ in range(3)] == [[ALLERGY]] * 3
+    assert embedding_server.texts.count("peanuts") == 1
+
+
+def test_a_user_who_is_erased_during_a_reindex_does_not_stop_it(user, other_user, with_embedder, monkeypatch):
+    for each in (user, other_user):
+        say(each, ALLERGY)
+    embed = get_embedder().embed_documents
+
+    def embed_while_one_is_erased(texts):
+        User.objects.filter(pk=user.pk).delete()
+        return embed(texts)
+
+    monkeypatch.setattr(get_embedder(), "embed_documents", embed_while_one_is_erased)
+    monkeypatch.setattr(indexing, "_banks_behind", lambda: [get_bank(user=user), get_bank(user=other_user)])
+
+    assert reindex_memories().embedded == 1

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 
 from memory import storage
 from memory.knowledge.access import get_collection, set_readers
+from memory.knowledge.ingestion import ingest
 from memory.models import Message
 from pipelines.artifacts.models import Artifact
 from pipelines.models import Run
@@ -56,6 +57,24 @@ def test_a_question_that_only_shares_a_word_with_the_documents_cites_nothing(com
 
     assert (result["basis"], result["citations"]) == ("not_covered", [])
     assert words in result["answer"]
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("员工手册第7条", ["第七条"]),
+        ("员工手册第500条规定了什么？", []),
+        ("Staff handbook section 3", ["3.1", "3.2", "3.3"]),
+    ],
+)
+def test_a_question_that_only_names_a_clause_gets_that_clause_or_nothing(command, question, expected):
+    assert sorted(clauses(command("ask", question))) == expected
+
+
+def test_a_number_that_the_documents_only_mention_gives_the_clause_that_mentions_it(command):
+    ingest(content=b"# Pay\n\nDeferred bonuses follow Section 409A of the tax code.", filename="pay.md")
+
+    assert command("ask", "Section 409A?")["citations"][0]["document"] == "pay.md"
 
 
 def test_with_an_embedder_meaning_decides_what_is_covered(with_embedder, command):

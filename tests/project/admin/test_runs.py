@@ -58,6 +58,9 @@ def test_a_crew_is_scheduled_only_with_its_inputs(admin):
 
     assert "needs these inputs: figures" in schedule({"crew": "sales-analysis"})
     assert "Name the crew" in schedule({"crew": "sales-analysis", "input": {}})
-    schedule({"crew": "sales-analysis", "inputs": {"figures": "north 10"}})
+    sales = {"crew": "sales-analysis", "inputs": {"figures": "north 10"}}
+    assert "whole number of tokens" in schedule(sales | {"max_tokens": "lots"})
+    assert "no crew named" in schedule(sales | {"follow_ups": ["translate"]})
+    schedule(sales)
 
     assert json.loads(PeriodicTask.objects.get(name="Daily sales").kwargs)["inputs"] == {"figures": "north 10"}

@@ -1,3 +1,6 @@
+import pytest
+from django.contrib.auth.models import Permission
+
 from memory.jobs import drain
 from pipelines.models import Crew
 from tests.support.http import error_of
@@ -65,3 +68,15 @@ def test_crew_code_can_be_neither_registered_nor_run_by_its_path(api, user):
     assert error_of(api.send("POST", "/runs", {"crew": source})) == (404, "not_found")
     assert api.ok("GET", "/crews")["items"][0] == {"name": "policy-assistant", "required_inputs": ["question"]}
     assert not Crew.objects.exists()
+
+
+@pytest.mark.parametrize("limit", [{"max_tokens": 0}, {"max_tokens": 1001}, {"deadline_seconds": 61}])
+def test_only_a_user_who_manages_runs_can_lift_the_operators_limits(api, user, settings, limit):
+    settings.CREWKEEP_RUN_MAX_TOKENS, settings.CREWKEEP_RUN_DEADLINE_SECONDS = 1000, 60
+    path = "/runs/" + api.ok("POST", "/runs", SALES | {"max_tokens": 1000, "deadline_seconds": 5})["run"]
+    api.ok("POST", f"{path}/cancel")
+
+    assert error_of(api.send("POST", "/runs", SALES | limit)) == (403, "forbidden")
+    assert error_of(api.send("POST", f"{path}/retry", limit)) == (403, "forbidden")
+    user.user_permissions.add(Permission.objects.get(codename="change_run"))
+    assert api.ok("POST", f"{path}/retry", limit)["status"] == "queued"

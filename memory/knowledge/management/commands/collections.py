@@ -3,7 +3,7 @@ from typing import Any
 
 from memory.knowledge import access
 from memory.knowledge.listing import CollectionRow, list_collections
-from memory.knowledge.management.actions import add_actions
+from memory.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 
 ACTIONS = {
@@ -29,7 +29,7 @@ class Command(CrewkeepCommand):
             collection = access.get_collection(options["collection"])
             access.set_readers(collection=collection, groups=groups)
             if groups and not collection.documents.exists():
-                self.warn(f"{collection} has no documents yet. Check its spelling, or load some with --collection.")
+                self.warn(f"{collection} has no documents yet. Name it in `crewkeep ingest --collection`.")
         return list_collections(user=None)
 
     def show(self, result: list[CollectionRow]) -> None:

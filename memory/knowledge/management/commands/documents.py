@@ -4,8 +4,8 @@ from typing import Any
 from memory.knowledge import access, versions
 from memory.knowledge.changes import compare
 from memory.knowledge.listing import VersionRow, list_documents, list_versions
-from memory.knowledge.management.actions import add_actions
 from memory.knowledge.models import Clause, Document
+from memory.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
 from memory.users import find_user

@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 
 from memory.knowledge.access import find_group, get_group
-from memory.knowledge.management.actions import add_actions
+from memory.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 from memory.users import find_user, get_user
 

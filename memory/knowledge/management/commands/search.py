@@ -31,7 +31,8 @@ class Command(CrewkeepCommand):
 
     def show(self, result: list[Hit]) -> None:
         if not result:
-            self.say("No clause matches. `crewkeep documents list` shows what is loaded.")
+            which = f"in force on {day} " if (day := self.options["as_of"]) else ""
+            self.say(f"No clause {which}matches. `crewkeep documents list` shows what is loaded, and from when.")
         for rank, hit in enumerate(result, start=1):
             page = f", page {hit.page}" if hit.page else ""
             self.say(f"{rank}. {hit.document} v{hit.version}, {hit.clause}{page}", style="bold")
