@@ -3,7 +3,7 @@
 from django.db import Error, InterfaceError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from memory.errors import Unavailable
+from memory.errors import Unavailable, first_line
 
 # What a query raises while the server is away. The same query may work a moment later.
 OUTAGES = (OperationalError, InterfaceError)
@@ -28,8 +28,3 @@ def explain_failure(error: Error) -> str:
     except OUTAGES:
         return f"Cannot reach the database: {cause}. Check CREWKEEP_DATABASE_URL and that the server is running."
     return f"The database refused the request: {cause}."
-
-
-def first_line(error: Exception) -> str:
-    """The cause alone. A driver's later lines quote the statement, which may hold a user's text."""
-    return str(error).strip().partition("\n")[0].rstrip(".")

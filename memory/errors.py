@@ -27,3 +27,8 @@ class Unavailable(CrewkeepError):
 
 class Unreachable(Unavailable):
     """It did not answer, and may in a moment. A job on a worker waits and tries again."""
+
+
+def first_line(error: Exception) -> str:
+    """The cause alone. A driver's later lines quote the statement, which may hold a user's text."""
+    return str(error).strip().partition("\n")[0].rstrip(".")

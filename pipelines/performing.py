@@ -3,6 +3,7 @@
 from django.utils.module_loading import import_string
 
 from memory.jobs import Lease
+from memory.search.embedders import embedding_each_query_once
 from pipelines.approvals import ApprovalNeeded, pause_for
 from pipelines.builtin import BUILTINS
 from pipelines.execution import executing
@@ -19,7 +20,7 @@ def perform(lease: Lease[Run]) -> None:
     builtin = BUILTINS.get(lease.job.crew)
     drive = import_string(builtin.driver if builtin and builtin.driver else PLAIN_DRIVER)
     try:
-        with executing(lease) as execution:
+        with executing(lease) as execution, embedding_each_query_once():
             drive(execution)
     except ShuttingDown:
         lease.hand_back()

@@ -1,5 +1,6 @@
 """The one level at which a failed model call is tried again. The retries of SDKs and of CrewAI are off."""
 
+import logging
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from django.utils.text import Truncator
 
 from memory.errors import Unavailable
 from pipelines.redaction import redact
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -43,11 +46,14 @@ class Fault:
             return False
         return self.status is None or self.status in TRANSIENT_STATUSES or self.status >= 500
 
+    @property
+    def summary(self) -> str:
+        return f"answered HTTP {self.status}" if self.status else "did not answer"
+
     def describe(self, model: str) -> str:
-        what = f"answered HTTP {self.status}" if self.status else "did not answer"
         # Cut by characters, because Chinese and compact JSON have no spaces to cut at.
         cause = Truncator(" ".join(redact(self.message)[:2000].split())).chars(300, truncate="…")
-        return f"The model {model} {what} ({cause})."
+        return f"The model {model} {self.summary} ({cause})."
 
 
 def with_retries(
@@ -67,7 +73,10 @@ def with_retries(
             fault = diagnose(error)
             if fault is None or handled_by_caller(error, fault):
                 raise
-        wait(delay_after(fault, tries, model), fault.describe(model))
+        delay = delay_after(fault, tries, model)
+        # The server's own words may quote the prompt, so they stay out of the log.
+        logger.warning("The model %s %s. Trying again in %.1f s.", model, fault.summary, delay)
+        wait(delay, fault.describe(model))
 
 
 def delay_after(fault: Fault, tries: int, model: str) -> float:

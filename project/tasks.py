@@ -6,8 +6,8 @@ from contextlib import suppress
 from celery import shared_task
 from redis import RedisError
 
-from memory.database import OUTAGES, first_line
-from memory.errors import Conflict
+from memory.database import OUTAGES
+from memory.errors import Conflict, first_line
 from memory.jobs.locks import exclusive
 from project.schedule.chores import start_chore
 from project.schedule.routines import ROUTINES, Routine

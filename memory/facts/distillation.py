@@ -138,7 +138,7 @@ def undo(*, distillation_id: int | None = None) -> Undone:
     """Reverse a distillation, by default the latest that has not been undone."""
     chosen = Distillation.objects.filter(Q(undone_at=None) if distillation_id is None else Q(pk=distillation_id))
     if (distillation := chosen.order_by("pk").last()) is None:
-        raise NotFound("There is no such distillation to undo.")
+        raise NotFound(f"There is no {'such ' if distillation_id else ''}distillation to undo.")
     if distillation.undone_at:
         raise Conflict(f"Distillation {distillation.pk} has already been undone.")
     total, restored = distillation.retirements.count(), 0

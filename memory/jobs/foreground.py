@@ -20,14 +20,15 @@ logger = logging.getLogger(__name__)
 
 J = TypeVar("J", bound=Job)
 
-POLL_SECONDS = 0.1
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 0.1
 PATIENCE_SECONDS = 10
 
 
 def wait_for(job: J, *, here: bool = False) -> J:
     """Return the job once it has ended or waits for a person. With no worker to ask, or `here`, work it here."""
     here = here or not has_workers()
-    warn_at: float | None = time.monotonic() + PATIENCE_SECONDS
+    started = time.monotonic()
+    warn_at: float | None = started + PATIENCE_SECONDS
     if here and job.row().filter(status=Status.RUNNING).exclude(STALLED).exists():
         logger.warning(
             "Another process has %s. If that one has died, it goes on here within %.0f s.",
@@ -47,8 +48,13 @@ def wait_for(job: J, *, here: bool = False) -> J:
             if warn_at and time.monotonic() > warn_at and job.status == Status.QUEUED and not job.attempt:
                 logger.warning("No worker has taken %s yet. Is `crewkeep worker` running?", job.log_name)
                 warn_at = None
-            time.sleep(POLL_SECONDS)
+            pause(started)
     return job
+
+
+def pause(started: float) -> None:
+    """Between two looks at a job. A quick one is seen to end soon, and a long one costs few queries."""
+    time.sleep(min(max((time.monotonic() - started) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
 
 
 def refreshed(job: J) -> J:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from django.db import connection
 from redis import RedisError
 
-from memory.database import OUTAGES, first_line
+from memory.database import OUTAGES
+from memory.errors import first_line
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import numpy as np
 from django.conf import settings
 from numpy.typing import NDArray
 
-from memory.errors import Unavailable
+from memory.errors import Unavailable, first_line
 from memory.search.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -126,7 +126,7 @@ def _explained() -> Iterator[None]:
     except NotFoundError as error:
         raise LostCollection("Chroma has lost Crewkeep's collection. Run `crewkeep reindex`.") from error
     except Exception as error:  # The client raises bare Exception and ValueError as well as its own classes.
-        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        cause = first_line(error)[:200] or type(error).__name__
         raise ChromaError(
             f"Chroma cannot be used: {cause}. Check CREWKEEP_CHROMA_URL and that the server is running."
         ) from error

@@ -31,12 +31,13 @@ def inspect_source(source: str) -> Inspection:
     crew = built.crew
     # A callback may add inputs, so what is missing is known only when the crew starts.
     needed = [] if crew.before_kickoff_callbacks else placeholders(crew)
+    # Each reason ends in the same advice, so the fullest says it all.
     missing_models = {llm.reason for llm in models_of(crew) if isinstance(llm, MissingModel)}
     return Inspection(
         source=source,
         tasks=tuple(task_names(crew)),
         required_inputs=tuple(name for name in needed if name not in built.default_inputs),
-        warnings=(*missing_models, *substitutions(crew), *unread_env_file(source)),
+        warnings=(*sorted(missing_models, key=len)[-1:], *substitutions(crew), *unread_env_file(source)),
     )
 
 

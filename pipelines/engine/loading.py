@@ -61,6 +61,8 @@ def is_python(source: str) -> bool:
 
 
 def build_from_json(path: Path) -> Built:
+    if path.suffix == ".py":
+        raise InvalidInput(f"name the class or function too, as in {path.name}:NAME.")
     file = path if path.suffix in (".json", ".jsonc") and path.is_file() else find_crew_json_file(path)
     if file is None:
         found = "has no crew.jsonc or crew.json" if path.is_dir() else "is not a folder"

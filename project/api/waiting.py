@@ -8,7 +8,7 @@ from django.conf import settings
 from ninja import Query
 
 from memory.jobs import Job, shutdown
-from memory.jobs.foreground import POLL_SECONDS, refreshed
+from memory.jobs.foreground import pause, refreshed
 
 J = TypeVar("J", bound=Job)
 
@@ -24,9 +24,9 @@ def settled(job: J, seconds: float) -> J:
     if not seconds or not seats.acquire(blocking=False):
         return job
     try:
-        deadline = time.monotonic() + seconds
-        while refreshed(job).is_active and time.monotonic() < deadline and not shutdown.requested():
-            time.sleep(POLL_SECONDS)
+        started = time.monotonic()
+        while refreshed(job).is_active and time.monotonic() - started < seconds and not shutdown.requested():
+            pause(started)
         return job
     finally:
         seats.release()

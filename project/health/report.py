@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db import connection
 
-from memory.database import first_line
-from memory.errors import CrewkeepError, NotFound
+from memory.errors import CrewkeepError, NotFound, first_line
 from project.health.probes import PROBES, Probe
 
 

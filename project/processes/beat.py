@@ -13,7 +13,8 @@ from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 from redis import RedisError
 
-from memory.database import OUTAGES, first_line
+from memory.database import OUTAGES
+from memory.errors import first_line
 from memory.jobs import presence
 from project.celery import app
 

@@ -3,12 +3,12 @@
 from functools import cache
 
 from memory.search.embedder_setting import chosen_embedder
-from memory.search.embedders.base import Embedder, EmbedderError
+from memory.search.embedders.base import Embedder, EmbedderError, embedding_each_query_once
 from memory.search.embedders.endpoint import EndpointEmbedder
 from memory.search.embedders.onnx import OnnxEmbedder
 from memory.search.embedders.pytorch import SentenceTransformersEmbedder
 
-__all__ = ["Embedder", "EmbedderError", "get_embedder"]
+__all__ = ["Embedder", "EmbedderError", "embedding_each_query_once", "get_embedder"]
 
 CLASSES: tuple[type[Embedder], ...] = (OnnxEmbedder, SentenceTransformersEmbedder, EndpointEmbedder)
 

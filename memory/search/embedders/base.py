@@ -3,7 +3,9 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
@@ -12,7 +14,7 @@ import regex
 from django.conf import settings
 from numpy.typing import ArrayLike
 
-from memory.errors import Unavailable
+from memory.errors import Unavailable, first_line
 from memory.search.vectors import Vectors, unit
 
 LATIN_WORD = regex.compile(r"\p{Latin}+")
@@ -24,6 +26,19 @@ RELOAD_AFTER_SECONDS = 60
 SAME_MODEL_COSINE = 0.9
 
 Model = TypeVar("Model")
+
+
+query_vectors: ContextVar[dict[tuple[str, str], Vectors]] = ContextVar("query_vectors")
+
+
+@contextmanager
+def embedding_each_query_once() -> Iterator[None]:
+    """For one piece of work that searches several times. A lasting cache would keep what users asked."""
+    token = query_vectors.set({})
+    try:
+        yield
+    finally:
+        query_vectors.reset(token)
 
 
 class EmbedderError(Unavailable):
@@ -43,7 +58,10 @@ class Embedder(ABC):
         return unit(self._embed(texts)) if texts else np.empty((0, 0), dtype=np.float32)
 
     def embed_query(self, text: str) -> Vectors:
-        return unit(self._embed([settings.CREWKEEP_EMBEDDER_QUERY_PREFIX + text]))[0]
+        known = query_vectors.get({})
+        if (self.name, text) not in known:
+            known[self.name, text] = unit(self._embed([settings.CREWKEEP_EMBEDDER_QUERY_PREFIX + text]))[0]
+        return known[self.name, text]
 
     def reproduces(self, text: str, stored: Vectors) -> bool:
         """False when the text's stored vector is from another model, which once answered to this name."""
@@ -80,14 +98,20 @@ class LocalEmbedder(Embedder, Generic[Model]):
                 try:
                     self._model = self._load()
                 except Exception as error:  # The hub client and both runtimes raise unrelated classes.
-                    self._failure = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+                    self._failure = self._explain(error)
                     self._retry_at = time.monotonic() + RELOAD_AFTER_SECONDS
             if self._model is None:
-                raise EmbedderError(
-                    f"The embedding model {self.name} could not be downloaded or loaded: {self._failure}. "
-                    "Check its name and the network, or set CREWKEEP_EMBEDDER=none to search by keywords alone."
-                )
+                raise EmbedderError(self._failure)
             return self._model
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, EmbedderError):
+            return str(error)
+        return (
+            f"The embedding model {self.name} could not be downloaded or loaded: "
+            f"{first_line(error) or type(error).__name__}. "
+            "Check its name and the network, or set CREWKEEP_EMBEDDER=none to search by keywords alone."
+        )
 
     @cached_property
     def is_multilingual(self) -> bool:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from memory.search.embedders.base import LocalEmbedder
+from memory.search.embedders.base import EmbedderError, LocalEmbedder
 from memory.search.vectors import Vectors
 
 
@@ -17,7 +17,9 @@ class SentenceTransformersEmbedder(LocalEmbedder[Any]):
         try:
             from sentence_transformers import SentenceTransformer
         except ImportError as error:
-            raise ImportError("install Crewkeep with its extra, as crewkeep[sentence-transformers]") from error
+            raise EmbedderError(
+                f"{self.name} needs PyTorch. In Crewkeep's source folder, run `pip install '.[sentence-transformers]'`."
+            ) from error
         try:
             return SentenceTransformer(self.model, local_files_only=True)
         except (OSError, ValueError):

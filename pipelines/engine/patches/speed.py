@@ -1,11 +1,13 @@
 """Spares CrewAI work that changes nothing. The time saved pays for the journal's writes."""
 
+import json
 from collections.abc import Coroutine
+from functools import lru_cache
 from typing import Any
 
 from crewai.agents.agent_executor import AgentExecutor, AgentExecutorState
 from crewai.flow.flow import FlowState
-from crewai.utilities import file_store
+from crewai.utilities import file_store, pydantic_schema_utils
 
 from pipelines.engine.patching import Original, around
 
@@ -32,3 +34,14 @@ def compare_plain_condition(
 def skip_absent_file_store(original: Original, lookup: Coroutine[Any, Any, Any]) -> Any:
     """Without its optional file cache, CrewAI starts an event loop several times a task to find nothing."""
     return lookup.close() if file_store._file_store is None else original(lookup)
+
+
+@around(pydantic_schema_utils, "generate_model_description")
+def describe_each_class_once(original: Original, model: type, **options: Any) -> Any:
+    """Asked several times in a task for the arguments of every tool. Callers change what they get."""
+    return json.loads(description_of(original, model, **options))
+
+
+@lru_cache(maxsize=256)
+def description_of(describe: Original, model: type, **options: Any) -> str:
+    return json.dumps(describe(model, **options))

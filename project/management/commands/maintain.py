@@ -3,6 +3,7 @@ from datetime import datetime
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.utils.timezone import localtime
 
 from memory.jobs.locks import exclusive
 from memory.management.base import CrewkeepCommand, to_json
@@ -45,7 +46,7 @@ class Command(CrewkeepCommand):
                 (
                     each.job,
                     each.status or "never run",
-                    each.finished_at and each.finished_at.isoformat(timespec="seconds"),
+                    each.finished_at and f"{localtime(each.finished_at):%Y-%m-%d %H:%M}",
                     each.error or (to_json(each.report) if each.report else ""),
                 )
                 for each in result

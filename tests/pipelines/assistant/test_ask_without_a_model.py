@@ -77,6 +77,12 @@ def test_a_number_that_the_documents_only_mention_gives_the_clause_that_mentions
     assert command("ask", "Section 409A?")["citations"][0]["document"] == "pay.md"
 
 
+def test_a_chinese_abbreviation_finds_the_clause_that_spells_it_out(command):
+    ingest(content="第一条 职工每月可以领取餐费补贴三百元。\n第二条 职工可以申请换休。".encode(), filename="福利.md")
+
+    assert command("ask", "我有餐补吗？")["citations"][0]["document"] == "福利.md"
+
+
 def test_with_an_embedder_meaning_decides_what_is_covered(with_embedder, command):
     command("reindex")
 

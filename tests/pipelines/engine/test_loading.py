@@ -181,7 +181,13 @@ def test_a_broken_json_project_is_refused_with_its_file_and_the_cause(files, cau
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [(".", "no crew.jsonc"), ("nowhere", "not a folder"), ("gone.py:build", "no such file"), ("gone:build", "'gone'")],
+    [
+        (".", "no crew.jsonc"),
+        ("nowhere", "not a folder"),
+        ("gone.py:build", "no such file"),
+        ("gone:build", "'gone'"),
+        ("crew.py", "crew.py:NAME"),
+    ],
 )
 def test_a_source_that_is_not_there_is_refused(source, cause, command):
     with pytest.raises(CommandError, match=cause):

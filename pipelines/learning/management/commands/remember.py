@@ -48,4 +48,6 @@ class Command(CrewkeepCommand):
         self.say(f"{'Already known' if len(result.mentions) > 1 else 'Remembered'}: {result.text}")
         if result.valid_until:
             self.say(f"A later fact replaces it from {timezone.localdate(result.valid_until)}.")
+        for fact_id in self.options["supersedes"]:
+            self.say(f"It replaces {fact_id}.")
         self.say(f"id {result.id}", style="dim")
