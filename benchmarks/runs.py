@@ -10,7 +10,8 @@ from django.conf import settings
 from benchmarks.crew_cluster import INPUTS, call_inside, cluster, do_runs
 from benchmarks.harness import Figure, seconds
 
-WARM_UP = 20
+# Bounded caches, in CrewAI and below it, fill during a process's first hundred runs.
+WARM_UP = 100
 RUNS = 200
 
 

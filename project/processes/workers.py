@@ -1,6 +1,5 @@
 """Celery workers on Redis. Each queue has a worker process of its own."""
 
-import gc
 import importlib
 import os
 import signal
@@ -46,8 +45,6 @@ def run_worker(queue: Queue, children: int) -> int:
     if queue == Queue.CREWS:
         # Importing before the fork shares CrewAI's memory between children, and spares each first run the wait.
         importlib.import_module("pipelines.engine.kickoff")
-    # A child's collector would write to every object that it inherits, and so make its own copy of them all.
-    gc.freeze()
     connections.close_all()
     signals.worker_shutting_down.connect(lambda **_: shutdown.request(), weak=False)
     worker = app.Worker(
