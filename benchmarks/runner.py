@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -53,6 +54,7 @@ def main() -> None:
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
 
     table = Table("Benchmark", "Figure", "Value", "Target", "", "Measured", box=box.MARKDOWN)
+    failed = []
     for name in options.names or available():
         spawn = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory(prefix="crewkeep-bench-") as home, ProcessPoolExecutor(1, spawn) as process:
@@ -61,7 +63,13 @@ def main() -> None:
             except Skipped as reason:
                 table.add_row(name, "", "", "", "skipped", str(reason))
                 continue
+            except Exception as error:  # One that breaks must not cost the hour that the others take.
+                traceback.print_exception(error)
+                table.add_row(name, "", "", "", "FAILED", type(error).__name__)
+                failed.append(name)
+                continue
         for figure in figures:
             verdict = "MISSED" if figure.missed else "met" if figure.target else ""
             table.add_row(name, figure.name, f"{figure.value:.4g}", figure.target, verdict, figure.detail)
     Console(markup=False, width=None if sys.stdout.isatty() else 250).print(table)
+    sys.exit(f"These did not finish: {', '.join(failed)}." if failed else 0)

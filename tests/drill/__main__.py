@@ -1,4 +1,5 @@
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -34,6 +35,8 @@ def main():
         # From here on this process is one more of the installation's.
         os.environ.update(stack.crewkeep.env)
         django.setup()
+        # It would warn of every outage that it causes.
+        logging.disable(logging.WARNING)
         from tests.drill.course import run_drill
 
         findings = run_drill(stack, model, options)

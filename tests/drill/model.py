@@ -40,5 +40,5 @@ def reply(request, mark):
         number = int(re.findall(r"^\[(\d+)\] ", request.text[: request.text.index(QUOTE)], re.MULTILINE)[-1])
         return {"answer": f"25 days, {mark} [{number}].", "citations": [{"number": number, "quote": QUOTE}]}
     if "Reply with one JSON object" in request.text:
-        return {"facts": [], "same": [], "contradicts": [], "queries": []}
+        return {"facts": [], "same": [], "contradicts": [], "queries": [], "importance": 0.5}
     return f"Leave was discussed with {mark}."
