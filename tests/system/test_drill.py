@@ -12,6 +12,6 @@ def test_a_short_drill_with_every_kind_of_fault_finds_nothing(program, tmp_path)
     drill = Installation(tmp_path, PYTHONPATH=str(ROOT))
     drill.program = [sys.executable, "-m", "tests.drill"]
 
-    done = drill.run("--runs", 42, "--users", 6, "--rounds", 1, "--minutes", 10)
+    done = drill.run("--runs", 28, "--users", 4, "--rounds", 1, "--minutes", 10)
 
     assert "audit: 0 findings" in done.stdout

@@ -1,4 +1,5 @@
 import httpx
+import pytest
 
 from tests.support.processes import wait_until
 from tests.support.webhook import Webhook
@@ -11,8 +12,11 @@ PeriodicTask.objects.filter(task="crewkeep.check_health").update(interval=quick)
 """
 
 
+@pytest.mark.parametrize(
+    "parts", ["redis storage workers", pytest.param("database chroma beat", marks=pytest.mark.exhaustive)]
+)
 def test_each_outage_is_named_with_one_alert_and_one_more_on_recovery(
-    distributed, postgres_server, redis_server, chroma_server, s3_server
+    distributed, postgres_server, redis_server, chroma_server, s3_server, parts
 ):
     with Webhook() as webhook:
         distributed.env |= {
@@ -33,7 +37,8 @@ def test_each_outage_is_named_with_one_alert_and_one_more_on_recovery(
             "beat": (beat.freeze, beat.thaw),
             "workers": (worker.freeze, worker.thaw),
         }
-        for name, (begin, end) in outages.items():
+        for name in parts.split():
+            begin, end = outages[name]
             wait_until(lambda: httpx.get(healthz, timeout=60).is_success, what="good health")
             begin()
             wait_until(lambda name=name: (name, "failing") in webhook.alerts, what=f"an alert on {name}")
@@ -42,4 +47,4 @@ def test_each_outage_is_named_with_one_alert_and_one_more_on_recovery(
             end()
             wait_until(lambda name=name: (name, "recovered") in webhook.alerts, what=f"the recovery of {name}")
 
-    assert webhook.alerts == [(name, event) for name in outages for event in ("failing", "recovered")]
+    assert webhook.alerts == [(name, event) for name in parts.split() for event in ("failing", "recovered")]
