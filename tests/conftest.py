@@ -16,6 +16,7 @@ from project.cli import collect_garbage_less
 from project.settings.services import database
 from tests.support import servers
 from tests.support.chat_server import ChatServer
+from tests.support.embedding_server import EmbeddingServer
 from tests.support.installation import ROOT, Installation
 
 collect_garbage_less()
@@ -117,6 +118,14 @@ def chat_model(settings):
 @pytest.fixture
 def with_embedder(settings):
     settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
+
+
+@pytest.fixture
+def embedding_server(settings):
+    with EmbeddingServer() as server:
+        settings.CREWKEEP_EMBEDDER = "openai:served"
+        settings.CREWKEEP_EMBEDDER_BASE_URL = server.url
+        yield server
 
 
 @contextmanager

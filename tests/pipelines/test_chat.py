@@ -16,11 +16,12 @@ def no_backoff(settings):
     settings.CREWKEEP_LLM_BACKOFF_SECONDS = 0
 
 
-def test_a_passing_fault_is_retried(chat_model):
-    chat_model.script(Failure(503), Failure(429), "hello")
+def test_a_passing_fault_is_retried_and_logged_without_the_servers_words(chat_model, caplog):
+    chat_model.script(Failure(503, "You sent 你好"), Failure(429), "hello")
 
     assert chat.complete(HELLO) == "hello"
     assert chat_model.requests[-1].messages == HELLO
+    assert ("HTTP 503. Trying again" in caplog.text, "You sent" in caplog.text) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Spares CrewAI work that changes nothing. The time saved pays for the journal's writes."""
 
-import json
 from collections.abc import Coroutine
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -39,9 +39,9 @@ def skip_absent_file_store(original: Original, lookup: Coroutine[Any, Any, Any])
 @around(pydantic_schema_utils, "generate_model_description")
 def describe_each_class_once(original: Original, model: type, **options: Any) -> Any:
     """Asked several times in a task for the arguments of every tool. Callers change what they get."""
-    return json.loads(description_of(original, model, **options))
+    return deepcopy(description_of(original, model, **options))
 
 
 @lru_cache(maxsize=256)
-def description_of(describe: Original, model: type, **options: Any) -> str:
-    return json.dumps(describe(model, **options))
+def description_of(describe: Original, model: type, **options: Any) -> Any:
+    return describe(model, **options)

@@ -1,5 +1,6 @@
 import json
 import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from memory.search.embedders import EmbedderError, get_embedder
 from memory.search.embedders.onnx import OnnxEmbedder
+from memory.search.embedders.pytorch import SentenceTransformersEmbedder
 from tests.support.embedding_server import MODEL
 
 TEXTS = ["Taxi fares are reimbursed. " * 12, "Sick leave", "Passwords must be changed every ninety days."]
@@ -75,6 +77,13 @@ def test_a_model_that_cannot_be_downloaded_names_the_way_out(crewkeep, tmp_path)
     offline = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1", "CREWKEEP_EMBEDDER": MODEL.name}
 
     assert "CREWKEEP_EMBEDDER=none" in crewkeep.error("ingest", tmp_path / "rules.md", **offline)
+
+
+def test_a_model_that_needs_the_extra_gives_the_command_that_installs_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+
+    with pytest.raises(EmbedderError, match=r"pip install '\.\[sentence-transformers\]'`\.$"):
+        SentenceTransformersEmbedder("any").embed_query("leave")
 
 
 @pytest.mark.parametrize("name", ["minilm", "onnx:", "torch:model"])

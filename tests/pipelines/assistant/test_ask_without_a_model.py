@@ -6,10 +6,12 @@ from django.contrib.auth.models import Group
 from django.core.management import CommandError
 
 from memory import storage
+from memory.jobs import wait_for
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
 from memory.models import Message
 from pipelines.artifacts.models import Artifact
+from pipelines.assistant.asking import ask
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
 
@@ -127,6 +129,14 @@ def test_the_question_and_its_answer_are_messages_of_the_conversation(command, u
         ("user", LEAVE, result["run"]),
         ("assistant", result["answer"], result["run"]),
     ]
+
+
+def test_a_question_is_embedded_once_for_its_recalls_and_its_search(embedding_server, command, user):
+    command("reindex")
+
+    wait_for(ask(user=user, question=LEAVE))
+
+    assert embedding_server.texts.count(LEAVE) == 1
 
 
 def test_the_same_key_gives_the_same_answer_and_no_new_message(command, user):

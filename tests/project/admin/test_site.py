@@ -60,6 +60,10 @@ def test_a_nul_in_a_filter_matches_nothing(admin, fact):
         assert admin.list(Fact, **{name: "alice\0"}) == []
 
 
+def test_a_pattern_in_the_address_is_a_bad_request(admin, fact):
+    assert admin.client.get(admin.url(Fact), {"text__regex": "("}).status_code == 400
+
+
 def test_an_action_on_a_malformed_id_is_a_bad_request(admin):
     for model, action in ((Fact, "pin"), (Message, "forget"), (Group, "delete_selected")):
         for id in ("x", "\0", "9" * 30):
