@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 
 from memory.errors import InvalidInput
 from memory.text import decode
+
+ARRAY_OPENING = re.compile(r"\s*\[\s*\{")
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,12 @@ class Line:
 
 def read_lines(path: Path | str) -> Iterator[Line]:
     try:
-        return split_lines(decode(Path(path).read_bytes()))
+        text = decode(Path(path).read_bytes())
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+    if ARRAY_OPENING.match(text):
+        raise InvalidInput("The file is one JSON array. Write one object a line, as `jq -c '.[]' FILE` does.")
+    return split_lines(text)
 
 
 def split_lines(text: str) -> Iterator[Line]:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from io import TextIOWrapper
 
 import django
 from django.conf import settings
@@ -27,6 +28,7 @@ def main() -> None:
         sys.stdout.write(f"crewkeep {VERSION}\n")
         return
     collect_garbage_less()
+    write_any_text()
     try:
         django.setup()
         if connection.vendor == "sqlite" and command not in SCHEMA_COMMANDS:
@@ -42,6 +44,12 @@ def collect_garbage_less() -> None:
     """Importing CrewAI makes a great many lasting objects. Walking them over and over takes a third of a short run."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+
+
+def write_any_text() -> None:
+    """Under cron the locale may be ASCII. Files and pipes get UTF-8, and a terminal escapes what it cannot show."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
 def migrate_embedded() -> None:

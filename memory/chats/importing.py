@@ -1,6 +1,5 @@
 """Importing chats from JSON Lines. A message is identified by its user, session and id, so a repeat adds nothing."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -20,7 +19,6 @@ from memory.times import parse_time
 from memory.users import get_user
 
 BATCH_SIZE = 500
-ARRAY_OPENING = re.compile(r"\s*\[\s*(?:\{|$)")
 # What other chat programs call the same roles.
 ROLE_NAMES = {
     "human": Role.USER,
@@ -50,9 +48,7 @@ def import_chats(lines: Iterable[Line]) -> Imported:
     result = Imported()
     reader = _Reader()
     batch: dict[int, Message] = {}
-    for position, line in enumerate(lines):
-        if position == 0 and ARRAY_OPENING.match(line.text):
-            raise InvalidInput("The file is one JSON array. Write one message a line, as `jq -c '.[]' FILE` does.")
+    for line in lines:
         try:
             batch[line.number] = reader.message(line)
         except InvalidInput as error:

@@ -16,8 +16,10 @@ Find = Callable[[str, dict[str, Any]], Sequence[object]]
 
 def answer_questions(path: str, find: Find, *, output: OutputWrapper) -> None:
     """A bad line still gets its line of output, so that results stay beside their questions."""
-    errors = []
-    for line in read_lines(path):
+    errors, lines = [], list(read_lines(path))
+    if not lines:
+        raise InvalidInput(f"{path} is empty, so there are no questions to answer.")
+    for line in lines:
         started = time.perf_counter()
         try:
             answer: dict[str, Any] = {"results": _answer(line, find)}

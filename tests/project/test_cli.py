@@ -99,3 +99,11 @@ def test_a_database_failure_in_a_later_job_does_not_fail_the_command(command, mo
 
     assert command("token", "--user", "alice")["token"]
     assert "A later job is left for a server" in capsys.readouterr().err
+
+
+def test_chinese_reaches_a_pipe_as_utf8_in_an_ascii_locale(crewkeep):
+    crewkeep.run("remember", "我在成都工作")
+
+    [fact] = crewkeep.json("export_memory", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+
+    assert fact["text"] == "我在成都工作"

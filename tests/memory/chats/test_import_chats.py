@@ -6,7 +6,6 @@ from django.core.management import CommandError
 
 from memory.chats.importing import import_chats
 from memory.chats.transcripts import read_messages
-from memory.errors import InvalidInput
 from memory.jsonl import split_lines
 from memory.models import Message
 
@@ -67,9 +66,11 @@ def test_a_broken_line_is_reported_by_number_and_the_rest_is_kept(db, line, erro
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_file_that_is_one_array_is_refused_once_with_the_fix(db, indent):
-    with pytest.raises(InvalidInput, match=r"one JSON array.*jq"):
-        load(json.dumps([json.loads(row())], indent=indent))
+def test_a_file_that_is_one_array_is_refused_once_with_the_fix(command, tmp_path, indent):
+    (tmp_path / "chats.json").write_text(json.dumps([json.loads(row())], indent=indent))
+
+    with pytest.raises(CommandError, match=r"one JSON array.*jq"):
+        command("import_chats", tmp_path / "chats.json")
 
 
 def test_the_command_fails_when_a_line_was_left_out(command, tmp_path):

@@ -193,3 +193,11 @@ def test_real_documents_give_the_clause_that_answers(with_embedder, shared_data,
     assert {question: (first(question).document, first(question).clause) for question in expected} == expected
     assert "中文名: 蜂猴 | 拉丁文名: Nycticebus spp. | 级别: Ⅰ | （一）: 3 | （二）: 4" in first("蜂猴").excerpt
     assert any("蜂猴" in hit.excerpt for hit in search("走私多少只蜂猴算情节严重？", user=None, limit=5))
+
+
+@pytest.mark.parametrize(("content", "cause"), [("\n", "is empty"), ('[\n {"question": "leave"}\n]', "one JSON array")])
+def test_a_batch_that_is_not_lines_of_questions_is_refused_with_the_cause(command, tmp_path, content, cause):
+    (tmp_path / "questions.jsonl").write_text(content)
+
+    with pytest.raises(CommandError, match=cause):
+        command("search", "--batch", tmp_path / "questions.jsonl")
