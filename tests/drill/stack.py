@@ -51,4 +51,5 @@ class Stack:
     def replace(self, name):
         """Kill the process with its children, and start another as a supervisor would."""
         self.processes[name].kill()
-        self.processes[name] = self.crewkeep.start(*PROCESSES[name]).wait_for_output(" ready.")
+        # It imports CrewAI while the load has every core.
+        self.processes[name] = self.crewkeep.start(*PROCESSES[name]).wait_for_output(" ready.", seconds=300)
