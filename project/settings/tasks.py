@@ -34,6 +34,8 @@ else:
     # This transport has no event loop, so any prefetch limit makes it wait seconds between tasks.
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 
+# Otherwise each task opens a database connection of its own. `project.celery` drops one that is broken or old.
+CELERY_DB_REUSE_MAX = 1000
 CELERY_IMPORTS = ["memory.jobs.tasks"]
 CELERY_TASK_DEFAULT_QUEUE = "maintenance"
 CELERY_TASK_IGNORE_RESULT = True
