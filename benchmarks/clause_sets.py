@@ -14,6 +14,7 @@ from memory.jobs import drain
 from memory.jsonl import read_lines
 from memory.knowledge.folders import find_sources, ingest_source
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 
 
 def rows(path: Path) -> list[dict[str, Any]]:
@@ -24,7 +25,12 @@ def rows(path: Path) -> list[dict[str, Any]]:
 
 def load(path: Path) -> None:
     """Ingest a file or folder, up to the point where it can be searched without a wait."""
-    errors = [outcome.error for source in find_sources([path]) for outcome in ingest_source(source) if outcome.error]
+    errors = [
+        outcome.error
+        for source in find_sources([path])
+        for outcome in ingest_source(source, user=OPERATOR)
+        if outcome.error
+    ]
     if errors := errors or [job.error for job in drain()]:
         raise RuntimeError(errors[0])
 
@@ -35,7 +41,7 @@ def quality(
     recalls, precisions = [], []
     for question in questions:
         wanted = {(item["document"], item["clause"]) for item in question["relevant"]}
-        found = [(hit.document, hit.clause) for hit in search(question["question"], user=None)]
+        found = [(hit.document, hit.clause) for hit in search(question["question"], user=OPERATOR)]
         ranks = sorted(found.index(item) + 1 for item in wanted if item in found)
         recalls.append(len(ranks) / len(wanted))
         precisions.append(sum(hits / rank for hits, rank in enumerate(ranks, start=1)) / len(wanted))

@@ -19,6 +19,7 @@ from memory.knowledge.indexing import reindex_here
 from memory.knowledge.models import Embedding
 from memory.knowledge.retrieval import search
 from memory.search.embedders import get_embedder
+from memory.users import OPERATOR
 from tests.support.servers import Chroma
 
 Rows = list[dict[str, Any]]
@@ -86,7 +87,7 @@ def ingestion(documents: list[Rows], recipe: Recipe) -> Figure:
 
 
 def warm_search(name: str, questions: list[str], recipe: Recipe) -> Figure:
-    ours, theirs = interleaved_medians(questions, partial(search, user=None), recipe.search)
+    ours, theirs = interleaved_medians(questions, partial(search, user=OPERATOR), recipe.search)
     return Figure(name, ours / theirs, at_most=0.8, detail=f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms")
 
 

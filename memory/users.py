@@ -1,6 +1,8 @@
 """People. A person is a Django user, created on first use without a password."""
 
 import hashlib
+from enum import Enum
+from typing import Final
 
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
@@ -9,7 +11,19 @@ from memory.errors import InvalidInput, NotFound
 
 # Commands act for this user when no --user is given.
 DEFAULT_USER = "local"
+# Asks the demo's questions.
+DEMO_USER = "demo"
 MAX_NAME_LENGTH = 150
+
+
+class Operator(Enum):
+    """Whoever runs commands on the server, and so may read everything. No missing user can be mistaken for it."""
+
+    OPERATOR = "operator"
+
+
+OPERATOR: Final = Operator.OPERATOR
+Reader = User | Operator
 
 
 def get_user(name: str) -> User:

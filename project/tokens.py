@@ -15,12 +15,21 @@ PREFIX_LENGTH = 11
 MAX_NAME_LENGTH = 100
 
 
-def issue_token(*, user: User, service: bool = False, name: str = "") -> str:
+def issue_token(*, user: User, service: bool = False, for_staff: bool = False, name: str = "") -> str:
     """Return the secret. It cannot be shown again."""
     if len(name) > MAX_NAME_LENGTH or not name.isprintable():
         raise InvalidInput(f"A token's name can have up to {MAX_NAME_LENGTH} printable characters.")
+    if for_staff and not service:
+        raise InvalidInput("Only a service token acts for others. Make it one, or do not let it act for staff.")
     secret = f"ck_{secrets.token_hex(24)}"
-    Token.objects.create(user=user, name=name, is_service=service, prefix=secret[:PREFIX_LENGTH], digest=digest(secret))
+    Token.objects.create(
+        user=user,
+        name=name,
+        is_service=service,
+        acts_for_staff=for_staff,
+        prefix=secret[:PREFIX_LENGTH],
+        digest=digest(secret),
+    )
     return secret
 
 

@@ -10,6 +10,7 @@ from memory.errors import InvalidInput
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.names import normalize_name
 from memory.knowledge.recording import Outcome
+from memory.users import Reader
 
 # Hidden files, Office's lock files, and what Windows and macOS hide by other means.
 SKIPPED_PREFIXES = (".", "~$")
@@ -39,7 +40,7 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
 
 
 def ingest_source(
-    source: Source, *, name: str = "", collection: str = "", effective_on: date | None = None
+    source: Source, *, user: Reader, name: str = "", collection: str = "", effective_on: date | None = None
 ) -> list[Outcome]:
     path = source.path
     try:
@@ -48,7 +49,9 @@ def ingest_source(
         if path.exists() and not path.is_file():
             raise InvalidInput(f"{path} is not an ordinary file.")
         with path.open("rb") as file:
-            return ingest(content=file, filename=path.name, name=name, collection=collection, effective_on=effective_on)
+            return ingest(
+                content=file, filename=path.name, user=user, name=name, collection=collection, effective_on=effective_on
+            )
     except OSError as error:
         return [Outcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
     except InvalidInput as error:

@@ -8,8 +8,6 @@ from dataclasses import asdict, replace
 from datetime import date
 from typing import IO
 
-from django.contrib.auth.models import User
-
 from memory import storage
 from memory.errors import CrewkeepError, InvalidInput, Unreachable
 from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
@@ -18,8 +16,9 @@ from memory.knowledge.indexing import schedule
 from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.names import clean_name
 from memory.knowledge.originals import discard_if_unused, store_original
-from memory.knowledge.recording import Draft, Outcome, drafts_of, record
+from memory.knowledge.recording import Draft, Outcome, check_upload, drafts_of, record
 from memory.search.embedders import Embedder, get_embedder
+from memory.users import OPERATOR, Reader
 
 MULTILINGUAL_ADVICE = (
     "The embedder does not know this document's language, so it is searched by keywords alone. For better results, "
@@ -32,13 +31,17 @@ def upload(
     *,
     content: bytes | IO[bytes],
     filename: str,
+    user: Reader,
     name: str = "",
     collection: str = "",
     effective_on: date | None = None,
-    user: User | None = None,
 ) -> Ingestion:
-    """Store the file and queue its ingestion. The job shows the progress, and `outcomes` reads its result."""
-    job = _accept(content, filename, name, collection, effective_on, user)
+    """Store the file and queue its ingestion. The job shows the progress, and `outcomes` reads its result.
+
+    The job has the rights that `user` has when it runs.
+    """
+    job = Ingestion(filename=filename, name=name, collection=collection, effective_on=effective_on)
+    _accept(job, content, user)
     enqueue(job)
     return job
 
@@ -47,14 +50,16 @@ def ingest(
     *,
     content: bytes | IO[bytes],
     filename: str,
+    user: Reader,
     name: str = "",
     collection: str = "",
     effective_on: date | None = None,
-    user: User | None = None,
+    is_demo: bool = False,
 ) -> list[Outcome]:
     """Like `upload`, but does the work in this process. A failure is an outcome, not an exception."""
+    job = Ingestion(filename=filename, name=name, collection=collection, effective_on=effective_on, is_demo=is_demo)
     try:
-        job = _accept(content, filename, name, collection, effective_on, user)
+        _accept(job, content, user)
     except CrewkeepError as error:
         return [Outcome.failure(name or filename, str(error))]
     if wait_for(job, here=True).status != Status.SUCCEEDED:
@@ -86,22 +91,23 @@ def perform(lease: Lease[Ingestion]) -> None:
 def _tidy(job: Ingestion) -> None:
     with suppress(storage.StorageError):  # Pruning tries again.
         discard_if_unused(job)
+        # Its user was erased while it was under way, and the file's name is theirs too.
+        job.row().filter(user=None, by_operator=False).delete()
 
 
-def _accept(
-    content: bytes | IO[bytes], filename: str, name: str, collection: str, effective_on: date | None, user: User | None
-) -> Ingestion:
+def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
+    if user is OPERATOR:
+        job.by_operator = True
+    else:
+        job.user = user
     # Some browsers send the whole path, with either kind of slash.
-    filename = clean_name(re.split(r"[/\\]", filename)[-1], of="file")
-    parsing.check_file(filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
-    return Ingestion.objects.create(
-        user=user,
-        filename=filename,
-        name=name and clean_name(name, of="document"),
-        collection=collection and clean_name(collection, of="collection"),
-        effective_on=effective_on,
-        source_key=store_original(content, filename),
-    )
+    job.filename = clean_name(re.split(r"[/\\]", job.filename)[-1], of="file")
+    job.name = job.name and clean_name(job.name, of="document")
+    job.collection = job.collection and clean_name(job.collection, of="collection")
+    check_upload(job)
+    parsing.check_file(job.filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
+    job.source_key = store_original(content, job.filename)
+    job.save()
 
 
 def _take_in(lease: Lease[Ingestion]) -> None:
@@ -113,7 +119,9 @@ def _take_in(lease: Lease[Ingestion]) -> None:
             return lease.hand_back()
     with lease.guard():
         IndexState.touch()
-        results = [record(draft) for draft in drafts]
+        # Embedding may have taken minutes, so the rights are checked again.
+        user = check_upload(job)
+        results = [record(draft, user=user) for draft in drafts]
         schedule()
         return lease.finish(percent=100, results=[asdict(result) for result in results])
 

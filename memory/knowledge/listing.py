@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
-from django.contrib.auth.models import User
 from django.db.models import Count
 from django.utils import timezone
 
 from memory.knowledge.access import visible_collections, visible_documents, visible_versions
 from memory.knowledge.models import Document, Version
 from memory.knowledge.models.documents import VersionQuerySet
+from memory.users import Reader
 
 State = Literal["in force", "scheduled", "superseded", "rolled back", "retired"]
 
@@ -23,6 +23,7 @@ class VersionRow:
     title: str
     state: State
     effective: date
+    retired_on: date | None
     clauses: int
     file: str
     loaded_at: datetime
@@ -36,7 +37,7 @@ class CollectionRow:
     groups: list[str]
 
 
-def list_documents(*, user: User | None, collection: str = "") -> list[VersionRow]:
+def list_documents(*, user: Reader, collection: str = "") -> list[VersionRow]:
     """Each document as its version in force, or else as the one that was loaded last."""
     documents = visible_documents(user=user)
     documents = documents.filter(collection__name=collection) if collection else documents
@@ -44,11 +45,11 @@ def list_documents(*, user: User | None, collection: str = "") -> list[VersionRo
     return list(({row.document: row for row in rows} | {r.document: r for r in rows if r.state == "in force"}).values())
 
 
-def list_versions(*, document: Document, user: User | None) -> list[VersionRow]:
+def list_versions(*, document: Document, user: Reader) -> list[VersionRow]:
     return _rows(visible_versions(user=user).filter(document=document))
 
 
-def list_collections(*, user: User | None) -> list[CollectionRow]:
+def list_collections(*, user: Reader) -> list[CollectionRow]:
     collections = visible_collections(user=user).annotate(size=Count("documents")).order_by("name")
     rows = []
     for collection in collections.prefetch_related("groups"):
@@ -63,7 +64,7 @@ def state_of(version: Version, *, in_force: bool) -> State:
         return "in force"
     if version.rolled_back_at:
         return "rolled back"
-    if version.is_retired(today):
+    if version.is_retired(max(today, version.effective_on)):
         return "retired"
     return "scheduled" if version.effective_on > today else "superseded"
 
@@ -78,6 +79,7 @@ def _rows(versions: VersionQuerySet) -> list[VersionRow]:
             title=version.title,
             state=state_of(version, in_force=version.pk in in_force),
             effective=version.effective_on,
+            retired_on=version.retired_on,
             clauses=version.clause_count,
             file=version.filename,
             loaded_at=version.created_at,

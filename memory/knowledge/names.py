@@ -17,3 +17,15 @@ def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
     if not 0 < len(name) <= longest or any(unicodedata.category(character) == "Cc" for character in name):
         raise InvalidInput(f"The name of a {of} must have 1 to {longest} characters, all on one line.")
     return name
+
+
+def look_alike(name: str, other: str) -> bool:
+    """Whether two names differ only by case, width, spacing or characters that are not drawn."""
+    return _folded(name) == _folded(other)
+
+
+def _folded(name: str) -> str:
+    drawn = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    # Either step can undo the other, so the first is repeated.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", drawn).casefold())
+    return "".join(folded.split())

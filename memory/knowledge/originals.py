@@ -6,12 +6,11 @@ import uuid
 from pathlib import PurePath
 from typing import IO
 
-from django.contrib.auth.models import User
-
 from memory import storage
 from memory.errors import NotFound
 from memory.knowledge.access import visible_versions
 from memory.knowledge.models import Ingestion, Version
+from memory.users import Reader
 
 PREFIX = "policy-source/"
 MAX_STEM_LENGTH = 56  # A file name has room for 255 bytes, and a character takes up to four.
@@ -26,7 +25,7 @@ def store_original(content: bytes | IO[bytes], filename: str) -> str:
     return key
 
 
-def open_original(*, version: Version, user: User | None) -> IO[bytes]:
+def open_original(*, version: Version, user: Reader) -> IO[bytes]:
     """A file of ready clauses may hold many documents, and the user must be allowed to read them all."""
     from_this_file = Version.objects.filter(source_key=version.source_key)
     if from_this_file.exclude(pk__in=visible_versions(user=user)).exists():

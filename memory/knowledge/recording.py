@@ -9,10 +9,11 @@ from django.db.models import Max
 from django.utils import timezone
 
 from memory.errors import Conflict, InvalidInput
-from memory.knowledge.access import get_collection, visible_collections
+from memory.knowledge.access import check_destination, get_collection, may_upload, visible_documents
 from memory.knowledge.models import Clause, Collection, Document, Ingestion, Version
 from memory.knowledge.names import clean_name
 from memory.knowledge.parsing import ParsedDocument, parse
+from memory.users import Reader
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,25 @@ class Draft:
     def twin(self) -> Version | None:
         """The version that makes this one needless. An older text that comes back is new again, as it must win."""
         versions = Version.objects.filter(document__name=self.name)
-        unretired = versions.standing().filter(retired_on=None, document__retired_on=None)
-        latest = None if self.job.effective_on else unretired.order_by("number").last()
+        latest = None if self.job.effective_on else versions.standing().order_by("number").last()
         replaced = versions.in_force(self.effective_on).first()
-        return next((each for each in (replaced, latest) if each and each.checksum == self.checksum), None)
+        # Only a new text ends a retirement. A retired one is often still in the folder that is loaded.
+        retired = [] if replaced else versions.filter(retired_on__lte=self.effective_on).order_by("-number")
+        return next((each for each in (replaced, latest, *retired) if each and each.checksum == self.checksum), None)
+
+
+def check_upload(job: Ingestion) -> Reader:
+    """Return whoever made the upload, if they have the right to it at this moment."""
+    user = job.uploader
+    if user is None or not may_upload(user):
+        raise Conflict("Whoever made this upload may not add and change documents now. Have someone else upload it.")
+    if job.collection:
+        check_destination(name=job.collection, user=user)
+    return user
 
 
 def drafts_of(job: Ingestion, data: bytes) -> list[Draft]:
+    user = check_upload(job)
     documents = parse(data, job.filename)
     if job.name and len(documents) > 1:
         raise InvalidInput(f"The file holds {len(documents)} documents, so they cannot all be named {job.name}.")
@@ -67,19 +80,20 @@ def drafts_of(job: Ingestion, data: bytes) -> list[Draft]:
         for parsed in documents
     ]
     for draft in drafts:
-        _check_collection(draft)
+        _check_place(draft, user)
     return drafts
 
 
-def record(draft: Draft) -> Outcome:
+def record(draft: Draft, *, user: Reader) -> Outcome:
     """Call it with the index's lock held, so that two uploads of one name get two numbers."""
-    _check_collection(draft)
-    if twin := draft.twin():
-        return Outcome(draft.name, twin.number, "unchanged", twin.clause_count)
+    _check_place(draft, user)
+    opened = _opened_collection(draft.job)
     document = _document_for(draft)
-    _end_retirement(document, draft.effective_on)
+    draft.job.documents.add(document)
+    if twin := draft.twin():
+        return Outcome(draft.name, twin.number, "unchanged", twin.clause_count, warnings=_retirement(document))
     version = _add_version(draft, document)
-    warnings = [*version.warnings, *_not_in_force(version), *draft.advice]
+    warnings = [*version.warnings, *_not_in_force(version), *_retirement(document), *draft.advice, *opened]
     return Outcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
 
 
@@ -87,43 +101,44 @@ def _checksum(parsed: ParsedDocument) -> str:
     return sha256("".join(f"{clause.label}\0{clause.text}\0" for clause in parsed.clauses).encode()).hexdigest()
 
 
-def _check_collection(draft: Draft) -> None:
+def _check_place(draft: Draft, user: Reader) -> None:
     """A name clash must not replace another team's document, or show its versions to other readers."""
-    wanted, current = draft.job.collection, Collection.objects.filter(documents__name=draft.name).first()
-    if current and wanted and current.name != wanted:
+    job, document = draft.job, Document.objects.filter(name=draft.name).first()
+    if document is None:
+        check_destination(name=job.collection or Collection.DEFAULT, user=user)
+    elif not visible_documents(user=user).filter(pk=document.pk).exists():
+        raise Conflict(f"{draft.name} belongs in a collection that you may not read. Choose another name.")
+    elif job.collection and job.collection != document.collection.name:
         raise Conflict(
             f"Another collection already has a document named {draft.name}. "
             "Give this one another name, or move that one with `crewkeep documents move`."
         )
-    target = Collection.objects.filter(name=current.name if current else wanted or Collection.DEFAULT)
-    if target.exclude(pk__in=visible_collections(user=draft.job.user)).exists():
-        raise Conflict(
-            f"{draft.name} belongs in a collection that you may not read. Choose another name or collection."
-        )
+    elif job.is_demo != document.is_demo:
+        raise Conflict(f"The demo's handbook and a real document cannot share the name {draft.name}.")
+
+
+def _opened_collection(job: Ingestion) -> list[str]:
+    if not job.collection or Collection.objects.filter(name=job.collection).exists():
+        return []
+    return [
+        f"The collection {job.collection!r} is new, and open to everybody. "
+        "`crewkeep collections restrict` limits it to groups."
+    ]
 
 
 def _document_for(draft: Draft) -> Document:
-    document, _ = Document.objects.get_or_create(
-        name=draft.name, defaults={"collection": lambda: get_collection(draft.job.collection or Collection.DEFAULT)}
-    )
-    return document
-
-
-def _end_retirement(document: Document, effective_on: date) -> None:
-    """A new version brings a retired document back, but not the texts before it."""
-    if document.retired_on and effective_on >= document.retired_on:
-        document.versions.filter(effective_on__lte=effective_on, retired_on=None).update(retired_on=document.retired_on)
-        document.retired_on = None
-        document.save(update_fields=["retired_on"])
+    if document := Document.objects.filter(name=draft.name).first():
+        return document
+    collection = get_collection(draft.job.collection or Collection.DEFAULT)
+    return Document.objects.create(name=draft.name, collection=collection, is_demo=draft.job.is_demo)
 
 
 def _add_version(draft: Draft, document: Document) -> Version:
-    replaced = document.versions.in_force(draft.effective_on).first()
     version = document.versions.create(
         number=document.versions.aggregate(last=Max("number", default=0))["last"] + 1,
         title=draft.parsed.title,
         effective_on=draft.effective_on,
-        retired_on=replaced.retired_on if replaced else None,
+        retired_on=document.versions.next_retirement(after=draft.effective_on),
         filename=draft.job.filename,
         source_key=draft.job.source_key,
         checksum=draft.checksum,
@@ -142,9 +157,12 @@ def _add_version(draft: Draft, document: Document) -> Version:
 def _not_in_force(version: Version) -> list[str]:
     if version.effective_on > timezone.localdate():
         return [f"Version {version.number} is not searched until it takes effect on {version.effective_on}."]
-    if retired_on := version.document.retired_on:
-        return [f"The document is retired from {retired_on}. `crewkeep documents restore` undoes that."]
     current = version.document.versions.in_force().first()
     if current and current != version:
         return [f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}."]
     return []
+
+
+def _retirement(document: Document) -> list[str]:
+    day = document.retired_on
+    return [f"The document is retired from {day}. `crewkeep documents restore` undoes that."] if day else []

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
-from django.contrib.auth.models import User
 from django.utils import timezone
 from numpy.typing import NDArray
 
 from memory.errors import InvalidInput, TooLarge
 from memory.knowledge import embedding
-from memory.knowledge.access import hidden_document_ids
+from memory.knowledge.access import searched_documents
 from memory.knowledge.index.catalog import Catalog, current_catalog
 from memory.knowledge.index.nearest import meaning_of
-from memory.knowledge.models import Clause
+from memory.knowledge.models import Clause, Document
 from memory.knowledge.named import find_named, put_first
 from memory.search import fusion, keywords
 from memory.search.ranking import Ranking, candidates, rank
 from memory.text import storable
+from memory.users import Reader
 
 MAX_LIMIT = 500
 MAX_QUERY_LENGTH = 20_000
@@ -42,10 +42,12 @@ class Hit:
     named: bool  # The query asks for this clause by its number.
 
 
-def search(query: str, *, user: User | None, limit: int = 10, as_of: date | None = None) -> list[Hit]:
+def search(query: str, *, user: Reader, limit: int = 10, as_of: date | None = None) -> list[Hit]:
     """The best clauses that the user may read, among those in force on `as_of` or today."""
     query = _clean(query, limit)
-    catalog, day, hidden = current_catalog(), as_of or timezone.localdate(), hidden_document_ids(user=user)
+    catalog, day = current_catalog(), as_of or timezone.localdate()
+    unsearched = Document.objects.exclude(pk__in=searched_documents(user=user))
+    hidden = frozenset(unsearched.order_by().values_list("pk", flat=True))
     unrestricted = catalog.scope(day)
     scope = catalog.scope(day, hidden) if hidden else unrestricted
 

@@ -3,6 +3,7 @@
 from datetime import date
 
 from django.db import transaction
+from django.db.models import Max, Q
 from django.utils import timezone
 
 from memory.errors import Conflict, NotFound
@@ -67,26 +68,33 @@ def restore_version(*, version: Version) -> None:
 
 @transaction.atomic
 def retire(*, document: Document, on: date | None = None) -> None:
-    """End the document from that day, or from today. A search as of an earlier day still finds it."""
-    if document.retired_on and not on and document.retired_on <= timezone.localdate():
-        raise Conflict(f"{document.name} was already retired on {document.retired_on}.")
-    _set_retirement(document, on or timezone.localdate())
+    """End every version from that day, or from today. A search as of an earlier day still finds the document.
+
+    A retirement that is still to come can be put off in this way. One that has begun can only be brought forward.
+    """
+    IndexState.touch()
+    today = timezone.localdate()
+    day, end = on or today, _end_of(document)
+    if end and end <= today and (on is None or on > end):
+        raise Conflict(f"{document.name} was already retired on {end}. `crewkeep documents restore` undoes that.")
+    document.versions.filter(Q(retired_on=None) | Q(retired_on__gt=day) | Q(retired_on=end)).update(retired_on=day)
+    schedule()
+
+
+def _end_of(document: Document) -> date | None:
+    """The day from which no version will be in force again, if there is one."""
+    versions = document.versions.standing()
+    return None if versions.filter(retired_on=None).exists() else versions.aggregate(end=Max("retired_on"))["end"]
 
 
 @transaction.atomic
 def restore_document(*, document: Document) -> None:
-    if not document.retired_on:
-        # A version that is still to come, or was rolled back, has left the retirement on the text before it.
-        begun = document.versions.standing().filter(effective_on__lte=timezone.localdate())
-        latest = begun.order_by("effective_on", "number").last()
-        if not (latest and latest.retired_on):
-            raise Conflict(f"{document.name} is not retired. To undo a rollback, name the version too.")
-        begun.filter(retired_on=latest.retired_on).update(retired_on=None)
-    _set_retirement(document, None)
-
-
-def _set_retirement(document: Document, day: date | None) -> None:
+    """Undo the retirement that the document shows. Nothing else puts a retired text back in force."""
     IndexState.touch()
-    document.retired_on = day
-    document.save(update_fields=["retired_on"])
+    document.refresh_from_db()
+    day = document.retired_on
+    if day is None:
+        raise Conflict(f"{document.name} is not retired. To undo a rollback, name the version too.")
+    following = document.versions.next_retirement(after=max(day, timezone.localdate()))
+    document.versions.filter(retired_on=day).update(retired_on=following)
     schedule()

@@ -143,7 +143,7 @@ class OperatorAdmin(admin.ModelAdmin):
         self,
         request: HttpRequest,
         title: StrOrPromise,
-        form: type[forms.Form],
+        form: Callable[..., forms.Form],
         save: Callable[..., Any],
         **context: Any,
     ) -> HttpResponse:

@@ -1,23 +1,29 @@
 """Documents, their versions and their clauses. A restricted collection is hidden from staff outside its groups."""
 
+from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.auth.models import User
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import FileResponse, HttpRequest, HttpResponse
+from django.utils.formats import localize
 from django.utils.translation import gettext_lazy as _
 
+from memory.errors import CrewkeepError
 from memory.knowledge import access, versions
 from memory.knowledge.changes import compare
 from memory.knowledge.listing import state_of
 from memory.knowledge.models import Clause, Collection, Document, Version
+from memory.knowledge.names import clean_name
 from memory.knowledge.originals import open_original
 from pipelines.assistant.outdated import outdated_between
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.differences import marked_up
-from project.admin.fields import badge, day_field, excerpt
+from project.admin.fields import CollectionField, badge, day_field, excerpt
 from project.admin.operations import Operation, RowsForm
 from project.admin.uploads import upload_page
 from project.web.guards.downloads import download
@@ -37,7 +43,17 @@ class RetireForm(RowsForm):
 
 
 class MoveForm(RowsForm):
-    collection = forms.ModelChoiceField(Collection.objects.all(), label=_("Collection"))
+    def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["collection"] = CollectionField(user=user)
+
+
+class Move(Operation):
+    """Its form is told who is asking."""
+
+    def respond(self, site: Any, request: HttpRequest, *args: Any) -> HttpResponse | None:
+        form: Any = partial(MoveForm, user=operator(request))
+        return Operation.respond(replace(self, form=form), site, request, *args)
 
 
 class VersionForm(RowsForm):
@@ -60,11 +76,11 @@ class CompareForm(forms.Form):
 
 @admin.register(Document)
 class DocumentAdmin(RecordAdmin):
-    list_display = ["name", "collection", "version", "clauses", "retired_on"]
+    list_display = ["name", "collection", "version", "clauses", "retired"]
     list_filter = [("collection", admin.RelatedOnlyFieldListFilter)]
     search_fields = ["name"]
-    prefetch = ("collection",)
-    fields = ["name", "collection", "retired_on"]
+    prefetch = ("collection", "versions")
+    fields = ["name", "collection", "retired"]
     detail_template = "admin/crewkeep/document.html"
     actions = ["roll_back", "restore_version", "retire", "restore", "move"]
 
@@ -85,14 +101,17 @@ class DocumentAdmin(RecordAdmin):
     def clauses(self, document: Any) -> int | None:
         return document.size
 
+    @admin.display(description=_("retired"))
+    def retired(self, document: Document) -> str | None:
+        return localize(document.retired_on)
+
     def details(self, request: HttpRequest, document: Any) -> dict[str, Any]:
         rows = document.versions.order_by("-effective_on", "-number")
         states = [(row, state_of(row, in_force=row.number == document.number)) for row in rows]
         return {"versions": [(row, badge(state, STATES[state])) for row, state in states]}
 
     def has_upload_permission(self, request: HttpRequest) -> bool:
-        # An upload may replace the text of a document that is there.
-        return self.has_create_permission(request) and self.has_operate_permission(request)
+        return operator(request).has_perms(access.UPLOAD_PERMISSIONS)
 
     @Page(_("Upload"), "upload")
     def upload(self, request: HttpRequest) -> HttpResponse:
@@ -145,18 +164,18 @@ class DocumentAdmin(RecordAdmin):
         _("Retire"),
         warning=_("These documents are no longer searched, except as of an earlier date."),
         form=RetireForm,
-        offered=lambda document: not document.retired_on,
+        offered=lambda document: any(not version.retired_on for version in document.versions.all()),
     )
     def retire(self, request: HttpRequest, document: Document, on: date | None) -> None:
         versions.retire(document=document, on=on)
 
-    @Operation(_("Restore"), offered=lambda document: document.retired_on or document.number is None)
+    @Operation(_("Restore"), offered=lambda document: document.retired_on)
     def restore(self, request: HttpRequest, document: Document) -> None:
         versions.restore_document(document=document)
 
-    @Operation(_("Move"), warning=_("The collection decides who can read a document."), form=MoveForm)
+    @Move(_("Move"), warning=_("The collection decides who can read a document."))
     def move(self, request: HttpRequest, document: Document, collection: Collection) -> None:
-        access.move_document(document=document, collection=collection)
+        access.move_document(document=document, collection=collection, user=operator(request))
 
 
 @admin.register(Clause)
@@ -167,12 +186,27 @@ class ClauseAdmin(RecordAdmin):
     fields = ["version", "label", "headings", "page", "text"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Clause]:
-        hidden = access.hidden_document_ids(user=operator(request))
-        return super().get_queryset(request).exclude(version__document__in=hidden)
+        return super().get_queryset(request).filter(version__in=access.visible_versions(user=operator(request)))
 
     @admin.display(description=_("headings"))
     def headings(self, clause: Clause) -> str:
         return " › ".join(clause.path)
+
+
+class CollectionForm(forms.ModelForm):
+    user: User
+
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        if "name" in values and "name" in self.changed_data:
+            is_restricted = values["is_restricted"] or bool(values.get("groups"))
+            try:
+                values["name"] = clean_name(values["name"], of="collection")
+                wanted = Collection(pk=self.instance.pk, name=values["name"], is_restricted=is_restricted)
+                access.check_name(wanted, user=self.user)
+            except CrewkeepError as error:
+                self.add_error("name", str(error))
+        return super().clean() or values
 
 
 @admin.register(Collection)
@@ -181,6 +215,16 @@ class CollectionAdmin(admin.ModelAdmin):
 
     list_display = ["name", "is_restricted"]
     filter_horizontal = ["groups"]
+    form = CollectionForm
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Collection]:
+        return access.visible_collections(user=operator(request))
+
+    def get_form(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        # Django makes this class anew for each request.
+        form: Any = super().get_form(request, *args, **kwargs)
+        form.user = operator(request)
+        return form
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         groups = form.cleaned_data["groups"]

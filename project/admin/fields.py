@@ -12,6 +12,8 @@ from django.utils.translation import gettext_lazy as _
 
 from memory.errors import CrewkeepError
 from memory.jobs import Job
+from memory.knowledge.access import visible_collections
+from memory.knowledge.models import Collection
 from memory.times import check_year
 from memory.users import find_user
 
@@ -27,6 +29,17 @@ class UserField(forms.CharField):
             return find_user(name) if (name := super().clean(value)) else None
         except CrewkeepError as error:
             raise forms.ValidationError(str(error)) from None
+
+
+class CollectionField(forms.ModelChoiceField):
+    """The collections that a person may read, each with a word on who else may."""
+
+    def __init__(self, *, user: User, **options: Any) -> None:
+        super().__init__(visible_collections(user=user), label=_("Collection"), **options)
+
+    def label_from_instance(self, collection: Collection) -> str:
+        words = _("%(name)s (restricted)") if collection.is_restricted else _("%(name)s (open to everybody)")
+        return words % {"name": collection.name}
 
 
 class ListField(forms.CharField):

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Count, F, Q, QuerySet, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -14,7 +14,7 @@ from django_celery_beat.models import PeriodicTask
 
 from archive.tiers import tier_sizes
 from memory.jobs import Status
-from memory.knowledge.models import Ingestion
+from memory.knowledge.access import visible_uploads
 from pipelines.models import Run
 from project.health.report import recent_report
 from project.schedule.chores import last_chore
@@ -47,16 +47,16 @@ def overview_for(user: User) -> dict[str, Any]:
     panels: dict[str, Callable[[], dict[str, Any]]] = {
         "project.view_healthsample": lambda: {"health": recent_report()},
         "pipelines.view_run": runs_panel,
-        "knowledge.view_ingestion": lambda: {"failed_uploads": recent_failures(Ingestion)},
+        "knowledge.view_ingestion": lambda: {"failed_uploads": recent_failures(visible_uploads(user=user))},
         "project.view_chore": jobs_panel,
         "archive.view_segment": tiers_panel,
     }
     return {name: value for needed, panel in panels.items() if user.has_perm(needed) for name, value in panel().items()}
 
 
-def recent_failures(model: type[Run] | type[Ingestion]) -> Any:
+def recent_failures(jobs: QuerySet) -> QuerySet:
     since = timezone.now() - timedelta(days=DAYS)
-    return model.objects.filter(status=Status.FAILED, created_at__gte=since).order_by("-created_at")[:ROWS]
+    return jobs.filter(status=Status.FAILED, created_at__gte=since).order_by("-created_at")[:ROWS]
 
 
 def runs_panel() -> dict[str, Any]:
@@ -73,7 +73,7 @@ def runs_panel() -> dict[str, Any]:
         "charts": [chart(_("Runs"), days, runs, failed), chart(_("Tokens used"), days, tokens, {})],
         "waiting": waiting.select_related("user").order_by("created_at")[:ROWS],
         "waiting_count": waiting.count(),
-        "failed_runs": recent_failures(Run),
+        "failed_runs": recent_failures(Run.objects.all()),
     }
 
 

@@ -1,9 +1,11 @@
 """Uploads and index updates, with their progress."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.auth.models import User
 from django.core.files.uploadedfile import UploadedFile
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -12,12 +14,13 @@ from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from memory.errors import CrewkeepError
+from memory.knowledge.access import visible_uploads
 from memory.knowledge.indexing import reindex
 from memory.knowledge.ingestion import outcomes, upload
-from memory.knowledge.models import Ingestion, Reindex
+from memory.knowledge.models import Collection, Ingestion, Reindex
 from memory.knowledge.parsing import SUFFIXES
 from project.admin.base import OperatorAdmin, Page, operator
-from project.admin.fields import day_field, job_status
+from project.admin.fields import CollectionField, day_field, job_status
 from project.admin.jobs import JobAdmin
 
 
@@ -36,9 +39,18 @@ class UploadForm(forms.Form):
     files: Any = FilesField(
         label=_("Files"), help_text=_("A file with a known name becomes that document's next version.")
     )
-    collection = forms.CharField(label=_("Collection"), required=False)
     name = forms.CharField(label=_("Document name"), required=False, help_text=_("Leave it empty to use the file's."))
     effective_on = day_field(_("Effective from"), required=False, help_text=_("Leave it empty for today."))
+
+    def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["collection"] = CollectionField(
+            user=user,
+            required=False,
+            to_field_name="name",
+            help_text=_("Leave it empty to keep a known document where it is, and to put a new one in general."),
+        )
+        self.order_fields(["files", "collection"])
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("name") and len(self.cleaned_data.get("files", [])) > 1:
@@ -47,7 +59,8 @@ class UploadForm(forms.Form):
 
 
 def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
-    def save(files: list[UploadedFile], **options: Any) -> str:
+    def save(files: list[UploadedFile], collection: Collection | None, **options: Any) -> str:
+        options["collection"] = collection.name if collection else ""
         for file in files:
             try:
                 upload(content=file, filename=str(file.name), user=operator(request), **options)
@@ -55,7 +68,7 @@ def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
                 messages.error(request, f"{file.name}: {error}")
         return reverse("admin:knowledge_ingestion_changelist")
 
-    return site.form_page(request, _("Upload"), UploadForm, save)
+    return site.form_page(request, _("Upload"), partial(UploadForm, user=operator(request)), save)
 
 
 @admin.register(Ingestion)
@@ -70,7 +83,7 @@ class IngestionAdmin(JobAdmin):
         return super().has_view_permission(request) or operator(request).has_perm("knowledge.add_document")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Ingestion]:
-        uploads = super().get_queryset(request)
+        uploads = super().get_queryset(request).filter(pk__in=visible_uploads(user=operator(request)))
         # Whoever may upload can follow their own uploads.
         return uploads if super().has_view_permission(request) else uploads.filter(user=request.user)
 

@@ -36,9 +36,20 @@ def acting_user(token: Token, name: str) -> User:
     user = get_user(name)
     if not user.is_active:
         raise HttpError(403, f"The user {name!r} is deactivated.")
+    if token.acts_for_staff:
+        return user
+    if user.is_staff or user.is_superuser:
+        raise HttpError(403, f"The user {name!r} is staff, and this token was not issued with --for-staff.")
+    # A person who was granted something can still use the service, which gains nothing by naming them.
+    # Django answers every `has_perm` on this object from this set.
+    user._perm_cache = set()  # type: ignore[attr-defined]
     return user
 
 
 def require(user: User, *permissions: str) -> None:
     if missing := [permission for permission in permissions if not user.has_perm(permission)]:
-        raise HttpError(403, f"{user.username} lacks {' and '.join(missing)}. An operator grants that in the admin.")
+        raise HttpError(
+            403,
+            f"{user.username} lacks {' and '.join(missing)}. An operator grants that in the admin, "
+            "and a service token can use it only if it was issued with --for-staff.",
+        )

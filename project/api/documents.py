@@ -9,7 +9,7 @@ from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
 from memory import jobs
 from memory.errors import NotFound
 from memory.knowledge import ingestion, versions
-from memory.knowledge.access import visible_documents
+from memory.knowledge.access import UPLOAD_PERMISSIONS, visible_documents, visible_uploads
 from memory.knowledge.listing import VersionRow, list_versions
 from memory.knowledge.models import Document, Ingestion, Version
 from memory.knowledge.names import normalize_name
@@ -23,7 +23,7 @@ from project.web.guards.downloads import download
 
 router = Router(tags=["Documents"])
 
-ADD, CHANGE = "knowledge.add_document", "knowledge.change_document"
+CHANGE = "knowledge.change_document"
 
 
 class DocumentOut(Schema):
@@ -31,7 +31,7 @@ class DocumentOut(Schema):
     name: str
     collection: str = Field(validation_alias="collection.name")
     version: int | None = Field(description="The version in force today.")
-    retired_on: date | None
+    retired_on: date | None = Field(description="The retirement that holds today, or else the next one.")
     created_at: datetime
 
 
@@ -65,7 +65,7 @@ class Upload(Schema):
 
 class Placement(Schema):
     name: str = Field("", description="The document's name. By default, the file's.")
-    collection: str = ""
+    collection: str = Field("", description="A new name makes a collection that is open to everybody.")
     effective: Day | None = None
 
 
@@ -98,7 +98,7 @@ def list_documents(request: Request, paging: Query[Paging], name: str = "", coll
 @router.post("/documents", response={200: Upload, 202: Upload}, url_name="documents")
 def upload_document(request: Request, file: File[UploadedFile], place: Form[Placement], wait: float = WAIT) -> Any:
     """A name that is already there gets a new version, so this needs the permissions to add and to change."""
-    require(request.auth, ADD, CHANGE)
+    require(request.auth, *UPLOAD_PERMISSIONS)
     job = ingestion.upload(
         content=file,
         filename=file.name or "",
@@ -112,7 +112,7 @@ def upload_document(request: Request, file: File[UploadedFile], place: Form[Plac
 
 @router.get("/uploads/{int:upload_id}", response=Upload)
 def get_upload(request: Request, upload_id: int, wait: float = WAIT) -> Any:
-    if job := Ingestion.objects.filter(user=request.auth, pk=upload_id).first():
+    if job := visible_uploads(user=request.auth).filter(user=request.auth, pk=upload_id).first():
         return settled(job, wait)
     raise NotFound(f"There is no upload {upload_id}.")
 
@@ -166,7 +166,8 @@ def roll_back_document(request: Request, document_id: int, version: int | None =
 
 def documents_of(user: User) -> QuerySet[Document]:
     in_force = Version.objects.in_force().filter(document=OuterRef("pk")).values("number")
-    return visible_documents(user=user).select_related("collection").annotate(version=Subquery(in_force))
+    documents = visible_documents(user=user).select_related("collection").prefetch_related("versions")
+    return documents.annotate(version=Subquery(in_force))
 
 
 def find(user: User, document_id: int) -> Document:

@@ -12,7 +12,14 @@ class Token(models.Model):
     # The first characters, which let a person tell their tokens apart.
     prefix = models.CharField(_("prefix"), max_length=16, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    is_service = models.BooleanField(_("service token"), default=False, help_text=_("It may act for any named user."))
+    is_service = models.BooleanField(
+        _("service token"), default=False, help_text=_("It may act for any named user who is not staff.")
+    )
+    acts_for_staff = models.BooleanField(
+        _("acts for staff"),
+        default=False,
+        help_text=_("A service token may also act for staff, and use each user's permissions."),
+    )
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     last_used_at = models.DateTimeField(_("last used"), null=True, blank=True)
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True)

@@ -13,14 +13,14 @@ from archive.archiving import archive
 from memory.facts.remembering import remember
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
-from memory.users import get_user
+from memory.users import OPERATOR, get_user
 from pipelines.assistant.asking import ask
 from tests.support.archives import say
 
 ann = get_user("ann")
 ann.groups.add(Group.objects.create(name="人事"))
 ann.user_permissions.add(Permission.objects.get(codename="view_fact"))
-ingest(content="# 年假\\n\\n第一条 员工每年有十天年假。".encode(), filename="年假.md")
+ingest(content="# 年假\\n\\n第一条 员工每年有十天年假。".encode(), filename="年假.md", user=OPERATOR)
 remember(user=ann, text="Works in Suzhou", key="city")
 remember(user=ann, text="Works in Chengdu", key="city")
 wait_for(ask(user=ann, question="员工每年有几天年假？", session="s", report="md"))

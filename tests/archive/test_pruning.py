@@ -10,6 +10,7 @@ from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Ingestion, Version
 from memory.knowledge.originals import store_original
 from memory.models import Message, RecallLog
+from memory.users import OPERATOR
 from pipelines.learning.models import Learning
 from pipelines.models import Run
 from tests.support.archives import say, stored_keys
@@ -35,7 +36,7 @@ def test_old_logs_jobs_and_sessions_go_and_recent_ones_stay(command, user):
 
 
 def test_an_old_upload_goes_with_its_file_unless_a_document_came_of_it(command):
-    ingest(content=b"Article 1 Staff get ten days of leave.", filename="rules.md")
+    ingest(content=b"Article 1 Staff get ten days of leave.", filename="rules.md", user=OPERATOR)
     Ingestion.objects.create(filename="x.md", source_key=store_original(b"x", "x.md"), status="failed")
     Ingestion.objects.update(finished_at=timezone.now() - timedelta(days=31))
 

@@ -15,7 +15,7 @@ from archive.models import Segment
 from memory.jobs import job_models
 from memory.jobs.job import ACTIVE
 from memory.knowledge.ingestion import ingest
-from memory.users import get_user
+from memory.users import OPERATOR, get_user
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
 from project.models import Chore
@@ -64,7 +64,7 @@ def run_drill(stack, model, options):
 
 def prepare(stack, options):
     for path in HANDBOOKS.iterdir():
-        ingest(content=path.read_bytes(), filename=path.name)
+        ingest(content=path.read_bytes(), filename=path.name, user=OPERATOR)
     often = IntervalSchedule.objects.create(every=10, period="seconds")
     PeriodicTask.objects.filter(task__in=OFTEN).update(interval=often, expire_seconds=10)
     users = [get_user(f"user-{number}") for number in range(options.users)]

@@ -9,6 +9,7 @@ from mcp.client.stdio import stdio_client
 
 from memory.knowledge.ingestion import upload
 from memory.knowledge.models import Document
+from memory.users import OPERATOR
 from project.mcp_server import off_the_loop
 from tests.support.http import HANDBOOK, QUESTION, QUOTE
 
@@ -28,9 +29,9 @@ def test_the_official_client_calls_each_tool_as_the_one_user(crewkeep):
 from memory.facts.remembering import remember
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
-from memory.users import get_user
-ingest(content={HANDBOOK.encode()!r}, filename="handbook.md")
-ingest(content={HANDBOOK.encode()!r}, filename="board.md", collection="board")
+from memory.users import OPERATOR, get_user
+ingest(content={HANDBOOK.encode()!r}, filename="handbook.md", user=OPERATOR)
+ingest(content={HANDBOOK.encode()!r}, filename="board.md", collection="board", user=OPERATOR)
 set_readers(collection=get_collection("board"), groups=[])
 remember(user=get_user("bob"), text="My locker is 4417")
 """)
@@ -82,7 +83,7 @@ call_command("mcp", "--user", "alice")
 
 def test_the_jobs_that_a_tool_queues_are_done_while_the_server_runs(transactional_db):
     def tool():
-        upload(content=HANDBOOK.encode(), filename="handbook.md")
+        upload(content=HANDBOOK.encode(), filename="handbook.md", user=OPERATOR)
 
     anyio.run(off_the_loop(tool))
 
@@ -95,7 +96,7 @@ def test_a_tool_keeps_its_result_when_the_database_fails_under_a_later_job(trans
         raise OperationalError("database is locked")
 
     def tool():
-        upload(content=HANDBOOK.encode(), filename="handbook.md")
+        upload(content=HANDBOOK.encode(), filename="handbook.md", user=OPERATOR)
         connection.execute_wrappers.append(fail_once)
         return "stored"
 

@@ -9,6 +9,7 @@ from django.test import Client
 
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
+from memory.users import OPERATOR
 from pipelines.crews import add_crew
 from project.tokens import issue_token
 from project.web.guards import rates
@@ -89,7 +90,7 @@ def member(user):
 
 @pytest.fixture
 def handbook(db):
-    [outcome] = ingest(content=HANDBOOK.encode(), filename="handbook.md")
+    [outcome] = ingest(content=HANDBOOK.encode(), filename="handbook.md", user=OPERATOR)
     assert outcome.status == "ready"
 
 

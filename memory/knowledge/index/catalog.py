@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from memory.knowledge.index.disk import snapshot_of
 from memory.knowledge.index.snapshot import NO_VECTOR, Snapshot, identity
 from memory.knowledge.models import ChromaCollection, IndexState, Version
+from memory.knowledge.models.documents import in_force
 from memory.search.embedders import get_embedder
 from memory.search.keywords import Corpus
 from memory.search.vectors import Vectors
@@ -91,16 +92,6 @@ class Catalog:
         """The versions in force on that day, but for those of the hidden documents."""
         current = {version.pk for version in in_force(self.versions, day) if version.document_id not in hidden}
         return Scope(self, np.array([version.pk in current for version in self.versions], dtype=bool))
-
-
-def in_force(versions: list[Version], day: date) -> list[Version]:
-    """`Version.objects.in_force` for the rows of a catalog, which SQL may already have moved past."""
-    latest = {
-        version.document_id: version
-        for version in sorted(versions, key=lambda version: (version.effective_on, version.number))
-        if version.effective_on <= day and not version.rolled_back_at
-    }
-    return [version for version in latest.values() if not version.is_retired(day)]
 
 
 _lock = threading.Lock()

@@ -1,4 +1,4 @@
-from memory.knowledge.models.documents import Clause, Collection, Document, Version
+from memory.knowledge.models.documents import Clause, Collection, Document, RestrictedName, Version
 from memory.knowledge.models.index import ChromaCollection, Embedding, IndexState
 from memory.knowledge.models.jobs import Ingestion, Reindex
 
@@ -11,5 +11,6 @@ __all__ = [
     "IndexState",
     "Ingestion",
     "Reindex",
+    "RestrictedName",
     "Version",
 ]

@@ -1,12 +1,17 @@
-"""The record of policy documents. Change it through `ingestion`, `versions` and `access`, which tell the index."""
+"""The record of policy documents. Change it through `ingestion`, `versions` and `access`, which tell the index.
+
+Each version has its own span, from `effective_on` until `retired_on`, and a document has no dates but those. Loading a
+file adds a span and alters no other, so it can neither bring a retired text back nor cancel a retirement.
+"""
 
 import uuid
+from collections.abc import Iterable
 from datetime import date
 from typing import Self
 
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, Min, OuterRef, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -32,11 +37,20 @@ class Collection(models.Model):
         return self.name
 
 
+class RestrictedName(models.Model):
+    """A name that a restricted collection has or had. People go on using it after a rename or a deletion."""
+
+    name = models.CharField(max_length=MAX_NAME_LENGTH, unique=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class Document(models.Model):
     name = models.CharField(_("name"), max_length=MAX_NAME_LENGTH, unique=True)
     collection = models.ForeignKey(Collection, models.PROTECT, verbose_name=_("collection"), related_name="documents")
-    # The first day on which no version is in force.
-    retired_on = models.DateField(_("retired"), null=True, blank=True)
+    # One of the demo's made-up handbooks.
+    is_demo = models.BooleanField(default=False, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:
@@ -47,6 +61,17 @@ class Document(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def retired_on(self) -> date | None:
+        """The day of the retirement that holds today, or else of the next one. A later version may end either."""
+        today = timezone.localdate()
+        versions = [version for version in self.versions.all() if not version.rolled_back_at]
+        days = {version.retired_on for version in versions if version.retired_on}
+        past = {day for day in days if day <= today}
+        if past and not in_force(versions, today):
+            return max(past)
+        return min(days - past, default=None)
+
 
 class VersionQuerySet(models.QuerySet["Version"]):
     def standing(self) -> Self:
@@ -55,12 +80,16 @@ class VersionQuerySet(models.QuerySet["Version"]):
     def in_force(self, day: date | None = None) -> Self:
         """For each document, the last version to have taken effect by that day, or by today."""
         day = day or timezone.localdate()
-        effective = Q(rolled_back_at=None, effective_on__lte=day)
+        takes_effect = Q(rolled_back_at=None) & (Q(retired_on=None) | Q(retired_on__gt=F("effective_on")))
+        effective = takes_effect & Q(effective_on__lte=day)
         later = Q(effective_on__gt=OuterRef("effective_on")) | Q(
             effective_on=OuterRef("effective_on"), number__gt=OuterRef("number")
         )
         replaced = Exists(Version.objects.filter(effective, later, document=OuterRef("document")))
-        return self.filter(effective, ~replaced).exclude(Q(retired_on__lte=day) | Q(document__retired_on__lte=day))
+        return self.filter(effective, ~replaced).exclude(retired_on__lte=day)
+
+    def next_retirement(self, *, after: date) -> date | None:
+        return self.filter(retired_on__gt=after).aggregate(day=Min("retired_on"))["day"]
 
 
 class Version(models.Model):
@@ -70,7 +99,7 @@ class Version(models.Model):
     number = models.PositiveIntegerField(_("version"))
     title = models.TextField(_("title"), blank=True)
     effective_on = models.DateField(_("effective"))
-    # The day of a retirement that a later version has ended. This text stays out of force from then on.
+    # This text is out of force from that day on, whatever becomes of the other versions.
     retired_on = models.DateField(_("retired"), null=True, blank=True)
     rolled_back_at = models.DateTimeField(_("rolled back"), null=True, blank=True)
     filename = models.CharField(_("file"), max_length=MAX_NAME_LENGTH)
@@ -95,7 +124,22 @@ class Version(models.Model):
         return f"{self.document.name} v{self.number}"
 
     def is_retired(self, day: date) -> bool:
-        return any(end and end <= day for end in (self.retired_on, self.document.retired_on))
+        return self.retired_on is not None and self.retired_on <= day
+
+    @property
+    def takes_effect(self) -> bool:
+        """One that was rolled back, or retired before it began, neither serves nor replaces another."""
+        return not self.rolled_back_at and not self.is_retired(self.effective_on)
+
+
+def in_force(versions: Iterable[Version], day: date) -> list[Version]:
+    """`Version.objects.in_force` for rows that are already loaded, which SQL may have moved past."""
+    latest = {
+        version.document_id: version
+        for version in sorted(versions, key=lambda version: (version.effective_on, version.number))
+        if version.takes_effect and version.effective_on <= day
+    }
+    return [version for version in latest.values() if not version.is_retired(day)]
 
 
 class Clause(models.Model):

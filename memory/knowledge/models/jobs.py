@@ -3,7 +3,8 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from memory.jobs import Job
-from memory.knowledge.models.documents import MAX_NAME_LENGTH
+from memory.knowledge.models.documents import MAX_NAME_LENGTH, Document
+from memory.users import OPERATOR, Reader
 
 
 class Ingestion(Job):
@@ -14,6 +15,9 @@ class Ingestion(Job):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, verbose_name=_("user"), null=True, blank=True, related_name="+"
     )
+    # Without this, an upload whose user has been erased would pass for the operator's.
+    by_operator = models.BooleanField(default=False, editable=False)
+    is_demo = models.BooleanField(default=False, editable=False)
     filename = models.CharField(_("file"), max_length=MAX_NAME_LENGTH)
     # Blank once the original is deleted, because no version came of it.
     source_key = models.CharField(max_length=512, blank=True, editable=False)
@@ -23,6 +27,8 @@ class Ingestion(Job):
     percent = models.PositiveSmallIntegerField(_("progress"), default=0)
     # One entry for each document in the file. Read it through `ingestion.outcomes`.
     results = models.JSONField(default=list, editable=False)
+    # The documents in those entries. Whoever may not read one of them is not shown the upload.
+    documents = models.ManyToManyField(Document, editable=False, related_name="+")
 
     class Meta:
         verbose_name = _("upload")
@@ -30,6 +36,11 @@ class Ingestion(Job):
 
     def __str__(self) -> str:
         return self.filename
+
+    @property
+    def uploader(self) -> Reader | None:
+        """Whose rights the job has. None once that person has been erased."""
+        return OPERATOR if self.by_operator else self.user
 
 
 class Reindex(Job):

@@ -3,14 +3,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
-from memory.errors import CrewkeepError
+from memory.errors import Conflict, CrewkeepError
 from memory.jobs import wait_for
+from memory.knowledge.access import check_destination
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
-from memory.knowledge.versions import retire
-from memory.users import get_user
+from memory.knowledge.recording import Outcome
+from memory.knowledge.versions import restore_document, retire
+from memory.users import DEMO_USER, OPERATOR, get_user
 from pipelines import chat
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
@@ -25,7 +28,7 @@ QUESTIONS = {
 }
 NEXT_STEPS = """\
   crewkeep ask "And for part-timers?" --user demo --session demo-1    a follow-up
-  crewkeep ask "Can I work from home?" --report                       an answer with a stored report
+  crewkeep ask "Can I work from home?" --user demo --report           an answer with a stored report
   crewkeep ingest PATH                                                load your own documents
   crewkeep serve                                                      the chat page and the admin"""
 
@@ -38,17 +41,15 @@ class Command(AnswerCommand):
 
     def run(self, **options: Any) -> list[Exchange] | None:
         if options["remove"]:
-            for document in Document.objects.filter(name__in=[f"{NAME}-{name}" for name in QUESTIONS], retired_on=None):
-                retire(document=document)
+            for document in Document.objects.filter(is_demo=True):
+                if document.versions.in_force().exists():
+                    retire(document=document)
             self.say("The demo's handbooks are no longer searched.")
             return None
+        user = get_user(DEMO_USER)
         for filename in QUESTIONS:
-            content = (HANDBOOKS / filename).read_bytes()
-            [outcome] = ingest(content=content, filename=filename, name=f"{NAME}-{filename}", collection=NAME)
-            if outcome.error:
-                raise CrewkeepError(outcome.error)
+            outcome = load_handbook(filename, user)
             self.say(f"Loaded {outcome.document}: {outcome.clauses} clauses.", style="dim")
-        user = get_user(NAME)
         runs = (
             wait_for(ask(user=user, question=question, session=f"{NAME}-{number}"), here=True)
             for number, question in enumerate(QUESTIONS.values(), start=1)
@@ -69,7 +70,30 @@ class Command(AnswerCommand):
             self.say(
                 "\nFor written answers, set CREWKEEP_LLM_MODEL, and CREWKEEP_LLM_BASE_URL or CREWKEEP_LLM_API_KEY."
             )
-        self.say("\nThe handbooks are made up. Before real use, take them out of search: crewkeep demo --remove")
+        self.say("\nThe handbooks are made up. Once you load a document of your own, they answer only the user demo.")
 
     def failure(self, result: list[Exchange] | None) -> str | None:
         return next((exchange.error for exchange in result or () if exchange.error), None)
+
+
+def load_handbook(filename: str, user: User) -> Outcome:
+    name, content = f"{NAME}-{filename}", (HANDBOOKS / filename).read_bytes()
+    collection = "" if Document.objects.filter(name=name).exists() else collection_for(user)
+    [outcome] = ingest(
+        content=content, filename=filename, user=OPERATOR, name=name, collection=collection, is_demo=True
+    )
+    if outcome.error:
+        raise CrewkeepError(outcome.error)
+    document = Document.objects.get(name=name)
+    if document.retired_on:
+        restore_document(document=document)
+    return outcome
+
+
+def collection_for(user: User) -> str:
+    """The demo's own, unless one of the organisation's has that name or one like it."""
+    try:
+        check_destination(name=NAME, user=user)
+    except Conflict:
+        return f"crewkeep-{NAME}"
+    return NAME

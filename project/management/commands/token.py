@@ -15,13 +15,20 @@ class Command(CrewkeepCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--user", required=True, help="The user whose data the token reaches.")
-        parser.add_argument("--service", action="store_true", help="Let the token act for any named user.")
+        parser.add_argument("--service", action="store_true", help="Let it act for any named user who is not staff.")
+        parser.add_argument(
+            "--for-staff",
+            action="store_true",
+            help="Let a service token also act for staff, and use each user's permissions.",
+        )
         parser.add_argument("--name", default="", help="What the token is for.")
         parser.add_argument("--revoke", metavar="TOKEN", help="Revoke this token. Its prefix in the admin is enough.")
 
     def run(self, *, user: str, service: bool, name: str, revoke: str | None, **options: Any) -> dict[str, object]:
         if revoke is None:
-            return {"token": issue_token(user=get_user(user), service=service, name=name)}
+            return {
+                "token": issue_token(user=get_user(user), service=service, for_staff=options["for_staff"], name=name)
+            }
         prefix = storable(revoke).strip()[:PREFIX_LENGTH]
         revoked = revoke_tokens(Token.objects.filter(user=find_user(user), prefix=prefix))
         if not revoked:

@@ -1,6 +1,7 @@
 import pytest
 
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 
 HANDBOOK = """# Staff Handbook
 
@@ -37,4 +38,4 @@ def load(command, tmp_path):
 @pytest.fixture
 def first(db):
     """The best hit for a query."""
-    return lambda query, user=None, **options: search(query, user=user, **options)[0]
+    return lambda query, user=OPERATOR, **options: search(query, user=user, **options)[0]

@@ -1,13 +1,20 @@
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import AnonymousUser, Group, User
 from django.core.management import CommandError
 
+from archive.erasure.erasing import erase_user
+from memory import storage
 from memory.errors import NotFound
-from memory.knowledge.access import visible_clauses
-from memory.knowledge.ingestion import ingest
-from memory.knowledge.models import Version
+from memory.jobs import drain
+from memory.knowledge import embedding
+from memory.knowledge.access import visible_clauses, visible_collections
+from memory.knowledge.ingestion import ingest, upload
+from memory.knowledge.listing import list_documents
+from memory.knowledge.models import Ingestion, Version
 from memory.knowledge.originals import open_original
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
+from tests.support.rights import let_upload
 
 PAY = "Article 1 The hotel bonus of a director is 9000.\n\nArticle 2 Salaries are secret."
 
@@ -35,7 +42,7 @@ def test_a_hidden_document_changes_nothing_in_an_outsiders_results(with_embedder
     load(PAY, "pay.md", "--collection", "board")
 
     assert search(query, user=user) == before
-    assert "pay.md" in documents(None, query)
+    assert "pay.md" in documents(OPERATOR, query)
 
 
 def test_only_members_and_superusers_read_a_restricted_collection(pay, user, other_user):
@@ -43,7 +50,7 @@ def test_only_members_and_superusers_read_a_restricted_collection(pay, user, oth
     assert documents(other_user) == {"handbook.md"}
     assert (visible_clauses(user=user).count(), visible_clauses(user=other_user).count()) == (6, 4)
 
-    other_user.is_superuser = True
+    User.objects.filter(pk=other_user.pk).update(is_superuser=True)
     assert "pay.md" in documents(other_user)
 
 
@@ -91,6 +98,83 @@ def test_a_new_version_stays_in_its_collection(pay, load, other_user):
 
 
 def test_an_outsider_cannot_replace_a_document_that_is_hidden_from_them(pay, other_user):
+    let_upload(other_user)
+
     (outcome,) = ingest(content=b"Article 1 No bonus.", filename="pay.md", user=other_user)
 
     assert "may not read" in outcome.error
+
+
+@pytest.mark.parametrize("nobody", [None, AnonymousUser(), "operator"], ids=repr)
+def test_what_is_neither_a_user_nor_the_operator_reads_and_uploads_nothing(pay, nobody):
+    assert search("hotel", user=nobody) == list_documents(user=nobody) == []
+    assert not visible_clauses(user=nobody).exists()
+    with pytest.raises(NotFound):
+        open_original(version=pay, user=nobody)
+    assert ingest(content=b"Article 1 No bonus.", filename="pay.md", user=None)[0].status == "failed"
+
+
+def test_a_user_who_was_loaded_earlier_has_the_rights_of_now(pay, admin_user):
+    collections = visible_collections(user=admin_user)
+
+    User.objects.update(is_superuser=False)
+    assert documents(admin_user) == {"handbook.md"}
+
+    User.objects.update(is_active=False)
+    assert documents(admin_user) == set()
+    assert not collections.exists()
+
+
+LOSSES = {
+    "deactivated": lambda user: User.objects.filter(pk=user.pk).update(is_active=False),
+    "out of the group": lambda user: user.groups.clear(),
+    "without the permission": lambda user: user.user_permissions.clear(),
+    "deleted": lambda user: User.objects.filter(pk=user.pk).delete(),
+}
+
+
+def queue_a_raise(user):
+    let_upload(user)
+    upload(content=PAY.replace("9000", "99000").encode(), filename="raise.md", name="pay.md", user=user)
+
+
+def assert_nothing_came_of_it(pay):
+    assert Version.objects.get(document=pay.document) == pay
+    assert {stored.key for stored in storage.walk("policy-source/")} == {v.source_key for v in Version.objects.all()}
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_queued_upload_has_the_rights_that_its_user_has_when_it_runs(pay, user, loss):
+    queue_a_raise(user)
+    LOSSES[loss](user)
+
+    drain()
+
+    assert_nothing_came_of_it(pay)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_rights_that_are_lost_while_an_upload_is_embedded_stop_it_too(embedding_server, pay, user, loss):
+    def lose(**progress):
+        LOSSES[loss](user)
+
+    queue_a_raise(user)
+    embedding.progressed.connect(lose)
+    try:
+        drain()
+    finally:
+        embedding.progressed.disconnect(lose)
+
+    assert any("99000" in text for text in embedding_server.texts)
+    assert_nothing_came_of_it(pay)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_queued_upload_of_an_erased_user_leaves_no_version_file_or_row(pay, user):
+    queue_a_raise(user)
+    erase_user(name=user.username)
+
+    drain()
+
+    assert_nothing_came_of_it(pay)
+    assert not Ingestion.objects.filter(filename="raise.md").exists()

@@ -14,6 +14,7 @@ from memory.knowledge.maintenance import check_index
 from memory.knowledge.models import ChromaCollection, Clause, Reindex, Version
 from memory.knowledge.retrieval import search
 from memory.search import chroma
+from memory.users import OPERATOR
 from tests.support.embedding_server import MODEL
 
 PARAPHRASE = "Can I claim back a cab ride?"
@@ -46,10 +47,10 @@ def holds_what_is_in_force():
 
 
 def test_chroma_gives_the_results_of_exact_search(server, answered, settings):
-    hits = search(PARAPHRASE, user=None)
+    hits = search(PARAPHRASE, user=OPERATOR)
     settings.CREWKEEP_CHROMA_URL = ""
 
-    assert hits == search(PARAPHRASE, user=None)
+    assert hits == search(PARAPHRASE, user=OPERATOR)
     assert (hits[0].clause, answered) == ("Article 2", [ChromaCollection.live().name])
 
 
@@ -64,7 +65,7 @@ def test_chroma_keeps_only_the_versions_in_force(server, load, command, handbook
 
 
 def test_new_text_is_served_before_chroma_has_it(server, answered, first, handbook):
-    ingest(content=handbook.replace("Taxi fares", "Spectacles").encode(), filename="handbook.md")
+    ingest(content=handbook.replace("Taxi fares", "Spectacles").encode(), filename="handbook.md", user=OPERATOR)
 
     assert "Spectacles" in first("Who pays for my eyeglasses?").text
     assert (answered, chroma_problem()) == ([], None)
@@ -158,7 +159,7 @@ def test_a_frozen_chroma_delays_one_search_and_fails_none(server, first, caplog)
 
 def test_a_workers_update_waits_for_chroma_to_come_back(server, with_redis, handbook):
     server.kill()
-    ingest(content=handbook.replace("300", "500").encode(), filename="handbook.md")
+    ingest(content=handbook.replace("300", "500").encode(), filename="handbook.md", user=OPERATOR)
     job = Reindex.objects.get(status="queued")
     work(Reindex, job.pk)
 
@@ -173,9 +174,10 @@ SEARCH_UNTIL_UPDATED = """
 import json, re, time
 from memory.knowledge.models import ChromaCollection
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 
 def limits():
-    return sorted({re.search("limit (...)", hit.text)[1] for hit in search("What is the limit?", user=None)})
+    return sorted({re.search("limit (...)", hit.text)[1] for hit in search("What is the limit?", user=OPERATOR)})
 
 seen, fingerprint = [limits()], ChromaCollection.live().fingerprint
 print("searching")
@@ -199,7 +201,8 @@ def test_while_a_worker_replaces_a_document_another_machine_sees_all_old_then_al
 
     content = text.replace("300", "500").encode()
     distributed.python(
-        f"from memory.knowledge.ingestion import upload; upload(content={content}, filename='limits.md')"
+        "from memory.knowledge.ingestion import upload; from memory.users import OPERATOR\n"
+        f"upload(content={content}, filename='limits.md', user=OPERATOR)"
     )
 
     seen = json.loads(reader.wait_for_output("done").output.split("seen")[1].split("done")[0])

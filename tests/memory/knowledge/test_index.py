@@ -12,6 +12,7 @@ from memory.knowledge.indexing import reindex, schedule
 from memory.knowledge.models import Document, Embedding, IndexState, Reindex, Version
 from memory.knowledge.retrieval import search
 from memory.recall.indexing import stale_vectors
+from memory.users import OPERATOR
 from tests.support.embedding_server import MODEL
 
 pytestmark = pytest.mark.django_db
@@ -49,10 +50,10 @@ def test_an_extended_index_ranks_as_one_built_anew(with_embedder, load, command,
     load("第一条 年假为十天。", "手册.txt")
     load(handbook)
     load(handbook.replace("300", "500"))
-    before = search("hotel or taxi", user=None)
+    before = search("hotel or taxi", user=OPERATOR)
 
     assert command("reindex", "--full") == {"embedded": 0, "memories": 0}
-    assert search("hotel or taxi", user=None) == before
+    assert search("hotel or taxi", user=OPERATOR) == before
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes()[:-9])])
@@ -84,7 +85,7 @@ def test_a_document_deleted_behind_the_indexs_back_is_not_served(load, handbook)
     load(handbook)
     Document.objects.all().delete()
 
-    assert search("taxi", user=None) == []
+    assert search("taxi", user=OPERATOR) == []
 
 
 @pytest.mark.parametrize("dimensions", [slice(0, 128), slice(None, None, -1)], ids=["another size", "the same size"])

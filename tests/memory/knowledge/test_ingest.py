@@ -12,6 +12,8 @@ from memory.knowledge import recording
 from memory.knowledge.ingestion import ingest, outcomes, upload
 from memory.knowledge.models import Clause, Document, Embedding, Ingestion, Version
 from memory.knowledge.originals import discard_if_unused
+from memory.users import OPERATOR
+from tests.support.rights import let_upload
 
 pytestmark = pytest.mark.django_db
 
@@ -123,7 +125,9 @@ def test_a_failure_while_recording_leaves_nothing_of_the_file(monkeypatch):
 
     monkeypatch.setattr(recording, "_not_in_force", fail_on_the_second)
 
-    (outcome,) = ingest(content=jsonl(("a", "1", "Ten."), ("b", "1", "Five.")).encode(), filename="rules.jsonl")
+    (outcome,) = ingest(
+        content=jsonl(("a", "1", "Ten."), ("b", "1", "Five.")).encode(), filename="rules.jsonl", user=OPERATOR
+    )
 
     assert outcome.status == "failed"
     assert not Document.objects.exists()
@@ -134,14 +138,14 @@ def test_a_failing_embedder_leaves_the_old_version_in_force(embedding_server, lo
     load(handbook)
     embedding_server.status = 401
 
-    (outcome,) = ingest(content=handbook.replace("300", "500").encode(), filename="handbook.md")
+    (outcome,) = ingest(content=handbook.replace("300", "500").encode(), filename="handbook.md", user=OPERATOR)
 
     assert "HTTP 401" in outcome.error
     assert Version.objects.count() == len(originals()) == 1
 
 
 def test_a_workers_upload_outlasts_an_outage_of_the_embedder(embedding_server, with_redis, handbook):
-    job = upload(content=handbook.encode(), filename="handbook.md")
+    job = upload(content=handbook.encode(), filename="handbook.md", user=OPERATOR)
     embedding_server.status = 503
     work(Ingestion, job.pk)
 
@@ -172,6 +176,7 @@ def test_chinese_is_not_embedded_by_an_english_model_and_a_better_one_is_suggest
 
 
 def test_an_upload_waits_for_a_worker_and_then_shows_its_outcome(user, handbook):
+    let_upload(user)
     job = upload(content=io.BytesIO(handbook.encode()), filename=r"C:\Users\me\handbook.md", user=user)
     assert outcomes(job) == []
 
@@ -182,7 +187,7 @@ def test_an_upload_waits_for_a_worker_and_then_shows_its_outcome(user, handbook)
 
 
 def test_a_cancelled_upload_adds_nothing_and_cannot_be_retried_once_its_file_is_pruned(handbook):
-    job = upload(content=handbook.encode(), filename="handbook.md")
+    job = upload(content=handbook.encode(), filename="handbook.md", user=OPERATOR)
     cancel(job)
     drain()
     discard_if_unused(job)
@@ -195,7 +200,7 @@ def test_a_cancelled_upload_adds_nothing_and_cannot_be_retried_once_its_file_is_
 def test_a_stopping_worker_hands_the_upload_back_and_its_vectors_are_not_paid_for_twice(
     embedding_server, handbook, monkeypatch
 ):
-    job = upload(content=handbook.encode(), filename="handbook.md")
+    job = upload(content=handbook.encode(), filename="handbook.md", user=OPERATOR)
     with monkeypatch.context() as patch:
         patch.setattr(shutdown, "requested", lambda: bool(embedding_server.texts))
         work(Ingestion, job.pk)

@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 
 from memory.errors import InvalidInput
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 
 pytestmark = pytest.mark.django_db
 
@@ -25,9 +26,9 @@ def test_a_hit_says_where_its_clause_is(load, command, handbook):
 
 
 def test_nothing_is_found_in_an_empty_base_or_for_unknown_words(load, handbook):
-    assert search("leave", user=None) == []
+    assert search("leave", user=OPERATOR) == []
     load(handbook)
-    assert search("unicorns", user=None) == search("?!\0\ud800", user=None) == []
+    assert search("unicorns", user=OPERATOR) == search("?!\0\ud800", user=OPERATOR) == []
 
 
 def test_vectors_find_a_clause_that_shares_no_word_with_the_question(with_embedder, load, first, handbook):
@@ -48,7 +49,7 @@ def test_a_lone_clause_is_found_by_its_meaning(with_embedder, load, first):
 def test_headings_are_searched(load, handbook):
     load(handbook)
 
-    assert {hit.clause for hit in search("travel", user=None)} == {"Article 1", "Article 2"}
+    assert {hit.clause for hit in search("travel", user=OPERATOR)} == {"Article 1", "Article 2"}
 
 
 def test_an_english_embedder_leaves_chinese_and_thai_results_as_they_are(with_embedder, load, settings, handbook):
@@ -56,12 +57,12 @@ def test_an_english_embedder_leaves_chinese_and_thai_results_as_they_are(with_em
     load("第一条 差旅报销需要部门经理审批。\n\n第二条 部门经理的年假为十天。", "手册.txt")
     load("ข้อ 1 พนักงานมีสิทธิลาป่วยได้สามสิบวัน\n\nข้อ 2 พนักงานต้องแต่งกายสุภาพ", "ระเบียบ.txt")
     queries = ["经理审批报销", "พนักงานลาป่วยได้กี่วัน"]
-    results = [search(query, user=None) for query in queries]
+    results = [search(query, user=OPERATOR) for query in queries]
 
     settings.CREWKEEP_EMBEDDER = "none"
 
     assert [hits[0].clause for hits in results] == ["第一条", "ข้อ 1"]
-    assert [search(query, user=None) for query in queries] == results
+    assert [search(query, user=OPERATOR) for query in queries] == results
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ def test_an_article_that_the_named_law_lacks_is_not_taken_from_another(load):
     load(law("中华人民共和国劳动法", "工资", articles=3), "a.md")
     load(law("中华人民共和国公司法", "股东"), "b.md")
 
-    assert not any(hit.named for hit in search("劳动法第四条", user=None))
+    assert not any(hit.named for hit in search("劳动法第四条", user=OPERATOR))
 
 
 def test_a_document_named_after_the_subject_does_not_hide_the_named_article(load, first, handbook):
@@ -121,7 +122,7 @@ def test_a_clause_that_cites_the_named_one_goes_ahead_of_a_rule_but_never_of_an_
     records = f"managers keep signed payroll records of unpaid absences under {named}"
     load(f"{named} Annual leave is twenty days.\n\n{citing} All {records} for six years.")
 
-    hits = search(f"For how many years do {records} ?", user=None)
+    hits = search(f"For how many years do {records} ?", user=OPERATOR)
 
     assert [hit.clause for hit in hits] == order
 
@@ -131,7 +132,7 @@ def test_one_row_of_a_long_table_is_found_with_its_column_headings_and_its_claus
     others = "\n\n".join(f"Article {n} The allowance for meal {n} is paid monthly." for n in range(2, 30))
     load(f"Article 1 Rates are:\n\n| City | Allowance |\n|---|---|\n{rows}\n\n{others}")
 
-    hits = search("What allowance is paid in Lisbon?", user=None, limit=50)
+    hits = search("What allowance is paid in Lisbon?", user=OPERATOR, limit=50)
 
     assert [hit.clause for hit in hits].count("Article 1") == 1
     assert "City: Lisbon | Allowance: 250" in hits[0].excerpt
@@ -149,7 +150,7 @@ def test_a_clause_borrows_the_subject_of_its_neighbour(load):
     load("\n\n".join(f"Article {n} {text}" for n, text in enumerate(texts, start=1)))
 
     for subject, expected in (("laptop", "Article 2"), ("badge", "Article 24")):
-        reports = [hit.clause for hit in search(f"report {subject} loss", user=None) if "Report" in hit.text]
+        reports = [hit.clause for hit in search(f"report {subject} loss", user=OPERATOR) if "Report" in hit.text]
         assert reports[0] == expected
 
 
@@ -158,7 +159,7 @@ def test_a_clause_borrows_the_subject_of_its_neighbour(load):
 )
 def test_a_bad_search_is_refused_with_its_cause(query, limit, cause):
     with pytest.raises(InvalidInput, match=cause):
-        search(query, user=None, limit=limit)
+        search(query, user=OPERATOR, limit=limit)
 
 
 def test_a_batch_gives_a_line_for_each_question_even_a_broken_one(load, command, tmp_path, handbook, capsys):
@@ -192,7 +193,7 @@ def test_real_documents_give_the_clause_that_answers(with_embedder, shared_data,
 
     assert {question: (first(question).document, first(question).clause) for question in expected} == expected
     assert "中文名: 蜂猴 | 拉丁文名: Nycticebus spp. | 级别: Ⅰ | （一）: 3 | （二）: 4" in first("蜂猴").excerpt
-    assert any("蜂猴" in hit.excerpt for hit in search("走私多少只蜂猴算情节严重？", user=None, limit=5))
+    assert any("蜂猴" in hit.excerpt for hit in search("走私多少只蜂猴算情节严重？", user=OPERATOR, limit=5))
 
 
 @pytest.mark.parametrize(("content", "cause"), [("\n", "is empty"), ('[\n {"question": "leave"}\n]', "one JSON array")])

@@ -5,9 +5,11 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memory.knowledge.index.catalog import current_catalog, in_force
-from memory.knowledge.models import Clause, Version
+from memory.knowledge.index.catalog import current_catalog
+from memory.knowledge.models import Clause, Document, Version
+from memory.knowledge.models.documents import in_force
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 
 pytestmark = pytest.mark.django_db
 
@@ -22,11 +24,15 @@ def editions(load, handbook):
     return run
 
 
+def in_days(days):
+    return str(timezone.localdate() + timedelta(days=days))
+
+
 def limits(as_of=None):
     day = as_of and date.fromisoformat(as_of)
     # The index and SQL each work out what is in force, and must agree.
     assert set(in_force(current_catalog().versions, day or timezone.localdate())) == set(Version.objects.in_force(day))
-    return [hit.text.split()[6] for hit in search("hotel", user=None, as_of=day)]
+    return [hit.text.split()[6] for hit in search("hotel", user=OPERATOR, as_of=day)]
 
 
 @pytest.mark.parametrize("order", list(permutations(LIMITS)))
@@ -82,12 +88,59 @@ def test_a_retired_document_is_found_only_as_of_earlier_days_and_keeps_its_claus
     assert limits() == ["400"]
 
 
-def test_a_new_version_brings_a_retired_document_back(load, command, handbook):
+def test_a_new_text_brings_a_retired_document_back(load, command, handbook):
     load(handbook)
     command("documents", "retire", "handbook.md")
 
-    assert load(handbook)["version"] == 2
-    assert limits() == ["300"]
+    assert load(handbook.replace("300", "500"))["version"] == 2
+    assert limits() == ["500"]
+
+
+@pytest.mark.parametrize("limit", ["100", "400"])
+@pytest.mark.parametrize("options", [[], ["--effective", "2025-06-01"]])
+def test_a_retired_text_that_is_still_in_its_folder_stays_retired(
+    editions, command, handbook, tmp_path, limit, options
+):
+    editions()
+    command("documents", "retire", "handbook.md", "--effective", "2025-01-01")
+    (tmp_path / "policies").mkdir()
+    (tmp_path / "policies/handbook.md").write_text(handbook.replace("300", limit))
+
+    [outcome] = command("ingest", tmp_path / "policies", *options)
+
+    assert (outcome["status"], limits()) == ("unchanged", [])
+    assert "retired from 2025-01-01" in outcome["warnings"][0]
+
+
+def test_a_retired_document_cannot_be_retired_again_from_a_later_day(editions, command):
+    editions()
+    command("documents", "retire", "handbook.md")
+
+    with pytest.raises(CommandError, match="already retired"):
+        command("documents", "retire", "handbook.md", "--effective", in_days(30))
+
+    assert limits() == []
+
+
+def test_a_retirement_that_is_still_to_come_can_be_put_off(editions, command):
+    editions()
+
+    for days in (10, 30):
+        command("documents", "retire", "handbook.md", "--effective", in_days(days))
+
+    assert [limits(in_days(days)) for days in (29, 30)] == [["400"], []]
+
+
+def test_a_later_version_leaves_a_pending_retirement_in_sight(load, command, handbook):
+    load(handbook)
+    command("documents", "retire", "handbook.md", "--effective", in_days(10))
+
+    outcome = load(handbook.replace("300", "500"), "handbook.md", "--effective", in_days(20))
+
+    assert [limits(in_days(days)) for days in (9, 10, 20)] == [["300"], [], ["500"]]
+    assert f"retired from {in_days(10)}" in " ".join(outcome["warnings"])
+    assert str(Document.objects.get().retired_on) == command("documents", "list")[0]["retired_on"] == in_days(10)
+    assert in_days(10) in command("documents", "list", json=False)
 
 
 def test_a_retired_text_stays_out_of_force_until_the_version_that_ends_the_retirement(editions, command):

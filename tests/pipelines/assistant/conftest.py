@@ -1,13 +1,14 @@
 import pytest
 
 from memory.knowledge.ingestion import ingest
+from memory.users import OPERATOR
 from project.management.commands.demo import HANDBOOKS
 
 
 @pytest.fixture
 def load(db):
     def load(text, filename="rules.md", **options):
-        [outcome] = ingest(content=text.encode(), filename=filename, **options)
+        [outcome] = ingest(content=text.encode(), filename=filename, user=OPERATOR, **options)
         assert outcome.status == "ready", outcome.error
 
     return load

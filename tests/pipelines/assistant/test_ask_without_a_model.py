@@ -10,6 +10,7 @@ from memory.jobs import wait_for
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
 from memory.models import Message
+from memory.users import OPERATOR
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.asking import ask
 from pipelines.models import Run
@@ -74,13 +75,17 @@ def test_a_question_that_only_names_a_clause_gets_that_clause_or_nothing(command
 
 
 def test_a_number_that_the_documents_only_mention_gives_the_clause_that_mentions_it(command):
-    ingest(content=b"# Pay\n\nDeferred bonuses follow Section 409A of the tax code.", filename="pay.md")
+    ingest(content=b"# Pay\n\nDeferred bonuses follow Section 409A of the tax code.", filename="pay.md", user=OPERATOR)
 
     assert command("ask", "Section 409A?")["citations"][0]["document"] == "pay.md"
 
 
 def test_a_chinese_abbreviation_finds_the_clause_that_spells_it_out(command):
-    ingest(content="第一条 职工每月可以领取餐费补贴三百元。\n第二条 职工可以申请换休。".encode(), filename="福利.md")
+    ingest(
+        content="第一条 职工每月可以领取餐费补贴三百元。\n第二条 职工可以申请换休。".encode(),
+        filename="福利.md",
+        user=OPERATOR,
+    )
 
     assert command("ask", "我有餐补吗？")["citations"][0]["document"] == "福利.md"
 

@@ -11,6 +11,7 @@ from memory.facts.remembering import remember
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
+from memory.users import OPERATOR
 from pipelines.crews import add_crew
 from pipelines.runs import submit
 from tests.support import shape_model
@@ -77,7 +78,7 @@ def fact(user, message):
 def document(db):
     for year, limit in [(2023, 300), (2024, 500)]:
         text = f"Article 1 Hotels\nA hotel costs at most {limit} dollars.\n\nArticle 2 Trains\nBook second class."
-        ingest(content=text.encode(), filename="travel.txt", effective_on=date(year, 1, 1))
+        ingest(content=text.encode(), filename="travel.txt", effective_on=date(year, 1, 1), user=OPERATOR)
     return Document.objects.get()
 
 

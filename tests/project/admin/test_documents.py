@@ -7,11 +7,12 @@ from memory.jobs import drain, wait_for
 from memory.knowledge.access import set_readers
 from memory.knowledge.models import Clause, Document, Ingestion, Reindex
 from memory.knowledge.retrieval import search
+from memory.users import OPERATOR
 from pipelines.assistant.asking import ask
 
 
 def hotel_rule():
-    return " ".join(hit.text for hit in search("hotel", user=None))
+    return " ".join(hit.text for hit in search("hotel", user=OPERATOR))
 
 
 def test_several_files_are_uploaded_and_each_failure_shows_its_reason(staff):

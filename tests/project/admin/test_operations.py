@@ -101,3 +101,10 @@ def test_the_archive_is_run_and_restored_and_a_backup_is_listed(admin, message, 
     assert "<code>backups/" in admin.read(Segment, "backups")
     admin.submit(Segment, "restore", first=message.created_at.date(), last=message.created_at.date())
     assert Message.objects.get().content == message.content
+
+
+def test_a_service_token_acts_for_staff_only_if_that_is_ticked(admin, user):
+    admin.submit(Token, "issue", user="alice", service="on")
+    admin.submit(Token, "issue", user="alice", service="on", for_staff="on")
+
+    assert [token.acts_for_staff for token in Token.objects.order_by("pk")] == [False, True]

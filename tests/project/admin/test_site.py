@@ -13,7 +13,7 @@ from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
 from memory.models import Fact, Message
 from memory.recall import recall
-from memory.users import get_user
+from memory.users import OPERATOR, get_user
 from pipelines.assistant.asking import ask
 from project.admin.base import OperatorAdmin
 from project.tokens import issue_token
@@ -21,7 +21,7 @@ from project.tokens import issue_token
 
 def fill(number):
     user = get_user(f"person-{number}")
-    ingest(content=f"# Leave\nLeave is {number} days.".encode(), filename=f"leave-{number}.md", user=user)
+    ingest(content=f"# Leave\nLeave is {number} days.".encode(), filename=f"leave-{number}.md", user=OPERATOR)
     said = add_message(conversation=get_conversation(user=user), role="user", content="I like tea.")
     remember(user=user, text="Likes tea.", source=said)
     recall(user=user, query="tea")

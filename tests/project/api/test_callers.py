@@ -1,7 +1,9 @@
 import pytest
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Permission, User
+from django.core.management import CommandError
 
 from memory.facts.remembering import remember
+from memory.knowledge.models import Document
 from project.models import Token
 from project.tokens import revoke_tokens
 from tests.support.http import Api, error_of
@@ -59,3 +61,31 @@ def test_a_service_cannot_act_for_a_deactivated_user(user, other_user):
     User.objects.filter(pk=user.pk).update(is_active=False)
 
     assert error_of(Api(other_user, service=True).send("GET", "/memories?user=alice")) == (403, "forbidden")
+
+
+@pytest.mark.parametrize("role", ["is_staff", "is_superuser"])
+def test_a_service_acts_for_staff_only_if_its_token_was_issued_for_that(user, other_user, command, client, role):
+    User.objects.filter(pk=user.pk).update(**{role: True})
+    assert error_of(Api(other_user, service=True).send("GET", "/memories?user=alice")) == (403, "forbidden")
+
+    token = command("token", "--user", "portal", "--service", "--for-staff")["token"]
+
+    assert client.get("/api/v1/memories?user=alice", headers={"Authorization": f"Bearer {token}"}).status_code == 200
+
+
+@pytest.mark.parametrize("through_a_group", [False, True])
+def test_a_service_acts_for_an_editor_without_the_editors_permissions(user, other_user, handbook, through_a_group):
+    permissions = user.groups.create(name="editors").permissions if through_a_group else user.user_permissions
+    permissions.add(Permission.objects.get(codename="change_document"))
+    service, retire = Api(other_user, service=True), f"/documents/{Document.objects.get().pk}/retire?user=alice"
+
+    assert service.ok("GET", "/documents?user=alice")["count"] == 1
+    assert error_of(service.send("POST", retire)) == (403, "forbidden")
+
+    Token.objects.update(acts_for_staff=True)
+    assert service.ok("POST", retire)["retired_on"]
+
+
+def test_only_a_service_token_can_be_issued_for_staff(command):
+    with pytest.raises(CommandError, match="Only a service token"):
+        command("token", "--user", "portal", "--for-staff")

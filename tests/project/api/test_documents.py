@@ -5,6 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document, Ingestion
+from memory.users import OPERATOR
 from tests.support.http import HANDBOOK, QUESTION, Api, error_of, restrict
 
 
@@ -53,7 +54,7 @@ def test_changing_documents_needs_djangos_permissions(api, user, handbook):
 
 
 def test_a_version_is_rolled_back_and_a_document_retired_and_both_are_undone(editor, handbook):
-    ingest(content=HANDBOOK.replace("25", "30").encode(), filename="handbook.md")
+    ingest(content=HANDBOOK.replace("25", "30").encode(), filename="handbook.md", user=OPERATOR)
     path = f"/documents/{Document.objects.get().pk}"
 
     steps = ["rollback", "restore?version=2", "retire", "restore"]
@@ -78,3 +79,32 @@ def test_a_restricted_collection_is_found_only_by_its_readers(api, user, other_u
     for path, body in [("/documents", None), ("/search", {"query": QUESTION})]:
         assert api.ok("POST" if body else "GET", path, body)["items"]
         assert outsider.ok("POST" if body else "GET", path, body)["items"] == []
+
+
+def test_an_upload_to_a_name_like_a_restricted_collections_is_refused_without_naming_that(editor):
+    restrict("board")
+
+    response = upload(editor, collection="Board")
+
+    assert error_of(response) == (409, "conflict")
+    assert "board" not in response.text
+    assert not Ingestion.objects.exists()
+
+
+def test_an_upload_says_that_it_made_an_open_collection(editor):
+    queued = upload(editor, collection="hr").json()
+    drain()
+
+    [warning] = editor.ok("GET", f"/uploads/{queued['id']}")["results"][0]["warnings"]
+    assert "open to everybody" in warning
+
+
+def test_a_pending_retirement_is_shown_although_a_later_version_is_loaded(editor, handbook):
+    path = f"/documents/{Document.objects.get().pk}"
+    editor.ok("POST", f"{path}/retire?on=2990-01-01")
+
+    upload(editor, HANDBOOK.replace("25", "30"), effective="2991-01-01")
+    drain()
+
+    assert editor.ok("GET", path)["retired_on"] == "2990-01-01"
+    assert editor.ok("POST", f"{path}/restore")["retired_on"] is None

@@ -12,6 +12,7 @@ from memory.chats.conversations import get_conversation
 from memory.chats.messages import add_message
 from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
+from memory.users import OPERATOR
 from pipelines.assistant.models import Citation
 from tests.support.chat_server import Failure
 from tests.support.http import HANDBOOK, QUESTION, QUOTE, cited_reply, restrict
@@ -51,7 +52,7 @@ def test_a_models_answer_links_its_marker_to_the_quote_and_offers_the_report(vis
 
 def test_an_old_citation_opens_its_old_text_and_says_so_until_access_is_taken_away(visitor, handbook):
     url = read(visitor, answered(visitor)).select_one(".source")["href"]
-    ingest(content=HANDBOOK.replace("25", "30").encode(), filename="handbook.md")
+    ingest(content=HANDBOOK.replace("25", "30").encode(), filename="handbook.md", user=OPERATOR)
 
     text = read(visitor, url).select_one(".clause").text
     assert QUOTE in text
@@ -63,7 +64,7 @@ def test_an_old_citation_opens_its_old_text_and_says_so_until_access_is_taken_aw
 
 def test_markup_in_questions_and_documents_stays_text(visitor, db):
     markup = "<img src=x onerror=alert(1)> ![a](http://127.0.0.1:9/a) **b**"
-    ingest(content=f"1. Leave\nAnnual leave {markup}".encode(), filename="<img src=y>.txt")
+    ingest(content=f"1. Leave\nAnnual leave {markup}".encode(), filename="<img src=y>.txt", user=OPERATOR)
 
     chat = read(visitor, answered(visitor, f"annual leave {markup}"))
     pages = [chat, *(read(visitor, url) for url in (chat.select_one(".source")["href"], "/", "/conversations/"))]

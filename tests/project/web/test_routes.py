@@ -28,6 +28,7 @@ from pipelines.reminders.scheduling import set_reminder
 from pipelines.runs import submit
 from project.tokens import issue_token
 from tests.support.http import restrict
+from tests.support.rights import let_upload
 
 SECRET = "zebrafinch"
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
@@ -53,6 +54,7 @@ def ids(user, settings):
     """Alice's data, and the values that a parameter of each name can take to reach it."""
     settings.CREWKEEP_REQUESTS_PER_MINUTE = 0
     restrict("board", user)
+    let_upload(user)
     for days in (20, 25):
         text = f"Article 1 Leave\nA {SECRET} keeper gets {days} days of leave.\n\nArticle 2 Pay\nPay is monthly."
         ingest(content=text.encode(), filename=f"{SECRET}.txt", collection="board", user=user)

@@ -6,6 +6,7 @@ from memory.knowledge.access import find_document
 from memory.knowledge.versions import find_version
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
+from memory.users import OPERATOR
 
 
 class Command(CrewkeepCommand):
@@ -18,7 +19,7 @@ class Command(CrewkeepCommand):
         which.add_argument("--as-of", type=parse_day, metavar="DATE", help="Use the version in force on that day.")
 
     def run(self, **options: Any) -> list[dict[str, Any]]:
-        document = find_document(name=options["document"], user=None)
+        document = find_document(name=options["document"], user=OPERATOR)
         version = find_version(document=document, number=options["number"], as_of=options["as_of"])
         return [
             {

@@ -1,10 +1,15 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.db import transaction
+
 from memory.knowledge import access
 from memory.knowledge.listing import CollectionRow, list_collections
+from memory.knowledge.models import Collection
+from memory.knowledge.names import normalize_name
 from memory.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
+from memory.users import OPERATOR
 
 ACTIONS = {
     "list": "List collections and who may read them.",
@@ -24,13 +29,25 @@ class Command(CrewkeepCommand):
         actions["restrict"].add_argument("groups", nargs="+", metavar="GROUP")
 
     def run(self, **options: Any) -> list[CollectionRow]:
-        if options["action"] != "list":
-            groups = [access.get_group(name) for name in options["groups"]] if "groups" in options else None
-            collection = access.get_collection(options["collection"])
-            access.set_readers(collection=collection, groups=groups)
-            if groups and not collection.documents.exists():
-                self.warn(f"{collection} has no documents yet. Name it in `crewkeep ingest --collection`.")
-        return list_collections(user=None)
+        if options["action"] == "restrict":
+            self.restrict(options["collection"], options["groups"])
+        elif options["action"] == "open":
+            self.open(options["collection"])
+        return list_collections(user=OPERATOR)
+
+    @transaction.atomic
+    def restrict(self, name: str, groups: list[str]) -> None:
+        collection = access.get_collection(name, restricted=True)
+        access.set_readers(collection=collection, groups=[access.get_group(group) for group in groups])
+        if not collection.documents.exists():
+            self.warn(f"{collection} has no documents yet. Name it in `crewkeep ingest --collection`.")
+
+    def open(self, name: str) -> None:
+        is_new = not Collection.objects.filter(name=normalize_name(name)).exists()
+        collection = access.get_collection(name)
+        access.set_readers(collection=collection, groups=None)
+        if is_new:
+            self.warn(f"The collection {collection.name!r} is new, and open to everybody.")
 
     def show(self, result: list[CollectionRow]) -> None:
         def readers(row: CollectionRow) -> str:

@@ -8,7 +8,7 @@ from memory.knowledge.models import Clause, Document
 from memory.management.actions import add_actions
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
-from memory.users import find_user
+from memory.users import OPERATOR, find_user
 
 ACTIONS = {
     "list": "List documents, each with its version in force.",
@@ -40,9 +40,9 @@ class Command(CrewkeepCommand):
 
     def run(self, **options: Any) -> list[VersionRow] | dict[str, Any]:
         if options["action"] == "list":
-            user = find_user(options["user"]) if options["user"] else None
+            user = OPERATOR if options["user"] is None else find_user(options["user"])
             return list_documents(user=user, collection=options["collection"])
-        document = access.find_document(name=options["document"], user=None)
+        document = access.find_document(name=options["document"], user=OPERATOR)
         match options["action"]:
             case "diff":
                 return diff(document, options["old"], options["new"])
@@ -55,16 +55,20 @@ class Command(CrewkeepCommand):
             case "restore":
                 versions.restore_version(version=versions.find_version(document=document, number=options["number"]))
             case "move":
-                access.move_document(document=document, collection=access.find_collection(options["collection"]))
-        return list_versions(document=document, user=None)
+                collection = access.find_collection(name=options["collection"], user=OPERATOR)
+                access.move_document(document=document, collection=collection, user=OPERATOR)
+        return list_versions(document=document, user=OPERATOR)
 
     def show(self, result: list[VersionRow] | dict[str, Any]) -> None:
         if isinstance(result, dict):
             self.show_diff(result)
         elif result:
             self.table(
-                ["Document", "Collection", "Version", "State", "Effective", "Clauses"],
-                [(row.document, row.collection, row.version, row.state, row.effective, row.clauses) for row in result],
+                ["Document", "Collection", "Version", "State", "Effective", "Retired", "Clauses"],
+                [
+                    (row.document, row.collection, row.version, row.state, row.effective, row.retired_on, row.clauses)
+                    for row in result
+                ],
             )
         else:
             self.say("There are no documents. Load some with `crewkeep ingest PATH`.")

@@ -10,6 +10,7 @@ from memory.knowledge.management.progress import embedding_progress
 from memory.knowledge.recording import Outcome
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
+from memory.users import OPERATOR
 
 
 class Command(CrewkeepCommand):
@@ -31,7 +32,11 @@ class Command(CrewkeepCommand):
         with embedding_progress(self.error_console) as progress:
             for source in progress.track(sources, description="Files"):
                 outcomes += ingest_source(
-                    source, name=name, collection=options["collection"], effective_on=options["effective"]
+                    source,
+                    user=OPERATOR,
+                    name=name,
+                    collection=options["collection"],
+                    effective_on=options["effective"],
                 )
         self.report_warnings(outcomes)
         return outcomes

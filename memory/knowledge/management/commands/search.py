@@ -7,7 +7,7 @@ from memory.knowledge.retrieval import Hit, search
 from memory.management.base import CrewkeepCommand
 from memory.management.questions import answer_questions
 from memory.times import parse_day
-from memory.users import get_user
+from memory.users import OPERATOR, get_user
 
 
 class Command(CrewkeepCommand):
@@ -22,7 +22,7 @@ class Command(CrewkeepCommand):
         parser.add_argument("--user", help="Search only what this user may read (default: everything).")
 
     def run(self, **options: Any) -> list[Hit] | None:
-        user = None if options["user"] is None else get_user(options["user"])
+        user = OPERATOR if options["user"] is None else get_user(options["user"])
         find = partial(search, user=user, limit=options["limit"], as_of=options["as_of"])
         if options["batch"] is None:
             return find(options["query"])

@@ -8,6 +8,7 @@ from memory.errors import InvalidInput
 from memory.knowledge.access import find_document
 from memory.knowledge.versions import find_version
 from memory.management.base import CrewkeepCommand
+from memory.users import OPERATOR
 from pipelines.assistant.outdated import Outdated, outdated_answers
 
 
@@ -25,7 +26,7 @@ class Command(CrewkeepCommand):
             if against is not None:
                 raise InvalidInput("--against needs the name of the document.")
             return outdated_answers()
-        found = find_document(name=document, user=None)
+        found = find_document(name=document, user=OPERATOR)
         version = None if against is None else find_version(document=found, number=against)
         return outdated_answers(document=found, against=version)
 
