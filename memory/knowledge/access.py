@@ -6,7 +6,6 @@ hour ago therefore has the rights of now, and whatever is neither the operator n
 
 from collections.abc import Iterable
 
-from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.models import Group, User
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
@@ -29,9 +28,8 @@ def visible_collections(*, user: Reader) -> QuerySet[Collection]:
     account = _account(user)
     grants = Collection.groups.through.objects.filter(collection=OuterRef("pk"))
     is_open = Q(is_restricted=False) & ~Exists(grants)
-    is_member = Exists(grants.filter(group__user__in=account))
-    is_superuser = Exists(account.filter(is_superuser=True))
-    return Collection.objects.filter(Exists(account), is_open | is_member | is_superuser)
+    is_entitled = Exists(account.filter(Q(is_superuser=True) | Q(groups__collections=OuterRef("pk"))))
+    return Collection.objects.filter((is_open & Exists(account)) | is_entitled)
 
 
 def hidden_collections(*, user: Reader) -> QuerySet[Collection]:
@@ -53,10 +51,15 @@ def visible_clauses(*, user: Reader) -> QuerySet[Clause]:
 
 def searched_documents(*, user: Reader) -> QuerySet[Document]:
     """Those that may answer this reader. The demo's made-up ones give way as soon as there is a real one."""
-    real_documents = Document.objects.filter(is_demo=False)
+    documents = visible_documents(user=user)
+    if _is_the_demo(user) or not Document.objects.filter(is_demo=False).exists():
+        return documents
+    return documents.filter(is_demo=False)
+
+
+def _is_the_demo(user: Reader) -> bool:
     # An account with a password belongs to a person, whatever its name.
-    demo_account = _account(user).filter(username=DEMO_USER, password__startswith=UNUSABLE_PASSWORD_PREFIX)
-    return visible_documents(user=user).filter(Q(is_demo=False) | ~Exists(real_documents) | Exists(demo_account))
+    return isinstance(user, User) and user.username == DEMO_USER and not user.has_usable_password()
 
 
 def visible_uploads(*, user: Reader) -> QuerySet[Ingestion]:

@@ -26,9 +26,8 @@ class Command(CrewkeepCommand):
 
     def run(self, *, user: str, service: bool, name: str, revoke: str | None, **options: Any) -> dict[str, object]:
         if revoke is None:
-            return {
-                "token": issue_token(user=get_user(user), service=service, for_staff=options["for_staff"], name=name)
-            }
+            secret = issue_token(user=get_user(user), service=service, for_staff=options["for_staff"], name=name)
+            return {"token": secret}
         prefix = storable(revoke).strip()[:PREFIX_LENGTH]
         revoked = revoke_tokens(Token.objects.filter(user=find_user(user), prefix=prefix))
         if not revoked:

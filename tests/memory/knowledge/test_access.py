@@ -105,7 +105,7 @@ def test_an_outsider_cannot_replace_a_document_that_is_hidden_from_them(pay, oth
     assert "may not read" in outcome.error
 
 
-@pytest.mark.parametrize("nobody", [None, AnonymousUser(), "operator"], ids=repr)
+@pytest.mark.parametrize("nobody", [None, AnonymousUser(), "operator"], ids=["none", "anonymous", "text"])
 def test_what_is_neither_a_user_nor_the_operator_reads_and_uploads_nothing(pay, nobody):
     assert search("hotel", user=nobody) == list_documents(user=nobody) == []
     assert not visible_clauses(user=nobody).exists()
