@@ -16,7 +16,8 @@ from archive.ages import days_ago
 from archive.catalogue import retire, sweep
 from archive.copying import copy_messages
 from archive.erasure import apply_ledger
-from archive.forgetting import apply_redactions
+from archive.forgetting.jobs import apply_forgettings
+from archive.forgetting.old_runs import link_all_old_runs
 from archive.journals import due_runs, move_journals
 from archive.locking import archive_lock
 from archive.models import Kind, Segment
@@ -45,8 +46,9 @@ def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
         if not Segment.objects.exists():
             adopt_objects()
         sweep()
-        unreadable = apply_redactions()
-        archived = copy_messages(Message.objects.said(), kind=Kind.CHAT)
+        unreadable = apply_forgettings()
+        link_all_old_runs()
+        archived = copy_messages(Message.objects.shown(), kind=Kind.CHAT)
         copy_messages(due_traces(), kind=Kind.TRACE)
         result = Archived(
             archived=archived,
@@ -66,14 +68,15 @@ def adopt() -> Adopted:
     with archive_lock(wait=True):
         apply_ledger()
         adopted = adopt_objects()
+        apply_forgettings()
         sweep()
-        copy_messages(Message.objects.said(), kind=Kind.CHAT)
+        copy_messages(Message.objects.shown(), kind=Kind.CHAT)
     return adopted
 
 
 def _plan() -> Archived:
     return Archived(
-        archived=Message.objects.said().filter(copy=None).count(),
+        archived=Message.objects.shown().filter(copy=None).count(),
         removed=due_messages().count(),
         traces=due_traces().count(),
         journals=due_runs().count(),

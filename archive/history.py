@@ -11,10 +11,13 @@ from django.contrib.auth.models import User
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from archive.decision import Decision
 from archive.models import Copy, Kind, Part, Segment
 from archive.objects import Unreadable
-from archive.reading import Censor, censors_of, read_segment
+from archive.reading import pending_decisions, read_segment
 from archive.records import to_message
+from memory import provenance
+from memory.chats.flushing import flush_user
 from memory.chats.transcripts import read_messages
 from memory.errors import NotFound
 from memory.models import Conversation, Message
@@ -29,7 +32,9 @@ class Placed(NamedTuple):
     message: Message
 
 
-def history(*, user: User, session: str = "", day: date | None = None, traces: bool = False) -> list[Message]:
+def history(
+    *, user: User, session: str = "", day: date | None = None, traces: bool = False, skip_damaged: bool = False
+) -> list[Message]:
     """Oldest first. The day is one of CREWKEEP_TIME_ZONE."""
     # SQL is read first: a message that leaves it meanwhile is in the archive by then.
     stored = read_messages(user=user, session=session, day=day, traces=traces)
@@ -39,7 +44,9 @@ def history(*, user: User, session: str = "", day: date | None = None, traces: b
         parts = parts.filter(conversation__session=session)
     if not traces:
         parts = parts.filter(segment__kind=Kind.CHAT)
-    archived = _read_again_if_rewritten(user, parts, known={message.event_id for message in stored})
+    archived = _read_again_if_rewritten(
+        user, parts, known={message.event_id for message in stored}, skip_damaged=skip_damaged
+    )
     if day:
         archived = [each for each in archived if timezone.localdate(each.message.created_at) == day]
     # A row takes the place of its copy.
@@ -53,10 +60,11 @@ def transcript(*, conversation: Conversation, traces: bool = False) -> list[Mess
 
 def find_message(*, user: User, event_id: UUID) -> Message:
     """Resolves a fact's link to its source, in whichever tier that is."""
+    flush_user(user=user)
     if message := user.messages.select_related("conversation").filter(event_id=event_id).first():
         return message
     if part := find_part(user=user, event_id=event_id):
-        for _, message in archived_messages([part], censors=censors_of(user.pk)):
+        for _, message in archived_messages([part], decisions=pending_decisions(user.pk)):
             if message.event_id == event_id:
                 return message
     raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
@@ -79,7 +87,7 @@ def already_archived(*, messages: Sequence[Message], **_: Any) -> set[UUID]:
 
 def only_in_archive(*, conversation: Conversation, **_: Any) -> list[Message]:
     """Gives a summary that is made anew the messages that have left SQL."""
-    known = set(conversation.messages.said().values_list("event_id", flat=True))
+    known = set(conversation.messages.shown().values_list("event_id", flat=True))
     parts = Part.objects.filter(conversation=conversation, segment__kind=Kind.CHAT)
     archived = _read_again_if_rewritten(conversation.user, parts, known=known)
     return [message for _, message in archived if message.event_id not in known]
@@ -89,7 +97,7 @@ def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 
 
-def archived_messages(parts: Iterable[Part], *, censors: Sequence[Censor]) -> list[Placed]:
+def archived_messages(parts: Iterable[Part], *, decisions: Sequence[Decision]) -> list[Placed]:
     """The messages of these parts, in the order in which they were first stored. Each object is read once."""
     conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
     for part in parts:
@@ -97,20 +105,24 @@ def archived_messages(parts: Iterable[Part], *, censors: Sequence[Censor]) -> li
     found = [
         Placed(record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
         for segment, wanted in conversations.items()
-        for record in read_segment(segment, censors)
+        for record in read_segment(segment, decisions)
         if (conversation := wanted.get(UUID(record["event_id"])))
     ]
     return sorted(found, key=lambda each: each.position)
 
 
-def _read_again_if_rewritten(user: User, parts: QuerySet[Part], *, known: set[UUID]) -> list[Placed]:
+def _read_again_if_rewritten(
+    user: User, parts: QuerySet[Part], *, known: set[UUID], skip_damaged: bool = False
+) -> list[Placed]:
     while True:
-        censors = censors_of(user.pk)
-        forgotten = {UUID(event_id) for censor in censors for event_id in censor.event_ids}
+        decisions = pending_decisions(user.pk)
+        forgotten = {UUID(id) for decision in decisions for id in provenance.ids("message", decision.removed)}
         try:
-            return archived_messages(_beyond(parts, known | forgotten), censors=censors)
+            return archived_messages(_beyond(parts, known | forgotten), decisions=decisions)
         except Unreadable as error:
-            if Segment.objects.live().filter(key=error.key).exists():
+            if skip_damaged:
+                parts = parts.exclude(segment__key=error.key)
+            elif Segment.objects.live().filter(key=error.key).exists():
                 raise
 
 

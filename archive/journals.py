@@ -14,7 +14,7 @@ from archive.ages import days_ago
 from archive.catalogue import fill_objects, storing
 from archive.models import Kind, MovedJournal, Segment
 from archive.objects import Record
-from archive.reading import censors_of, read_segment
+from archive.reading import pending_decisions, read_segment
 from archive.records import journal_record, to_journal, utc_day
 from archive.restoring import restore_question
 from memory.jobs import Status, shutdown
@@ -90,10 +90,10 @@ def bring_back(run: Run) -> None:
 
 
 def _archived_record(run: Run) -> Record | None:
-    censors = censors_of(run.user_id)
+    decisions = pending_decisions(run.user_id)
     if (segment := Segment.objects.filter(journals__run=run).first()) is None:
         return None
-    return next(record for record in read_segment(segment, censors) if record["run_id"] == str(run.pk))
+    return next(record for record in read_segment(segment, decisions) if record["run_id"] == str(run.pk))
 
 
 def _groups() -> Iterator[tuple[User, date, list[UUID]]]:

@@ -1,7 +1,7 @@
 """The catalogue of the archive, which storage alone can rebuild, and the records of forgetting and erasure."""
 
 from collections.abc import Iterable
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -109,24 +109,50 @@ class MovedJournal(models.Model):
         return f"run {self.run_id} in segment {self.segment_id}"
 
 
-class Redaction(Job):
-    """What a user forgot and the archive may still hold. The row goes once the objects are rewritten."""
+class ForgettingQuerySet(models.QuerySet["Forgetting"]):
+    def unfinished(self) -> "ForgettingQuerySet":
+        """Failed ones too, because what they forget is still in the archive."""
+        return self.exclude(status=Job.Status.SUCCEEDED)
 
-    performer = "archive.forgetting.perform"
 
-    user = models.ForeignKey(User, models.CASCADE, related_name="redactions")
-    texts = models.JSONField(default=list)
-    event_ids = models.JSONField(default=list)
-    # The runs that knew the texts, whose answers go too unless messages are to be kept.
-    run_ids = models.JSONField(default=list)
-    keep_messages = models.BooleanField(default=False)
-    said_before = models.DateTimeField(null=True, blank=True)
+class Forgetting(Job):
+    """One forgetting of one person's data, or of a team's facts. Its id is that of its entry in the ledger.
+
+    The row stays once it has succeeded, to say that this database has applied that entry.
+    """
+
+    performer = "archive.forgetting.jobs.perform"
+
+    id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="forgettings")
+    # See `archive.decision`. It is emptied at the end.
+    decision = models.JSONField(default=dict)
+    # Whether it is done in SQL, so that only the archive is left.
+    applied = models.BooleanField(default=False)
+    # What release 1.0.0 had been asked to forget and had not finished, until a decision is made from it.
+    unplanned = models.JSONField(default=dict)
+
+    objects = ForgettingQuerySet.as_manager()
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return self.log_name
+
+
+class Stray(models.Model):
+    """A file that a restore found no row for, and no owner."""
+
+    key = models.CharField(max_length=1024, unique=True)
+    stored_at = models.DateTimeField()
+    found_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key
 
 
 class Erasure(models.Model):

@@ -1,4 +1,4 @@
-"""Deletes what is of no more use. It never touches the archive, backups, documents or artifacts."""
+"""Deletes what is of no more use. It never touches the archive, backups, or a file that has a row."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from archive.ages import days_ago
+from archive.backups.files import prune_strays
 from memory import storage
 from memory.jobs.locks import exclusive
 from memory.knowledge.index.mirror import drop_retired
@@ -30,6 +31,7 @@ class Pruned:
     jobs: int
     sessions: int
     temporary_objects: int
+    stray_files: int
     chroma_collections: int
 
 
@@ -40,6 +42,7 @@ def prune() -> Pruned:
             jobs=_prune_jobs(),
             sessions=delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now())),
             temporary_objects=prune_temporary(TEMPORARY_AGE),
+            stray_files=prune_strays(),
             chroma_collections=drop_retired() if settings.CREWKEEP_CHROMA_URL else 0,
         )
 

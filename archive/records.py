@@ -35,6 +35,7 @@ def message_records(messages: MessageQuerySet, *, username: str) -> list[Record]
         "event_id",
         "run_id",
         "pk",
+        "is_withheld",
     )
     rows = messages.oldest_first().values_list(*columns)
     return [
@@ -50,8 +51,9 @@ def message_records(messages: MessageQuerySet, *, username: str) -> list[Record]
             "run_id": run_id and str(run_id),
             # Orders messages of equal time.
             "position": position,
+            **({"withheld": True} if is_withheld else {}),
         }
-        for session, source_id, role, name, created_at, content, event_id, run_id, position in rows
+        for session, source_id, role, name, created_at, content, event_id, run_id, position, is_withheld in rows
     ]
 
 
@@ -65,6 +67,7 @@ def to_message(record: Record, *, conversation: Conversation, is_trace: bool) ->
         name=record["name"],
         content=record["content"],
         is_trace=is_trace,
+        is_withheld=record.get("withheld", False),
         run_id=record["run_id"] and UUID(record["run_id"]),
         created_at=datetime.fromisoformat(record["created_at"]),
     )

@@ -21,11 +21,12 @@ from pipelines.models import Run
 
 logger = logging.getLogger(__name__)
 
-SUMMARISED = Q(is_trace=True) | Q(pk__lte=Coalesce("conversation__summary__last_message_id", 0))
+# Summaries leave out traces and withheld messages.
+SUMMARISED = Q(is_trace=True) | Q(is_withheld=True) | Q(pk__lte=Coalesce("conversation__summary__last_message_id", 0))
 
 
 def due_messages() -> QuerySet[Message]:
-    return _not_in_use(Message.objects.said().filter(stored_at__lte=days_ago(settings.CREWKEEP_CHAT_RETENTION_DAYS)))
+    return _not_in_use(Message.objects.shown().filter(stored_at__lte=days_ago(settings.CREWKEEP_CHAT_RETENTION_DAYS)))
 
 
 def due_traces() -> QuerySet[Message]:

@@ -13,7 +13,7 @@ from archive.catalogue import note_copies
 from archive.history import Placed, archived_messages, parts_between
 from archive.locking import archive_lock
 from archive.models import Kind, Part, Segment
-from archive.reading import censors_of
+from archive.reading import pending_decisions
 from memory.batches import batches
 from memory.chats.messages import store_messages
 from memory.errors import InvalidInput
@@ -49,7 +49,7 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
 
 def restore_question(run: Run) -> None:
     """For a finished run that is about to be retried, which would otherwise store its question a second time."""
-    if run.conversation_id is None or Message.objects.said().filter(run_id=run.pk).exists():
+    if run.conversation_id is None or Message.objects.shown().filter(run_id=run.pk).exists():
         return
     parts = Part.objects.filter(
         conversation=run.conversation_id, last_at__gte=run.created_at, first_at__lte=run.finished_at or timezone.now()
@@ -61,7 +61,7 @@ def restore_question(run: Run) -> None:
 def _by_segment(parts: QuerySet[Part]) -> Iterator[tuple[Segment, list[Placed]]]:
     for segment in Segment.objects.filter(kind=Kind.CHAT, pk__in=parts.values("segment")).order_by("day", "pk"):
         its_parts = parts.filter(segment=segment).select_related("segment", "conversation")
-        yield segment, archived_messages(its_parts, censors=censors_of(segment.user_id))
+        yield segment, archived_messages(its_parts, decisions=pending_decisions(segment.user_id))
 
 
 @transaction.atomic

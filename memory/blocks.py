@@ -4,8 +4,9 @@ import re
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
+from memory import provenance
 from memory.errors import Conflict, InvalidInput, TooLarge
 from memory.facts.banks import get_bank, writing
 from memory.facts.encoding import fold, refuse_secret
@@ -20,12 +21,11 @@ LABEL = re.compile(r"[\w-]{1,40}")
 
 def read_blocks(*, user: User) -> list[Block]:
     """The current version of each block that is not empty."""
-    newer = Block.objects.filter(user=user, label=OuterRef("label"), version__gt=OuterRef("version"))
-    return list(Block.objects.filter(~Exists(newer), user=user).exclude(text="").order_by("label"))
+    return _seen(*_in_use(user))
 
 
 def block_history(*, user: User, label: str) -> list[Block]:
-    return list(Block.objects.filter(user=user, label=clean_label(label)).order_by("version"))
+    return _seen(*Block.objects.filter(user=user, label=clean_label(label)).order_by("version"))
 
 
 def append_block(*, user: User, label: str, text: str, author: str = "") -> Block:
@@ -36,7 +36,8 @@ def append_block(*, user: User, label: str, text: str, author: str = "") -> Bloc
     with writing(get_bank(user=user)):
         current = _current(user, label)
         is_known = f"\n{line}\n" in f"\n{current.text}\n"
-        return current if is_known else _write(current, f"{current.text}\n{line}".strip(), author)
+        block = current if is_known else _write(current, f"{current.text}\n{line}".strip(), author)
+    return _seen(block)[0]
 
 
 def replace_block(*, user: User, label: str, text: str, author: str = "", version: int | None = None) -> Block:
@@ -60,6 +61,16 @@ def _clean_text(text: str) -> str:
     return storable(text).replace("\r\n", "\n").strip()
 
 
+def _seen(*blocks: Block) -> list[Block]:
+    provenance.seen(provenance.block(block.label, block.version) for block in blocks)
+    return list(blocks)
+
+
+def _in_use(user: User) -> QuerySet[Block]:
+    newer = Block.objects.filter(user=user, label=OuterRef("label"), version__gt=OuterRef("version"))
+    return Block.objects.filter(~Exists(newer), user=user).exclude(text="").order_by("label")
+
+
 def _current(user: User, label: str) -> Block:
     latest = Block.objects.filter(user=user, label=label).order_by("version").last()
     return latest or Block(user=user, label=label, version=0)
@@ -72,8 +83,13 @@ def _write(current: Block, text: str, author: str) -> Block:
             f"and this would make {len(text)}. Replace it with a shorter text."
         )
     refuse_secret(text)
-    if not current.text and len(read_blocks(user=current.user)) >= MAX_BLOCKS:
+    if not current.text and _in_use(current.user).count() >= MAX_BLOCKS:
         raise TooLarge(f"A user can have at most {MAX_BLOCKS} blocks. Empty one of them first.")
     return Block.objects.create(
-        user=current.user, label=current.label, version=current.version + 1, text=text, author=storable(author)[:200]
+        user=current.user,
+        label=current.label,
+        version=current.version + 1,
+        text=text,
+        author=storable(author)[:200],
+        run_id=provenance.author(),
     )

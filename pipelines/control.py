@@ -12,6 +12,7 @@ from memory.jobs import Status, cancel, requeue
 from pipelines.builtin import BUILTINS
 from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.models import Checkpoint, Run
+from pipelines.readings import saw_barred_clause
 from pipelines.runs import submit
 
 
@@ -35,6 +36,8 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
         raise Conflict(f"Run {run.pk} was refused before it started, so there is nothing to retry. Mend its schedule.")
     if run.tool_calls and not run.calls.exists():
         raise Conflict(f"The journal of run {run.pk} is archived, so a retry would repeat its tool calls. Fork it.")
+    if run.cleared:
+        start_over(run)
     budget = run.max_tokens if max_tokens is None else clean_budget(max_tokens)
     limit = run.time_limit if deadline_seconds is None else clean_time_limit(deadline_seconds)
     run.change(Q(), max_tokens=budget, time_limit=limit, deadline=timezone.now() + limit if limit else None)
@@ -42,11 +45,30 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
     return run
 
 
+def start_over(run: Run) -> None:
+    """Forgetting has blanked the run's journal, so a retry can reuse nothing of it."""
+    if run.cleared == Run.Cleared.INPUTS or run.parent_id:
+        raise Conflict(f"What run {run.pk} was given has been forgotten, so it cannot be retried. Start a new run.")
+    if run.tool_calls and run.crew not in BUILTINS:
+        raise Conflict(
+            f"Run {run.pk} saw something that has been forgotten, so a retry would repeat its tool calls. "
+            "Start a new run, if they may be repeated."
+        )
+    run.checkpoints.all().delete()
+    run.change(Q(), cleared="")
+
+
 @transaction.atomic
 def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
     """Start a new run after one of this run's finished tasks, given by name or number, and perhaps edited."""
     if (builtin := BUILTINS.get(run.crew)) and builtin.driver:
         raise Conflict(f"A run of {run.crew} cannot be forked. Start a new one.")
+    # Locked, so that forgetting either has cleared the run by now, or will find the fork.
+    run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
+    if run.cleared:
+        raise Conflict(f"Run {run.pk} saw something that has been forgotten, so it cannot be forked. Start a new run.")
+    if saw_barred_clause(run):
+        raise Conflict(f"Run {run.pk} saw a clause that its user may no longer read. Start a new run.")
     chosen = find_checkpoint(run, task)
     fork = submit(
         crew=run.crew,

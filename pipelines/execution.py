@@ -6,12 +6,17 @@ from contextvars import ContextVar
 from copy import deepcopy
 from typing import Any
 
+from django.db import transaction
+
+from memory import provenance
 from memory.errors import CrewkeepError
 from memory.jobs import Lease
 from memory.version import VERSION
 from pipelines.follow_ups import start_follow_up
 from pipelines.journal.calls import Answer, Journal, as_stored
+from pipelines.limits import HandBack
 from pipelines.models import Run
+from pipelines.readings import discard_barred_clauses, record_reading
 from pipelines.redaction import protect_environment, redact
 
 active: ContextVar["Execution | None"] = ContextVar("crewkeep_execution", default=None)
@@ -25,6 +30,7 @@ class Execution:
         self.journal = Journal(lease)
         # The tasks of every crew started so far. A driver may start several crews in one run.
         self.task_names: list[str] = []
+        self._recorded: set[str] = set()
 
     def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
         """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""
@@ -38,6 +44,21 @@ class Execution:
                 self.run.note(event, redact(detail))
 
         self.journal.scope.at_home(write)
+
+    def record_sources(self, sources: set[str]) -> None:
+        """Link the run to what has just been read for it, before any of that is used.
+
+        Forgetting deletes, then counts itself on each working run, then looks for new links. So either it finds this
+        link, or the count has changed and the run reads again.
+        """
+        if not (new := sources - self._recorded):
+            return
+        # On the caller's thread, which may be inside a transaction that the worker's would have to wait for.
+        with self.lease.guard():
+            if not self.run.row().filter(forgettings=self.run.forgettings).exists():
+                raise self.journal.scope.stop(HandBack())
+            record_reading(self.run, new)
+            transaction.on_commit(lambda: self._recorded.update(new))
 
     @contextmanager
     def finishing(self, output: str, *, data: Any = None) -> Iterator[None]:
@@ -60,13 +81,18 @@ def current() -> Execution:
 @contextmanager
 def executing(lease: Lease[Run]) -> Iterator[Execution]:
     protect_environment()
-    execution, run = Execution(lease), lease.job
+    run = lease.job
+    if lease.attempt > 1:
+        with lease.guard():
+            discard_barred_clauses(run)
+    execution = Execution(lease)
     if run.version != VERSION:
         change = f"The run was submitted to Crewkeep {run.version} and goes on with {VERSION}."
         with execution.journal.writing(version=VERSION):
             run.note("version_changed", change)
     token = active.set(execution)
     try:
-        yield execution
+        with provenance.recording(provenance.Recorder(run.pk, execution.record_sources)):
+            yield execution
     finally:
         active.reset(token)

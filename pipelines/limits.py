@@ -13,13 +13,13 @@ class LimitReached(CrewkeepError):
     pass
 
 
-class ShuttingDown(Exception):
-    """The worker was asked to stop, so the run goes back to the queue."""
+class HandBack(Exception):
+    """The attempt ends, and the run goes back to the queue to go on from its journal."""
 
 
 def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
     if shutdown.requested():
-        return ShuttingDown()
+        return HandBack()
     if kind == Call.Kind.MODEL and run.max_tokens and run.usage.total_tokens >= run.max_tokens:
         return LimitReached(
             f"The run has used {run.usage.total_tokens:,} tokens, and its budget is {run.max_tokens:,}. "

@@ -7,7 +7,7 @@ from memory.search.embedders import embedding_each_query_once
 from pipelines.approvals import ApprovalNeeded, pause_for
 from pipelines.builtin import BUILTINS
 from pipelines.execution import executing
-from pipelines.limits import ShuttingDown, missed_deadline
+from pipelines.limits import HandBack, missed_deadline
 from pipelines.models import Run
 
 # Named by path, so that a run which needs no crew does not import CrewAI.
@@ -22,7 +22,7 @@ def perform(lease: Lease[Run]) -> None:
     try:
         with executing(lease) as execution, embedding_each_query_once():
             drive(execution)
-    except ShuttingDown:
+    except HandBack:
         lease.hand_back()
     except ApprovalNeeded as needed:
         pause_for(lease, needed.approval)

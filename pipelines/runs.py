@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from memory import provenance
 from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
 from memory.jobs import enqueue
 from memory.models import Conversation
@@ -16,6 +17,7 @@ from memory.version import VERSION
 from pipelines.crews import find_crew, missing_inputs_error
 from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.models import Run
+from pipelines.readings import record_reading
 
 # The input in which a follow-up crew gets the output of the run before it.
 PREVIOUS_OUTPUT = "previous_output"
@@ -57,10 +59,13 @@ def submit(
         origin=origin,
         parent=parent,
         version=VERSION,
+        links=parent.links if parent else Run.Links.RECORDED,
     )
     try:
         with transaction.atomic():
             run.save(force_insert=True)
+            if parent:
+                record_reading(run, [provenance.run(parent.pk)])
             enqueue(run)
     except IntegrityError:
         if winner := run_with_key(user=user, key=key, crew=crew, inputs=inputs):

@@ -46,5 +46,5 @@ def start_scheduled_run(
     except CrewkeepError as error:
         # Nobody reads a schedule's refusal, but operators do look at failed runs.
         failure = {"status": Status.FAILED, "error": storable(str(error)), "finished_at": timezone.now()}
-        defaults = {"crew": storable(crew)[:100], "origin": Run.Origin.SCHEDULE, **failure}
+        defaults = {"crew": storable(crew)[:100], "origin": Run.Origin.SCHEDULE, "links": Run.Links.RECORDED, **failure}
         return Run.objects.get_or_create(user=person, key=key, defaults=defaults)[0]

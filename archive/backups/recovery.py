@@ -1,18 +1,20 @@
 """Replaces the database with a backup, and brings it up to date with what storage has learnt since."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
-from django.db import connection
+from django.db import Error, connection
 from packaging.version import Version
 from redis import RedisError
 
 from archive.adoption import adopt_objects
+from archive.backups.files import account_for_later_files, prune_strays
 from archive.backups.keeping import TOOLS, Backup, find_backup, opened, workspace
 from archive.erasure import apply_ledger
+from archive.forgetting.jobs import apply_forgettings, record_unfinished
 from archive.locking import archive_lock
 from archive.models import Segment
 from memory.chats.flushing import flush
@@ -32,12 +34,18 @@ class Recovered:
     adopted: int
     dropped: int
     unreadable: tuple[str, ...]
+    # Files that are newer than the backup: those that their owners have back, and those that have no owner now.
+    returned_files: int
+    stray_files: int
 
 
 def restore_backup(*, key: str) -> Recovered:
     backup = find_backup(key)
     _check_fit(backup)
     with no_server(), archive_lock(), exclusive("backup"):
+        # The database may be missing or damaged, which is why it is being restored.
+        with suppress(Error):
+            record_unfinished()
         with opened(backup) as file, workspace() as folder:
             TOOLS[backup.database].load(file, folder)
         ContentType.objects.clear_cache()
@@ -49,7 +57,12 @@ def restore_backup(*, key: str) -> Recovered:
         # What was being written at the time of the backup may be the only copy by now.
         Segment.objects.filter(state=Segment.State.DRAFT).delete()
         adopted = adopt_objects()
-    return Recovered(backup.key, erasures, adopted.adopted, adopted.dropped, adopted.unreadable)
+        later = account_for_later_files()
+        apply_forgettings()
+        prune_strays()
+    return Recovered(
+        backup.key, erasures, adopted.adopted, adopted.dropped, adopted.unreadable, later.returned, later.strays
+    )
 
 
 @contextmanager

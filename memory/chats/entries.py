@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
+from memory import provenance
 from memory.errors import InvalidInput, TooLarge
 from memory.models.chats import LABEL_LENGTH, Conversation, Message, Role
 from memory.text import storable
@@ -75,7 +76,8 @@ def to_fields(conversation: Conversation, entry: Entry) -> dict[str, Any]:
         "name": clean_label(name, "name"),
         "content": storable(content),
         "is_trace": entry.is_trace,
-        "run_id": entry.run_id,
+        # A reply that a crew's own code logs was written in its run, like any other.
+        "run_id": entry.run_id or (None if entry.role == Role.USER else provenance.author()),
         "created_at": entry.created_at,
     }
 

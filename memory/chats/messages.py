@@ -27,6 +27,8 @@ def add_message(
     name: str = "",
     run_id: uuid.UUID | None = None,
     at: datetime | None = None,
+    event_id: uuid.UUID | None = None,
+    is_withheld: bool = False,
 ) -> Message:
     """Store a question or an answer in the caller's transaction, so that it commits with its run."""
     # An answer has been paid for by now, so it is kept whatever its length.
@@ -39,6 +41,8 @@ def add_message(
         name=clean_label(name, "name"),
         content=storable(content),
         run_id=run_id,
+        event_id=event_id or uuid.uuid4(),
+        is_withheld=is_withheld,
         created_at=at or timezone.now(),
     )
     with transaction.atomic():

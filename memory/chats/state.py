@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
+from memory import provenance
 from memory.chats import window
 from memory.errors import TooLarge
 from memory.models.chats import Conversation
@@ -19,10 +20,18 @@ MAX_CHARS = 2000
 def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Set the given notes, remove those given as None, and return them all."""
     row = Conversation.objects.filter(pk=conversation.pk)
-    merged = row.select_for_update(no_key=True).get().state | storable_json(dict(changes))
+    stored, changes = row.select_for_update(no_key=True).get(), storable_json(dict(changes))
+    merged = stored.state | changes
     state = {name: value for name, value in merged.items() if value is not None}
     if (size := len(json.dumps(state, ensure_ascii=False))) > MAX_CHARS:
         raise TooLarge(f"The notes would have {size:,} characters, and the limit is {MAX_CHARS:,}. Remove one first.")
-    row.update(state=state, revision=uuid.uuid4())
+    written_by = stored.state_authors | dict.fromkeys(changes, provenance.author())
+    authors = {name: str(written_by[name]) for name in state if written_by.get(name)}
+    row.update(state=state, state_authors=authors, revision=uuid.uuid4())
     transaction.on_commit(lambda: window.warm(conversation), robust=True)
+    provenance.seen(source for name in state for source in note_sources(conversation.pk, name, authors))
     return state
+
+
+def note_sources(conversation_id: int, name: str, authors: Mapping[str, str]) -> tuple[str, ...]:
+    return provenance.with_author(provenance.note(conversation_id, name), authors.get(name))

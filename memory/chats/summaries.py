@@ -68,7 +68,7 @@ def summarise(*, conversation: Conversation, write: Writer | None = None) -> Sum
 def _archived(conversation: Conversation) -> list[Message]:
     """Forgetting a message deletes the summary, which was all that SQL had of these."""
     replies: list[Any] = said_elsewhere.send(Conversation, conversation=conversation)
-    return [message for _, messages in replies for message in messages]
+    return [message for _, messages in replies for message in messages if not message.is_withheld]
 
 
 def _stored(conversation: Conversation, *, after: int) -> Iterator[Message]:

@@ -23,7 +23,7 @@ def read_messages(*, user: User, session: str = "", day: date | None = None, tra
         stored = stored.filter(created_at__date=day)
         pending = [message for message in pending if timezone.localdate(message.created_at) == day]
     if not traces:
-        stored = stored.said()
+        stored = stored.shown()
         pending = [message for message in pending if not message.is_trace]
     wanted = conversations.in_bulk()
     pending = [message for message in pending if message.conversation_id in wanted]

@@ -6,7 +6,7 @@ writer has to reach Redis to make its write seen.
 
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.conf import settings
@@ -20,6 +20,7 @@ from memory.models.chats import Conversation, Message
 
 logger = logging.getLogger(__name__)
 
+FORMAT = 2
 COLUMNS = (
     "id",
     "user_id",
@@ -38,6 +39,7 @@ COLUMNS = (
 class Window:
     messages: list[Message]
     state: dict[str, Any]
+    state_authors: dict[str, str]
 
 
 def read_window(*, conversation: Conversation) -> Window:
@@ -48,7 +50,7 @@ def read_window(*, conversation: Conversation) -> Window:
         if message.conversation_id == conversation.pk and not message.is_trace
     ]
     stored = _read(conversation)
-    return Window(with_pending(stored.messages, pending)[-settings.CREWKEEP_WINDOW_MESSAGES :], stored.state)
+    return replace(stored, messages=with_pending(stored.messages, pending)[-settings.CREWKEEP_WINDOW_MESSAGES :])
 
 
 def warm(conversation: Conversation) -> None:
@@ -78,10 +80,11 @@ def _through(redis: Redis, conversation: Conversation) -> Window:
     revision = Conversation.objects.values_list("revision", flat=True).get(pk=conversation.pk).hex
     key, seconds = _key(conversation.user_id, conversation.pk), settings.CREWKEEP_WINDOW_SECONDS
     cached: Any = redis.getex(key, ex=seconds)
-    if cached and (snapshot := json.loads(cached))["revision"] == revision:
+    snapshot = json.loads(cached or "{}")
+    if (snapshot.get("format"), snapshot.get("revision")) == (FORMAT, revision):
         return _window(snapshot)
     snapshot = _snapshot(conversation)
-    redis.set(key, json.dumps({"revision": revision, **snapshot}, ensure_ascii=False), ex=seconds)
+    redis.set(key, json.dumps({"format": FORMAT, "revision": revision, **snapshot}, ensure_ascii=False), ex=seconds)
     return _window(snapshot)
 
 
@@ -89,12 +92,13 @@ def _snapshot(conversation: Conversation) -> dict[str, Any]:
     latest = conversation.messages.said().oldest_first().reverse()[: settings.CREWKEEP_WINDOW_MESSAGES]
     return {
         "messages": [encode(dict(row)) for row in reversed(latest.values(*COLUMNS))],
-        "state": Conversation.objects.values_list("state", flat=True).get(pk=conversation.pk),
+        **Conversation.objects.values("state", "state_authors").get(pk=conversation.pk),
     }
 
 
 def _window(snapshot: dict[str, Any]) -> Window:
-    return Window([decode(payload) for payload in snapshot["messages"]], snapshot["state"])
+    messages = [decode(payload) for payload in snapshot["messages"]]
+    return Window(messages, snapshot["state"], snapshot["state_authors"])
 
 
 def _key(user_id: int, conversation_id: int | str) -> str:

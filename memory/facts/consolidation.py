@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 
+from memory import provenance
 from memory.facts.banks import change
 from memory.facts.encoding import join_labels
 from memory.models import Bank, Embedding, Fact, Mention, Message
@@ -41,7 +42,7 @@ def consolidate(
 
 def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None) -> None:
     origin = {"event_id": source.event_id, "conversation_id": source.conversation_id} if source else {}
-    Mention.objects.create(fact=fact, at=at, **origin)
+    Mention.objects.create(fact=fact, at=at, run_id=provenance.author(), **origin)
     if at > fact.stated_at:
         change(bank, fact, stated_at=at)
 

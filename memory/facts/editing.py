@@ -8,6 +8,7 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.utils import timezone
 
+from memory import provenance
 from memory.errors import Conflict, InvalidInput
 from memory.facts.banks import change, find_fact, get_bank, writing
 from memory.facts.consolidation import absorb, consolidate
@@ -19,7 +20,9 @@ EDITABLE = ("text", "key", "scope", "type", "categories", "entities", "entity_ty
 
 
 def get_fact(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
-    return find_fact(get_bank(user=user, team=team), fact_id)
+    fact = find_fact(get_bank(user=user, team=team), fact_id)
+    provenance.seen([provenance.fact(fact.pk)])
+    return fact
 
 
 def edit(*, user: User | None = None, team: str = "", fact_id: UUID | str, **changes: Any) -> Fact:

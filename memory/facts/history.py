@@ -6,6 +6,7 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.db.models import Q
 
+from memory import provenance
 from memory.facts.editing import get_fact
 from memory.models import Fact, Mention, Message, RecallLog
 from memory.recall.log import recalls_of
@@ -35,7 +36,11 @@ def timeline(*, user: User | None = None, team: str = "", fact_id: UUID | str) -
     messages = Message.objects.filter(user=user, event_id__in=mentions.values("event_id"))
     by_event: dict[UUID | None, Message] = {message.event_id: message for message in messages}
     sources = [Source(mention, by_event.get(mention.event_id)) for mention in mentions]
-    return Timeline(fact, _relatives(fact), sources, list(recalls_of(fact)[:RECALLS_SHOWN]))
+    versions = _relatives(fact)
+    provenance.seen(
+        [*(provenance.fact(each.pk) for each in versions), *(provenance.message(each.event_id) for each in messages)]
+    )
+    return Timeline(fact, versions, sources, list(recalls_of(fact)[:RECALLS_SHOWN]))
 
 
 def _relatives(fact: Fact) -> list[Fact]:

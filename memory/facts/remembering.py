@@ -8,6 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.models import User
 
+from memory import provenance
 from memory.errors import NotFound
 from memory.facts.banks import find_fact, get_bank, writing
 from memory.facts.consolidation import consolidate
@@ -58,6 +59,7 @@ def store(
         fact = consolidate(bank, new, source=source, supersedes=superseded, distinct=distinct)
         if fact is new:
             keep_vector(bank, embedding)
+    provenance.seen([provenance.fact(fact.pk)])
     return fact
 
 

@@ -9,6 +9,8 @@ from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
+from memory import provenance
+
 LABEL_LENGTH = 200
 
 
@@ -19,6 +21,8 @@ class Conversation(models.Model):
     session = models.CharField(_("session"), max_length=LABEL_LENGTH)
     # Notes that matter in this conversation only.
     state = models.JSONField(_("working state"), default=dict, blank=True)
+    # For each note that a run wrote, that run's id.
+    state_authors = models.JSONField(default=dict, editable=False)
     # Replaced by every write, so a copy in Redis can tell that it is stale, even one that slept through the write.
     revision = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
@@ -50,7 +54,11 @@ class Role(models.TextChoices):
 
 class MessageQuerySet(models.QuerySet["Message"]):
     def said(self) -> "MessageQuerySet":
-        """The messages that the conversation's people saw, without the agents' traces."""
+        """The messages that may be recalled, summarised or given to a model."""
+        return self.filter(is_trace=False, is_withheld=False)
+
+    def shown(self) -> "MessageQuerySet":
+        """The messages that the conversation's people see. They include withheld ones, so never use it for a prompt."""
         return self.filter(is_trace=False)
 
     def oldest_first(self) -> "MessageQuerySet":
@@ -75,6 +83,8 @@ class Message(models.Model):
     content = models.TextField(_("content"))
     # An agent's working step, which no person was shown.
     is_trace = models.BooleanField(_("agent trace"), default=False)
+    # A model wrote it after seeing something that has since been forgotten.
+    is_withheld = models.BooleanField(_("kept from models"), default=False)
     run_id = models.UUIDField(_("run"), null=True, blank=True)
     created_at = models.DateTimeField(_("said"), default=timezone.now)
     # When it entered this table.
@@ -87,7 +97,7 @@ class Message(models.Model):
         verbose_name_plural = _("messages")
         indexes = [
             models.Index(fields=["conversation", "created_at", "id"], name="message_by_conversation"),
-            models.Index(fields=["user", "is_trace", "id"], name="message_by_user"),
+            models.Index(fields=["user", "is_trace", "is_withheld", "id"], name="message_of_user"),
             models.Index(fields=["run_id"], condition=Q(run_id__isnull=False), name="message_by_run"),
         ]
 
@@ -97,6 +107,15 @@ class Message(models.Model):
     @property
     def speaker(self) -> str:
         return self.name or self.role
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return message_sources(self.event_id, role=self.role, run_id=self.run_id)
+
+
+def message_sources(event_id: uuid.UUID, *, role: str, run_id: uuid.UUID | None) -> tuple[str, ...]:
+    """What a run has seen once it is given a message. A question is the user's own, whichever run it started."""
+    return provenance.with_author(provenance.message(event_id), None if role == Role.USER else run_id)
 
 
 class Summary(models.Model):

@@ -168,6 +168,8 @@ class Mention(models.Model):
     )
     # The message that stated it. Not a foreign key, because the link must outlast its move to the archive.
     event_id = models.UUIDField(null=True, blank=True, db_index=True)
+    # The run that stored it, if an agent or a crew's code did.
+    run_id = models.UUIDField(null=True, editable=False)
 
     class Meta:
         verbose_name = _("mention")
@@ -190,6 +192,7 @@ class Block(models.Model):
     author = models.CharField(
         _("author"), max_length=NAME_LENGTH, blank=True, help_text=_("The person or agent that wrote it.")
     )
+    run_id = models.UUIDField(null=True, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:

@@ -5,15 +5,18 @@ and walk all of a heavy user's rows.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from django.contrib.auth.models import User
 
+from memory import provenance
 from memory.models import Fact, Message, Summary
+from memory.models.chats import message_sources
 from memory.recall.ranking import Ranked
 from memory.recall.recollections import SUMMARY_PREFIX, Kind, Recollection
 
-# Each row's primary key, and its fields for a Recollection.
+# Each row's primary key, and its fields for a Recollection with its names as `sources`.
 Found = Iterator[tuple[Any, dict[str, Any]]]
 
 
@@ -25,6 +28,8 @@ def read_hits(ranked: Sequence[Ranked], *, user: User, team: str) -> list[Recoll
         Kind.SUMMARY: _summaries(pks[Kind.SUMMARY], user),
     }
     found = {kind: dict(reader) for kind, reader in readers.items() if pks[kind]}
+    sources = [fields.pop("sources") for rows in found.values() for fields in rows.values()]
+    provenance.seen(chain.from_iterable(sources))
     return [
         Recollection(kind=hit.kind, score=hit.score, confidence=hit.confidence, parts=hit.parts, **fields)
         for hit in ranked
@@ -43,21 +48,30 @@ def _facts(pks: list[Any], user: User, team: str) -> Found:
                 "source_id": row["source_id"] or None,
                 "categories": tuple(row["categories"]),
                 "is_team": owner[0] is None,
+                "sources": [provenance.fact(row["id"])],
             }
             yield row["id"], row | fields
 
 
 def _messages(pks: list[Any], user: User) -> Found:
-    columns = ("pk", "user", "event_id", "content", "created_at", "source_id", "conversation__session", "name", "role")
-    rows = Message.objects.filter(pk__in=pks).values_list(*columns)
-    for pk, owner, event_id, content, created_at, source_id, session, name, role in rows:
-        if owner == user.pk:
-            said = {"text": content, "created_at": created_at, "session": session, "speaker": name or role}
-            yield pk, {"id": str(event_id), "source_id": source_id or None, **said}
+    columns = ("event_id", "content", "created_at", "source_id", "conversation__session", "name", "role", "run_id")
+    for row in Message.objects.filter(pk__in=pks).values_list("pk", "user", "is_withheld", *columns, named=True):
+        if row.user == user.pk and not row.is_withheld:
+            fields = {
+                "id": str(row.event_id),
+                "source_id": row.source_id or None,
+                "text": row.content,
+                "created_at": row.created_at,
+                "session": row.conversation__session,
+                "speaker": row.name or row.role,
+                "sources": message_sources(row.event_id, role=row.role, run_id=row.run_id),
+            }
+            yield row.pk, fields
 
 
 def _summaries(pks: list[Any], user: User) -> Found:
-    rows = Summary.objects.filter(pk__in=pks).values_list("pk", "user", "text", "created_at", "conversation__session")
-    for pk, owner, text, created_at, session in rows:
+    columns = ("pk", "user", "text", "created_at", "conversation", "conversation__session")
+    for pk, owner, text, created_at, conversation, session in Summary.objects.filter(pk__in=pks).values_list(*columns):
         if owner == user.pk:
-            yield pk, {"id": f"{SUMMARY_PREFIX}{pk}", "text": text, "created_at": created_at, "session": session}
+            fields = {"id": f"{SUMMARY_PREFIX}{pk}", "text": text, "created_at": created_at, "session": session}
+            yield pk, fields | {"sources": [provenance.summary(conversation, created_at)]}

@@ -46,7 +46,7 @@ def read_mark(*, user_id: int | None, team: str) -> Mark | None:
 @cache
 def _mark_query(owner: str) -> str:
     ids = "SELECT COUNT(*) || ':' || COALESCE(SUM(id), 0) FROM {} WHERE user_id = bank.user_id"
-    messages = ids.format(Message._meta.db_table) + " AND is_trace = FALSE"
+    messages = ids.format(Message._meta.db_table) + " AND is_trace = FALSE AND is_withheld = FALSE"
     summaries = ids.format(Summary._meta.db_table)
     return f"SELECT id, revision, ({messages}), ({summaries}) FROM {Bank._meta.db_table} bank WHERE {owner} = %s"
 

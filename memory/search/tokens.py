@@ -61,7 +61,7 @@ def tokenize(text: str) -> list[str]:
         elif unspaced:
             terms += _letter_groups(unspaced)
         elif word not in STOP_WORDS:
-            words.append(_stem(word))
+            words.append(stem(word))
     return [*terms, *words, *map(" ".join, pairwise(words))]
 
 
@@ -90,7 +90,7 @@ def _letter_groups(run: str) -> list[str]:
 
 
 @lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     plain = LATIN_ACCENT.sub("", unicodedata.normalize("NFD", word))
     with _stemmer_lock:  # A stemmer keeps state between calls.
         return _stemmer.stemWord(plain)

@@ -5,13 +5,14 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from memory import provenance
 from pipelines.models import Run
 
 MAX_KEY_LENGTH = 1024
 
 
 class Artifact(models.Model):
-    """A file that a run stored. Deleting the row leaves the file, so use `store.delete_artifact`."""
+    """A file that a run stored. It is deleted by forgetting it, which also reaches its object and its copies."""
 
     class Kind(models.TextChoices):
         REPORT = "report", _("Report")
@@ -25,6 +26,8 @@ class Artifact(models.Model):
     content_type = models.CharField(_("content type"), max_length=128)
     size = models.PositiveBigIntegerField(_("bytes"))
     sha256 = models.CharField("SHA-256", max_length=64)
+    # A model wrote it after seeing something that has since been forgotten.
+    is_withheld = models.BooleanField(_("kept from models"), default=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:
@@ -35,6 +38,10 @@ class Artifact(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return provenance.with_author(provenance.file(self.key), self.run_id)
 
     @property
     def filename(self) -> str:

@@ -1,4 +1,4 @@
-"""Storing, finding and deleting the files that runs make.
+"""Storing and finding the files that runs make.
 
 A key holds its content's digest, so an object never changes. Repeating a write does nothing, and a worker that lost
 its lease cannot overwrite its successor's file. A row is written only after its object.
@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memory import storage
+from memory import provenance, storage
 from memory.errors import NotFound, TooLarge
 from memory.jobs import Lease, LeaseLost
 from memory.jobs.job import UNFINISHED
@@ -25,6 +25,10 @@ from pipelines.artifacts.names import clean_name, content_type
 from pipelines.models import Run
 
 FOLDERS: dict[str, str] = {Artifact.Kind.REPORT: "reports/%Y/%m", Artifact.Kind.FILE: "artifacts/%Y/%m/%d"}
+
+
+class Damaged(storage.StorageError):
+    pass
 
 
 def run_prefix(run: Run, kind: str) -> str:
@@ -39,7 +43,7 @@ def save_artifact(
     if len(content) > (limit := settings.CREWKEEP_MAX_ARTIFACT_MB) * 2**20:
         raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_MAX_ARTIFACT_MB allows {limit} MB.")
     name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
-    if same := run.artifacts.filter(name=name, sha256=sha256).first():
+    if same := run.artifacts.filter(name=name, sha256=sha256, is_withheld=False).first():
         return same
     key = f"{run_prefix(run, kind)}{owner_of(run.user.username)}/{sha256[:12]}/{name}"
     fields = {"kind": kind, "key": key, "content_type": content_type(name), "size": len(content), "sha256": sha256}
@@ -48,7 +52,8 @@ def save_artifact(
         with lease.guard() if lease else transaction.atomic():
             replaced = run.artifacts.filter(name=name).exclude(key=key).first()
             artifact, _ = run.artifacts.update_or_create(
-                name=name, defaults=fields | {"user_id": run.user_id, "created_at": timezone.now()}
+                name=name,
+                defaults=fields | {"user_id": run.user_id, "is_withheld": False, "created_at": timezone.now()},
             )
     except LeaseLost:
         # The run may have been cancelled or erased during the write. A run that goes on may want this very object.
@@ -63,7 +68,9 @@ def save_artifact(
 def list_artifacts(*, user: User, containing: str = "") -> QuerySet[Artifact]:
     """Newest first. The text is looked for in the key, so it may be part of a name, `reports/` or a run's id."""
     text = storable(containing).strip()[:MAX_KEY_LENGTH]
-    return user.artifacts.filter(key__icontains=text).order_by("-created_at", "-pk")
+    files = user.artifacts.filter(key__icontains=text).order_by("-created_at", "-pk")
+    # Whatever a run reads can reach a model.
+    return files.filter(is_withheld=False) if provenance.author() else files
 
 
 def find_artifact(*, user: User, reference: int | str) -> Artifact:
@@ -79,7 +86,8 @@ def find_artifact(*, user: User, reference: int | str) -> Artifact:
 def read_artifact(artifact: Artifact) -> bytes:
     content = storage.read(artifact.key)
     if hashlib.sha256(content).hexdigest() != artifact.sha256:
-        raise storage.StorageError(f"{artifact.key} is damaged: it is not the file that was stored.")
+        raise Damaged(f"{artifact.key} is damaged: it is not the file that was stored.")
+    provenance.seen(artifact.sources)
     return content
 
 
@@ -88,12 +96,6 @@ def read_text(artifact: Artifact) -> str:
     if artifact.name.endswith(".docx"):
         return "\n\n".join(clause.text for clause in parse(content, artifact.filename)[0].clauses)
     return decode(content)
-
-
-def delete_artifact(artifact: Artifact) -> None:
-    # The object goes first: if that fails, the row still says that there is something to delete.
-    storage.delete(artifact.key)
-    artifact.delete()
 
 
 def _discard(key: str) -> None:

@@ -1,6 +1,7 @@
 """What a worker does with a question: gather, search, research, report, store."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from memory.chats.messages import add_message
@@ -13,7 +14,7 @@ from pipelines.assistant.models import Answer, Citation
 from pipelines.assistant.reports import save_report
 from pipelines.assistant.wording import wording_for
 from pipelines.execution import Execution
-from pipelines.learning.context import Context, gather
+from pipelines.learning.context import Context, gather, previous_questions
 from pipelines.learning.queue import learn_from
 from pipelines.models import Call
 
@@ -41,6 +42,11 @@ def answer(execution: Execution) -> None:
 
 def _recall(execution: Execution, question: str) -> Context:
     run = execution.run
+
+    if not chat.is_configured():
+        # Only a model reads memory. The search needs no more than the questions that this one may follow up.
+        earlier = partial(previous_questions, conversation=run.conversation, run_id=run.pk)
+        return Context("", execution.record(Call.Kind.RECALL, "questions", None, earlier))
 
     def produce() -> dict[str, Any]:
         return asdict(gather(user=run.user, query=question, conversation=run.conversation, run_id=run.pk, crew=CREW))

@@ -10,13 +10,15 @@ from typing import Any
 
 from django.conf import settings
 
+from memory import provenance
+from memory.knowledge.access import visible_clauses
 from memory.knowledge.models import Clause
 from memory.knowledge.retrieval import Hit, search
 from pipelines.assistant.relevance import find_clauses
 from pipelines.execution import Execution
 from pipelines.models import Call
+from pipelines.readings import CLAUSES_SHOWN, POLICY_SEARCH
 
-SEARCH_NAME = "policies"
 # Of a longer clause, such as a table of 200 rows, a model is shown this much around the part that matched.
 SHOWN_CHARACTERS = 1500
 
@@ -57,8 +59,8 @@ def search_more(execution: Execution, query: str) -> list[Evidence]:
 def evidence_so_far(execution: Execution) -> list[Evidence]:
     # The count is journalled, because on a later attempt the journal also holds the searches that came after this.
     rows = _first_sightings(execution)
-    count = execution.record(Call.Kind.VALUE, "clauses shown", None, lambda: len(rows))
-    return _load(enumerate(rows[:count], start=1))
+    count = execution.record(Call.Kind.VALUE, CLAUSES_SHOWN, None, lambda: len(rows))
+    return _load(execution, enumerate(rows[:count], start=1))
 
 
 def describe(evidence: Iterable[Evidence]) -> str:
@@ -76,13 +78,19 @@ def _row(hit: Hit) -> dict[str, Any]:
 
 
 def _numbered(execution: Execution, request: Any, find: Callable[[], list[dict[str, Any]]]) -> list[Evidence]:
-    rows = execution.record(Call.Kind.SEARCH, SEARCH_NAME, request, find)
+    def produce() -> list[dict[str, Any]]:
+        with provenance.choosing():
+            found = find()
+        provenance.seen(provenance.clause(row["clause_id"]) for row in found)
+        return found
+
+    rows = execution.record(Call.Kind.SEARCH, POLICY_SEARCH, request, produce)
     numbers = {row["clause_id"]: number for number, row in enumerate(_first_sightings(execution), start=1)}
-    return _load((numbers[row["clause_id"]], row) for row in rows)
+    return _load(execution, ((numbers[row["clause_id"]], row) for row in rows))
 
 
 def _first_sightings(execution: Execution) -> list[dict[str, Any]]:
-    searches = execution.run.calls.filter(kind=Call.Kind.SEARCH, name=SEARCH_NAME).order_by("id")
+    searches = execution.run.calls.filter(kind=Call.Kind.SEARCH, name=POLICY_SEARCH, discarded=False).order_by("id")
     rows: dict[int, dict[str, Any]] = {}
     for result in searches.values_list("result", flat=True):
         for row in result or []:
@@ -90,9 +98,10 @@ def _first_sightings(execution: Execution) -> list[dict[str, Any]]:
     return list(rows.values())
 
 
-def _load(numbered: Iterable[tuple[int, dict[str, Any]]]) -> list[Evidence]:
+def _load(execution: Execution, numbered: Iterable[tuple[int, dict[str, Any]]]) -> list[Evidence]:
     rows = dict(numbered)
-    clauses = Clause.objects.select_related("version__document").in_bulk([row["clause_id"] for row in rows.values()])
+    readable = visible_clauses(user=execution.user).select_related("version__document")
+    clauses = readable.in_bulk([row["clause_id"] for row in rows.values()])
     return [
         Evidence(number, clauses[row["clause_id"]], row["excerpt"], row.get("is_close", False))
         for number, row in rows.items()

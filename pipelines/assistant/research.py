@@ -11,6 +11,7 @@ from pipelines.assistant.wording import Wording
 from pipelines.engine.kickoff import CrewFailed, kickoff
 from pipelines.execution import Execution
 from pipelines.models import Call
+from pipelines.readings import POLICY_TOOL
 from pipelines.replies import without_fence, without_thinking
 
 RESEARCHER = "pipelines.engine.crews.policy_assistant.crew:PolicyResearch"
@@ -54,5 +55,5 @@ def write_details(execution: Execution, *, question: str, finding: Finding, word
 
 
 def _used_a_personal_tool(execution: Execution) -> bool:
-    calls = execution.run.calls.filter(kind=Call.Kind.TOOL, outcome=Call.Outcome.OK)
-    return calls.exclude(name="search_policies").exists()
+    calls = execution.run.calls.filter(kind=Call.Kind.TOOL, outcome=Call.Outcome.OK, discarded=False)
+    return calls.exclude(name=POLICY_TOOL).exists()

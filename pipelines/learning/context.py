@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
+from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -13,12 +14,14 @@ from django.db.models import Exists, OuterRef, Q
 from django.template.loader import render_to_string
 from django.utils import timezone
 
+from memory import provenance
 from memory.blocks import read_blocks
 from memory.chats.extracts import extract_summary
+from memory.chats.state import note_sources
 from memory.chats.window import Window, read_window
 from memory.errors import NotFound
 from memory.facts.secrets import find_secret
-from memory.models import Conversation, FactType, Mention, Message, Summary
+from memory.models import Block, Conversation, FactType, Mention, Message, Summary
 from memory.models.chats import Role
 from memory.recall import Recollection, recall
 from memory.text import estimate_tokens
@@ -46,6 +49,12 @@ class Context:
     previous_questions: tuple[str, ...]
 
 
+class Line(NamedTuple):
+    text: str
+    # What a run has seen once this line is in its prompt.
+    sources: Sequence[str] = ()
+
+
 def gather(
     *, user: User, query: str, conversation: Conversation | None, run_id: UUID | None, crew: str = "", task: str = ""
 ) -> Context:
@@ -55,34 +64,42 @@ def gather(
     """
     if conversation and conversation.user_id != user.pk:
         raise NotFound("The conversation is not one of this user's.")
-    window = read_window(conversation=conversation) if conversation else Window([], {})
+    window = _window(conversation)
     recent = [message for message in window.messages if run_id is None or message.run_id != run_id]
     query = one_line(query, QUERY_TOKENS)
-    summaries = _summaries(user, conversation, is_long=len(window.messages) >= settings.CREWKEEP_WINDOW_MESSAGES)
-    parts = {
-        "blocks": [f"{block.label}: {' | '.join(block.text.splitlines())}" for block in read_blocks(user=user)],
-        "state": [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in window.state.items()],
-        "facts": _facts(user, " ".join(dict.fromkeys([query, one_line(task, QUERY_TOKENS)])).strip(), run_id, crew),
-        "summaries": summaries,
-        "recent": [f"{message.speaker}: {message.content}" for message in reversed(recent)],
-        "passages": _passages(user, query, run_id, shown=window.messages),
-    }
-    # A run that waited or is retried must not be read against the questions that came after its own.
-    before = takewhile(lambda message: run_id is None or message.run_id != run_id, window.messages)
-    questions = [one_line(message.content, QUERY_TOKENS) for message in before if message.role == Role.USER]
-    return Context(fit(parts, settings.CREWKEEP_CONTEXT_TOKENS), tuple(questions[-PREVIOUS_QUESTIONS:]))
+    subject = " ".join(dict.fromkeys([query, one_line(task, QUERY_TOKENS)])).strip()
+    is_long = len(window.messages) >= settings.CREWKEEP_WINDOW_MESSAGES
+    with provenance.choosing():
+        offered = {
+            "blocks": [_block(block) for block in read_blocks(user=user)],
+            "state": _state(conversation, window) if conversation else [],
+            "facts": _facts(user, subject, run_id, crew),
+            "summaries": _summaries(user, conversation, is_long=is_long),
+            "recent": [Line(f"{message.speaker}: {message.content}", message.sources) for message in reversed(recent)],
+            "passages": _passages(user, query, run_id, shown=window.messages),
+        }
+    kept = fit(offered, settings.CREWKEEP_CONTEXT_TOKENS)
+    questions = _questions(window, run_id)
+    provenance.seen(source for lines in (*kept.values(), questions) for line in lines for source in line.sources)
+    return Context(_render(kept) if any(kept.values()) else "", tuple(line.text for line in questions))
 
 
-def fit(parts: dict[str, list[str]], tokens: int) -> str:
+def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> list[str]:
+    questions = _questions(_window(conversation), run_id)
+    provenance.seen(source for line in questions for source in line.sources)
+    return [line.text for line in questions]
+
+
+def fit(parts: dict[str, list[Line]], tokens: int) -> dict[str, list[Line]]:
     """Each part's lines come most needed first. Those that fit are kept, and a long one is cut."""
     parts = {name: lines for name, lines in parts.items() if lines}
-    room = tokens - estimate_tokens(_render({name: ["-"] for name in parts}))
-    kept: dict[str, list[str]] = {}
+    room = tokens - estimate_tokens(_render({name: [Line("-")] for name in parts}))
+    kept: dict[str, list[Line]] = {}
     for position, (name, lines) in enumerate(parts.items(), start=1):
         share = room if position == len(parts) else int(room * SHARES[name])
         kept[name] = _take(lines, share)
         room -= sum(map(_cost, kept[name]))
-    return _render(kept) if any(kept.values()) else ""
+    return kept
 
 
 def dated(time: datetime, text: str) -> str:
@@ -97,7 +114,7 @@ def describe(hit: Recollection) -> str:
     return dated(hit.created_at, hit.text)
 
 
-def _take(lines: Sequence[str], room: int) -> list[str]:
+def _take(lines: Sequence[Line], room: int) -> list[Line]:
     # One long answer must not push out everything that was said before it.
     longest = max(room // min(len(lines), 4), MIN_LINE_TOKENS)
     fits_whole = sum(map(_cost, lines)) <= room
@@ -105,33 +122,59 @@ def _take(lines: Sequence[str], room: int) -> list[str]:
     for line in lines:
         if room < MIN_LINE_TOKENS and _cost(line) > room:
             break
-        taken.append(one_line(line, (room if fits_whole else min(room, longest)) - 1))
+        taken.append(Line(one_line(line.text, (room if fits_whole else min(room, longest)) - 1), line.sources))
         room -= _cost(taken[-1])
     return taken
 
 
-def _cost(line: str) -> int:
-    return estimate_tokens(line) + 1
+def _cost(line: Line) -> int:
+    return estimate_tokens(line.text) + 1
 
 
-def _render(parts: dict[str, list[str]]) -> str:
-    return render_to_string("learning/context.txt", parts).strip()
+def _render(parts: dict[str, list[Line]]) -> str:
+    texts = {name: [line.text for line in lines] for name, lines in parts.items()}
+    return render_to_string("learning/context.txt", texts).strip()
 
 
-def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[str]:
-    lines = {}
+def _window(conversation: Conversation | None) -> Window:
+    return read_window(conversation=conversation) if conversation else Window([], {}, {})
+
+
+def _questions(window: Window, run_id: UUID | None) -> list[Line]:
+    # A run that waited or is retried must not be read against the questions that came after its own.
+    before = takewhile(lambda message: run_id is None or message.run_id != run_id, window.messages)
+    asked = [message for message in before if message.role == Role.USER][-PREVIOUS_QUESTIONS:]
+    return [Line(one_line(message.content, QUERY_TOKENS), message.sources) for message in asked]
+
+
+def _block(block: Block) -> Line:
+    return Line(f"{block.label}: {' | '.join(block.text.splitlines())}", [provenance.block(block.label, block.version)])
+
+
+def _state(conversation: Conversation, window: Window) -> list[Line]:
+    return [
+        Line(
+            f"{name}: {json.dumps(value, ensure_ascii=False)}",
+            note_sources(conversation.pk, name, window.state_authors),
+        )
+        for name, value in window.state.items()
+    ]
+
+
+def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]:
+    texts = {}
     if query:
         hits = recall(user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, team=crew, run_id=run_id)
-        lines = {str(hit.id): describe(hit) for hit in hits}
+        texts = {str(hit.id): describe(hit) for hit in hits}
     standing = user.facts.active().filter(
         Q(pinned=True) | Q(type=FactType.PROFILE, importance__gte=STANDING_IMPORTANCE)
     )
     for fact in standing.order_by("-pinned", "-importance", "-stated_at")[:STANDING_FACTS]:
-        lines.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
-    return list(lines.values())
+        texts.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
+    return [Line(text, [provenance.fact(id)]) for id, text in texts.items()]
 
 
-def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Message]) -> list[str]:
+def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Message]) -> list[Line]:
     if not query:
         return []
     known = {message.content for message in shown}
@@ -141,33 +184,35 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     own = user.messages.filter(event_id__in=[hit.id for hit in hits], role=Role.USER)
     unlearned = own.exclude(Exists(Mention.objects.filter(event_id=OuterRef("event_id"))))
     wanted = {str(event_id) for event_id in unlearned.values_list("event_id", flat=True)}
-    lines = [describe(hit) for hit in hits if hit.id in wanted and not find_secret(hit.text)]
-    return list(dict.fromkeys(lines))[:RECALLED_PASSAGES]
+    ids = {describe(hit): hit.id for hit in hits if hit.id in wanted and not find_secret(hit.text)}
+    return [Line(text, [provenance.message(id)]) for text, id in ids.items()][:RECALLED_PASSAGES]
 
 
-def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[str]:
+def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[Line]:
     """This conversation's own summary, if the window may not show all of it, and that of the one before."""
     others = user.conversations.filter(active_at__isnull=False).order_by("-active_at", "-pk")
-    lines: list[str] = []
+    lines: list[Line] = []
     if conversation:
         others = others.exclude(pk=conversation.pk)
-        if is_long:
-            lines += _summary(conversation)
-        elif stored := Summary.objects.filter(conversation=conversation).first():
-            # A short window says nothing of the messages that have moved to the archive.
-            lines.append(dated(stored.created_at, stored.text))
+        # A short window says nothing of the messages that have moved to the archive.
+        lines += _summary(conversation, up_to_date=is_long)
     if previous := others.first():
-        lines += _summary(previous)
+        lines += _summary(previous, up_to_date=True)
     return lines
 
 
-def _summary(conversation: Conversation) -> list[str]:
-    """The stored summary, with an extract of whatever was said since: the user may not have waited for it."""
+def _summary(conversation: Conversation, *, up_to_date: bool) -> list[Line]:
+    """The stored summary, and perhaps an extract of whatever was said since: the user may not have waited for it."""
     stored = Summary.objects.filter(conversation=conversation).first() or Summary()
     since = conversation.messages.said().filter(pk__gt=stored.last_message_id).order_by("-pk")[:100]
     text, time = stored.text, stored.created_at
-    if messages := list(since)[::-1]:
+    messages = list(since)[::-1] if up_to_date else []
+    if messages:
         for message in messages:
             message.content = message.content[:2000]
         text, time = extract_summary(text, messages, settings.CREWKEEP_SUMMARY_WORDS), messages[-1].created_at
-    return [dated(time, text)] if text else []
+    if not text:
+        return []
+    # Imported messages may be older than the summary that they are added to.
+    times = [message.created_at for message in messages] + ([stored.created_at] if stored.pk else [])
+    return [Line(dated(time, text), [provenance.summary(conversation.pk, max(times))])]

@@ -63,7 +63,7 @@ def _exchange(job: Learning) -> Exchange:
     return Exchange(
         question=question,
         asked=before.content[-1000:] if before and before.role == Role.ASSISTANT else "",
-        answer=job.answer.content if job.answer else "",
+        answer=job.answer.content if job.answer and not job.answer.is_withheld else "",
         known=list(dict.fromkeys([*(near.fact for near in close), *standing[:MAX_KNOWN]])),
     )
 

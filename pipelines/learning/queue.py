@@ -3,6 +3,7 @@
 import json
 
 from django.conf import settings
+from django.db.models import Q
 
 from memory.chats.conversations import get_conversation
 from memory.chats.messages import add_message
@@ -30,7 +31,8 @@ def learn_from(*, run: Run, question: Message, answer: Message) -> None:
 def learn_from_run(*, run: Run, output: str) -> None:
     """For a crew that is not a chat: its inputs are what the user said, and its output is the answer."""
     conversation = conversation_of(run)
-    said = {message.role: message for message in conversation.messages.said().filter(run_id=run.pk)}
+    own = conversation.messages.shown().filter(Q(role=Role.USER) | Q(name=run.crew), run_id=run.pk)
+    said = {message.role: message for message in own}
     question = said.get(Role.USER)
     if question is None and (words := users_words(run)):
         question = add_message(

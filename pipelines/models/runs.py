@@ -30,6 +30,21 @@ class Run(Job):
         FORK = "fork", _("Fork")
         FOLLOW_UP = "follow_up", _("Follow-up")
 
+    class Links(models.TextChoices):
+        """How much is known of what the run was given."""
+
+        RECORDED = "recorded"
+        # As for a run of release 1.0.0. They are worked out once, from the wording of its journal.
+        UNRECORDED = "unrecorded"
+        # The run is newer than a backup that was restored, and only its files were found.
+        LOST = "lost"
+
+    class Cleared(models.TextChoices):
+        """What forgetting has taken from the run."""
+
+        JOURNAL = "journal"
+        INPUTS = "inputs"
+
     queue = Queue.CREWS
     performer = "pipelines.performing.perform"
 
@@ -50,6 +65,13 @@ class Run(Job):
         "self", models.SET_NULL, null=True, blank=True, related_name="children", verbose_name=_("parent")
     )
     follow_ups = OrderedJSONField(_("follow-up crews"), default=list, blank=True)
+
+    links = models.CharField(max_length=16, choices=Links, default=Links.UNRECORDED, editable=False)
+    cleared = models.CharField(max_length=16, choices=Cleared, blank=True, editable=False)
+    # Counts the times that something was forgotten while it worked, so that it can tell that what it read is stale.
+    forgettings = models.PositiveIntegerField(default=0, editable=False)
+    # Those whose clauses it saw, itself or in what an earlier run wrote. Staff must be allowed them all to see it.
+    documents = models.ManyToManyField("knowledge.Document", related_name="+", editable=False)
 
     max_tokens = models.PositiveBigIntegerField(_("token budget"), null=True, blank=True)
     time_limit = models.DurationField(_("time limit"), null=True, blank=True)
@@ -73,6 +95,7 @@ class Run(Job):
         indexes = [
             models.Index(fields=["user", "-created_at"], name="runs_of_user"),
             models.Index(fields=["crew", "-created_at"], name="runs_of_crew"),
+            models.Index(fields=["user"], condition=~Q(links="recorded"), name="runs_without_links"),
         ]
 
     def __str__(self) -> str:
@@ -107,6 +130,19 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return self.kind
+
+
+class Reading(models.Model):
+    """Some of what a run was given, by the names of `memory.provenance`. It stays when the journal is archived."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="readings")
+    sources = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"reading {self.pk} of run {self.run_id}"
 
 
 class Approval(models.Model):

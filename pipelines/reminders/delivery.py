@@ -18,6 +18,7 @@ from pipelines.reminders.models import Reminder
 BATCH = 500
 # Where a reminder goes whose run had no conversation.
 SESSION = "reminders"
+SPEAKER = "reminder"
 # The waits double from two minutes, so a mail server may be down for about a day and a half.
 MAX_EMAIL_ATTEMPTS = 11
 
@@ -49,8 +50,16 @@ def _post(reminder: Reminder) -> bool:
     waiting = Reminder.objects.filter(pk=reminder.pk, delivered_at=None)
     if not waiting.update(delivered_at=now, email_due_at=now if can_email else None):
         return False
-    conversation = reminder.conversation or get_conversation(user=user, session=SESSION)
-    add_message(conversation=conversation, role=Role.ASSISTANT, name="reminder", content=_wording(reminder))
+    # Something may have been forgotten since the row was read.
+    reminder.refresh_from_db()
+    add_message(
+        conversation=reminder.conversation or get_conversation(user=user, session=SESSION),
+        role=Role.ASSISTANT,
+        name=SPEAKER,
+        content=_wording(reminder),
+        event_id=reminder.event_id,
+        is_withheld=reminder.is_withheld,
+    )
     return True
 
 

@@ -1,3 +1,5 @@
+import uuid
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -18,6 +20,10 @@ class Reminder(models.Model):
         Conversation, models.SET_NULL, null=True, blank=True, related_name="reminders", verbose_name=_("conversation")
     )
     text = models.TextField(_("text"))
+    # The id that its message has, or will have, in the conversation.
+    event_id = models.UUIDField(default=uuid.uuid4, db_index=True, editable=False)
+    # A model wrote it after seeing something that has since been forgotten.
+    is_withheld = models.BooleanField(_("kept from models"), default=False)
     due_at = models.DateTimeField(_("due"))
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     delivered_at = models.DateTimeField(_("delivered"), null=True, blank=True)

@@ -8,10 +8,10 @@ from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
 from archive.history import transcript
-from memory.facts.forgetting import forget
 from memory.models import Conversation, Message, RejectedMessage, Summary
 from project.admin.base import RecordAdmin
 from project.admin.fields import excerpt
+from project.admin.forgetting import ForgetForm, forget_rows
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
 
@@ -26,6 +26,7 @@ class ConversationAdmin(RecordAdmin):
     prefetch = ("user",)
     fields = ["user", "created_at", "active_at"]
     detail_template = "admin/crewkeep/conversation.html"
+    actions = ["forget"]
 
     def details(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
         said = transcript(conversation=conversation, traces="traces" in request.GET)
@@ -33,6 +34,10 @@ class ConversationAdmin(RecordAdmin):
             "summary": Summary.objects.filter(conversation=conversation).first(),
             "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page")),
         }
+
+    @Operation(_("Forget"), "destroy", form=ForgetForm, together=True)
+    def forget(self, request: HttpRequest, conversations: list[Conversation], **options: Any) -> None:
+        forget_rows(conversations, **options)
 
 
 @admin.register(Message)
@@ -46,11 +51,9 @@ class MessageAdmin(RecordAdmin):
     fields = ["user", "conversation", "role", "name", "content", "source_id", "run_id", "created_at", "stored_at"]
     actions = ["forget"]
 
-    @Operation(
-        _("Forget"), "destroy", _("These messages are deleted for good, with the facts learned from them alone.")
-    )
-    def forget(self, request: HttpRequest, message: Message) -> None:
-        forget(user=message.user, id=message.event_id)
+    @Operation(_("Forget"), "destroy", form=ForgetForm, together=True)
+    def forget(self, request: HttpRequest, rows: list[Message], **options: Any) -> None:
+        forget_rows(rows, **options)
 
 
 @admin.register(RejectedMessage)

@@ -1,6 +1,7 @@
 """Crews, and what their runs leave behind: files and reminders."""
 
 import io
+from typing import Any
 
 from django.contrib import admin
 from django.http import FileResponse, HttpRequest
@@ -8,13 +9,14 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from pipelines.artifacts.models import Artifact
-from pipelines.artifacts.store import delete_artifact, read_artifact
+from pipelines.artifacts.store import read_artifact
 from pipelines.crews import remove_crew
 from pipelines.models import Crew
 from pipelines.reminders.models import Reminder
 from pipelines.reminders.scheduling import cancel_reminder
 from project.admin.base import Page, RecordAdmin
 from project.admin.fields import excerpt
+from project.admin.forgetting import ForgetForm, forget_rows
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
 from project.web.guards.downloads import download
@@ -49,9 +51,9 @@ class ArtifactAdmin(RecordAdmin):
     def download(self, request: HttpRequest, artifact: Artifact) -> FileResponse:
         return download(io.BytesIO(read_artifact(artifact)), artifact.filename)
 
-    @Operation(_("Delete"), "destroy", warning=_("These files are deleted from storage for good."))
-    def remove(self, request: HttpRequest, artifact: Artifact) -> None:
-        delete_artifact(artifact)
+    @Operation(_("Delete"), "destroy", form=ForgetForm, together=True)
+    def remove(self, request: HttpRequest, artifacts: list[Artifact], **options: Any) -> None:
+        forget_rows(artifacts, **options)
 
 
 @admin.register(Reminder)

@@ -37,10 +37,6 @@ class EditFactForm(RowsForm, FactForm):
         self.initial = {name: getattr(self.rows[0], name) for name in self.fields}
 
 
-class ForgetForm(RowsForm):
-    keep_messages = forms.BooleanField(label=_("Keep the messages that stated them"), required=False)
-
-
 class RecallForm(forms.Form):
     user = UserField()
     query = forms.CharField(label=_("Query"))

@@ -15,14 +15,14 @@ from archive.history import find_message
 from memory.errors import NotFound
 from memory.facts import editing
 from memory.facts.encoding import clean_scope
-from memory.facts.forgetting import forget
 from memory.facts.history import timeline
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Fact, Mention, Message
 from memory.recall import Filters, recall
 from project.admin.base import Page, RecordAdmin, operator
-from project.admin.fact_forms import EditFactForm, ForgetForm, NewFactForm, RecallForm
+from project.admin.fact_forms import EditFactForm, NewFactForm, RecallForm
 from project.admin.fields import badge, excerpt
+from project.admin.forgetting import ForgetFactsForm, forget_rows
 from project.admin.lists import TypedFilter, UserFilter
 from project.admin.operations import Operation
 
@@ -163,7 +163,12 @@ class FactAdmin(RecordAdmin):
     def unpin(self, request: HttpRequest, fact: Fact) -> None:
         editing.pin(**owner_of(fact), fact_id=fact.pk, pinned=False)
 
-    @Operation(_("Merge"), warning=_("One of these facts stays. The others are retired into it."), together=True)
+    @Operation(
+        _("Merge"),
+        warning=_("One of these facts stays. The others are retired into it."),
+        offered=lambda fact: False,
+        together=True,
+    )
     def merge(self, request: HttpRequest, facts: list[Fact]) -> None:
         editing.merge(**owner_of(facts[0]), fact_ids=[fact.pk for fact in facts])
 
@@ -177,13 +182,6 @@ class FactAdmin(RecordAdmin):
     def restore(self, request: HttpRequest, fact: Fact) -> Fact:
         return editing.restore(**owner_of(fact), fact_id=fact.pk)
 
-    @Operation(
-        _("Forget"),
-        "destroy",
-        warning=_("These facts are deleted for good, with their history and logged copies."),
-        form=ForgetForm,
-    )
-    def forget(self, request: HttpRequest, fact: Fact, keep_messages: bool) -> None:
-        # It may have gone as the history of another that was selected.
-        if Fact.objects.filter(pk=fact.pk).exists():
-            forget(**owner_of(fact), id=fact.pk, keep_messages=keep_messages)
+    @Operation(_("Forget"), "destroy", form=ForgetFactsForm, together=True)
+    def forget(self, request: HttpRequest, facts: list[Fact], **options: Any) -> None:
+        forget_rows(facts, **options)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.auth.models import User
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -30,9 +31,9 @@ class Operation:
     label: StrOrPromise
     # "operate" stands for the model's change permission, and "destroy" for its delete permission.
     permission: str = "operate"
-    # With a warning or a form, a page asks first. The form is given the rows, and its values go to the method.
+    # With a warning or a form, a page asks first. A form is made like a RowsForm, and its values go to the method.
     warning: StrOrPromise = ""
-    form: type["RowsForm"] | None = None
+    form: Callable[..., forms.Form] | None = None
     # Whether a row's page shows the button.
     offered: Callable[[Any], object] = lambda row: True
     # The method takes one row at a time, or with `together` the list.
@@ -58,7 +59,8 @@ class Operation:
         if not 0 < len(rows) <= most:
             messages.error(request, _("Select at least one row, and no more than %(most)s.") % {"most": most})
             return None
-        form = (self.form or RowsForm)(request.POST if "confirmed" in request.POST else None, rows=rows)
+        data = request.POST if "confirmed" in request.POST else None
+        form = (self.form or RowsForm)(data, rows=rows, operator=request.user)
         if (self.warning or self.form) and not form.is_valid():
             carried = [("confirmed", "yes"), ("action", method.__name__), *((ACTION_CHECKBOX_NAME, r.pk) for r in rows)]
             carried += [("from_detail", request.POST.get("from_detail", ""))]
@@ -101,9 +103,9 @@ class Operation:
 
 
 class RowsForm(forms.Form):
-    def __init__(self, *args: Any, rows: list[Any], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, rows: list[Any], operator: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.rows = rows
+        self.rows, self.operator = rows, operator
         self.prepare()
 
     def prepare(self) -> None:

@@ -6,6 +6,8 @@ from uuid import UUID
 from django.http import FileResponse
 from ninja import Field, Query, Router, Schema
 
+from archive.forgetting.jobs import forget
+from memory.facts.forgetting import Choice
 from pipelines.artifacts import store
 from project.api.callers import Request
 from project.api.openapi import BINARY
@@ -42,4 +44,5 @@ def download_artifact(request: Request, reference: str) -> FileResponse:
 
 @router.delete("/artifacts/{path:reference}", response={204: None})
 def delete_artifact(request: Request, reference: str) -> None:
-    store.delete_artifact(store.find_artifact(user=request.auth, reference=reference))
+    """Also blanks the journals that hold a copy of it."""
+    forget(Choice(user=request.auth, file=reference))

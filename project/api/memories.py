@@ -13,7 +13,7 @@ from memory.recall.searching import MAX_LIMIT
 from pipelines.learning.deep_recall import recall_deeply
 from pipelines.learning.remembering import remember
 from project.api.callers import Request
-from project.api.shapes import Body, Page, Paging, Results, Time
+from project.api.shapes import Body, Forgetful, Page, Paging, Results, Time
 
 router = Router(tags=["Memories"])
 
@@ -57,12 +57,12 @@ class Recall(Body):
     until: Time | None = None
 
 
-class Forgetting(Body):
+class Forgetting(Body, Forgetful):
     """Give either a scope or an age."""
 
     scope: str | None = None
     older_than_days: float | None = Field(None, ge=0)
-    keep_messages: bool = Field(False, description="Spare the exchanges in which the facts were stated.")
+    keep_messages: bool = Field(False, description="Delete no message.")
     conversations: bool = Field(False, description="With an age, forget every message of that age too.")
 
 
@@ -89,7 +89,7 @@ def recall_memories(request: Request, body: Recall) -> Any:
 
 @router.post("/memories/forget", response=Forgotten)
 def forget_memories(request: Request, body: Forgetting) -> Any:
-    """Delete the facts of a scope or an age for good, with their history and the exchanges that stated them."""
+    """Delete the facts of a scope or an age for good, with their history and what was made from them."""
     return forgetting.forget(user=request.auth, **body.given())
 
 
@@ -108,9 +108,9 @@ def update_memory(request: Request, memory_id: str, body: FactChanges) -> Any:
 
 
 @router.delete("/memories/{memory_id}", response=Forgotten)
-def forget_memory(request: Request, memory_id: str, keep_messages: bool = False) -> Any:
+def forget_memory(request: Request, memory_id: str, how: Query[Forgetful], keep_messages: bool = False) -> Any:
     """Delete for good the fact, message or summary that has this id in a recall."""
-    return forgetting.forget(user=request.auth, id=memory_id, keep_messages=keep_messages)
+    return forgetting.forget(user=request.auth, id=memory_id, keep_messages=keep_messages, **how.model_dump())
 
 
 @router.get("/memories/{memory_id}/versions", response=Page[Description])

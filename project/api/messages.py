@@ -7,15 +7,16 @@ from django.db.models import F
 from django.utils import timezone
 from ninja import Field, Query, Router, Schema
 
-from archive.history import already_archived, history
+from archive.history import already_archived, find_message, history
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry, clean_label, imported_event_id
 from memory.chats.flushing import flush_user
 from memory.chats.log import log_messages
+from memory.facts.forgetting import Forgotten, forget
 from memory.models import Conversation, Message
 from memory.models.chats import Role
 from project.api.callers import Request
-from project.api.shapes import Body, Day, Page, Paging, Time
+from project.api.shapes import Body, Day, Forgetful, Page, Paging, Time
 
 router = Router(tags=["Messages"])
 
@@ -81,6 +82,19 @@ def list_conversations(request: Request, paging: Query[Paging]) -> Any:
     return paging.of(request.auth.conversations.order_by(F("active_at").desc(nulls_last=True), "-pk"))
 
 
+@router.delete("/conversations/{path:session}", response=Forgotten)
+def delete_conversation(request: Request, session: str, how: Query[Forgetful]) -> Any:
+    """With its messages in every tier, what their runs made, and the facts that were learned from it alone."""
+    return forget(user=request.auth, session=session, **how.model_dump())
+
+
+@router.delete("/messages/{uuid:event_id}", response=Forgotten)
+def delete_message(request: Request, event_id: uuid.UUID, how: Query[Forgetful]) -> Any:
+    """With what its run made, and the facts that were learned from it alone."""
+    message = find_message(user=request.auth, event_id=event_id)
+    return forget(user=request.auth, id=message.event_id, **how.model_dump())
+
+
 @router.get("/messages", response=Page[MessageOut])
 def list_messages(request: Request, which: Query[WhichMessages], paging: Query[Paging]) -> Any:
     """Oldest first."""
@@ -88,7 +102,7 @@ def list_messages(request: Request, which: Query[WhichMessages], paging: Query[P
         return paging.of(history(user=request.auth, session=which.session, day=which.date))
     flush_user(user=request.auth)
     wanted = {"conversation__session": which.session, "created_at__date": which.date}
-    messages = request.auth.messages.said().filter(**{field: value for field, value in wanted.items() if value})
+    messages = request.auth.messages.shown().filter(**{field: value for field, value in wanted.items() if value})
     return paging.of(messages.select_related("conversation").oldest_first())
 
 

@@ -42,6 +42,13 @@ class Body(BaseModel):
         return self.model_dump(exclude_unset=True)
 
 
+class Forgetful(BaseModel):
+    """The options of every endpoint that forgets."""
+
+    dry_run: bool = Field(default=False, description="List what would go, with its text, and change nothing.")
+    delete_withheld: bool = Field(default=False, description="Also delete what would only be kept from models.")
+
+
 class Results(Schema, Generic[T]):
     items: list[T]
 

@@ -22,7 +22,7 @@ class Progress:
 def progress_of(run: Run) -> Progress:
     if not run.is_active:
         return Progress(run)
-    calls = list(run.calls.filter(outcome=Call.Outcome.OK).order_by("id").values_list("kind", "name"))
+    calls = list(run.calls.filter(outcome=Call.Outcome.OK, discarded=False).order_by("id").values_list("kind", "name"))
     done = dict.fromkeys(filter(None, (_step(kind, name) for kind, name in calls)))
     return Progress(run, tuple(done), _doing(run, {kind for kind, name in calls}))
 

@@ -1,25 +1,28 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from project.web.views import accounts, chat, files, memories, reminders
+from project.web.views import accounts, chat, files, forgetting, memories, reminders
 
 app_name = "web"
 urlpatterns = [
     path("", chat.show, name="home"),
     path("conversations/", chat.conversations, name="conversations"),
     path("conversations/<int:conversation_id>/", chat.show, name="conversation"),
+    path("conversations/<int:conversation_id>/delete/", forgetting.conversation, name="delete_conversation"),
+    path("messages/<uuid:event_id>/delete/", forgetting.message, name="delete_message"),
     path("runs/<uuid:run_id>/progress/", chat.progress, name="progress"),
     path("runs/<uuid:run_id>/stop/", chat.stop, name="stop"),
     path("runs/<uuid:run_id>/retry/", chat.retry, name="retry"),
     path("citations/<int:citation_id>/", files.citation, name="citation"),
     path("citations/<int:citation_id>/original/", files.original, name="original"),
     path("files/", files.listing, name="files"),
+    path("files/<int:file_id>/delete/", forgetting.file, name="delete_file"),
     path("files/<path:reference>", files.artifact, name="file"),
     path("reminders/", reminders.listing, name="reminders"),
     path("reminders/<int:reminder_id>/cancel/", reminders.cancel, name="cancel_reminder"),
     path("memory/", memories.listing, name="memory"),
     path("memory/<uuid:fact_id>/", memories.correct, name="correct"),
-    path("memory/<uuid:fact_id>/forget/", memories.forget, name="forget"),
+    path("memory/<uuid:fact_id>/forget/", forgetting.fact, name="forget"),
     path("memory/notes/<str:label>/", memories.note, name="note"),
     path("login/", accounts.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),

@@ -19,6 +19,7 @@ from memory.chats.entries import Entry
 from memory.chats.flushing import flush
 from memory.chats.log import log_messages
 from memory.errors import Conflict, Unavailable
+from memory.facts.editing import retire
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
 from memory.jobs import drain, presence
@@ -57,7 +58,7 @@ def test_after_a_restore_answers_and_memories_are_those_of_the_backup(command, u
     before, key = knowledge(), command("backup")["key"]
     rules.write_text(RULES.replace("ten", "two"))
     command("ingest", rules)
-    forget(user=user, scope="/")
+    retire(user=user, fact_id=user.facts.get().pk)
     assert knowledge() != before
 
     command("restore_backup", key, "--yes")

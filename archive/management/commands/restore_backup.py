@@ -25,6 +25,10 @@ class Command(CrewkeepCommand):
         self.say(f"Erasures applied again: {result.erasures:,}. Newer archive objects adopted: {result.adopted:,}.")
         if result.dropped:
             self.say(f"Archive objects that storage no longer has: {result.dropped:,}.")
+        if result.returned_files:
+            self.say(f"Newer files of runs, which their owners can still read: {result.returned_files:,}.")
+        if result.stray_files:
+            self.say(f"Newer files with no owner, deleted unless a later backup needs them: {result.stray_files:,}.")
         for key in result.unreadable:
             self.warn(f"The archive object {key} cannot be read, and was left in storage.")
         self.say("Next, run `crewkeep reindex`.")

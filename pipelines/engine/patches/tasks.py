@@ -97,8 +97,8 @@ def save(execution: Execution, step: Step, key: str, output: TaskOutput, started
     fields = as_stored({"agent": output.agent.strip(), "output": output.raw, "data": structured(output)})
     checkpoint = Checkpoint(run=execution.run, task=step.name, position=step.position, key=key, **fields)
     checkpoint.started_at = started_at
-    log_trace(checkpoint)
     with execution.journal.writing():
+        log_trace(checkpoint)
         if step.stored:
             step.stored.delete()
         checkpoint.save()

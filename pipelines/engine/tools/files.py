@@ -4,6 +4,7 @@ from typing import Any
 from django.utils import timezone
 from pydantic import BaseModel, Field, field_validator
 
+from memory import provenance
 from memory.errors import InvalidInput
 from pipelines.artifacts.drafts import check_draft
 from pipelines.artifacts.models import Artifact
@@ -86,7 +87,9 @@ class ListFiles(RunTool):
 
     def _run(self, containing: str = "") -> str:
         files = list_artifacts(user=current().user, containing=containing)
-        lines = [listed(file) for file in files.select_related("run")[:LISTED_FILES]]
+        newest = list(files.select_related("run")[:LISTED_FILES])
+        provenance.seen(source for file in newest for source in file.sources)
+        lines = [listed(file) for file in newest]
         if older := files.count() - len(lines):
             lines.append(f"There are {older} older files. Narrow the list to see them.")
         return "\n".join(lines) or "This user has no such file."

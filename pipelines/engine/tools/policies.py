@@ -3,6 +3,7 @@ from pydantic import BaseModel, Field
 from pipelines.assistant.evidence import describe, search_more
 from pipelines.engine.tools.base import Arguments, RunTool
 from pipelines.execution import current
+from pipelines.readings import POLICY_TOOL
 
 
 class SearchArguments(Arguments):
@@ -14,7 +15,7 @@ class SearchArguments(Arguments):
 
 
 class SearchPolicies(RunTool):
-    name: str = "search_policies"
+    name: str = POLICY_TOOL
     description: str = (
         "Searches the organisation's policy documents, and returns the best clauses, each with a number to cite. "
         "Use it when the clauses that you have do not settle the question, or refer to another clause. "

@@ -6,7 +6,7 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
 from memory.blocks import read_blocks, replace_block
-from memory.facts import editing, forgetting
+from memory.facts import editing
 from memory.facts.history import timeline
 from memory.text import storable
 from pipelines.learning.remembering import remember
@@ -38,15 +38,6 @@ def correct(request: Request, fact_id: UUID) -> HttpResponse:
             editing.edit(user=request.user, fact_id=fact_id, **form.cleaned_data)
             return done(request, _("Corrected."))
     return render(request, "web/correct.html", {"form": form, "history": history})
-
-
-@personal("GET", "POST")
-def forget(request: Request, fact_id: UUID) -> HttpResponse:
-    fact = editing.get_fact(user=request.user, fact_id=fact_id)
-    if request.method != "POST":
-        return render(request, "web/forget.html", {"fact": fact})
-    forgetting.forget(user=request.user, id=fact.pk)
-    return done(request, _("Forgotten."))
 
 
 @personal("GET", "POST")

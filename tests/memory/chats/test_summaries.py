@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from memory.chats.entries import Entry
 from memory.chats.extracts import count_words
-from memory.chats.forgetting import forget_messages, forget_texts
 from memory.chats.log import log_messages
 from memory.chats.messages import add_message
 from memory.chats.summaries import idle_conversations, summarise
+from memory.facts.forgetting import forget
 from memory.models import Summary
 
 
@@ -71,7 +71,7 @@ def test_what_is_forgotten_while_a_summary_is_written_stays_forgotten(user, conv
     say(conversation, "My locker is 4417.", "I like tea.")
 
     def write(earlier, messages, words):
-        forget_messages(user=user, messages=user.messages.filter(content__contains="4417"))
+        forget(user=user, id=user.messages.get(content__contains="4417").event_id)
         return " ".join(message.content for message in messages)
 
     assert summarise(conversation=conversation, write=write) is None
@@ -84,17 +84,17 @@ def test_a_secret_stays_out_of_the_summary(conversation):
     assert summarise(conversation=conversation).text == "user: I cannot log in."
 
 
-def test_a_text_that_is_blanked_while_its_summary_is_extended_stays_blank(user, conversation):
+def test_a_summary_that_is_forgotten_while_it_is_extended_stays_forgotten(user, conversation):
     say(conversation, "My locker is 4417.")
     summarise(conversation=conversation)
     say(conversation, "I like tea.")
 
     def write(earlier, messages, words):
-        forget_texts(user=user, texts=["My locker is 4417."])
+        forget(user=user, id=f"summary-{Summary.objects.get().pk}")
         return earlier
 
     assert summarise(conversation=conversation, write=write) is None
-    assert "4417" not in Summary.objects.get().text
+    assert not Summary.objects.exists()
 
 
 def test_a_conversation_that_was_deleted_while_it_waited_is_passed_over(user, conversation):

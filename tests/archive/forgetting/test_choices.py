@@ -6,16 +6,23 @@ from django.apps import apps
 from django.core.management import CommandError
 from django.utils import timezone
 
+from archive.decision import NOTE
+from memory import redis_server
 from memory.blocks import append_block, read_blocks
+from memory.chats.entries import Entry
+from memory.chats.flushing import flush
+from memory.chats.log import log_messages
+from memory.chats.state import update_state
 from memory.chats.summaries import summarise
 from memory.errors import NotFound
 from memory.facts.distillation import distill
 from memory.facts.editing import merge
-from memory.facts.forgetting import Forgotten, forget, forgotten
+from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
 from memory.jobs import drain
 from memory.models import RecallLog
 from memory.recall import recall
+from tests.support.archives import contents
 from tests.support.memories import JANUARY, MARCH, MAY, active, recalled, say
 
 
@@ -24,19 +31,7 @@ def tables_holding(text):
     return [model.__name__ for model in apps.get_models() if text in str(list(model._base_manager.values_list()))]
 
 
-@pytest.fixture
-def signals():
-    sent = []
-
-    def note(**arguments):
-        sent.append(arguments)
-
-    forgotten.connect(note)
-    yield sent
-    forgotten.disconnect(note)
-
-
-def test_a_fact_goes_with_its_history_its_sources_and_every_logged_copy(user, signals):
+def test_a_fact_goes_with_its_history_its_sources_and_every_logged_copy(user):
     asked, used = uuid.uuid4(), uuid.uuid4()
     source = say(user, "By the way, my locker is zebra-4417", run_id=asked)
     answer = say(user, "Noted: zebra-4417.", role="assistant", run_id=asked)
@@ -49,15 +44,15 @@ def test_a_fact_goes_with_its_history_its_sources_and_every_logged_copy(user, si
     recall(user=user, query="is it zebra-4417?", run_id=used)
     recall(user=user, query="tea")
 
-    assert forget(user=user, id=fact.pk) == Forgotten(facts=2, messages=2, summaries=0)
+    result = forget(user=user, id=fact.pk)
+
+    assert (result.facts, result.messages, result.summaries) == (2, 2, 0)
 
     assert tables_holding("zebra") == []
     assert [log.query for log in RecallLog.objects.all()] == ["tea"]
     assert read_blocks(user=user)[0].text.startswith("Vegetarian.")
     assert sorted(recalled(user, "locker tea lunch")) == ["I like tea", "When is lunch?"]
-    [sent] = signals
-    assert (sent["run_ids"], set(sent["event_ids"])) == ([used], {source.event_id, answer.event_id})
-    assert "My locker is zebra-1200" in sent["texts"]
+    assert {str(source.event_id), str(answer.event_id)} <= {item.id for item in result.removed}
 
 
 def test_the_messages_can_be_kept(user):
@@ -98,7 +93,8 @@ def test_age_counts_from_the_last_time_a_fact_was_stated(user, command):
     say(user, "An old message", at=MAY)
     say(user, "A new message")
 
-    assert command("forget", "--user", "alice", "--older-than", 30) == {"facts": 1, "messages": 0, "summaries": 0}
+    result = command("forget", "--user", "alice", "--older-than", 30)
+    assert (result["facts"], result["messages"], result["summaries"]) == (1, 0, 0)
     assert active(user) == ["I like tea", "I work in Chengdu"]
     assert command("forget", "--user", "alice", "--older-than", 30, "--conversations")["messages"] == 1
     assert recalled(user, "message") == ["A new message"]
@@ -112,11 +108,78 @@ def test_forgetting_a_planned_change_leaves_the_fact_that_still_holds(user):
     assert recalled(user, "work", as_of=later) == ["I work in Suzhou"]
 
 
-def test_a_merged_duplicate_takes_its_survivor_along(user):
-    duplicate = remember(user=user, text="Tea is my drink")
-    merge(user=user, fact_ids=[duplicate.pk, remember(user=user, text="I like tea").pk])
+def test_the_retired_half_of_a_merge_goes_alone_with_the_labels_that_it_lent(user):
+    duplicate = remember(user=user, text="Oolong is my drink", entities=["Oolong"], categories=["taste"])
+    survivor = merge(user=user, fact_ids=[duplicate.pk, remember(user=user, text="I like tea", pinned=True).pk])
 
-    assert forget(user=user, id=duplicate.pk).facts == 2
+    assert forget(user=user, id=duplicate.pk).facts == 1
+
+    survivor.refresh_from_db()
+    assert (survivor.state, survivor.pinned, survivor.categories) == ("active", True, ["taste"])
+    assert tables_holding("Oolong") == []
+
+
+def test_the_survivor_of_a_merge_takes_its_duplicates_along(user):
+    duplicate = remember(user=user, text="Tea is my drink")
+    survivor = merge(user=user, fact_ids=[duplicate.pk, remember(user=user, text="I like tea").pk])
+    assert forget(user=user, id=survivor.pk).facts == 2
+
+
+def test_a_sentence_that_another_fact_still_says_stays_where_it_was_typed(user):
+    for scope in ("/apollo", "/zeus"):
+        remember(
+            user=user,
+            text="The deadline is Friday",
+            scope=scope,
+            source=say(user, "The deadline is Friday", session=scope),
+        )
+    forget(user=user, scope="/apollo")
+    assert [message.conversation.session for message in user.messages.all()] == ["/zeus"]
+
+
+def test_one_message_is_forgotten_without_its_equals(user):
+    first, _ = (say(user, "How much leave do I get?", session=session) for session in "ab")
+    assert forget(user=user, id=first.event_id).messages == 1
+
+
+def test_replies_that_another_program_logged_count_as_having_seen_their_conversation(user):
+    say(user, "Diabetes is common.", role="assistant")
+    fact = remember(user=user, text="The user has diabetes", source=say(user, "I have diabetes"))
+    for reply in ("Mind your diabetes.", "Lunch is at noon."):
+        say(user, reply, role="assistant")
+    say(user, "Mind your diabetes.", role="assistant", session="other")
+
+    forget(user=user, id=fact.pk)
+
+    assert contents(user, session="main") == ["Diabetes is common.", NOTE, "Lunch is at noon."]
+    assert sorted(recalled(user, "diabetes lunch")) == ["Diabetes is common.", "Mind your diabetes."]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_fact_leaves_one_users_unflushed_traces_state_summaries_and_redis(with_redis, user, other_user):
+    text = "The locker is 4417"
+    for person in (user, other_user):
+        conversation = say(person, text, session="s1").conversation
+        log_messages(conversation=conversation, entries=[Entry(role="tool", content=f"Found {text}", is_trace=True)])
+        update_state(conversation=conversation, changes={"note": text, "drink": "tea"})
+        summarise(conversation=conversation)
+
+    forget(user=user, id=remember(user=user, text=text).pk)
+
+    assert redis_server.client().keys(f"*:user:{user.pk}:*") == []
+    flush()
+    assert (user.messages.count(), user.summaries.count(), user.conversations.get().state) == (0, 0, {"drink": "tea"})
+    assert (other_user.messages.filter(content__contains=text).count(), text in other_user.summaries.get().text) == (
+        2,
+        True,
+    )
+
+
+def test_the_number_of_queries_does_not_grow_with_each_fact(user, django_assert_max_num_queries):
+    for number in range(150):
+        remember(user=user, text=f"Box {number}00 is mine", source=say(user, f"Box {number}00 is mine"))
+    with django_assert_max_num_queries(120):
+        assert forget(user=user, scope="/").messages == 150
 
 
 def test_forgetting_a_source_dissolves_the_fact_condensed_from_it(user):
@@ -156,6 +219,8 @@ def test_another_users_ids_are_not_found(user, other_user):
         (["--user", "alice", "--older-than", "nan"], "between 0"),
         (["--user", "alice", "--id", "7"], "nothing with the id"),
         (["--user", "alcie", "--scope", "/"], "no user named"),
+        (["--user", "alice", "--session", "nope"], "no conversation"),
+        (["--user", "alice", "--scope", "/", "--keep-messages", "--delete-withheld"], "both kept and deleted"),
         (["--team", "sales", "--scope", "/"], "no team memory"),
     ],
 )

@@ -5,11 +5,13 @@ from django.core.management.base import CommandParser
 from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
+from archive.forgetting.jobs import forget
 from memory.errors import Conflict, InvalidInput
+from memory.facts.forgetting import Choice
 from memory.management.base import CrewkeepCommand
 from memory.users import DEFAULT_USER, find_user
 from pipelines.artifacts.models import Artifact
-from pipelines.artifacts.store import delete_artifact, find_artifact, list_artifacts, read_artifact
+from pipelines.artifacts.store import find_artifact, list_artifacts, read_artifact
 
 
 class Command(CrewkeepCommand):
@@ -34,7 +36,7 @@ class Command(CrewkeepCommand):
         result = describe(artifact)
         if action == "get":
             return result | {"path": download(artifact, output)}
-        delete_artifact(artifact)
+        forget(Choice(user=owner, file=artifact.pk))
         return result
 
     def show(self, result: Any) -> None:

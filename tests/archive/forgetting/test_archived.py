@@ -5,9 +5,10 @@ from django.utils import timezone
 
 from archive import objects
 from archive.archiving import archive
+from archive.decision import NOTE
 from archive.journals import whole_trace
 from archive.locking import archive_lock
-from archive.models import Redaction
+from archive.models import Forgetting
 from archive.restoring import restore
 from archive.verifying import verify
 from memory.facts.forgetting import forget
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def finished_run(user, *, recalled, output):
+    """As release 1.0.0 stored it, with a journal and no links."""
     run = Run.objects.create(user=user, crew="c", status="succeeded", output=output, finished_at=timezone.now())
     Call.objects.create(run=run, kind="recall", name="recall", request="q", result=[recalled])
     Call.objects.create(run=run, key="m", kind="model", name="m", request=[{"content": recalled}], result=output)
@@ -50,7 +52,7 @@ def test_forgetting_a_fact_removes_it_from_the_archive_as_it_does_from_sql(comma
     command("forget", "--user", "alice", "--id", fact.pk)
 
     assert places_with("X4417") == []
-    assert contents(user) == ["Which was mine?"]
+    assert contents(user) == ["Which was mine?", NOTE]
     assert [len(whole_trace(run).calls) for run in user.runs.all()] == [2, 2]
     assert verify().problems == ()
     assert archive().archived == 0
@@ -101,7 +103,7 @@ def test_until_the_objects_are_rewritten_no_reader_sees_the_text(user, no_stay, 
 
     archive()
     assert places_with("zebra") == []
-    assert not Redaction.objects.exists()
+    assert not Forgetting.objects.unfinished().exists()
 
 
 def test_a_forget_during_an_outage_of_storage_is_finished_by_the_next_archive_run(command, user, faulty_s3):

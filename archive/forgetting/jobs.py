@@ -1,0 +1,195 @@
+"""Carries a plan out, and sees it through a crash, an outage of storage or the restore of an older backup.
+
+The caller does the steps in SQL itself, under the job's lease, and then hands the job on for the archive.
+"""
+
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from archive import objects
+from archive.catalogue import list_messages, retire, storing, sweep
+from archive.decision import Decision
+from archive.forgetting import ledger, steps
+from archive.forgetting.plan import Plan, holdings_of, make_plan
+from archive.forgetting.selection import Selection, select_said_before
+from archive.locking import archive_lock
+from archive.models import Forgetting, Kind, Segment
+from archive.objects import Record, Unreadable
+from memory import provenance
+from memory.facts.forgetting import Choice, Forgotten
+from memory.jobs import Lease, LeaseLost, Status, cancel, claim
+from memory.jobs.lease import heartbeat
+from memory.jobs.locks import Busy
+from memory.storage import StorageError
+from pipelines.models import Reading, Run
+
+logger = logging.getLogger(__name__)
+
+BUSY_SECONDS = 10
+
+
+def forget(choice: Choice, *, dry_run: bool = False) -> Forgotten:
+    """Once a real one returns, nothing that it lists is in any prompt, recall, tool result or page."""
+    if dry_run:
+        return make_plan(choice).result(dry_run=True)
+    # A process that died may have deleted a fact, by which alone a new plan could have found the rest.
+    interrupted = Forgetting.objects.unfinished().filter(user=choice.user, applied=False)
+    for job in interrupted.exclude(status=Status.RUNNING, lease_expires_at__gt=Now()):
+        _apply(job)
+    plan = make_plan(choice)
+    _carry_out(plan)
+    return plan.result(dry_run=False)
+
+
+def _carry_out(plan: Plan) -> None:
+    with transaction.atomic():
+        jobs = [
+            Forgetting.objects.create(user=user, decision=decision.to_json(), created_at=plan.started_at)
+            for user, decision in plan.decisions.items()
+            if decision != Decision()
+        ]
+        leases = [lease for job in jobs if (lease := claim(job))]
+    try:
+        for lease in leases:
+            with heartbeat(lease):
+                _apply(lease.job, plan)
+    finally:
+        for lease in leases:
+            with suppress(LeaseLost):
+                lease.hand_back()
+
+
+def perform(lease: Lease[Forgetting]) -> None:
+    _apply(lease.job)
+    try:
+        with archive_lock():
+            lease.job.refresh_from_db()
+            lease.check()
+            if unreadable := _finish(lease.job):
+                raise unreadable[0]
+            lease.finish(decision={})
+    except Busy:
+        lease.hand_back(BUSY_SECONDS)
+
+
+def apply_forgettings() -> list[Unreadable]:
+    """Under the archive lock, finish the forgettings that have not ended, or that this database is too old to know."""
+    known = set(Forgetting.objects.values_list("pk", flat=True))
+    unknown = [(id, ledger.read(key)) for id, key in ledger.listing() if id not in known]
+    for id, entry in sorted(unknown, key=lambda pair: pair[1].created_at):
+        user = entry.find_user() if entry.account else None
+        is_for_somebody = bool(user or not entry.account)
+        if is_for_somebody:
+            steps.apply(user, Decision.from_json(entry.decision))
+        pending = {"decision": entry.decision, "published_at": None}
+        Forgetting.objects.create(
+            id=id,
+            user=user,
+            applied=True,
+            created_at=datetime.fromisoformat(entry.created_at),
+            **(pending if is_for_somebody and not entry.finished else _ended()),
+        )
+
+    unreadable = []
+    for job in Forgetting.objects.unfinished().select_related("user").order_by("created_at"):
+        _apply(job)
+        if faults := _finish(job):
+            unreadable += faults
+        else:
+            job.change(Q(), **_ended())
+    return unreadable
+
+
+def record_unfinished() -> None:
+    """Before the database is replaced: some may have been made while storage was down."""
+    for job in Forgetting.objects.unfinished():
+        ledger.write(job, finished=False)
+
+
+def _ended() -> dict[str, object]:
+    return {"status": Status.SUCCEEDED, "finished_at": timezone.now(), "decision": {}, "error": ""}
+
+
+def _apply(job: Forgetting, plan: Plan | None = None) -> None:
+    if job.applied:
+        return
+    if job.unplanned and job.user:
+        _plan_late(job, job.user)
+    try:
+        ledger.write(job, finished=False)
+    except StorageError as error:
+        logger.warning("The ledger of forgettings is written once storage is back. %s", error)
+    decision = Decision.from_json(job.decision)
+    steps.apply(job.user, decision)
+    _catch_up(job, decision, plan)
+    job.change(Q(), applied=True)
+
+
+def _catch_up(job: Forgetting, decision: Decision, plan: Plan | None) -> None:
+    """Runs went on working while the plan was made. Those that saw something of it get a plan of their own."""
+    worked = Q(run__finished_at=None) | Q(run__finished_at__gte=job.created_at)
+    readings = Reading.objects.filter(worked, **({"run__user": job.user} if job.user else {}))
+    late = defaultdict(set)
+    for user_id, run_id, sources in readings.values_list("run__user", "run", "sources"):
+        if any(map(decision.touches, sources)):
+            late[user_id].add(run_id)
+
+    for user in User.objects.filter(pk__in=late):
+        for run in Run.objects.filter(pk__in=late[user.pk]):
+            cancel(run)
+        # After a crash the forgotten words are gone, so what these runs wrote can only be kept from models.
+        choice = replace(plan.choice, user=user, ids=()) if plan else Choice(user=user)
+        later = Plan(choice, particulars=plan.particulars if plan else None)
+        later.add(holdings_of(user), Selection(saw=set(map(provenance.run, late[user.pk]))))
+        _carry_out(later)
+
+
+def _plan_late(job: Forgetting, user: User) -> None:
+    """Release 1.0.0 left it unfinished, with the forgotten texts and the ids that it knew."""
+    left, holdings = job.unplanned, holdings_of(user)
+    selection = Selection(
+        messages=set(map(provenance.message, left["event_ids"])),
+        saw=set(map(provenance.run, left["run_ids"])),
+        texts=left["texts"],
+    )
+    if left["said_before"]:
+        select_said_before(selection, holdings, datetime.fromisoformat(left["said_before"]))
+    plan = Plan(Choice(user=user, keep_messages=left["keep_messages"]))
+    plan.add(holdings, selection)
+    job.change(Q(), decision=plan.decisions[user].to_json(), unplanned={})
+
+
+def _finish(job: Forgetting) -> list[Unreadable]:
+    """Rewrite the user's objects. All are read, as any of them may have been on its way there during the plan."""
+    decision, unreadable = Decision.from_json(job.decision), []
+    for segment in job.user.segments.live() if job.user else ():
+        try:
+            records = objects.read(segment.key)
+        except Unreadable as error:
+            unreadable.append(error)
+            continue
+        if (kept := decision.records(segment.kind, records)) != records:
+            _replace(segment, kept)
+    sweep()
+    ledger.write(job, finished=not unreadable)
+    return unreadable
+
+
+def _replace(old: Segment, records: list[Record]) -> None:
+    if not records:
+        retire(old)
+        return
+    with storing(user=old.user, kind=old.kind, day=old.day, records=records) as new:
+        old.journals.update(segment=new)
+        retire(old)
+        if new.kind != Kind.JOURNAL:
+            list_messages(new, records)

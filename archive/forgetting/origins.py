@@ -1,0 +1,144 @@
+"""Where a forgotten thing began: the person's own words for it, in every place that they typed them.
+
+This is the only use of wording to find anything. It is needed because nothing links a sentence to its repeats.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from archive.forgetting.holdings import Holdings, is_typed, text_of, text_of_file
+from archive.forgetting.links import sentence_name
+from archive.forgetting.selection import Selection
+from archive.forgetting.wording import Particulars, Sentences, same_words, statement_of
+from memory import provenance
+from memory.chats.extracts import sentences
+from memory.facts.forgetting import Choice
+from memory.models import Fact, Message
+from pipelines.learning.queue import users_words
+from pipelines.learning.support import supported_text
+from pipelines.models import Run
+
+
+class Origins:
+    def __init__(self, holdings: Holdings, selection: Selection, choice: Choice) -> None:
+        self.holdings, self.selection, self.choice = holdings, selection, choice
+        self.facts = {name: holdings.memory.facts[name] for name in selection.facts}
+        # The messages that stated a fact, whether or not they are kept.
+        self.stating: set[str] = set()
+        # The messages that go for what they are, whatever they say.
+        self.messages = set(selection.messages)
+        # The runs that those started. All that they made goes too.
+        self.asked = set(selection.asked)
+        # For a run, its inputs that go.
+        self.inputs: dict[str, list[str]] = {}
+
+        self._said = self._find_statements()
+        self.statements = Sentences(self._said if selection.by_statement else selection.texts)
+        self._find_same_messages()
+        self._find_asked_runs()
+
+    def names(self) -> set[str]:
+        """Everything from which the links are to be followed."""
+        holdings, selection = self.holdings, self.selection
+        names = {*self.facts, *self.messages, *self.inputs, *self.asked, *selection.files, *selection.saw}
+        names.update(provenance.fact(fact.pk) for fact in selection.team_facts)
+        names.update(provenance.summary(id, holdings.summaries[id].created_at) for id in selection.summaries)
+        names.update(provenance.run(each.run_id) for each in self._rows(self.messages) if each.run_id)
+        return names | set(self._same_notes()) | set(self._lost_runs())
+
+    def particulars(self) -> Particulars:
+        selection = self.selection
+        chosen = self._rows(selection.messages)
+        # Answers that go with their questions are mostly the documents' words. One that was picked out may be more.
+        picked = [message.content for message in chosen if self.choice.ids and not is_typed(message)]
+        return Particulars(
+            facts=[*(fact.text for fact in (*self.facts.values(), *selection.team_facts)), *selection.texts],
+            statements=[*self._said, *(message.content for message in chosen if is_typed(message))],
+            others=[*picked, *(text_of_file(self.holdings.files[name]) for name in selection.files)],
+        )
+
+    def words_that_stay(self, run: str) -> str:
+        """What the person said to start this run, unless that goes."""
+        if questions := self.holdings.questions[run]:
+            return "\n".join(self.holdings.messages[name].content for name in questions if name not in self.messages)
+        row = self.holdings.runs.get(run)
+        return users_words(row) if row and run not in self.inputs else ""
+
+    def _find_statements(self) -> list[str]:
+        """Each fact's text, and the part of each source message that it came from."""
+        # What another fact goes on saying is not forgotten, wherever the person has typed it.
+        others = (fact for name, fact in self.holdings.memory.facts.items() if name not in self.facts)
+        still_said = {same_words(fact.text) for fact in others if not fact.retired_at}
+        statements = list(self.selection.texts)
+        for name, fact in self.facts.items():
+            sources = set(self._sources_of(name, fact))
+            self.stating |= sources
+            if same_words(fact.text) not in still_said:
+                texts = [fact.text, *(statement_of(fact.text, message.content) for message in self._rows(sources))]
+                statements += [text for text in texts if same_words(text) not in still_said]
+        return statements
+
+    def _sources_of(self, name: str, fact: Fact) -> Iterator[str]:
+        for mention in self.holdings.memory.mentions[name]:
+            if mention.event_id:
+                yield provenance.message(mention.event_id)
+            elif mention.run_id:
+                # An agent may keep a fact before the run's inputs have been logged as a message.
+                for question in self.holdings.questions[provenance.run(mention.run_id)]:
+                    if supported_text(fact.text, said=self.holdings.messages[question].content):
+                        yield question
+
+    def _find_same_messages(self) -> None:
+        holdings, statements = self.holdings, self.statements
+        for name, message in holdings.messages.items():
+            if is_typed(message) and statements.stated_in(message.content):
+                self.stating.add(name)
+            elif message.is_trace and not holdings.run_of(message) and statements.copied_in(message.content):
+                self.messages.add(name)
+        for name, reminder in holdings.reminders.items():
+            if not reminder.run_id and statements.stated_in(reminder.text):
+                self.messages.add(name)
+        if not self.choice.keep_messages:
+            self.messages |= self.stating
+
+    def _find_asked_runs(self) -> None:
+        holdings = self.holdings
+        self.asked.update(run for run, questions in holdings.questions.items() if self.messages.intersection(questions))
+        # Oldest first, so that a chain of forks and follow-ups, which carry their parent's inputs, is taken whole.
+        for name, run in holdings.runs.items():
+            if run.parent_id and provenance.run(run.parent_id) in self.asked:
+                self.asked.add(name)
+            if name in self.asked:
+                self.inputs[name] = list(run.inputs)
+            elif not holdings.questions[name]:
+                stating = [label for label, value in run.inputs.items() if self.statements.stated_in(text_of(value))]
+                if stating:
+                    self.inputs[name] = stating
+
+    def _same_notes(self) -> Iterator[str]:
+        holdings, is_stated = self.holdings, self.statements.stated_in
+        yield from (note.name for note in holdings.notes if is_stated(note.text))
+        for block in holdings.blocks.values():
+            yield from (sentence_name(block.label, text) for text in sentences(block.text) if is_stated(text))
+        # A message may have given two facts, of which the second is the person's whole sentence.
+        for name, fact in holdings.memory.facts.items():
+            sources = {provenance.message(str(mention.event_id)) for mention in holdings.memory.mentions[name]}
+            if name not in self.facts and sources and sources <= self.stating and is_stated(fact.text):
+                yield name
+
+    def _lost_runs(self) -> Iterator[str]:
+        """A restore can bring back answers and files without their runs. Any that is late enough may have seen it."""
+        began: list[datetime] = [fact.created_at for fact in (*self.facts.values(), *self.selection.team_facts)]
+        began += [message.created_at for message in self._rows(self.messages) if not message.is_trace]
+        if not began:
+            return
+        first = min(began)
+        for message in self.holdings.messages.values():
+            if message.run_id and not self.holdings.run_of(message) and message.created_at >= first:
+                yield provenance.run(message.run_id)
+        for name, run in self.holdings.runs.items():
+            if run.links == Run.Links.LOST and (run.finished_at or first) >= first:
+                yield name
+
+    def _rows(self, names: set[str]) -> list[Message]:
+        return [self.holdings.messages[name] for name in names if name in self.holdings.messages]

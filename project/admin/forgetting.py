@@ -1,0 +1,67 @@
+"""Forgetting from the admin, which lists what would go as the chat page does, as far as the operator may read it."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+from django.db.models import Model
+from django.utils.translation import gettext_lazy as _
+
+from archive.forgetting.jobs import forget
+from memory.facts.forgetting import Choice, Item
+from memory.models import Conversation, Fact, Message
+from pipelines.artifacts.models import Artifact
+from pipelines.readings import hidden_runs
+from project.web.confirmation import ConfirmationForm
+
+PERMISSIONS = {
+    "fact": "memory.view_fact",
+    "note": "memory.view_block",
+    "file": "artifacts.view_artifact",
+    "reminder": "reminders.view_reminder",
+    **dict.fromkeys(["conversation", "message", "answer"], "memory.view_conversation"),
+    **dict.fromkeys(["input", "output", "run"], "pipelines.view_run"),
+}
+
+
+def choices_for(rows: list[Model]) -> list[Choice]:
+    """The facts or messages of one owner are one choice, so that their history is read once."""
+    choices, ids = [], defaultdict(list)
+    for row in rows:
+        match row:
+            case Fact():
+                ids[row.user, row.bank.team].append(row.pk)
+            case Message():
+                ids[row.user, ""].append(row.event_id)
+            case Conversation():
+                choices.append(Choice(user=row.user, session=row.session))
+            case Artifact():
+                choices.append(Choice(user=row.user, file=row.pk))
+    return choices + [Choice(user=user, team=team, ids=chosen) for (user, team), chosen in ids.items()]
+
+
+def forget_rows(rows: list[Any], shown: str, **options: bool) -> None:
+    for choice in choices_for(rows):
+        forget(replace(choice, **options))
+
+
+class ForgetForm(ConfirmationForm):
+    template_name = "admin/crewkeep/forget_form.html"
+
+    def __init__(self, data: Any, *, rows: list[Any], operator: User) -> None:
+        super().__init__(data, choices=choices_for(rows))
+        self.operator = operator
+
+    def may_quote(self, item: Item) -> bool:
+        return self.operator.has_perm(PERMISSIONS[item.kind]) and item.run not in self.hidden
+
+    @cached_property
+    def hidden(self) -> set[Any]:
+        return set(hidden_runs(reader=self.operator).values_list("pk", flat=True))
+
+
+class ForgetFactsForm(ForgetForm):
+    keep_messages = forms.BooleanField(label=_("Keep the messages that stated them"), required=False)
