@@ -58,7 +58,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{name: set(value) if isinstance(value, list) else value for name, value in stored.items()})
+        return cls(**stored | {name: set(value) for name, value in stored.items() if isinstance(value, list)})
 
     def touches(self, source: str) -> bool:
         """Whether a run that was given this source has seen something that is now forgotten or withheld."""

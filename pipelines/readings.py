@@ -7,8 +7,8 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memory import provenance
 from memory.batches import batches
-from memory.knowledge.access import hidden_document_ids, visible_clauses
-from memory.knowledge.models import Clause
+from memory.knowledge.access import hidden_collections, searched_documents
+from memory.knowledge.models import Clause, Document
 from memory.models import Block, Mention
 from pipelines.models import Call, Reading, Run
 
@@ -22,7 +22,7 @@ DocumentLink = Run.documents.through
 
 def record_reading(run: Run, sources: Collection[str]) -> None:
     Reading.objects.create(run=run, sources=sorted(sources))
-    documents = set()
+    documents: set[int] = set()
     for names in batches(sources):
         if clauses := provenance.ids("clause", names):
             documents.update(Clause.objects.filter(pk__in=clauses).values_list("version__document", flat=True))
@@ -48,8 +48,8 @@ def _authors(run: Run, names: list[str]) -> Iterable[Collection[str] | QuerySet]
 
 def hidden_runs(*, reader: User) -> QuerySet[Run]:
     """The runs of other people that saw a clause which the reader may not read, or of which that cannot be told."""
-    documents = hidden_document_ids(user=reader)
-    if not documents:
+    documents = Document.objects.filter(collection__in=hidden_collections(user=reader))
+    if not documents.exists():
         return Run.objects.none()
     saw = Exists(DocumentLink.objects.filter(run=OuterRef("pk"), document__in=documents))
     return Run.objects.filter(saw | ~Q(links=Run.Links.RECORDED)).exclude(user=reader)
@@ -67,10 +67,15 @@ def saw_barred_clause(run: Run) -> bool:
     return bool(barred_clauses(run, set(map(int, provenance.ids("clause", names)))) or first_barred_search(run))
 
 
+def usable_clauses(run: Run) -> QuerySet[Clause]:
+    """Those that a search could give the run's user now."""
+    return Clause.objects.filter(version__document__in=searched_documents(user=run.user))
+
+
 def barred_clauses(run: Run, clauses: set[int]) -> set[int]:
     if not clauses:
         return set()
-    return clauses - set(visible_clauses(user=run.user).filter(pk__in=clauses).values_list("pk", flat=True))
+    return clauses - set(usable_clauses(run).filter(pk__in=clauses).values_list("pk", flat=True))
 
 
 def discard_barred_clauses(run: Run) -> None:

@@ -46,8 +46,8 @@ def follow(holdings: Holdings, start: Iterable[str], *, is_users_own: IsUsersOwn
 
 
 def _given_to_runs(holdings: Holdings) -> Iterator[Link]:
-    for run, sources in holdings.readings.items():
-        yield from ((source, run) for source in sources)
+    for name, sources in holdings.readings.items():
+        yield from ((source, name) for source in sources)
     for name, run in holdings.runs.items():
         if run.parent_id:
             yield provenance.run(run.parent_id), name
@@ -59,9 +59,11 @@ def _written_by_runs(holdings: Holdings) -> Iterator[Link]:
     for name, message in holdings.messages.items():
         if message.run_id and not is_typed(message):
             yield provenance.run(message.run_id), name
-    for name, row in (*holdings.files.items(), *holdings.reminders.items()):
-        if row.run_id:
-            yield provenance.run(row.run_id), name
+    for name, file in holdings.files.items():
+        yield provenance.run(file.run_id), name
+    for name, reminder in holdings.reminders.items():
+        if reminder.run_id:
+            yield provenance.run(reminder.run_id), name
 
 
 def _noted_by_runs(holdings: Holdings, is_users_own: IsUsersOwn) -> Iterator[Link]:
@@ -113,8 +115,8 @@ def _through_summaries(
     for run in readers:
         for source in holdings.readings.get(run, ()):
             if source.startswith("summary:"):
-                _, conversation, time = source.split(":")
-                by_conversation[int(conversation)][float(time)] = prefix + source
+                _, id, until = source.split(":")
+                by_conversation[int(id)][float(until)] = prefix + source
                 yield prefix + source, run
 
     times = {conversation: sorted(names) for conversation, names in by_conversation.items()}

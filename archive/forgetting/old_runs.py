@@ -91,7 +91,7 @@ def _known_sentences(holdings: Holdings, *, crews: set[str]) -> Sentences:
 
 
 def _recalled_facts(user: User) -> dict[str, set[str]]:
-    recalled = defaultdict(set)
+    recalled: dict[str, set[str]] = defaultdict(set)
     for run_id, hits in user.recalls.exclude(run_id=None).values_list("run_id", "hits").iterator():
         recalled[provenance.run(str(run_id))].update(
             provenance.fact(hit["id"]) for hit in hits if hit["kind"] == "fact"

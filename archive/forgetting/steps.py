@@ -149,7 +149,8 @@ def cut_blocks(user: User, decision: Decision) -> None:
     if not decision.sentences:
         return
     with writing(get_bank(user=user)):
-        blocks, going = list(user.blocks.all()), defaultdict(set)
+        blocks = list(user.blocks.all())
+        going: dict[str, set[str]] = defaultdict(set)
         for block in blocks:
             count, *positions = decision.sentences.get(provenance.block(block.label, block.version), [0])
             # A version that has been cut already has fewer sentences.
@@ -198,25 +199,33 @@ def clear_runs(user: User, decision: Decision) -> None:
         # Under another key, no decision passes to a draft of a later attempt.
         Approval.objects.filter(run__in=ids).update(draft=BLANK, comment="", key=Cast("pk", CharField()))
         Learning.objects.filter(run_id__in=ids).exclude(error="").update(error=BLANK)
-        unanswered = [run.pk for run in runs if _clear_run(run, decision)]
-        Answer.objects.filter(run__in=unanswered).delete()
+        Run.objects.filter(pk__in=ids).exclude(error="").update(error=BLANK)
+        Run.objects.filter(pk__in=ids, cleared="").update(cleared=Run.Cleared.JOURNAL)
+        _blank_inputs(runs, decision)
+        _remove_outputs(runs, decision)
+        for run in runs:
+            shutil.rmtree(folder_of(run), ignore_errors=True)
 
     _in_turns(provenance.ids("run", decision.cleared), clear)
 
 
-def _clear_run(run: Run, decision: Decision) -> bool:
-    """Return whether its answer went."""
-    name = provenance.run(run.pk)
-    blanked = decision.inputs.get(name, [])
-    loses_answer = name in decision.marked and name not in decision.kept and bool(run.output or run.data)
-    run.row().update(
-        cleared=Run.Cleared.INPUTS if blanked else run.cleared or Run.Cleared.JOURNAL,
-        inputs={label: BLANK if label in blanked else value for label, value in run.inputs.items()},
-        error=run.error and BLANK,
-        **({"output": note_for(run.output), "data": None} if loses_answer else {}),
-    )
-    shutil.rmtree(folder_of(run), ignore_errors=True)
-    return loses_answer
+def _blank_inputs(runs: list[Run], decision: Decision) -> None:
+    for run in runs:
+        if blanked := decision.inputs.get(provenance.run(run.pk)):
+            inputs = {label: BLANK if label in blanked else value for label, value in run.inputs.items()}
+            run.row().update(inputs=inputs, cleared=Run.Cleared.INPUTS)
+
+
+def _remove_outputs(runs: list[Run], decision: Decision) -> None:
+    by_note = defaultdict(list)
+    for run in runs:
+        name = provenance.run(run.pk)
+        if name in decision.marked and name not in decision.kept and (run.output or run.data):
+            by_note[note_for(run.output)].append(run.pk)
+    for note, pks in by_note.items():
+        Run.objects.filter(pk__in=pks).update(output=note, data=None)
+        # The citations would still tell what it was about.
+        Answer.objects.filter(run__in=pks).delete()
 
 
 def remove_files(user: User, decision: Decision) -> None:

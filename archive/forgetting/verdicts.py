@@ -140,7 +140,7 @@ class Verdicts:
                 self.decision.spared.add(note.name)
 
     def _judge_blocks(self) -> None:
-        listed = {}
+        listed: dict[tuple[str, str], Item] = {}
         for name, block in self.holdings.blocks.items():
             parts = sentences(block.text)
             going = [index for index, part in enumerate(parts) if sentence_name(block.label, part) in self.reached]
@@ -229,7 +229,7 @@ class Verdicts:
 
     def _clauses(self, ids: list[str]) -> list[str]:
         unread = [id for id in ids if id not in self._clause_texts]
-        for clause in Clause.objects.filter(pk__in=unread).select_related("version__document"):
+        for clause in Clause.objects.filter(pk__in=unread).select_related("version__document") if unread else ():
             parts = [clause.version.document.name, *clause.path, clause.label, clause.text]
             self._clause_texts[str(clause.pk)] = "\n".join(parts)
         return [self._clause_texts.get(id, "") for id in ids]

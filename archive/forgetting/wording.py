@@ -133,7 +133,8 @@ def _cut_pieces(text: str) -> list[tuple[str, bool]]:
 
 
 def _labels_below(node: dict[Any, Any]) -> list[list[Any]]:
-    found, waiting = [], [node]
+    found: list[Any] = []
+    waiting = [node]
     while waiting:
         for word, child in waiting.pop().items():
             (found if word is None else waiting).append(child)

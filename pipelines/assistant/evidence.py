@@ -11,13 +11,12 @@ from typing import Any
 from django.conf import settings
 
 from memory import provenance
-from memory.knowledge.access import visible_clauses
 from memory.knowledge.models import Clause
 from memory.knowledge.retrieval import Hit, search
 from pipelines.assistant.relevance import find_clauses
 from pipelines.execution import Execution
 from pipelines.models import Call
-from pipelines.readings import CLAUSES_SHOWN, POLICY_SEARCH
+from pipelines.readings import CLAUSES_SHOWN, POLICY_SEARCH, usable_clauses
 
 # Of a longer clause, such as a table of 200 rows, a model is shown this much around the part that matched.
 SHOWN_CHARACTERS = 1500
@@ -100,7 +99,7 @@ def _first_sightings(execution: Execution) -> list[dict[str, Any]]:
 
 def _load(execution: Execution, numbered: Iterable[tuple[int, dict[str, Any]]]) -> list[Evidence]:
     rows = dict(numbered)
-    readable = visible_clauses(user=execution.user).select_related("version__document")
+    readable = usable_clauses(execution.run).select_related("version__document")
     clauses = readable.in_bulk([row["clause_id"] for row in rows.values()])
     return [
         Evidence(number, clauses[row["clause_id"]], row["excerpt"], row.get("is_close", False))

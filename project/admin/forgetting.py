@@ -43,7 +43,7 @@ def choices_for(rows: list[Model]) -> list[Choice]:
     return choices + [Choice(user=user, team=team, ids=chosen) for (user, team), chosen in ids.items()]
 
 
-def forget_rows(rows: list[Any], shown: str, **options: bool) -> None:
+def forget_rows(rows: list[Any], shown: str, **options: Any) -> None:
     for choice in choices_for(rows):
         forget(replace(choice, **options))
 

@@ -6,7 +6,7 @@ They are ordinary actions, so Django checks their permissions. A detail page sho
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
@@ -60,7 +60,7 @@ class Operation:
             messages.error(request, _("Select at least one row, and no more than %(most)s.") % {"most": most})
             return None
         data = request.POST if "confirmed" in request.POST else None
-        form = (self.form or RowsForm)(data, rows=rows, operator=request.user)
+        form = (self.form or RowsForm)(data, rows=rows, operator=cast(User, request.user))
         if (self.warning or self.form) and not form.is_valid():
             carried = [("confirmed", "yes"), ("action", method.__name__), *((ACTION_CHECKBOX_NAME, r.pk) for r in rows)]
             carried += [("from_detail", request.POST.get("from_detail", ""))]
