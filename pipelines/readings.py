@@ -1,14 +1,13 @@
-"""Stores what a run was given, and decides from it who may see the run and what a later attempt may reuse."""
+"""Stores what a run was given, and decides from it what a later attempt or a fork may reuse."""
 
 from collections.abc import Collection, Iterable
 
-from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from memory import provenance
 from memory.batches import batches
-from memory.knowledge.access import hidden_collections, searched_documents
-from memory.knowledge.models import Clause, Document
+from memory.knowledge.access import searched_documents
+from memory.knowledge.models import Clause
 from memory.models import Block, Mention
 from pipelines.models import Call, Reading, Run
 
@@ -44,15 +43,6 @@ def _authors(run: Run, names: list[str]) -> Iterable[Collection[str] | QuerySet]
         yield Block.objects.filter(user=run.user_id).values("run_id")
     if messages := provenance.ids("message", names):
         yield Run.objects.filter(user=run.user_id, reminders__event_id__in=messages)
-
-
-def hidden_runs(*, reader: User) -> QuerySet[Run]:
-    """The runs of other people that saw a clause which the reader may not read, or of which that cannot be told."""
-    documents = Document.objects.filter(collection__in=hidden_collections(user=reader))
-    if not documents.exists():
-        return Run.objects.none()
-    saw = Exists(DocumentLink.objects.filter(run=OuterRef("pk"), document__in=documents))
-    return Run.objects.filter(saw | ~Q(links=Run.Links.RECORDED)).exclude(user=reader)
 
 
 def first_barred_search(run: Run) -> Call | None:

@@ -13,6 +13,7 @@ from memory import provenance
 from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
 from memory.jobs import enqueue
 from memory.models import Conversation
+from memory.users import OPERATOR, Reader
 from memory.version import VERSION
 from pipelines.crews import find_crew, missing_inputs_error
 from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
@@ -95,13 +96,13 @@ def check_crews(crew: str, follow_ups: Sequence[str], *, given: set[str]) -> Non
         given = given | {PREVIOUS_OUTPUT}
 
 
-def visible_runs(*, user: User | None) -> QuerySet[Run]:
-    """Newest first. An operator, who is None here, sees everybody's."""
+def visible_runs(*, user: Reader) -> QuerySet[Run]:
+    """Newest first. The operator sees everybody's."""
     runs = Run.objects.select_related("user").order_by("-created_at")
-    return runs.filter(user=user) if user else runs
+    return runs if user is OPERATOR else runs.filter(user=user)
 
 
-def find_run(run_id: UUID | str, *, user: User | None) -> Run:
+def find_run(run_id: UUID | str, *, user: Reader) -> Run:
     try:
         return visible_runs(user=user).get(pk=UUID(str(run_id).strip()))
     except (ValueError, Run.DoesNotExist):

@@ -4,11 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.contrib.auth.models import User
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from pipelines.models import Call, Run
-from pipelines.runs import visible_runs
 
 
 @dataclass(frozen=True)
@@ -25,9 +23,9 @@ class ToolStatistics:
     duplicates: float | None
 
 
-def tool_statistics(*, user: User | None, crew: str = "", since: datetime | None = None) -> list[ToolStatistics]:
-    """Covers the runs whose journal is still in the database."""
-    runs = visible_runs(user=user).filter(Exists(Call.objects.filter(run=OuterRef("pk")))).order_by()
+def tool_statistics(runs: QuerySet[Run], *, crew: str = "", since: datetime | None = None) -> list[ToolStatistics]:
+    """Covers those of the runs whose journal is still in the database."""
+    runs = runs.filter(Exists(Call.objects.filter(run=OuterRef("pk")))).order_by()
     if crew:
         runs = runs.filter(crew=crew)
     if since:

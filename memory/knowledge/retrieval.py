@@ -7,6 +7,7 @@ import numpy as np
 from django.utils import timezone
 from numpy.typing import NDArray
 
+from memory import provenance
 from memory.errors import InvalidInput, TooLarge
 from memory.knowledge import embedding
 from memory.knowledge.access import searched_documents
@@ -60,7 +61,9 @@ def search(query: str, *, user: Reader, limit: int = 10, as_of: date | None = No
         return []
     ranking = rank(rows, scope.corpus, catalog.snapshot.clause_versions, matches, meaning)
     scores, leading = put_first(named, query, ranking, scope)
-    return _hits(catalog, ranking, scores, leading, limit)
+    hits = _hits(catalog, ranking, scores, leading, limit)
+    provenance.seen(provenance.clause(hit.clause_id) for hit in hits)
+    return hits
 
 
 def _clean(query: str, limit: int) -> str:

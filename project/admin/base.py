@@ -20,6 +20,7 @@ from django_stubs_ext import StrOrPromise
 
 from memory.errors import CrewkeepError
 from project.admin.lists import ShortCountPaginator
+from project.admin.restricted import readable
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class OperatorAdmin(admin.ModelAdmin):
         return not lookup.endswith(("__regex", "__iregex")) and super().lookup_allowed(lookup, value, request)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).prefetch_related(*self.prefetch)
+        return readable(super().get_queryset(request), operator(request)).prefetch_related(*self.prefetch)
 
     def get_paginator(self, request: HttpRequest, queryset: QuerySet, per_page: int, *args: Any, **kwargs: Any) -> Any:
         page = request.GET.get("p", "")
@@ -89,7 +90,7 @@ class OperatorAdmin(admin.ModelAdmin):
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := context.get("original"):
             operations = [(name, getattr(self, name).operation) for name in self.get_actions(request)]
-            context["buttons"] = [(name, each) for name, each in operations if not each.together and each.offered(row)]
+            context["buttons"] = [(name, each) for name, each in operations if each.offered(row)]
             try:
                 context |= {**self.details(request, row), "detail_template": self.detail_template}
             except CrewkeepError as error:

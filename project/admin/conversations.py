@@ -9,11 +9,12 @@ from django.utils.translation import gettext_lazy as _
 
 from archive.history import transcript
 from memory.models import Conversation, Message, RejectedMessage, Summary
-from project.admin.base import RecordAdmin
+from project.admin.base import RecordAdmin, operator
 from project.admin.fields import excerpt
 from project.admin.forgetting import ForgetForm, forget_rows
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
+from project.admin.restricted import readable, readable_messages
 
 MESSAGES_A_PAGE = 200
 
@@ -30,9 +31,14 @@ class ConversationAdmin(RecordAdmin):
 
     def details(self, request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
         said = transcript(conversation=conversation, traces="traces" in request.GET)
+        shown = readable_messages(said, operator(request))
+        summaries = (
+            Summary.objects.filter(conversation=conversation) if len(shown) == len(said) else Summary.objects.none()
+        )
         return {
-            "summary": Summary.objects.filter(conversation=conversation).first(),
-            "page": Paginator(said, MESSAGES_A_PAGE).get_page(request.GET.get("page")),
+            "summary": readable(summaries, operator(request)).first(),
+            "unshown": len(said) - len(shown),
+            "page": Paginator(shown, MESSAGES_A_PAGE).get_page(request.GET.get("page")),
         }
 
     @Operation(_("Forget"), "destroy", form=ForgetForm, together=True)
@@ -48,7 +54,18 @@ class MessageAdmin(RecordAdmin):
     # No other column has an index of its own, so sorting by one would read the whole table.
     sortable_by = ()
     prefetch = ("user", "conversation")
-    fields = ["user", "conversation", "role", "name", "content", "source_id", "run_id", "created_at", "stored_at"]
+    fields = [
+        "user",
+        "conversation",
+        "role",
+        "name",
+        "content",
+        "is_withheld",
+        "source_id",
+        "run_id",
+        "created_at",
+        "stored_at",
+    ]
     actions = ["forget"]
 
     @Operation(_("Forget"), "destroy", form=ForgetForm, together=True)

@@ -21,10 +21,12 @@ from memory.knowledge.models import Clause, Collection, Document, Version
 from memory.knowledge.names import clean_name
 from memory.knowledge.originals import open_original
 from pipelines.assistant.outdated import outdated_between
+from pipelines.models import Run
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.differences import marked_up
 from project.admin.fields import CollectionField, badge, day_field, excerpt
 from project.admin.operations import Operation, RowsForm
+from project.admin.restricted import readable_ids
 from project.admin.uploads import upload_page
 from project.web.guards.downloads import download
 
@@ -124,14 +126,15 @@ class DocumentAdmin(RecordAdmin):
         changes = [
             (change, badge(change.kind, CHANGES[change.kind]), marked_up(change)) for change in compare(old, new)
         ]
-        sees_runs = operator(request).has_perm("pipelines.view_run")
+        outdated = outdated_between(old, new) if operator(request).has_perm("pipelines.view_run") else []
+        open_runs = readable_ids(Run, (answer.run for answer in outdated), operator(request))
         return self.render(
             request,
             "compare",
             document.name,
             form=CompareForm(initial={"old": old.number, "new": new.number}),
             changes=changes,
-            outdated=outdated_between(old, new) if sees_runs else [],
+            outdated=[answer for answer in outdated if str(answer.run) in open_runs],
         )
 
     @Page(_("Original"), of_row=True)

@@ -17,7 +17,7 @@ from memory.facts import editing
 from memory.facts.encoding import clean_scope
 from memory.facts.history import timeline
 from memory.facts.remembering import remember, remember_for_team
-from memory.models import Fact, Mention, Message
+from memory.models import Fact, Mention, Message, RecallLog
 from memory.recall import Filters, recall
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.fact_forms import EditFactForm, NewFactForm, RecallForm
@@ -25,6 +25,7 @@ from project.admin.fields import badge, excerpt
 from project.admin.forgetting import ForgetFactsForm, forget_rows
 from project.admin.lists import TypedFilter, UserFilter
 from project.admin.operations import Operation
+from project.admin.restricted import readable, readable_hits, readable_ids
 
 STATES = {
     "active": _("Active"),
@@ -122,10 +123,20 @@ class FactAdmin(RecordAdmin):
         return ", ".join([*fact.categories, *fact.entities])
 
     def details(self, request: HttpRequest, fact: Fact) -> dict[str, Any]:
-        story = timeline(**owner_of(fact), fact_id=fact.pk)
-        sources = [(source.mention, source.message or archived_source(source.mention)) for source in story.sources]
-        versions = [(version, self.standing(version)) for version in story.versions]
-        return {"versions": versions, "sources": sources, "recalls": story.recalls}
+        story, reader = timeline(**owner_of(fact), fact_id=fact.pk), operator(request)
+        open_versions = readable_ids(Fact, (version.pk for version in story.versions), reader)
+        shown: dict[str, Any] = {
+            "versions": [(each, self.standing(each)) for each in story.versions if str(each.pk) in open_versions],
+            "sources": [(source.mention, None) for source in story.sources],
+        }
+        # A message says more than the fact that came of it, and so does the question for which that was recalled.
+        if reader.has_perm("memory.view_conversation"):
+            said = [(source.mention, source.message or archived_source(source.mention)) for source in story.sources]
+            shown |= {"sources": said, "sees_chats": True}
+        if reader.has_perm("memory.view_recalllog"):
+            recalls = readable(RecallLog.objects.filter(pk__in=[log.pk for log in story.recalls]), reader)
+            shown |= {"recalls": recalls.order_by("-created_at"), "sees_recalls": True}
+        return shown
 
     @Page(_("Add a fact"), "create")
     def add_fact(self, request: HttpRequest) -> HttpResponse:
@@ -146,7 +157,10 @@ class FactAdmin(RecordAdmin):
             values = form.cleaned_data
             filters = Filters(scope=values.pop("scope"))
             found = recall(**values, kinds=None if sees_chats else ["fact"], filters=filters, log=False)
-            hits = [(hit, [asdict(hit.parts)[part] for part in SCORE_PARTS]) for hit in found]
+            hits = [
+                (hit, [asdict(hit.parts)[part] for part in SCORE_PARTS])
+                for hit in readable_hits(found, operator(request))
+            ]
         return self.render(
             request, "recall", _("Test recall"), form=form, hits=hits, parts=SCORE_PARTS.values(), button=_("Recall")
         )

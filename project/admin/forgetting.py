@@ -14,7 +14,8 @@ from archive.forgetting.jobs import forget
 from memory.facts.forgetting import Choice, Item
 from memory.models import Conversation, Fact, Message
 from pipelines.artifacts.models import Artifact
-from pipelines.readings import hidden_runs
+from pipelines.models import Run
+from project.admin.restricted import readable_ids
 from project.web.confirmation import ConfirmationForm
 
 PERMISSIONS = {
@@ -56,11 +57,12 @@ class ForgetForm(ConfirmationForm):
         self.operator = operator
 
     def may_quote(self, item: Item) -> bool:
-        return self.operator.has_perm(PERMISSIONS[item.kind]) and item.run not in self.hidden
+        is_open = item.run is None or str(item.run) in self.open_runs
+        return is_open and self.operator.has_perm(PERMISSIONS[item.kind])
 
     @cached_property
-    def hidden(self) -> set[Any]:
-        return set(hidden_runs(reader=self.operator).values_list("pk", flat=True))
+    def open_runs(self) -> set[str]:
+        return readable_ids(Run, (item.run for items in self.items for item in items if item.run), self.operator)
 
 
 class ForgetFactsForm(ForgetForm):

@@ -5,18 +5,19 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth.models import User
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from memory.blocks import PROFILE, block_history, replace_block
 from memory.facts.distillation import undo
-from memory.models import Block, Distillation, RecallLog, Retirement
+from memory.models import Block, Distillation, Fact, RecallLog, Retirement
 from pipelines.learning.distilling import distill
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.fields import UserField, excerpt, text_area
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation, RowsForm
+from project.admin.restricted import readable, readable_ids
 from project.schedule.chores import start_chore
 
 ROWS_SHOWN = 200
@@ -85,7 +86,9 @@ class DistillationAdmin(RecordAdmin):
         return distillation.retired_count
 
     def details(self, request: HttpRequest, distillation: Distillation) -> dict[str, Any]:
-        rows = distillation.retirements.select_related("fact__bank__user", "into")[:ROWS_SHOWN]
+        facts = readable(Fact.objects.all(), operator(request))
+        rows = distillation.retirements.filter(Q(into=None) | Q(into__in=facts), fact__in=facts)
+        rows = rows.select_related("fact__bank__user", "into")[:ROWS_SHOWN]
         return {
             "changes": [
                 (row.fact.bank, row.get_reason_display(), [row.fact.text], row.into and row.into.text) for row in rows
@@ -100,7 +103,9 @@ class DistillationAdmin(RecordAdmin):
             report = distill(user=user, dry_run=True)
             for error in report.errors:
                 messages.warning(request, error)
-            changes = [(each.owner, Retirement(each.action).label, each.texts, each.into) for each in report.changes]
+            facts = readable_ids(Fact, (id for change in report.changes for id in change.ids), operator(request))
+            shown = [change for change in report.changes if facts.issuperset(map(str, change.ids))]
+            changes = [(each.owner, Retirement(each.action).label, each.texts, each.into) for each in shown]
             return self.render(
                 request, "distill_preview", _("Preview"), changes=changes[:ROWS_SHOWN], total=len(changes), person=user
             )

@@ -16,6 +16,7 @@ from archive.tiers import tier_sizes
 from memory.jobs import Status
 from memory.knowledge.access import visible_uploads
 from pipelines.models import Run
+from project.admin.restricted import readable
 from project.health.report import recent_report
 from project.schedule.chores import last_chore
 from project.schedule.routines import ROUTINES
@@ -46,7 +47,7 @@ class Chart:
 def overview_for(user: User) -> dict[str, Any]:
     panels: dict[str, Callable[[], dict[str, Any]]] = {
         "project.view_healthsample": lambda: {"health": recent_report()},
-        "pipelines.view_run": runs_panel,
+        "pipelines.view_run": lambda: runs_panel(readable(Run.objects.all(), user)),
         "knowledge.view_ingestion": lambda: {"failed_uploads": recent_failures(visible_uploads(user=user))},
         "project.view_chore": jobs_panel,
         "archive.view_segment": tiers_panel,
@@ -59,7 +60,7 @@ def recent_failures(jobs: QuerySet) -> QuerySet:
     return jobs.filter(status=Status.FAILED, created_at__gte=since).order_by("-created_at")[:ROWS]
 
 
-def runs_panel() -> dict[str, Any]:
+def runs_panel(shown: QuerySet[Run]) -> dict[str, Any]:
     days = [timezone.localdate() - timedelta(days=ago) for ago in reversed(range(DAYS))]
     recent = Run.objects.filter(created_at__gte=timezone.make_aware(datetime.combine(days[0], time())))
     rows = recent.values(day=TruncDate("created_at")).annotate(
@@ -68,12 +69,12 @@ def runs_panel() -> dict[str, Any]:
         tokens=Sum(F("prompt_tokens") + F("completion_tokens")),
     )
     runs, failed, tokens = ({row["day"]: row[name] for row in rows} for name in ("runs", "failed", "tokens"))
-    waiting = Run.objects.filter(status=Status.WAITING)
+    waiting = shown.filter(status=Status.WAITING)
     return {
         "charts": [chart(_("Runs"), days, runs, failed), chart(_("Tokens used"), days, tokens, {})],
         "waiting": waiting.select_related("user").order_by("created_at")[:ROWS],
         "waiting_count": waiting.count(),
-        "failed_runs": recent_failures(Run.objects.all()),
+        "failed_runs": recent_failures(shown),
     }
 
 

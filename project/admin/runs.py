@@ -96,7 +96,12 @@ class RunAdmin(RecordAdmin):
 
     @Page(_("Tool statistics"))
     def tools(self, request: HttpRequest) -> HttpResponse:
-        return self.render(request, "tools", _("Tool statistics"), statistics=tool_statistics(user=None))
+        return self.render(
+            request,
+            "tools",
+            _("Tool statistics"),
+            statistics=tool_statistics(self.get_queryset(request).prefetch_related(None)),
+        )
 
     @Operation(_("Approve"), form=ApproveForm, offered=is_waiting, single=True)
     def approve(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:

@@ -6,6 +6,7 @@ from collections import deque
 from memory.jobs import drain
 from memory.knowledge.ingestion import ingest
 from memory.recall import recall
+from memory.users import OPERATOR
 from pipelines.assistant.asking import ask
 from tests.support.chat_server import Failure, ToolCall
 
@@ -33,7 +34,7 @@ class Assistant:
         model.default = self.reply
 
     def load(self, text=POLICY, filename="rules.txt", **options):
-        [outcome] = ingest(content=text.encode(), filename=filename, **options)
+        [outcome] = ingest(content=text.encode(), filename=filename, user=OPERATOR, **options)
         assert outcome.status == "ready", outcome.error
 
     def ask(self, user, question, *replies, session="", learn=(), report=""):

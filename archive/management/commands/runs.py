@@ -12,7 +12,7 @@ from memory.management.actions import add_actions
 from memory.management.base import to_json
 from memory.text import storable
 from memory.times import parse_time
-from memory.users import find_user
+from memory.users import OPERATOR, Reader, find_user
 from pipelines.approvals import approve, reject
 from pipelines.control import cancel_run, fork_run
 from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
@@ -63,12 +63,12 @@ class Command(OutcomeCommand):
         edited.add_argument("--output-file", metavar="FILE", help="Replace it with this file's text.")
 
     def run(self, **options: Any) -> Any:
-        user = find_user(options["user"]) if options["user"] else None
+        user: Reader = find_user(options["user"]) if options["user"] else OPERATOR
         match options["action"]:
             case "list":
                 return list_runs(visible_runs(user=user), options)
             case "stats":
-                return tool_statistics(user=user, crew=options["crew"], since=options["since"])
+                return tool_statistics(visible_runs(user=user), crew=options["crew"], since=options["since"])
             case "show" | "export":
                 return whole_trace(find_run(options["id"], user=user))
             case "cancel":

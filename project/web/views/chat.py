@@ -7,7 +7,8 @@ from django.urls import reverse
 
 from archive import journals
 from memory.errors import Conflict
-from memory.knowledge.access import visible_versions
+from memory.knowledge.access import searched_documents
+from memory.knowledge.models import Version
 from memory.models import Conversation
 from pipelines.assistant.asking import ask
 from pipelines.control import cancel_run
@@ -47,7 +48,8 @@ def draw(request: Request, conversation: Conversation | None, form: QuestionForm
     if conversation:
         transcript = read_transcript(conversation=conversation, page=request.GET.get("page"))
         return render(request, "web/chat.html", {"form": form, "conversation": conversation, "transcript": transcript})
-    versions = visible_versions(user=request.user).in_force().select_related("document").order_by("-created_at")
+    searched = Version.objects.filter(document__in=searched_documents(user=request.user))
+    versions = searched.in_force().select_related("document").order_by("-created_at")
     shown = versions[:DOCUMENTS_SHOWN]
     context = {"form": form, "versions": shown, "unshown": versions.count() - len(shown)}
     return render(request, "web/welcome.html", context)

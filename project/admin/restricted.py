@@ -1,0 +1,86 @@
+"""Keeps from staff whatever may quote a clause that they are not allowed to read.
+
+A run that saw such a clause is hidden, and with it every row that the run wrote. Any model with a `run_id` is covered
+as soon as it has a page, since `OperatorAdmin` passes all its rows through `readable`.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+
+from memory.batches import batches
+from memory.knowledge.access import hidden_collections
+from memory.knowledge.models import Document
+from memory.models import Block, Fact, Mention, Message, Summary
+from memory.recall import Kind, Recollection
+from memory.recall.recollections import SUMMARY_PREFIX
+from pipelines.models import Run
+from pipelines.reminders.models import Reminder
+
+M = TypeVar("M", bound=Model)
+
+
+def readable(rows: QuerySet[M], reader: User) -> QuerySet[M]:
+    runs = _open_runs(reader)
+    return rows if runs is None else rows.exclude(_is_hidden(rows.model, runs))
+
+
+def readable_ids(model: type[Model], ids: Iterable[Any], reader: User, *, field: str = "pk") -> set[str]:
+    rows = readable(model._default_manager.all(), reader)
+    found = (rows.filter(**{f"{field}__in": batch}).values_list(field, flat=True) for batch in batches(set(ids)))
+    return {str(id) for ids in found for id in ids}
+
+
+def readable_messages(messages: list[Message], reader: User) -> list[Message]:
+    """For a transcript, some of whose messages may be in the archive alone."""
+    if _open_runs(reader) is None:
+        return messages
+    runs = readable_ids(Run, (message.run_id for message in messages if message.run_id), reader)
+    reminders = Reminder.objects.filter(user__in={message.user_id for message in messages})
+    hidden: set[UUID] = set(reminders.exclude(pk__in=readable(reminders, reader)).values_list("event_id", flat=True))
+    return [each for each in messages if each.event_id not in hidden and (not each.run_id or str(each.run_id) in runs)]
+
+
+def readable_hits(hits: list[Recollection], reader: User) -> list[Recollection]:
+    def ids(kind: Kind) -> list[str]:
+        return [hit.id.removeprefix(SUMMARY_PREFIX) for hit in hits if hit.kind is kind]
+
+    allowed = {
+        Kind.FACT: readable_ids(Fact, ids(Kind.FACT), reader),
+        Kind.MESSAGE: readable_ids(Message, ids(Kind.MESSAGE), reader, field="event_id"),
+        Kind.SUMMARY: readable_ids(Summary, ids(Kind.SUMMARY), reader),
+    }
+    return [hit for hit in hits if hit.id.removeprefix(SUMMARY_PREFIX) in allowed[hit.kind]]
+
+
+def _open_runs(reader: User) -> QuerySet[Run] | None:
+    """The runs that are known to have seen nothing hidden, or None if nothing is hidden from this reader."""
+    hidden = Document.objects.filter(collection__in=hidden_collections(user=reader))
+    if not hidden.exists():
+        return None
+    saw = Run.documents.through.objects.filter(run=OuterRef("pk"), document__in=hidden)
+    return Run.objects.filter(~Exists(saw), links=Run.Links.RECORDED)
+
+
+def _is_hidden(model: type[Model], runs: QuerySet[Run]) -> Q:
+    def hidden(other: type[Model], *conditions: Q, **link: Any) -> Q:
+        return Q(Exists(other._default_manager.filter(_is_hidden(other, runs), *conditions, **link)))
+
+    # A run that is missing, as after a restore, may have seen anything.
+    by_its_run = Q(run_id__isnull=False) & ~Exists(runs.filter(pk=OuterRef("run_id")))
+    if model is Run:
+        return ~Q(Exists(runs.filter(pk=OuterRef("pk"))))
+    if model is Message:
+        return by_its_run | hidden(Reminder, event_id=OuterRef("event_id"))
+    if model is Summary:
+        return hidden(Run, conversation=OuterRef("conversation"))
+    if model is Fact:
+        return hidden(Mention, Q(fact=OuterRef("pk")) | Q(fact__merged_into=OuterRef("pk")), event_id=None)
+    if model is Block:
+        # Each version carries on the words of those before it, and a block's page shows them all.
+        return Q(Exists(Block.objects.filter(by_its_run, user=OuterRef("user"), label=OuterRef("label"))))
+    has_run = any(field.attname == "run_id" for field in model._meta.concrete_fields)
+    return by_its_run if has_run else Q()
