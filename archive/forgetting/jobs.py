@@ -19,6 +19,7 @@ from archive import objects
 from archive.catalogue import list_messages, retire, storing, sweep
 from archive.decision import Decision
 from archive.forgetting import ledger, steps
+from archive.forgetting.old_runs import runs_with
 from archive.forgetting.plan import Plan, holdings_of, make_plan
 from archive.forgetting.selection import Selection, select_said_before
 from archive.locking import archive_lock
@@ -158,7 +159,7 @@ def _plan_late(job: Forgetting, user: User) -> None:
     left, holdings = job.unplanned, holdings_of(user)
     selection = Selection(
         messages=set(map(provenance.message, left["event_ids"])),
-        saw=set(map(provenance.run, left["run_ids"])),
+        saw=set(map(provenance.run, left["run_ids"])) | runs_with(left["texts"], holdings),
         texts=left["texts"],
     )
     if left["said_before"]:

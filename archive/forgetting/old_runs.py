@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from archive.forgetting.holdings import Holdings, Memory, text_of, texts_in
 from archive.forgetting.wording import Sentences
-from archive.models import Kind
+from archive.models import MovedJournal, Segment
 from archive.objects import Record, Unreadable
 from archive.reading import pending_decisions, read_segment
 from memory import provenance
@@ -42,6 +42,13 @@ def link_all_old_runs() -> None:
     for user in User.objects.filter(pk__in=Run.objects.filter(links=Run.Links.UNRECORDED).values("user")):
         if not shutdown.requested():
             link_old_runs(Holdings(user))
+
+
+def runs_with(texts: list[str], holdings: Holdings) -> set[str]:
+    """The runs whose journals hold one of these texts, for which no row is left to link them to."""
+    wanted = Sentences(texts)
+    journals = _journals(holdings.user, holdings.runs)
+    return {name for name, calls in journals if any(map(wanted.copied_in, _texts(calls)))}
 
 
 def link_old_runs(holdings: Holdings) -> None:
@@ -101,25 +108,27 @@ def _recalled_facts(user: User) -> dict[str, set[str]]:
 
 def _journals(user: User, runs: dict[str, Run]) -> Iterator[tuple[str, list[Record]]]:
     """The calls of each run, in whichever tier they are. A run whose object is damaged is left for another time."""
-    in_sql = {name: run.calls.exists() for name, run in runs.items()}
-    moved = set(map(provenance.run, user.runs.filter(moved_journal__isnull=False).values_list("pk", flat=True)))
+    moved = MovedJournal.objects.filter(run__user=user).values_list("run", "segment")
+    segments = {provenance.run(run): segment for run, segment in moved if provenance.run(run) in runs}
     for name, run in runs.items():
-        if in_sql[name] or name not in moved:
+        if name not in segments:
             yield name, [dict(call) for call in run.calls.exclude(kind=Call.Kind.MODEL).values(*CALL_FIELDS)]
     decisions = pending_decisions(user.pk)
-    segments = user.segments.live().filter(kind=Kind.JOURNAL, journals__run__links=Run.Links.UNRECORDED)
-    for segment in segments.distinct():
+    for segment in Segment.objects.in_bulk(set(segments.values())).values():
         with suppress(Unreadable):
             for journal in read_segment(segment, decisions):
-                if provenance.run(journal["run_id"]) in runs.keys() & moved:
-                    calls = [call for call in journal["calls"] if call["kind"] != Call.Kind.MODEL]
-                    yield provenance.run(journal["run_id"]), calls
+                name = provenance.run(journal["run_id"])
+                if segments.get(name) == segment.pk:
+                    yield name, [call for call in journal["calls"] if call["kind"] != Call.Kind.MODEL]
+
+
+def _texts(calls: list[Record]) -> set[str]:
+    return {text for call in calls for text in texts_in([call["request"], call["result"]])}
 
 
 def _seen(run: Run, calls: list[Record], known: Sentences, holdings: Holdings) -> Iterator[str]:
     ended = run.finished_at or timezone.now()
-    texts = {text for call in calls for text in texts_in([call["request"], call["result"]])}
-    for text in texts | set(texts_in(run.inputs)):
+    for text in _texts(calls) | set(texts_in(run.inputs)):
         for sources in known.copied_in(text):
             end = bisect_right(sources, ended, key=lambda source: source.since)
             yield from (name for source in sources[max(end - LATEST, 0) : end] for name in source.names)

@@ -103,7 +103,7 @@ def _cutoff(days: float) -> datetime:
 def _select_conversation(selection: Selection, holdings: Holdings, session: str) -> None:
     conversation = holdings.user.conversations.filter(session=clean_label(session, "session")).first()
     if conversation is None:
-        raise NotFound(f"{holdings.user} has no conversation {session!r}. `crewkeep history` shows their sessions.")
+        raise NotFound(f"{holdings.user} has no conversation of that name. `crewkeep history` shows their sessions.")
     id = conversation.pk
     selection.conversations = {conversation_name(conversation)}
     selection.summaries = {id} & holdings.summaries.keys()

@@ -22,4 +22,4 @@ def carry_over_redactions(apps, schema_editor):
 class Migration(migrations.Migration):
     dependencies = [("archive", "0002_provenance")]
 
-    operations = [migrations.RunPython(carry_over_redactions)]
+    operations = [migrations.RunPython(carry_over_redactions, migrations.RunPython.noop)]

@@ -81,7 +81,7 @@ def gather(
     kept = fit(offered, settings.CREWKEEP_CONTEXT_TOKENS)
     questions = _questions(window, run_id)
     provenance.seen(source for lines in (*kept.values(), questions) for line in lines for source in line.sources)
-    return Context(_render(kept) if any(kept.values()) else "", tuple(line.text for line in questions))
+    return Context(render(kept), tuple(line.text for line in questions))
 
 
 def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> list[str]:
@@ -93,13 +93,18 @@ def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> li
 def fit(parts: dict[str, list[Line]], tokens: int) -> dict[str, list[Line]]:
     """Each part's lines come most needed first. Those that fit are kept, and a long one is cut."""
     parts = {name: lines for name, lines in parts.items() if lines}
-    room = tokens - estimate_tokens(_render({name: [Line("-")] for name in parts}))
+    room = tokens - estimate_tokens(render({name: [Line("-")] for name in parts}))
     kept: dict[str, list[Line]] = {}
     for position, (name, lines) in enumerate(parts.items(), start=1):
         share = room if position == len(parts) else int(room * SHARES[name])
         kept[name] = _take(lines, share)
         room -= sum(map(_cost, kept[name]))
     return kept
+
+
+def render(parts: dict[str, list[Line]]) -> str:
+    texts = {name: [line.text for line in lines] for name, lines in parts.items() if lines}
+    return render_to_string("learning/context.txt", texts).strip() if texts else ""
 
 
 def dated(time: datetime, text: str) -> str:
@@ -129,11 +134,6 @@ def _take(lines: Sequence[Line], room: int) -> list[Line]:
 
 def _cost(line: Line) -> int:
     return estimate_tokens(line.text) + 1
-
-
-def _render(parts: dict[str, list[Line]]) -> str:
-    texts = {name: [line.text for line in lines] for name, lines in parts.items()}
-    return render_to_string("learning/context.txt", texts).strip()
 
 
 def _window(conversation: Conversation | None) -> Window:

@@ -13,4 +13,4 @@ def give_own_ids(apps, schema_editor):
 class Migration(migrations.Migration):
     dependencies = [("reminders", "0002_provenance")]
 
-    operations = [migrations.RunPython(give_own_ids)]
+    operations = [migrations.RunPython(give_own_ids, migrations.RunPython.noop)]

@@ -15,7 +15,7 @@ from memory.errors import NotFound
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Summary
 from memory.text import estimate_tokens
-from pipelines.learning.context import SHARES, fit, gather
+from pipelines.learning.context import SHARES, Line, fit, gather, render
 
 
 def talk(user, session, *contents):
@@ -81,7 +81,8 @@ def test_a_conversation_of_any_length_fits_and_its_start_is_still_found(settings
     st.integers(0, 600),
 )
 def test_the_budget_always_holds(parts, tokens):
-    assert estimate_tokens(fit(parts, tokens)) <= tokens
+    lines = {name: list(map(Line, texts)) for name, texts in parts.items()}
+    assert estimate_tokens(render(fit(lines, tokens))) <= tokens
 
 
 def test_remembered_text_stays_text(user):

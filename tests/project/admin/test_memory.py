@@ -80,7 +80,7 @@ def test_facts_of_two_users_are_not_merged(admin, fact, other_user):
 
 def test_forgetting_asks_first_and_leaves_no_copy_in_the_admin_log(admin, fact):
     admin.act("pin", fact)
-    assert "deleted for good" in admin.act("forget", fact, confirmed=False).text
+    assert "I work in &lt;b&gt;Suzhou" in admin.act("forget", fact, confirmed=False).text
     assert Fact.objects.exists()
 
     admin.act("forget", fact, from_detail="yes")

@@ -69,6 +69,9 @@ def ids(user, settings):
     return {
         "run_id": [run.pk, waiting.pk, failed.pk],
         "conversation_id": [run.conversation_id],
+        "event_id": [user.messages.first().event_id],
+        "session": [SECRET],
+        "file_id": [run.artifacts.get().pk],
         "citation_id": [Citation.objects.first().pk],
         "reference": [run.artifacts.get().pk, run.artifacts.get().key],
         "reminder_id": [set_reminder(user=user, text=SECRET, due_at=due_at).pk],

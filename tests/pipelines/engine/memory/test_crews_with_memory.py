@@ -4,6 +4,7 @@ import pytest
 from django.apps import apps
 from django.core.management import CommandError
 
+from archive.decision import NOTE
 from memory.blocks import read_blocks, replace_block
 from memory.chats.conversations import get_conversation
 from memory.chats.messages import add_message
@@ -196,7 +197,7 @@ def test_a_forgotten_fact_leaves_every_table_and_spares_other_runs(add_helper, s
     ]
     assert [text for text in texts if re.search(r"(?<![\w.-])4417\b", text)] == []
     assert list(Run.objects.order_by("created_at").values_list("output", flat=True))[1:] == [
-        "Yours is [forgotten].",
+        NOTE,
         "Noted: 9925.",
     ]
-    assert [message.content for message in read_messages(user=user)] == ["which locker?"]
+    assert [message.content for message in read_messages(user=user)] == ["which locker?", NOTE]

@@ -1,0 +1,117 @@
+"""What a user's own crew was given is recorded, and decides what a retry, fork or follow-up may reuse."""
+
+import pytest
+
+from archive.journals import retry
+from memory.chats.conversations import get_conversation
+from memory.errors import Conflict
+from memory.facts.forgetting import forget
+from memory.facts.remembering import remember
+from memory.jobs import cancel, drain
+from memory.knowledge.ingestion import ingest
+from memory.users import OPERATOR
+from pipelines.control import fork_run
+from pipelines.engine.patches import tasks
+from pipelines.models import Run
+from tests.support.archives import places_with
+from tests.support.chat_server import Failure, ToolCall
+from tests.support.http import restrict
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+OWN_RECALL = '''
+    from memory.recall import recall
+    from pipelines.execution import current
+
+    @tool
+    def look_up() -> str:
+        """Find the locker."""
+        return recall(user=current().user, query="locker", log=False)[0].text
+
+    def build():
+        clerk = worker(tools=[look_up])
+        return crew_of(step("Find {topic}.", clerk), step("Write it.", clerk))
+'''
+
+
+@pytest.fixture
+def fact(user):
+    return remember(user=user, text="The locker is KX-4417")
+
+
+def test_what_a_crews_own_tool_recalls_is_forgotten_from_its_run_its_fork_and_its_follow_up(
+    add_code, add_shape, run_crew, model, user, fact
+):
+    add_code(OWN_RECALL)
+    model.script(ToolCall("look_up"), "It is KX-4417.", "Dear all, KX-4417.")
+    run = run_crew("mine", follow_ups=[add_shape("simple")])
+    fork_run(run=run, task="find")
+    drain()
+    assert Run.objects.filter(status="succeeded").count() == 3
+
+    forget(user=user, id=fact.pk)
+    drain()
+
+    assert places_with("4417") == []
+    assert {each.inputs["topic"] for each in Run.objects.all()} == {"sheep"}
+    with pytest.raises(Conflict, match="cannot be forked"):
+        fork_run(run=run, task="find")
+
+
+def test_a_retry_that_would_repeat_tool_calls_is_refused_once_the_journal_is_blank(
+    add_code, run_crew, model, user, fact
+):
+    add_code(OWN_RECALL)
+    model.script(ToolCall("look_up"), Failure(400))
+    run = run_crew("mine")
+
+    forget(user=user, id=fact.pk)
+
+    with pytest.raises(Conflict, match="would repeat its tool calls"):
+        retry(run=run)
+
+
+def test_only_the_input_that_states_a_fact_is_blanked(add_shape, run_crew, user, fact):
+    run = run_crew(add_shape("simple"), {"topic": "sheep", "aside": "The locker is KX-4417, by the way."})
+    forget(user=user, id=fact.pk)
+    run.refresh_from_db()
+    assert run.inputs == {"topic": "sheep", "aside": "[forgotten]"}
+
+
+def test_a_run_that_saw_a_clause_which_its_user_has_lost_is_not_forked_and_redoes_that_task(
+    add_code, run_crew, model, user
+):
+    restrict("board", user)
+    ingest(content=b"Article 1 Bonus\nThe bonus is a zebra.", filename="pay.txt", collection="board", user=OPERATOR)
+    add_code("""
+        from pipelines.engine.tools import SearchPolicies
+        def build():
+            clerk = worker(tools=[SearchPolicies()])
+            return crew_of(step("Find {topic}.", clerk), step("Write it.", clerk))
+    """)
+    search = ToolCall("search_policies", {"query": "bonus"})
+    model.script(search, "A zebra.", Failure(400))
+    run = run_crew("mine")
+    user.groups.clear()
+
+    with pytest.raises(Conflict, match="may no longer read"):
+        fork_run(run=run, task="find")
+    model.requests.clear()
+    retry(run=run)
+    drain()
+
+    assert Run.objects.get().status == "succeeded"
+    assert "zebra" not in "".join(request.text for request in model.requests)
+
+
+def test_a_worker_that_lost_its_lease_writes_no_trace(add_shape, run_crew, user, monkeypatch):
+    save = tasks.save
+
+    def lose_the_lease_then_save(execution, *arguments):
+        cancel(Run.objects.get())
+        save(execution, *arguments)
+
+    monkeypatch.setattr(tasks, "save", lose_the_lease_then_save)
+    run = run_crew(add_shape("simple"), conversation=get_conversation(user=user))
+
+    assert (run.status, run.calls.count(), user.messages.count()) == ("cancelled", 1, 0)
