@@ -19,9 +19,9 @@ from archive.records import journal_record, to_journal, utc_day
 from archive.restoring import restore_question
 from memory.jobs import Status, shutdown
 from memory.jobs.job import UNFINISHED
-from pipelines.control import retry_run
 from pipelines.models import Call, Event, Run
-from pipelines.traces import Trace, build_trace
+from pipelines.runs.control import retry_run
+from pipelines.runs.traces import Trace, build_trace
 
 WINDOW = 5000
 

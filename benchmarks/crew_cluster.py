@@ -11,7 +11,7 @@ from benchmarks.harness import Skipped
 from memory.jobs import Status
 from memory.users import get_user
 from pipelines.models import Run
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 from tests.support.chat_server import ChatServer
 from tests.support.installation import Installation
 from tests.support.servers import MissingServer, Postgres, Redis

@@ -12,12 +12,12 @@ from memory import provenance
 from memory.errors import CrewkeepError
 from memory.jobs import Lease
 from memory.version import VERSION
-from pipelines.follow_ups import start_follow_up
 from pipelines.journal.calls import Answer, Journal, as_stored
-from pipelines.limits import HandBack
+from pipelines.journal.limits import HandBack
+from pipelines.llm.keys import protect_environment, redact
 from pipelines.models import Run
-from pipelines.readings import discard_barred_clauses, record_reading
-from pipelines.redaction import protect_environment, redact
+from pipelines.runs.follow_ups import start_follow_up
+from pipelines.runs.readings import discard_barred_clauses, record_reading
 
 active: ContextVar["Execution | None"] = ContextVar("crewkeep_execution", default=None)
 

@@ -4,11 +4,11 @@ from django.utils.module_loading import import_string
 
 from memory.jobs import Lease
 from memory.search.embedders import embedding_each_query_once
-from pipelines.approvals import ApprovalNeeded, pause_for
-from pipelines.builtin import BUILTINS
 from pipelines.execution import executing
-from pipelines.limits import HandBack, missed_deadline
+from pipelines.journal.limits import HandBack, missed_deadline
 from pipelines.models import Run
+from pipelines.runs.approvals import ApprovalNeeded, pause_for
+from pipelines.runs.builtin import BUILTINS
 
 # Named by path, so that a run which needs no crew does not import CrewAI.
 PLAIN_DRIVER = "pipelines.engine.kickoff.run_crew"

@@ -3,7 +3,7 @@ from typing import Any
 from celery import Task, shared_task
 
 from memory.users import DEFAULT_USER
-from pipelines.schedules import start_scheduled_run
+from pipelines.runs.schedules import start_scheduled_run
 
 
 @shared_task(name="crewkeep.run_crew", bind=True)

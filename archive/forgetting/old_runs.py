@@ -25,8 +25,8 @@ from memory.jobs import shutdown
 from memory.models import Block, Conversation, Mention
 from pipelines.assistant.models import Citation
 from pipelines.models import Call, Run
-from pipelines.readings import POLICY_SEARCH, record_reading
 from pipelines.reminders.delivery import SPEAKER
+from pipelines.runs.readings import POLICY_SEARCH, record_reading
 
 # A policy's sentence may be in a thousand answers. A prompt had it from one of the latest.
 LATEST = 5

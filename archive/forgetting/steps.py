@@ -35,7 +35,7 @@ from pipelines.assistant.models import Answer
 from pipelines.learning.models import Learning
 from pipelines.models import Approval, Call, Checkpoint, Event, Run
 from pipelines.reminders.models import Reminder
-from pipelines.scratch import folder_of
+from pipelines.runs.scratch import folder_of
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from pipelines.artifacts.models import Artifact
 from pipelines.assistant.wording import CHINESE, ENGLISH
 from pipelines.learning.support import supported_text
 from pipelines.models import Run
-from pipelines.runs import PREVIOUS_OUTPUT
+from pipelines.runs.submission import PREVIOUS_OUTPUT
 
 # Every answer and report may hold the assistant's own sentences.
 OWN_WORDING = "\n".join([*astuple(ENGLISH), *astuple(CHINESE)])

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from memory.errors import InvalidInput
 from memory.text import storable
 from pipelines.artifacts.names import TEXT_TYPES, clean_name
-from pipelines.replies import without_fence
+from pipelines.llm.replies import without_fence
 
 # What models send when they mean to fill the file in later, or copy the tool's schema.
 PLACEHOLDER = re.compile(

@@ -6,7 +6,6 @@ from typing import Any
 
 from memory.chats.messages import add_message
 from memory.models import Message
-from pipelines import chat
 from pipelines.assistant.asking import CREW, clean_question, clean_report, question_message
 from pipelines.assistant.evidence import search_for_question
 from pipelines.assistant.findings import Finding, quoted
@@ -16,6 +15,7 @@ from pipelines.assistant.wording import wording_for
 from pipelines.execution import Execution
 from pipelines.learning.context import Context, gather, previous_questions
 from pipelines.learning.queue import learn_from
+from pipelines.llm import chat
 from pipelines.models import Call
 
 

@@ -14,7 +14,7 @@ from pipelines.artifacts.models import Artifact
 from pipelines.assistant.asking import CREW
 from pipelines.assistant.models import Citation
 from pipelines.models import Run
-from pipelines.runs import find_run
+from pipelines.runs.submission import find_run
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from memory.text import storable
 from pipelines.assistant.rendering import FORMATS
 from pipelines.learning.queue import conversation_of
 from pipelines.models import Run
-from pipelines.runs import run_with_key, submit
+from pipelines.runs.submission import run_with_key, submit
 
 CREW = "policy-assistant"
 

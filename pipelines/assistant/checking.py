@@ -12,7 +12,7 @@ from pipelines.assistant.findings import Finding, Quote
 from pipelines.assistant.models import Answer
 from pipelines.assistant.quotes import locate
 from pipelines.assistant.wording import Wording
-from pipelines.replies import json_objects
+from pipelines.llm.replies import json_objects
 
 MAX_CITATIONS = 20
 NOT_COVERED = {"none", "not covered", "not_covered", "无"}

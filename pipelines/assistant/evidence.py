@@ -16,7 +16,7 @@ from memory.knowledge.retrieval import Hit, search
 from pipelines.assistant.relevance import find_clauses
 from pipelines.execution import Execution
 from pipelines.models import Call
-from pipelines.readings import CLAUSES_SHOWN, POLICY_SEARCH, usable_clauses
+from pipelines.runs.readings import CLAUSES_SHOWN, POLICY_SEARCH, usable_clauses
 
 # Of a longer clause, such as a table of 200 rows, a model is shown this much around the part that matched.
 SHOWN_CHARACTERS = 1500

@@ -10,9 +10,9 @@ from pipelines.assistant.findings import Finding
 from pipelines.assistant.wording import Wording
 from pipelines.engine.kickoff import CrewFailed, kickoff
 from pipelines.execution import Execution
+from pipelines.llm.replies import without_fence, without_thinking
 from pipelines.models import Call
-from pipelines.readings import POLICY_TOOL
-from pipelines.replies import without_fence, without_thinking
+from pipelines.runs.readings import POLICY_TOOL
 
 RESEARCHER = "pipelines.engine.crews.policy_assistant.crew:PolicyResearch"
 WRITER = "pipelines.engine.crews.policy_assistant.crew:PolicyReport"

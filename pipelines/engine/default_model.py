@@ -12,9 +12,9 @@ from openai import OpenAI
 from pydantic import model_validator
 
 from memory.text import estimate_tokens
-from pipelines import chat
 from pipelines.execution import current
-from pipelines.retries import ModelUnavailable
+from pipelines.llm import chat
+from pipelines.llm.retries import ModelUnavailable
 
 # CrewAI assumes 8,192 for a model that it does not know, and summarises any longer prompt.
 CONTEXT_TOKENS_ELSEWHERE = 32_768

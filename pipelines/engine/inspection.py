@@ -10,7 +10,7 @@ from memory.errors import InvalidInput
 from pipelines.engine.default_model import ConfiguredModel, MissingModel
 from pipelines.engine.definition import models_of, placeholders, task_names
 from pipelines.engine.loading import build, is_python
-from pipelines.redaction import protect_environment
+from pipelines.llm.keys import protect_environment
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from crewai.hooks.dispatch import HookAborted, scoped_hooks
 
 from memory.database import OUTAGES
 from memory.errors import CrewkeepError
-from pipelines.crews import find_crew, missing_inputs_error
 from pipelines.engine.default_model import MissingModel
 from pipelines.engine.definition import definition_hash, models_of, placeholders, task_names, tools_of
 from pipelines.engine.inspection import substitutions
@@ -21,12 +20,13 @@ from pipelines.engine.patches.tasks import Step, steps, structured
 from pipelines.engine.patching import managed
 from pipelines.execution import Execution
 from pipelines.journal.calls import as_stored
+from pipelines.journal.limits import check_may_go_on
 from pipelines.journal.relay import Relay
 from pipelines.learning.queue import learn_from_run
-from pipelines.limits import check_may_go_on
-from pipelines.redaction import protect
-from pipelines.retries import ModelUnavailable
-from pipelines.scratch import clear_scratch
+from pipelines.llm.keys import protect
+from pipelines.llm.retries import ModelUnavailable
+from pipelines.runs.crews import find_crew, missing_inputs_error
+from pipelines.runs.scratch import clear_scratch
 
 
 class CrewFailed(CrewkeepError):

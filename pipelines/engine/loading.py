@@ -23,8 +23,8 @@ from memory.errors import CrewkeepError, InvalidInput
 from pipelines.engine import imports
 from pipelines.engine.definition import agents_of
 from pipelines.engine.patching import managed
-from pipelines.redaction import redact
-from pipelines.retries import causes
+from pipelines.llm.keys import redact
+from pipelines.llm.retries import causes
 
 # It warns of its own checkpoints, which are off. Callbacks do work here.
 warnings.filterwarnings("ignore", message=".*cannot be (saved in a checkpoint|JSON-serialized)")

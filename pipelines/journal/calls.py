@@ -12,11 +12,11 @@ from django.utils import timezone
 from pydantic_core import to_json
 
 from memory.jobs import Lease, LeaseLost
+from pipelines.journal.limits import reason_not_to_call
 from pipelines.journal.scopes import Scope, current_scope, digest
-from pipelines.limits import reason_not_to_call
+from pipelines.llm.keys import redact_json
 from pipelines.models import Call, Run
 from pipelines.models.journal import JOURNAL_FORMAT
-from pipelines.redaction import redact_json
 
 # A write proves the lease. A call that follows it this closely need not ask the database again.
 FRESH_SECONDS = 0.05

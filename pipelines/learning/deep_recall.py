@@ -9,9 +9,9 @@ from django.contrib.auth.models import User
 
 from memory.errors import Unavailable
 from memory.recall import Recollection, ScoreParts, recall
-from pipelines import chat
 from pipelines.learning.prompts import ask_for_object, one_line
 from pipelines.learning.proposals import as_list
+from pipelines.llm import chat
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from django.contrib.auth.models import User
 
 from memory.facts import distillation
 from memory.models import Fact
-from pipelines import chat
 from pipelines.learning.prompts import UnusableReply, ask_for_object
 from pipelines.learning.support import says_the_same
+from pipelines.llm import chat
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from django.template.loader import render_to_string
 
 from memory.errors import Unavailable
 from memory.text import estimate_tokens
-from pipelines import chat
-from pipelines.replies import json_objects, without_thinking
+from pipelines.llm import chat
+from pipelines.llm.replies import json_objects, without_thinking
 
 # In a template, this line parts the instructions from the material.
 DIVIDER = "\n-----\n"

@@ -11,8 +11,8 @@ from memory.jobs import enqueue
 from memory.models import Conversation, Message
 from memory.models.chats import Role
 from memory.recall.indexing import index_later
-from pipelines import chat
 from pipelines.learning.models import Learning
+from pipelines.llm import chat
 from pipelines.models import Run
 
 

@@ -10,10 +10,10 @@ from memory.errors import Unavailable
 from memory.facts import remembering
 from memory.facts.encoding import encode
 from memory.models import Fact
-from pipelines import chat
 from pipelines.learning.judging import Verdict, judge
 from pipelines.learning.prompts import ask_for_object
 from pipelines.learning.proposals import read_proposal
+from pipelines.llm import chat
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from memory.chats.extracts import first_words, without_secrets
 from memory.errors import Unavailable
 from memory.jobs import shutdown
 from memory.models import Conversation, Message, Summary
-from pipelines import chat
 from pipelines.learning.prompts import UnusableReply, ask_for_text, one_line
+from pipelines.llm import chat
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from memory.jobs import Status
 from memory.management.base import CrewkeepCommand
 from memory.text import decode
 from pipelines.models import Usage
-from pipelines.traces import Outcome
+from pipelines.runs.traces import Outcome
 
 MAX_FILE_BYTES = 64 * 2**20
 

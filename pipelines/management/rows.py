@@ -6,8 +6,8 @@ from typing import Any
 from django.utils.text import Truncator
 from django.utils.timezone import localtime
 
-from pipelines.tool_statistics import ToolStatistics
-from pipelines.traces import CallEntry, EventEntry, Listing, TaskEntry
+from pipelines.runs.tool_statistics import ToolStatistics
+from pipelines.runs.traces import CallEntry, EventEntry, Listing, TaskEntry
 
 
 def run_row(run: Listing) -> list[object]:

@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 from memory.jobs import Job, Queue
 from memory.models import Conversation
 from memory.text import storable
+from pipelines.llm.keys import redact
 from pipelines.models.fields import OrderedJSONField
-from pipelines.redaction import redact
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from django.utils.translation import gettext_lazy as _
 
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import read_artifact
-from pipelines.crews import remove_crew
 from pipelines.models import Crew
 from pipelines.reminders.models import Reminder
 from pipelines.reminders.scheduling import cancel_reminder
+from pipelines.runs.crews import remove_crew
 from project.admin.base import Page, RecordAdmin
 from project.admin.fields import excerpt
 from project.admin.forgetting import ForgetForm, forget_rows

@@ -10,9 +10,9 @@ from django.utils.translation import gettext_lazy as _
 from archive.journals import retry, whole_trace
 from memory.jobs import Status
 from memory.management.base import ResultEncoder
-from pipelines import approvals, control
 from pipelines.models import Run
-from pipelines.tool_statistics import tool_statistics
+from pipelines.runs import approvals, control
+from pipelines.runs.tool_statistics import tool_statistics
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.fields import job_status, text_area
 from project.admin.lists import TypedFilter, UserFilter

@@ -14,9 +14,9 @@ from memory.chats.entries import clean_label
 from memory.errors import CrewkeepError
 from memory.text import storable_json
 from memory.users import DEFAULT_USER, clean_name
-from pipelines.crews import find_crew
-from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
-from pipelines.runs import check_crews
+from pipelines.runs.crews import find_crew
+from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
+from pipelines.runs.submission import check_crews
 from pipelines.tasks import run_crew
 from project.schedule.routines import ROUTINES
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from pipelines.models import Call
-from pipelines.traces import CallEntry, EventEntry, TaskEntry, Trace
+from pipelines.runs.traces import CallEntry, EventEntry, TaskEntry, Trace
 
 MAX_TEXT = 20_000
 

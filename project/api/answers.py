@@ -5,7 +5,7 @@ from ninja import Field, Router, Status
 
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
-from pipelines.runs import find_run
+from pipelines.runs.submission import find_run
 from project.api.callers import Request
 from project.api.shapes import IDEMPOTENCY_KEY, Body
 from project.api.waiting import WAIT, accepted, settled

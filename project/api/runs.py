@@ -12,10 +12,10 @@ from ninja.errors import HttpError
 from archive import journals
 from memory import jobs
 from memory.chats.conversations import get_conversation
-from pipelines import approvals, control
-from pipelines.crews import list_crews
-from pipelines.runs import find_run, submit, visible_runs
-from pipelines.traces import Listing, Outcome, Trace, listing_of, outcome_of
+from pipelines.runs import approvals, control
+from pipelines.runs.crews import list_crews
+from pipelines.runs.submission import find_run, submit, visible_runs
+from pipelines.runs.traces import Listing, Outcome, Trace, listing_of, outcome_of
 from project.api.callers import Request
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Page, Paging
 from project.api.waiting import WAIT, accepted, settled

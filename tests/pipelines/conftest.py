@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from memory.jobs import wait_for
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 from tests.support import shape_model
 
 HEADER = "from crewai import *\nfrom crewai.tools import tool\nfrom tests.support.shapes import *\n\n"

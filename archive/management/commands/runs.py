@@ -13,14 +13,14 @@ from memory.management.base import to_json
 from memory.text import storable
 from memory.times import parse_time
 from memory.users import OPERATOR, Reader, find_user
-from pipelines.approvals import approve, reject
-from pipelines.control import cancel_run, fork_run
 from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
 from pipelines.management.rows import excerpt, run_row, statistics_row, timeline_row
 from pipelines.models import Run
-from pipelines.runs import find_run, visible_runs
-from pipelines.tool_statistics import tool_statistics
-from pipelines.traces import Listing, Trace, listing_of, outcome_of
+from pipelines.runs.approvals import approve, reject
+from pipelines.runs.control import cancel_run, fork_run
+from pipelines.runs.submission import find_run, visible_runs
+from pipelines.runs.tool_statistics import tool_statistics
+from pipelines.runs.traces import Listing, Trace, listing_of, outcome_of
 
 ACTIONS = {
     "list": "List runs, newest first.",

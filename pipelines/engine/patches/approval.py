@@ -5,11 +5,11 @@ from typing import Any
 from crewai.agents.parser import AgentFinish
 from crewai.core.providers.human_input import SyncHumanInputProvider
 
-from pipelines.approvals import ApprovalNeeded
 from pipelines.engine.patching import Original, around
 from pipelines.execution import current
+from pipelines.llm.keys import redact
 from pipelines.models import Approval
-from pipelines.redaction import redact
+from pipelines.runs.approvals import ApprovalNeeded
 
 
 @around(SyncHumanInputProvider, "handle_feedback")

@@ -14,8 +14,8 @@ from crewai.utilities.tool_result_artifacts import ToolResultArtifactStore
 from pipelines.artifacts.store import save_artifact
 from pipelines.engine.patching import Original, around
 from pipelines.execution import current
-from pipelines.redaction import redact
-from pipelines.scratch import scratch_folder
+from pipelines.llm.keys import redact
+from pipelines.runs.scratch import scratch_folder
 
 
 def store(name: str, content: bytes) -> Any:

@@ -24,9 +24,9 @@ from pipelines.engine.patching import Original, around
 from pipelines.engine.stored_forms import dump_error, dump_reply, load_error, load_reply
 from pipelines.execution import Execution, current
 from pipelines.journal.calls import Answer
+from pipelines.llm.keys import protect
+from pipelines.llm.retries import Fault, ModelUnavailable, with_retries
 from pipelines.models import Call
-from pipelines.redaction import protect
-from pipelines.retries import Fault, ModelUnavailable, with_retries
 
 NAP_SECONDS = 0.5
 # How vLLM and llama.cpp refuse native tool calls unless they were started with these flags.

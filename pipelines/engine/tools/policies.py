@@ -3,7 +3,7 @@ from pydantic import BaseModel, Field
 from pipelines.assistant.evidence import describe, search_more
 from pipelines.engine.tools.base import Arguments, RunTool
 from pipelines.execution import current
-from pipelines.readings import POLICY_TOOL
+from pipelines.runs.readings import POLICY_TOOL
 
 
 class SearchArguments(Arguments):

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from memory.management.base import CrewkeepCommand
-from pipelines.crews import add_crew
+from pipelines.runs.crews import add_crew
 
 
 class Command(CrewkeepCommand):

@@ -10,8 +10,8 @@ from memory.jobs import Status, leave_for_server, wait_for
 from memory.jobs.dispatch import has_workers
 from memory.users import DEFAULT_USER, get_user
 from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
-from pipelines.runs import submit
-from pipelines.traces import Outcome, outcome_of
+from pipelines.runs.submission import submit
+from pipelines.runs.traces import Outcome, outcome_of
 
 
 class Command(OutcomeCommand):

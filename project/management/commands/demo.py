@@ -14,10 +14,10 @@ from memory.knowledge.models import Document
 from memory.knowledge.recording import Outcome
 from memory.knowledge.versions import restore_document, retire
 from memory.users import DEMO_USER, OPERATOR, get_user
-from pipelines import chat
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
 from pipelines.assistant.management.base import AnswerCommand
+from pipelines.llm import chat
 
 HANDBOOKS = Path(__file__).parents[2] / "demo"
 # The demo keeps to a user, a collection and document names of its own, so it can be run beside real data.

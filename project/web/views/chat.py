@@ -11,9 +11,9 @@ from memory.knowledge.access import searched_documents
 from memory.knowledge.models import Version
 from memory.models import Conversation
 from pipelines.assistant.asking import ask
-from pipelines.control import cancel_run
 from pipelines.models import Run
-from pipelines.runs import find_run
+from pipelines.runs.control import cancel_run
+from pipelines.runs.submission import find_run
 from project.web.conversations import titled_conversations
 from project.web.forms import QuestionForm
 from project.web.guards.rates import RateLimited, count_run

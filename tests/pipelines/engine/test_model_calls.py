@@ -5,10 +5,10 @@ import time
 import pytest
 
 from memory.jobs import Status, shutdown, wait_for, work
-from pipelines.control import retry_run
 from pipelines.models import Run
-from pipelines.runs import submit
-from pipelines.traces import trace_of
+from pipelines.runs.control import retry_run
+from pipelines.runs.submission import submit
+from pipelines.runs.traces import trace_of
 from tests.support.chat_server import Failure
 from tests.support.shape_model import TALLY, effects, reply
 

@@ -9,7 +9,7 @@ from django.db.models import F
 
 from memory.jobs import Status, shutdown, wait_for, work
 from pipelines.models import Run
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 from tests.support import shapes
 from tests.support.shape_model import SHAPES, Saboteur, effects, reply
 

@@ -6,7 +6,7 @@ from memory.chats.conversations import get_conversation
 from memory.jobs import Status, wait_for
 from pipelines import execution
 from pipelines.artifacts.store import read_artifact
-from pipelines.control import retry_run
+from pipelines.runs.control import retry_run
 from tests.support.chat_server import Failure
 from tests.support.shape_model import TALLY, effects, reply, task_of
 

@@ -1,9 +1,9 @@
 import pytest
 
 from memory.jobs import Status, shutdown, wait_for, work
-from pipelines.control import retry_run
 from pipelines.models import Run
-from pipelines.runs import submit
+from pipelines.runs.control import retry_run
+from pipelines.runs.submission import submit
 from tests.support.chat_server import ToolCall
 from tests.support.shape_model import TALLY, effects
 

@@ -12,8 +12,8 @@ from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
 from memory.users import OPERATOR
-from pipelines.crews import add_crew
-from pipelines.runs import submit
+from pipelines.runs.crews import add_crew
+from pipelines.runs.submission import submit
 from tests.support import shape_model
 
 

@@ -3,8 +3,8 @@ import json
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from memory.jobs import Status, wait_for
-from pipelines.approvals import pending_approval
 from pipelines.models import Run
+from pipelines.runs.approvals import pending_approval
 
 
 def test_a_run_is_rejected_approved_read_and_forked(admin, waiting_run, chat_model):

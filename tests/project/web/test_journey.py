@@ -12,7 +12,7 @@ SET_UP = f"""
 from django.contrib.auth.models import User
 from memory.facts.remembering import remember
 from pipelines.models import Crew
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 User.objects.create_superuser("olga", password={PASSWORD!r})
 alice = User.objects.create_user("alice", password={PASSWORD!r})
 remember(user=alice, text="I work in Suzhou")

@@ -25,7 +25,7 @@ from pipelines.assistant.asking import ask
 from pipelines.assistant.models import Citation
 from pipelines.models import Approval
 from pipelines.reminders.scheduling import set_reminder
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 from project.tokens import issue_token
 from tests.support.http import restrict
 from tests.support.rights import let_upload

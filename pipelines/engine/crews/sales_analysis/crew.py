@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pipelines.artifacts.store import read_artifact
 from pipelines.execution import current
-from pipelines.replies import json_objects
+from pipelines.llm.replies import json_objects
 
 
 class Item(BaseModel):

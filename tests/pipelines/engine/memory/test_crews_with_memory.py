@@ -14,7 +14,7 @@ from memory.jobs import drain, requeue, wait_for
 from memory.models import Fact, Message, RecallLog
 from memory.users import get_user
 from pipelines.models import Call, Run
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 from tests.support.chat_server import Failure, ToolCall
 
 pytestmark = pytest.mark.django_db(transaction=True)

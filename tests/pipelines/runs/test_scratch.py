@@ -1,6 +1,6 @@
 from memory.jobs import Lease
 from pipelines.models import Run
-from pipelines.scratch import clear_scratch, scratch_folder
+from pipelines.runs.scratch import clear_scratch, scratch_folder
 
 
 def test_an_attempt_clears_the_files_of_earlier_ones_and_never_its_successors(settings, tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.replies import json_objects, without_thinking
+from pipelines.llm.replies import json_objects, without_thinking
 
 OBJECT = {"answer": "Yes {really}", "citations": [{"number": 1}]}
 JSON = '{"answer": "Yes {really}", "citations": [{"number": 1}]}'

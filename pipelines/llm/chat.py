@@ -9,8 +9,8 @@ from functools import cache
 import httpx
 from django.conf import settings
 
-from pipelines.redaction import protect, redact
-from pipelines.retries import ModelUnavailable, with_retries
+from pipelines.llm.keys import protect, redact
+from pipelines.llm.retries import ModelUnavailable, with_retries
 
 OPENAI_URL = "https://api.openai.com/v1"
 NOT_CONFIGURED = (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs.job import UNFINISHED
-from pipelines.builtin import BUILTINS
 from pipelines.models import Crew, Run
+from pipelines.runs.builtin import BUILTINS
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
 

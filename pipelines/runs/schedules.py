@@ -12,7 +12,7 @@ from memory.jobs import Status
 from memory.text import storable
 from memory.users import get_user
 from pipelines.models import Run
-from pipelines.runs import submit
+from pipelines.runs.submission import submit
 
 
 def start_scheduled_run(

@@ -6,8 +6,8 @@ from django.db.models import F
 
 from memory.errors import Conflict, InvalidInput
 from memory.jobs import Status, wait_for
-from pipelines.approvals import approve, pending_approval, reject
-from pipelines.control import cancel_run, retry_run
+from pipelines.runs.approvals import approve, pending_approval, reject
+from pipelines.runs.control import cancel_run, retry_run
 from tests.support.shape_model import task_of
 
 

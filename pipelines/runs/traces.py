@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, TypeVar
 from uuid import UUID
 
-from pipelines.approvals import pending_approval
 from pipelines.models import Approval, Call, Checkpoint, Event, Run, Usage
+from pipelines.runs.approvals import pending_approval
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from django.core.management import CommandError
 from memory.errors import Conflict, CrewkeepError
 from memory.jobs import Status, drain, wait_for
 from memory.models import Conversation
-from pipelines.control import retry_run
 from pipelines.models import Crew, Run
-from pipelines.runs import submit
+from pipelines.runs.control import retry_run
+from pipelines.runs.submission import submit
+from pipelines.runs.traces import build_trace, trace_of
 from pipelines.tasks import run_crew as scheduled_task
-from pipelines.traces import build_trace, trace_of
 from tests.support.chat_server import Failure
 from tests.support.shape_model import source
 

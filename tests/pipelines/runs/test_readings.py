@@ -10,9 +10,9 @@ from memory.facts.remembering import remember
 from memory.jobs import cancel, drain
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from pipelines.control import fork_run
 from pipelines.engine.patches import tasks
 from pipelines.models import Run
+from pipelines.runs.control import fork_run
 from tests.support.archives import places_with
 from tests.support.chat_server import Failure, ToolCall
 from tests.support.http import restrict

@@ -3,9 +3,9 @@ from time import sleep, time
 
 import pytest
 
-from pipelines import chat
-from pipelines.redaction import protect_environment, redact
-from pipelines.retries import ModelUnavailable, parse_retry_after
+from pipelines.llm import chat
+from pipelines.llm.keys import protect_environment, redact
+from pipelines.llm.retries import ModelUnavailable, parse_retry_after
 from tests.support.chat_server import Failure
 
 HELLO = [{"role": "user", "content": "你好"}]

@@ -6,9 +6,9 @@ from django.db import connection
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, sweep, wait_for, work
-from pipelines.control import cancel_run, fork_run, retry_run
 from pipelines.models import Run
-from pipelines.runs import submit
+from pipelines.runs.control import cancel_run, fork_run, retry_run
+from pipelines.runs.submission import submit
 from tests.support.chat_server import Failure
 from tests.support.shape_model import TALLY, reply, task_of
 

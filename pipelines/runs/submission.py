@@ -15,10 +15,10 @@ from memory.jobs import enqueue
 from memory.models import Conversation
 from memory.users import OPERATOR, Reader
 from memory.version import VERSION
-from pipelines.crews import find_crew, missing_inputs_error
-from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.models import Run
-from pipelines.readings import record_reading
+from pipelines.runs.crews import find_crew, missing_inputs_error
+from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
+from pipelines.runs.readings import record_reading
 
 # The input in which a follow-up crew gets the output of the run before it.
 PREVIOUS_OUTPUT = "previous_output"

@@ -2,7 +2,7 @@
 
 from memory.errors import CrewkeepError
 from pipelines.models import Run
-from pipelines.runs import PREVIOUS_OUTPUT, submit
+from pipelines.runs.submission import PREVIOUS_OUTPUT, submit
 
 
 def start_follow_up(run: Run) -> None:

@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, cancel, requeue
-from pipelines.builtin import BUILTINS
-from pipelines.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.models import Checkpoint, Run
-from pipelines.readings import saw_barred_clause
-from pipelines.runs import submit
+from pipelines.runs.builtin import BUILTINS
+from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
+from pipelines.runs.readings import saw_barred_clause
+from pipelines.runs.submission import submit
 
 
 def cancel_run(*, run: Run) -> Run:

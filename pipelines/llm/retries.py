@@ -13,7 +13,7 @@ from django.conf import settings
 from django.utils.text import Truncator
 
 from memory.errors import Unavailable
-from pipelines.redaction import redact
+from pipelines.llm.keys import redact
 
 logger = logging.getLogger(__name__)
 

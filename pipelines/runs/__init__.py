@@ -1,0 +1,1 @@
+"""Runs as people and programs handle them: submitting, controlling, approving, scheduling and reading them."""
