@@ -1,11 +1,14 @@
+import gc
 import io
 import json
+import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
 from django.conf import settings as django_settings
 from django.core.management import call_command
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
 from memory.jobs import dispatch, shutdown
@@ -15,11 +18,16 @@ from project.celery import app as celery_app
 from project.cli import collect_garbage_less
 from project.settings.services import database
 from tests.support import servers
+from tests.support.certificates import parse_each_bundle_once
 from tests.support.chat_server import ChatServer
+from tests.support.dealing import deal
 from tests.support.embedding_server import EmbeddingServer
 from tests.support.installation import ROOT, Installation
+from tests.support.repeating import is_repeated
 
 collect_garbage_less()
+parse_each_bundle_once()
+Installation.forks = True
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -33,14 +41,15 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        marked = item.get_closest_marker("django_db")
-        if marked or {"db", "transactional_db", "live_server"} & set(item.fixturenames):
+        if is_repeated(item):
             item.add_marker("database")
         if item.get_closest_marker("exhaustive") and not config.getoption("exhaustive"):
             item.add_marker(pytest.mark.skip(reason="runs with --exhaustive"))
     yield
-    # The longest go first, so that parallel workers end together.
-    items.sort(key=lambda item: item.path.parent.name != "system")
+    if workers := getattr(config, "workerinput", {}).get("workercount"):
+        items[:] = deal(items, workers)
+    # What has been imported by now lasts, so no collection need look at it again.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +65,11 @@ def isolated(settings, tmp_path):
     resting_until.clear()
 
 
+def delete_rows(operations, style, tables, **options):
+    """Empties PostgreSQL's tables after a test. TRUNCATE would make a new file for each table and index."""
+    return [f"DELETE FROM {operations.quote_name(table)}" for table in tables]
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(request, tmp_path_factory):
     from django.db import connections
@@ -68,9 +82,11 @@ def django_db_modify_db_settings(request, tmp_path_factory):
         server.execute("SELECT pg_reload_conf()")
         config.update(database(server.url))
         del connections["default"]
+        type(connections["default"].ops).sql_flush = delete_rows
     else:
         # A file, because heartbeats and tools use the database from other threads.
         config["TEST"]["NAME"] = str(tmp_path_factory.mktemp("database") / "test.sqlite3")
+        config["OPTIONS"] = config["OPTIONS"] | {"init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF"}
 
 
 @pytest.fixture
@@ -202,21 +218,33 @@ def with_chroma(settings, chroma_server):
 
 
 @pytest.fixture
-def with_s3(settings, s3_server, monkeypatch):
+def use_bucket(settings, monkeypatch):
+    def use(server, bucket):
+        for name, value in server.credentials.items():
+            monkeypatch.setenv(name, value)
+        settings.CREWKEEP_S3_BUCKET = bucket
+        settings.CREWKEEP_S3_ENDPOINT_URL = server.url
+        settings.CREWKEEP_S3_ADDRESSING_STYLE = "path"
+        settings.STORAGES = django_settings.STORAGES | {"default": {"BACKEND": "memory.storage.bucket.Bucket"}}
+
+    return use
+
+
+@pytest.fixture
+def with_s3(s3_server, use_bucket):
     """This process stores its files in a new bucket. After changing an S3 setting, assign `settings.STORAGES` again."""
-    for name, value in s3_server.credentials.items():
-        monkeypatch.setenv(name, value)
-    settings.CREWKEEP_S3_BUCKET = s3_server.create_bucket()
-    settings.CREWKEEP_S3_ENDPOINT_URL = s3_server.url
-    settings.CREWKEEP_S3_ADDRESSING_STYLE = "path"
-    settings.STORAGES = django_settings.STORAGES | {"default": {"BACKEND": "memory.storage.bucket.Bucket"}}
+    use_bucket(s3_server, s3_server.create_bucket())
     return s3_server
 
 
 @pytest.fixture(scope="session")
 def migrated_home(tmp_path_factory):
-    installation = Installation(tmp_path_factory.mktemp("template"))
-    installation.run("check")
+    """Made once, by the worker that needs it first."""
+    folder = tmp_path_factory.getbasetemp()
+    installation = Installation((folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "template")
+    with FileLock(installation.folder / "lock"):
+        if not installation.home.exists():
+            installation.run("migrate")
     return installation.home
 
 

@@ -46,6 +46,8 @@ def run_worker(queue: Queue, children: int) -> int:
         # Importing before the fork shares CrewAI's memory between children, and spares each first run the wait.
         importlib.import_module("pipelines.engine.kickoff")
     connections.close_all()
+    # The command has checked the settings. Celery would add Django's other checks, which import the whole web stack.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
     signals.worker_shutting_down.connect(lambda **_: shutdown.request(), weak=False)
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{os.uname().nodename}",

@@ -13,6 +13,7 @@ import tests.support.environment  # noqa: F401
 from tests import drill
 from tests.drill.model import Model
 from tests.drill.stack import Stack
+from tests.support.installation import Installation
 
 
 def main():
@@ -23,7 +24,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=2, help="How often each kind of fault strikes.")
     parser.add_argument("--minutes", type=int, default=20, help="The drill fails if it takes longer.")
     parser.add_argument("--logs", type=Path, help="Keep the processes' logs in this folder.")
+    parser.add_argument("--forks", action="store_true", help="Fork processes from a template, as the tests do.")
     options = parser.parse_args()
+    Installation.forks = options.forks
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"The drill did not end within {options.minutes} minutes."))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("The drill was stopped."))
     signal.alarm(options.minutes * 60)

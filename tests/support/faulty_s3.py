@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 ERROR = "<Error><Code>{}</Code><Message>scripted</Message></Error>"
+DELETE_MARKER = "x-amz-delete-marker"
 
 
 class FaultyS3:
@@ -64,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         if callable(fault) or isinstance(fault, tuple):
             return self.send(*(fault(body) if callable(fault) else fault))
         if fault != "fail":
-            status, content = self.forward(body)
+            status, content, marker = self.forward(body)
         if fault in ("fail", "lose reply"):
             # A status that the client does not retry, which would only make it sleep.
             return self.send(403, ERROR.format("AccessDenied").encode())
@@ -73,7 +74,7 @@ class Handler(BaseHTTPRequestHandler):
             return proxy.stopping.wait()
         if fault == "damage" and self.command == "GET" and "?" not in self.path and status == 200:
             content = content[:-1] + bytes([content[-1] ^ 1])
-        return self.send(status, content)
+        return self.send(status, content, marker)
 
     do_GET = do_PUT = do_POST = do_DELETE = relay  # noqa: N815
 
@@ -81,14 +82,16 @@ class Handler(BaseHTTPRequestHandler):
         upstream = HTTPConnection("127.0.0.1", self.server.proxy.upstream)
         upstream.request(self.command, self.path, body, dict(self.headers))
         reply = upstream.getresponse()
-        result = reply.status, reply.read()
+        result = reply.status, reply.read(), reply.getheader(DELETE_MARKER)
         upstream.close()
         return result
 
-    def send(self, status, content):
+    def send(self, status, content, marker=None):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Length", str(len(content)))
+            if marker:
+                self.send_header(DELETE_MARKER, marker)
             self.end_headers()
             self.wfile.write(content)
 

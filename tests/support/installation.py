@@ -2,23 +2,30 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from tests.support.processes import Process, free_port
+from tests.support.forks import Fork, can_fork
+from tests.support.processes import Process, free_port, spawn
 
 ROOT = Path(__file__).parents[2]
+MANAGE = [sys.executable, ROOT / "manage.py"]
 
 
 class Installation:
     """Commands run in `folder`, with `env`. Leaving the context kills whatever was started."""
 
+    # Tests turn this on. A benchmark measures whole processes, with their start and their memory.
+    forks = False
+
     def __init__(self, folder, **env):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.home = self.folder / "home"
-        self.program = [sys.executable, ROOT / "manage.py"]
+        self.program = list(MANAGE)
         self.env = os.environ | {"CREWKEEP_HOME": str(self.home), "PYTHONUNBUFFERED": "1"} | env
         self.processes = []
 
@@ -29,11 +36,21 @@ class Installation:
         for process in self.processes:
             process.kill()
 
+    def launcher(self, env):
+        return Fork if self.forks and self.program == MANAGE and can_fork(env) else spawn
+
     def run(self, *arguments, check=True, **env):
         command = [str(part) for part in (*self.program, *arguments)]
-        done = subprocess.run(
-            command, env=self.env | env, cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
+        env = self.env | env
+        with tempfile.TemporaryDirectory() as folder:
+            stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
+            process = self.launcher(env)(command, cwd=self.folder, env=env, stdout=stdout, stderr=stderr)
+            try:
+                process.wait()
+            finally:
+                # If the test timed out meanwhile.
+                process.send_signal(signal.SIGKILL)
+            done = subprocess.CompletedProcess(command, process.returncode, stdout.read_text(), stderr.read_text())
         assert done.returncode == 0 or not check, f"{command} failed:\n{done.stdout}\n{done.stderr}"
         return done
 
@@ -52,7 +69,9 @@ class Installation:
         return self.run("shell", "--no-imports", "-c", code).stdout.strip()
 
     def start(self, *arguments, **env):
-        self.processes.append(Process([*self.program, *arguments], folder=self.folder, env=self.env | env))
+        env = self.env | env
+        command = [*self.program, *arguments]
+        self.processes.append(Process(command, folder=self.folder, launch=self.launcher(env), env=env))
         return self.processes[-1]
 
     def worker(self, *arguments, **env):

@@ -35,21 +35,20 @@ def wait_until(condition, *, seconds=60, what="the condition"):
     return value
 
 
+def spawn(arguments, *, stdout, stderr, **options):
+    """Start a program that adds its output to the files at these paths."""
+    with stdout.open("ab") as output, stderr.open("ab") as errors:
+        return subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, **options)
+
+
 class Process:
     """A child with its output in a file. `kill`, `freeze` and `thaw` reach its own children too."""
 
-    def __init__(self, arguments, *, folder, **options):
+    def __init__(self, arguments, *, folder, launch=spawn, **options):
         handle, name = tempfile.mkstemp(dir=folder, suffix=".log")
-        self.log = Path(name)
-        self.popen = subprocess.Popen(
-            [str(argument) for argument in arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=handle,
-            stderr=subprocess.STDOUT,
-            cwd=folder,
-            **options,
-        )
         os.close(handle)
+        self.log = Path(name)
+        self.popen = launch(list(map(str, arguments)), cwd=folder, stdout=self.log, stderr=self.log, **options)
 
     @property
     def pid(self):

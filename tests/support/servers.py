@@ -182,15 +182,22 @@ class S3(Server):
 
     def __init__(self):
         super().__init__()
-        self.options = {"env": os.environ | self.credentials}
+        # Each bucket would get seven volumes, and a new master makes none after its first for 15 s.
+        self.options = {"env": os.environ | self.credentials | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}}
         parts = ["master.port", "volume.port", "filer.port"]
         self.ports = {name: free_port() for name in [*parts, *(f"{part}.grpc" for part in parts), "s3.port.grpc"]}
 
     def arguments(self):
         return [
-            *("server", "-dir=.", "-ip=127.0.0.1", "-s3", f"-s3.port={self.port}", "-s3.port.iceberg=0"),
+            *("server", "-s3", "-s3.port.iceberg=0", "-volume.max=1000"),
             *("-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-master.peers=none"),
-            *("-volume.max=1000", "-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
+            *self.local_flags(),
+        ]
+
+    def local_flags(self):
+        return [
+            *("-dir=.", "-ip=127.0.0.1", "-s3.ip.bind=127.0.0.1", f"-s3.port={self.port}"),
+            *("-volume.preStopSeconds=0", "-volume.minFreeSpace=0"),
             *(f"-filer.localSocket={self.folder}/filer.sock", f"-s3.localSocket={self.folder}/s3.sock"),
             *(f"-{name}={port}" for name, port in self.ports.items()),
         ]

@@ -28,6 +28,7 @@ def wheel(tmp_path_factory):
     return next(source.glob("dist/*.whl"))
 
 
+@pytest.mark.processes
 def test_the_wheel_answers_with_the_right_article_and_holds_every_file(wheel, tmp_path):
     files = {
         path.relative_to(ROOT).as_posix()

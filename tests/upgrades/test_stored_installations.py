@@ -14,6 +14,7 @@ def test_the_first_release_is_among_them():
     assert "1.0.0.tar.xz" in [path.name for path in RECORDED]
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("recorded", RECORDED, ids=lambda path: path.name)
 def test_a_stored_installation_opens_whole(recorded, tmp_path, chat_model):
     crewkeep = Installation(tmp_path / "upgraded")

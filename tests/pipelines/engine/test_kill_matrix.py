@@ -9,6 +9,8 @@ import pytest
 from tests.support.processes import wait_until
 from tests.support.shape_model import SHAPES, Saboteur, effects, reply, source, task_of
 
+pytestmark = pytest.mark.processes
+
 RUN = ("--input", "topic=sheep", "--key", "once")
 
 
