@@ -37,6 +37,8 @@ UNFINISHED = (*ACTIVE, Status.WAITING)
 # Leases are timed by the database's clock, which is the only one that all machines share.
 DUE = Q(status=Status.QUEUED) & (Q(due_at=None) | Q(due_at__lte=Now()))
 STALLED = Q(status=Status.RUNNING, lease_expires_at__lt=Now())
+# A worker keeps the lease of a cancelled job alive until it has left the step that it was in.
+STOPPING = Q(status=Status.CANCELLED, lease_expires_at__gte=Now())
 
 
 class Job(models.Model):

@@ -1,22 +1,27 @@
 """A worker's right to write for a job."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Expression, Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from memory import storage
 from memory.jobs.dispatch import enqueue
 from memory.jobs.job import DUE, Job, Status
 from memory.jobs.repeating import every
 
 J = TypeVar("J", bound=Job)
+
+# Not savepoints or locks, which a job that is being stopped still has to give up.
+USES_A_TABLE = re.compile(r"INSERT|UPDATE|DELETE|SELECT\b.*\bFROM\b", re.DOTALL)
 
 
 class LeaseLost(Exception):
@@ -69,6 +74,30 @@ class Lease(Generic[J]):
             self.renew()
             yield
 
+    @contextmanager
+    def fence(self) -> Iterator[None]:
+        """For code that knows nothing of its lease: check it before each query and each use of storage.
+
+        Such code must be safe to stop anywhere, as it must be for a kill.
+        """
+        checking = False
+
+        def check() -> None:
+            nonlocal checking
+            checking = True
+            try:
+                self.check()
+            finally:
+                checking = False
+
+        def check_and_execute(execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
+            if not checking and USES_A_TABLE.match(sql):
+                check()
+            return execute(sql, *arguments)
+
+        with connection.execute_wrapper(check_and_execute), storage.before_each_use(check):
+            yield
+
     def finish(self, **fields: Any) -> None:
         self.release("succeeded", status=Status.SUCCEEDED, finished_at=timezone.now(), **fields)
 
@@ -93,12 +122,19 @@ class Lease(Generic[J]):
             self.job.note(event, detail)
 
 
-def heartbeat(lease: Lease[Any]) -> AbstractContextManager[None]:
-    """Renew the lease from another thread, so that a slow call is not taken for a dead worker."""
+@contextmanager
+def heartbeat(lease: Lease[Any]) -> Iterator[None]:
+    """Renew the lease from another thread, so that a slow call is not taken for a dead worker.
+
+    It goes on after a cancel, until the performer has found out, so that others can tell that the job is stopping.
+    """
+    at_work = (Status.RUNNING, Status.CANCELLED)
+    row = lease.job.row().filter(attempt=lease.attempt, lease_expires_at__isnull=False)
 
     def beat() -> None:
-        # The performer finds out for itself, at its next write.
-        with suppress(LeaseLost):
-            lease.renew()
+        row.filter(status__in=at_work).update(lease_expires_at=lease_end())
 
-    return every(settings.CREWKEEP_LEASE_SECONDS / 4, beat, name="heartbeat")
+    with every(settings.CREWKEEP_LEASE_SECONDS / 4, beat, name="heartbeat"):
+        yield
+    if lease.job.status in at_work:
+        row.filter(status=Status.CANCELLED).update(lease_expires_at=None)

@@ -1,6 +1,6 @@
 """What Crewkeep asks of a Django storage."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,10 +24,21 @@ class StoredObject:
     modified_at: datetime
 
 
+@dataclass(frozen=True)
+class Versions:
+    """What became of the old versions that a bucket kept."""
+
+    deleted: int = 0
+    # Whether some may remain, because the server refused to list or delete them.
+    refused: bool = False
+
+
 class Backend(Protocol):
     def put(self, key: str, file: IO[bytes], content_type: str) -> None: ...
     def fetch(self, key: str) -> IO[bytes]: ...
     def exists(self, key: str, /) -> bool: ...
     def delete(self, key: str, /) -> None: ...
     def walk(self, prefix: str) -> Iterator[StoredObject]: ...
+    def delete_versions(self, prefix: str, chosen: Callable[[str], bool]) -> Versions: ...
+    def reclaim(self) -> None: ...
     def explained(self, action: str, key: str) -> AbstractContextManager[None]: ...

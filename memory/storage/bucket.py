@@ -1,7 +1,9 @@
 """Storage in an S3 bucket."""
 
 import tempfile
-from collections.abc import Iterator
+import time
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
@@ -15,13 +17,18 @@ from storages.backends.s3 import S3Storage
 from storages.utils import ReadBytesWrapper
 
 from memory.errors import NotFound
-from memory.storage.backend import StorageDown, StorageError, StoredObject
+from memory.storage.backend import StorageDown, StorageError, StoredObject, Versions
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 # Larger files are uploaded in parts, and downloaded to disk.
 PART_BYTES = 8 * 1024 * 1024
+# Drafts and probes, which hold nothing personal in a bucket.
+TEMPORARY = "tmp/"
+# An object here asks docker/vacuum.sh to clear deleted bytes from SeaweedFS's disk. It deletes the object when done.
+VACUUM_REQUESTS = "vacuum/"
+VACUUM_SECONDS = 600
 
 ADVICE = {
     "AccessDenied": "the credentials lack this permission. Check the bucket's policy",
@@ -32,6 +39,9 @@ ADVICE = {
     # The reply to a HEAD request has no body, so its code is only the status.
     "403": "access was denied. Check the AWS_* credentials and the bucket's policy",
 }
+
+# A key, and the id of one of its versions.
+Version = tuple[str, str]
 
 
 class Bucket(S3Storage):
@@ -85,7 +95,31 @@ class Bucket(S3Storage):
         return any(item["Key"] == name for item in page.get("Contents", []))
 
     def delete(self, name: str) -> None:
-        self.client.delete_object(Bucket=self.bucket_name, Key=name)
+        if self._delete_or_hide(name):
+            # A refusal must not stop the caller. Erasure tries again, and its receipt tells.
+            self._delete_versions(name, lambda key: key == name)
+        if settings.CREWKEEP_S3_VACUUM and not name.startswith(TEMPORARY):
+            self._request_vacuum()
+
+    def delete_versions(self, prefix: str, chosen: Callable[[str], bool]) -> Versions:
+        versions = self._delete_versions(prefix, chosen)
+        # Credentials that may not list versions cannot ask whether there are any, but the reply to a deletion tells.
+        if versions.refused and not versions.deleted and not self._delete_or_hide(f"{TEMPORARY}versioning"):
+            return Versions()
+        return versions
+
+    def reclaim(self) -> None:
+        if not settings.CREWKEEP_S3_VACUUM:
+            return
+        request = self._request_vacuum()
+        deadline = time.monotonic() + VACUUM_SECONDS
+        while self.exists(request):
+            if time.monotonic() > deadline:
+                raise StorageError(
+                    "SeaweedFS has not cleared deleted objects from its disk. Check that it has free space and that "
+                    "docker/vacuum.sh runs beside it, as CREWKEEP_S3_VACUUM says. Then try again."
+                )
+            time.sleep(0.25)
 
     def walk(self, prefix: str) -> Iterator[StoredObject]:
         for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket_name, Prefix=prefix):
@@ -104,6 +138,43 @@ class Bucket(S3Storage):
                 place: Any = {"CreateBucketConfiguration": {"LocationConstraint": region}}
                 self.client.create_bucket(Bucket=self.bucket_name, **({} if region == "us-east-1" else place))
                 return True
+
+    def _delete_or_hide(self, key: str) -> bool:
+        """Return whether the bucket keeps versions, and so has only hidden the object behind a marker."""
+        return self.client.delete_object(Bucket=self.bucket_name, Key=key).get("DeleteMarker", False)
+
+    def _delete_versions(self, prefix: str, chosen: Callable[[str], bool]) -> Versions:
+        deleted = 0
+        try:
+            versions, markers = self._list_versions(prefix, chosen)
+            for key, version in versions:
+                self.client.delete_object(Bucket=self.bucket_name, Key=key, VersionId=version)
+                deleted += 1
+            # Last, because without its marker a version that is left would be the object again.
+            for key, version in markers:
+                self.client.delete_object(Bucket=self.bucket_name, Key=key, VersionId=version)
+        except exceptions.ClientError as error:
+            if is_outage(error):
+                raise
+            return Versions(deleted, refused=True)
+        return Versions(deleted)
+
+    def _list_versions(self, prefix: str, chosen: Callable[[str], bool]) -> tuple[list[Version], list[Version]]:
+        """The versions that are not current, and the delete markers."""
+        versions: list[Version] = []
+        markers: list[Version] = []
+        for page in self.client.get_paginator("list_object_versions").paginate(Bucket=self.bucket_name, Prefix=prefix):
+            old = [item for item in page.get("Versions", []) if not item["IsLatest"]]
+            versions += [(item["Key"], item["VersionId"]) for item in old if chosen(item["Key"])]
+            markers += [
+                (item["Key"], item["VersionId"]) for item in page.get("DeleteMarkers", []) if chosen(item["Key"])
+            ]
+        return versions, markers
+
+    def _request_vacuum(self) -> str:
+        key = f"{VACUUM_REQUESTS}{uuid.uuid4().hex}"
+        self.client.put_object(Bucket=self.bucket_name, Key=key, **self.object_parameters)
+        return key
 
     @contextmanager
     def explained(self, action: str, key: str) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import IO
 from django.core.files.storage import FileSystemStorage
 
 from memory.errors import NotFound
-from memory.storage.backend import StorageError, StoredObject
+from memory.storage.backend import StorageError, StoredObject, Versions
 
 MOVE_ATTEMPTS = 10
 
@@ -52,6 +52,13 @@ class Folder(FileSystemStorage):
             with suppress(FileNotFoundError):
                 key, stat = path.relative_to(self.location).as_posix(), path.stat()
                 yield StoredObject(key, stat.st_size, datetime.fromtimestamp(stat.st_mtime, UTC))
+
+    def delete_versions(self, prefix: str, chosen: Callable[[str], bool]) -> Versions:
+        """A folder keeps none."""
+        return Versions()
+
+    def reclaim(self) -> None:
+        """A deleted file is in no other file."""
 
     @contextmanager
     def explained(self, action: str, key: str) -> Iterator[None]:

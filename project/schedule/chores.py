@@ -7,7 +7,7 @@ from django.db import IntegrityError, transaction
 
 from memory.errors import Conflict
 from memory.jobs import Lease, enqueue, wait_for
-from memory.jobs.job import UNFINISHED
+from memory.jobs.job import STOPPING, UNFINISHED
 from memory.jobs.locks import Busy
 from memory.management.base import to_json
 from project.models import Chore
@@ -20,6 +20,9 @@ def start_chore(name: str) -> Chore:
     try:
         with transaction.atomic():
             chore = Chore.objects.create(name=find_routine(name).name)
+            # Asked after the insert, which succeeds only once the last one's cancel is there to be seen.
+            if Chore.objects.filter(STOPPING, name=name).exists():
+                raise Conflict(f"The job {name} was cancelled, and is still stopping. Try again in a moment.")
     except IntegrityError:
         raise Conflict(f"The job {name} is already queued or running.") from None
     enqueue(chore)
@@ -34,7 +37,8 @@ def run_chore(name: str) -> Chore:
 
 def perform(lease: Lease[Chore]) -> None:
     try:
-        report = find_routine(lease.job.name).call()
+        with lease.fence():
+            report = find_routine(lease.job.name).call()
     except Busy:
         # A command is doing the same work, or work that this must not overlap.
         lease.hand_back(BUSY_DELAY.total_seconds())

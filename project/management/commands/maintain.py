@@ -54,4 +54,6 @@ class Command(CrewkeepCommand):
         )
 
     def failure(self, result: list[Record]) -> str | None:
-        return result[0].error if self.options["job"] else None
+        if not self.options["job"]:
+            return None
+        return "The job was cancelled." if result[0].status == Chore.Status.CANCELLED else result[0].error
