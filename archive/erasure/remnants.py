@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from django.contrib.admin.models import LogEntry
 from django.contrib.contenttypes.models import ContentType
@@ -18,6 +18,7 @@ from memory.chats import erasure
 from memory.chats.flushing import flush
 from memory.errors import Unavailable
 from memory.recall.cache import cache
+from memory.sqlite.base import DatabaseWrapper
 
 # A draft that is being written is touched far more often than this.
 DRAFT_AGE = timedelta(minutes=1)
@@ -86,6 +87,5 @@ def _wait_for_rewrite(redis: Any) -> None:
 def _rewrite_sqlite() -> None:
     with connection.cursor() as cursor:
         cursor.execute("VACUUM")
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        if cursor.fetchone()[0]:
-            raise Unavailable("A long query keeps SQLite's write-ahead log from being cleared. Erase again after it.")
+    if not cast(DatabaseWrapper, connection).empty_log():
+        raise Unavailable("A long query keeps SQLite's write-ahead log from being cleared. Erase again after it.")

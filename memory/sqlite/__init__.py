@@ -1,0 +1,1 @@
+"""The backend of the embedded database. Django looks for it in `base`."""
