@@ -14,6 +14,7 @@ x-crewkeep: &crewkeep
     CREWKEEP_CHROMA_URL: http://chroma:8000
     CREWKEEP_S3_ENDPOINT_URL: http://s3:8333
     CREWKEEP_S3_BUCKET: crewkeep
+    CREWKEEP_S3_VACUUM: "true"
     AWS_ACCESS_KEY_ID: crewkeep
     AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Run make .env}
     AWS_DEFAULT_REGION: us-east-1
@@ -117,6 +118,8 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
+    # Deleted objects stay in the volume files until a vacuum, which this script starts when Crewkeep asks.
+    entrypoint: [sh, -c, 'sh /vacuum.sh & exec /entrypoint.sh "$$@"', s3]
     # Only the S3 gateway checks credentials, so the other parts listen on the container's loopback.
     command:
       - server
@@ -124,7 +127,12 @@ services:
       - -ip=127.0.0.1
       - -master.peers=none
       - -master.telemetry=false
-      - -master.volumeSizeLimitMB=1024
+      # A vacuum copies each volume that it clears, so they are kept small.
+      - -master.volumeSizeLimitMB=128
+      # The script starts every vacuum, so that none is under way when a deletion comes.
+      - -master.garbageThreshold=1
+      # One at a time, the master would wait ten seconds after each.
+      - -master.maxParallelVacuumPerServer=8
       - -volume.max=0
       - -s3
       - -s3.ip.bind=0.0.0.0
@@ -134,6 +142,7 @@ services:
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?Run make .env}
     volumes:
       - s3:/data
+      - ./docker/vacuum.sh:/vacuum.sh:ro
     healthcheck:
       <<: *health
       test: [CMD, wget, --quiet, --output-document=/dev/null, "http://127.0.0.1:8333/healthz"]

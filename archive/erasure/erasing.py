@@ -12,7 +12,13 @@ from django.utils import timezone
 from archive.erasure import files, ledger, remnants, rows
 from archive.locking import archive_lock
 from archive.models import Erasure
+from memory import storage
 from memory.users import clean_name, find_user, owner_of
+
+VERSIONS_REMAIN = (
+    "Old versions of this person's files may remain in the bucket, which refused to list or delete them. That takes "
+    "s3:ListBucketVersions and s3:DeleteObjectVersion, and no lock on the objects. Delete or expire them there."
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class Receipt:
     started_at: datetime
     finished_at: datetime | None
     removed: dict[str, int]
+    # What should have gone and could not, in words.
+    remaining: tuple[str, ...] = ()
 
 
 def erase_user(*, name: str) -> Receipt:
@@ -34,7 +42,9 @@ def erase_user(*, name: str) -> Receipt:
             _carry_out(unfinished)
         # The name may have been taken again since that erasure was interrupted.
         erasure = unfinished if unfinished and not User.objects.filter(username=name).exists() else _start(name)
-    return Receipt(erasure.pk, name, erasure.started_at, erasure.finished_at, erasure.removed)
+    removed = dict(erasure.removed)
+    remaining = (VERSIONS_REMAIN,) if removed.pop(files.VERSIONS_REFUSED, 0) else ()
+    return Receipt(erasure.pk, name, erasure.started_at, erasure.finished_at, removed, remaining)
 
 
 def apply_ledger() -> int:
@@ -76,9 +86,12 @@ def _carry_out(erasure: Erasure) -> None:
     # After a finished erasure, files under this name are those of whoever has taken it since.
     if entry.finished_at is None:
         _count(erasure, files.erase_strays(erasure.owner))
+        _count(erasure, files.erase_rotated_backups())
     if erasure.account is not None:
         _count(erasure, remnants.erase_from_redis(erasure.account))
         _count(erasure, remnants.erase_remnants(erasure.account))
+    if entry.finished_at is None:
+        storage.reclaim()
     erasure.finished_at = timezone.now()
     if entry.finished_at is None:
         ledger.write(replace(entry, finished_at=erasure.finished_at))

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from django.conf import settings
@@ -13,11 +13,16 @@ from archive import objects
 from archive.models import Kind, Segment
 from memory import storage
 from memory.batches import batches
+from memory.users import owner_of
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import FOLDERS
 
 # A run's file is stored under FOLDER/DATE/RUN/OWNER/.
 RUN_FILE = re.compile(r"\w+/(?:\d+/)+(?P<run>[0-9a-f-]{36})/(?P<owner>[^/]+)")
+RUN_FOLDERS = [f"{folder.partition('/')[0]}/" for folder in FOLDERS.values()]
+ARCHIVE_FOLDERS = [f"{folder}/" for folder in objects.FOLDERS.values()]
+# Counted among what was removed, so that it is saved with the rest. The receipt gives it in words.
+VERSIONS_REFUSED = "refusals_to_delete_versions"
 
 
 def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
@@ -27,6 +32,7 @@ def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
         storage.delete(key)
     for run in runs:
         shutil.rmtree(settings.CREWKEEP_HOME / "scratch" / run, ignore_errors=True)
+    yield from _erase_versions(RUN_FOLDERS, lambda key: _part_of_run_file(key, "run") in runs)
     user.artifacts.all().delete()
     yield "artifacts", len(keys)
 
@@ -35,6 +41,12 @@ def erase_archive(user: User) -> Iterator[tuple[str, int]]:
     keys = list(user.segments.values_list("key", flat=True))
     for key in keys:
         storage.delete(key)
+    # The keys tell of names that the user had before.
+    owners = {owner_of(user.username), *filter(None, map(_owner_of_archived, keys))}
+    others = Segment.objects.exclude(user=user)
+    yield from _erase_versions(
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) in owners and not others.filter(key=key).exists()
+    )
     messages = user.segments.live().filter(kind=Kind.CHAT).aggregate(count=Sum("count", default=0))["count"]
     user.segments.all().delete()
     yield "archived_messages", messages
@@ -50,6 +62,36 @@ def erase_strays(owner: str) -> Iterator[tuple[str, int]]:
     yield "archive_objects", _delete_unknown(archived, Segment.objects.all())
     artifacts = [key for key, _, its_owner in _run_files() if its_owner == owner]
     yield "artifacts", _delete_unknown(artifacts, Artifact.objects.all())
+    yield from _erase_versions(
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not Segment.objects.filter(key=key).exists()
+    )
+    yield from _erase_versions(
+        RUN_FOLDERS,
+        lambda key: _part_of_run_file(key, "owner") == owner and not Artifact.objects.filter(key=key).exists(),
+    )
+
+
+def erase_rotated_backups() -> Iterator[tuple[str, int]]:
+    """A bucket that keeps versions may still have backups that have rotated out, and each holds everybody's rows."""
+    return _erase_versions(["backups/"], lambda key: True)
+
+
+def _erase_versions(folders: Iterable[str], chosen: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+    """Deleting an object takes its versions too. This finds those of earlier deletions, and any that were refused."""
+    for folder in folders:
+        versions = storage.delete_versions(folder, chosen)
+        yield "old_versions", versions.deleted
+        yield VERSIONS_REFUSED, versions.refused
+
+
+def _owner_of_archived(key: str) -> str | None:
+    label = objects.parse_key(key)
+    return label.owner if label else None
+
+
+def _part_of_run_file(key: str, part: str) -> str | None:
+    match = RUN_FILE.match(key)
+    return match[part] if match else None
 
 
 def _delete_unknown(keys: list[str], rows: QuerySet[Any]) -> int:
@@ -62,7 +104,7 @@ def _delete_unknown(keys: list[str], rows: QuerySet[Any]) -> int:
 
 def _run_files() -> Iterator[tuple[str, str, str]]:
     """The key, run and owner of each file that any run has stored."""
-    for folder in FOLDERS.values():
-        for stored in storage.walk(f"{folder.partition('/')[0]}/"):
+    for folder in RUN_FOLDERS:
+        for stored in storage.walk(folder):
             if match := RUN_FILE.match(stored.key):
                 yield stored.key, match["run"], match["owner"]

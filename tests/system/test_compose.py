@@ -1,13 +1,21 @@
 """docker-compose.yml without Docker: Compose reads it, and its commands run natively on real servers."""
 
 import json
+import os
 import shutil
 import subprocess
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
+from archive.erasure import erase_user
+from memory import storage
+from memory.errors import Unavailable
+from pipelines.artifacts.store import save_artifact
+from pipelines.models import Run
+from tests.support import servers
 from tests.support.installation import ROOT, Installation
 from tests.support.processes import free_port, wait_until
 from tests.support.schedule import assert_scheduled_jobs_fire, fall_behind
@@ -17,9 +25,50 @@ from tests.support.schedule import assert_scheduled_jobs_fire, fall_behind
 def services(program, tmp_path):
     for name in ("docker-compose.yml", ".env.example", "Makefile"):
         shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "docker", tmp_path / "docker")
     subprocess.run([program("make"), ".env"], cwd=tmp_path, check=True, capture_output=True)
     config = subprocess.check_output([program("docker-compose"), "config", "--format", "json"], cwd=tmp_path)
     return json.loads(config)["services"]
+
+
+class ComposeS3(servers.S3):
+    """SeaweedFS as its container starts it, but on free loopback ports."""
+
+    def __init__(self, service):
+        super().__init__()
+        self.service, self.weed, self.binary = service, self.binary, servers.find_program(service["entrypoint"][0])
+        self.options["env"] = (
+            os.environ
+            | self.credentials
+            | {
+                "PATH": f"{Path(self.weed).parent}{os.pathsep}{os.environ['PATH']}",
+                **{name.upper().replace(".", "_"): str(port) for name, port in self.ports.items()},
+            }
+        )
+
+    def arguments(self):
+        _, option, script, name = self.service["entrypoint"]
+        [mount] = [volume for volume in self.service["volumes"] if volume["type"] == "bind"]
+        script = (
+            script.replace(mount["target"], mount["source"]).replace("/entrypoint.sh", self.weed).replace("$$", "$")
+        )
+        # Of two flags with one name, the later counts.
+        return [option, script, name, *self.service["command"], *self.local_flags()]
+
+    def holds(self, text):
+        return any(text in path.read_bytes() for path in self.folder.glob("*.dat"))
+
+
+@pytest.fixture
+def compose_s3(services, program, settings, use_bucket):
+    for name in ("weed", "wget"):
+        program(name)
+    environment = services["web"]["environment"]
+    with ComposeS3(services["s3"]) as server:
+        server.client().create_bucket(Bucket=environment["CREWKEEP_S3_BUCKET"])
+        use_bucket(server, environment["CREWKEEP_S3_BUCKET"])
+        settings.CREWKEEP_S3_VACUUM = environment.get("CREWKEEP_S3_VACUUM") == "true"
+        yield server
 
 
 def test_images_are_pinned_and_only_the_web_port_is_published(services):
@@ -30,6 +79,7 @@ def test_images_are_pinned_and_only_the_web_port_is_published(services):
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
 
 
+@pytest.mark.processes
 def test_the_compose_commands_make_a_healthy_installation(
     services, tmp_path, postgres_server, redis_server, chroma_server, s3_server
 ):
@@ -63,3 +113,38 @@ def test_the_compose_commands_make_a_healthy_installation(
 
         assert [process.stop() for process in processes] == [0, 0, 0, 0]
         assert [process.output for process in processes if "Traceback" in process.output] == []
+
+
+@pytest.mark.processes
+@pytest.mark.django_db(transaction=True)
+def test_what_is_deleted_leaves_the_volume_files_and_a_receipt_waits_for_that(compose_s3, user, other_user):
+    def save(owner, text):
+        run = Run.objects.create(user=owner, crew="c", status="failed")
+        # Random bytes around the text keep the server from compressing it.
+        return save_artifact(run=run, name="report.bin", content=os.urandom(500) + text + os.urandom(500))
+
+    # Every volume holds far more than is deleted from it.
+    for number in range(40):
+        storage.write(f"policy-source/{number}", os.urandom(100_000))
+    save(user, b"zebrafish")
+    kept, deleted = save(other_user, b"quokka"), save(other_user, b"axolotl")
+    assert all(map(compose_s3.holds, [b"zebrafish", b"quokka", b"axolotl"]))
+
+    erase_user(name="alice")
+    assert not compose_s3.holds(b"zebrafish")
+
+    storage.delete(deleted.key)
+    wait_until(lambda: not compose_s3.holds(b"axolotl"), what="a vacuum")
+    assert b"quokka" in storage.read(kept.key)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_no_receipt_is_given_until_the_vacuum_is_done(with_s3, settings, monkeypatch, user):
+    settings.CREWKEEP_S3_VACUUM = True
+    monkeypatch.setattr("memory.storage.bucket.VACUUM_SECONDS", 0)
+
+    with pytest.raises(Unavailable, match="has not cleared deleted objects"):
+        erase_user(name="alice")
+
+    settings.CREWKEEP_S3_VACUUM = False
+    assert erase_user(name="alice").finished_at

@@ -23,4 +23,6 @@ class Command(CrewkeepCommand):
         self.table(
             ["What", "Count"], [(name.replace("_", " "), f"{count:,}") for name, count in result.removed.items()]
         )
+        for remnant in result.remaining:
+            self.say(remnant, style="yellow")
         self.say("Older backups hold the data until they rotate out. Restoring one applies this erasure again.")
