@@ -7,19 +7,25 @@ from copy import deepcopy
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from memory import provenance
 from memory.errors import CrewkeepError
-from memory.jobs import Lease
+from memory.jobs import Lease, Status
 from memory.version import VERSION
 from pipelines.journal.calls import Answer, Journal, as_stored
 from pipelines.journal.limits import HandBack
+from pipelines.journal.scopes import digest
 from pipelines.llm.keys import protect_environment, redact
 from pipelines.models import Run
 from pipelines.runs.follow_ups import start_follow_up
 from pipelines.runs.readings import discard_barred_clauses, record_reading
 
 active: ContextVar["Execution | None"] = ContextVar("crewkeep_execution", default=None)
+
+
+class OutsideRun(CrewkeepError):
+    pass
 
 
 class Execution:
@@ -32,18 +38,22 @@ class Execution:
         self.task_names: list[str] = []
         self._recorded: set[str] = set()
 
+    @property
+    def idempotency_key(self) -> str:
+        """Inside a tool call or a Flow's step, a key that is its alone, and is the same on every attempt."""
+        return digest(self.run.pk, self.journal.scope.path)
+
     def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
         """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""
         return deepcopy(self.journal.call(kind, name, request, lambda: Answer(produce())).result)
 
     def note(self, event: str, detail: str = "") -> None:
         """Record an event, from any of the run's threads."""
+        self.journal.scope.on_worker(self._note, event, redact(detail))
 
-        def write() -> None:
-            with self.journal.writing():
-                self.run.note(event, redact(detail))
-
-        self.journal.scope.at_home(write)
+    def _note(self, event: str, detail: str) -> None:
+        with self.journal.writing():
+            self.run.note(event, detail)
 
     def record_sources(self, sources: set[str]) -> None:
         """Link the run to what has just been read for it, before any of that is used.
@@ -61,6 +71,23 @@ class Execution:
             transaction.on_commit(lambda: self._recorded.update(new))
 
     @contextmanager
+    def active(self) -> Iterator[None]:
+        """Makes this the execution that `current()` gives, and that readings are recorded for."""
+        token = active.set(self)
+        try:
+            with provenance.recording(provenance.Recorder(self.run.pk, self.record_sources)):
+                yield
+        finally:
+            active.reset(token)
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For the worker's own preparations, which do not count towards the deadline."""
+        started, deadline, self.run.deadline = timezone.now(), self.run.deadline, None
+        yield
+        self.run.deadline = deadline and deadline + (timezone.now() - started)
+
+    @contextmanager
     def finishing(self, output: str, *, data: Any = None) -> Iterator[None]:
         """The run's last transaction. What the block writes commits with the run's success, or not at all."""
         with self.journal.writing():
@@ -72,9 +99,7 @@ class Execution:
 def current() -> Execution:
     """The execution that this tool, callback or thread of CrewAI's works for."""
     if (execution := active.get()) is None:
-        raise CrewkeepError(
-            "This works only inside a Crewkeep run, which knows the user. Start it with `crewkeep run`."
-        )
+        raise OutsideRun("This works only inside a Crewkeep run, which knows the user. Start it with `crewkeep run`.")
     return execution
 
 
@@ -86,13 +111,15 @@ def executing(lease: Lease[Run]) -> Iterator[Execution]:
         with lease.guard():
             discard_barred_clauses(run)
     execution = Execution(lease)
-    if run.version != VERSION:
-        change = f"The run was submitted to Crewkeep {run.version} and goes on with {VERSION}."
-        with execution.journal.writing(version=VERSION):
+    change = f"The run was submitted to Crewkeep {run.version} and goes on with {VERSION}."
+    is_changed = run.version != VERSION
+    deadline = timezone.now() + run.time_limit - run.time_used if run.time_limit else None
+    with execution.journal.writing(version=VERSION, deadline=deadline):
+        if is_changed:
             run.note("version_changed", change)
-    token = active.set(execution)
     try:
-        with provenance.recording(provenance.Recorder(run.pk, execution.record_sources)):
+        with execution.active():
             yield execution
     finally:
-        active.reset(token)
+        if run.status == Status.RUNNING and run.deadline and run.time_limit:
+            run.change(lease.held, time_used=run.time_limit - (run.deadline - timezone.now()))

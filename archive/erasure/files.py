@@ -1,11 +1,9 @@
 """A user's files. Storage is listed, because a crash can leave a file that no row leads to."""
 
 import re
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import QuerySet, Sum
 
@@ -16,6 +14,7 @@ from memory.batches import batches
 from memory.users import owner_of
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import FOLDERS
+from pipelines.runs.scratch import remove_scratch_of
 
 # A run's file is stored under FOLDER/DATE/RUN/OWNER/.
 RUN_FILE = re.compile(r"\w+/(?:\d+/)+(?P<run>[0-9a-f-]{36})/(?P<owner>[^/]+)")
@@ -31,7 +30,7 @@ def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
     for key in keys:
         storage.delete(key)
     for run in runs:
-        shutil.rmtree(settings.CREWKEEP_HOME / "scratch" / run, ignore_errors=True)
+        remove_scratch_of(run)
     yield from _erase_versions(RUN_FOLDERS, lambda key: _part_of_run_file(key, "run") in runs)
     user.artifacts.all().delete()
     yield "artifacts", len(keys)

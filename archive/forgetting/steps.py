@@ -4,7 +4,6 @@ No query by ids also names the user, because SQLite would then prefer the user's
 """
 
 import re
-import shutil
 import time
 import uuid
 from collections import defaultdict
@@ -33,9 +32,9 @@ from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.models import Answer
 from pipelines.learning.models import Learning
-from pipelines.models import Approval, Call, Checkpoint, Event, Run
+from pipelines.models import Approval, Call, Checkpoint, Event, FlowState, KnowledgeVector, Run
 from pipelines.reminders.models import Reminder
-from pipelines.runs.scratch import folder_of
+from pipelines.runs.scratch import remove_scratch_of
 
 T = TypeVar("T")
 
@@ -194,7 +193,9 @@ def clear_runs(user: User, decision: Decision) -> None:
         runs = list(Run.objects.filter(pk__in=ids).order_by("pk").select_for_update(no_key=True))
         Call.objects.filter(run__in=ids).update(**BLANK_CALL)
         Call.objects.filter(run__in=ids, outcome=Call.Outcome.INVALID).update(name=BLANK)
-        Checkpoint.objects.filter(run__in=ids).update(output=BLANK, data=None, agent="")
+        Checkpoint.objects.filter(run__in=ids).update(output=BLANK, data=None, step=None, agent="")
+        FlowState.objects.filter(run__in=ids).delete()
+        KnowledgeVector.objects.filter(run__in=ids).delete()
         Event.objects.filter(run__in=ids).exclude(detail="").update(detail=BLANK)
         # Under another key, no decision passes to a draft of a later attempt.
         Approval.objects.filter(run__in=ids).update(draft=BLANK, comment="", key=Cast("pk", CharField()))
@@ -204,7 +205,7 @@ def clear_runs(user: User, decision: Decision) -> None:
         _blank_inputs(runs, decision)
         _remove_outputs(runs, decision)
         for run in runs:
-            shutil.rmtree(folder_of(run), ignore_errors=True)
+            remove_scratch_of(run.pk)
 
     _in_turns(provenance.ids("run", decision.cleared), clear)
 

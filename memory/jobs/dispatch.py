@@ -6,13 +6,14 @@ from collections import deque
 from functools import partial
 
 from celery import current_app
+from celery.worker import state
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
-from kombu.exceptions import OperationalError
+from kombu.exceptions import ChannelError, OperationalError
 from redis import RedisError
 
-from memory.jobs.job import Job
+from memory.jobs.job import Job, Queue
 
 logger = logging.getLogger(__name__)
 
@@ -53,3 +54,17 @@ def publish(job: Job) -> bool:
     if job.published_at is None:
         job.row().update(published_at=timezone.now())
     return True
+
+
+def has_backlog(queue: Queue) -> bool:
+    """Whether messages are waiting for a worker."""
+    # The embedded workers take every message at once, and line them up themselves.
+    lined_up = set(state.reserved_requests) - set(state.active_requests)
+    if any(request.delivery_info["routing_key"] == queue for request in lined_up):
+        return True
+    try:
+        with current_app.connection_for_read() as broker:
+            return broker.default_channel.queue_declare(str(queue), passive=True).message_count > 0
+    except (ChannelError, OperationalError, RedisError):
+        # Redis keeps no empty queue.
+        return False

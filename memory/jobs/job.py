@@ -35,7 +35,12 @@ ACTIVE = (Status.QUEUED, Status.RUNNING)
 UNFINISHED = (*ACTIVE, Status.WAITING)
 
 # Leases are timed by the database's clock, which is the only one that all machines share.
-DUE = Q(status=Status.QUEUED) & (Q(due_at=None) | Q(due_at__lte=Now()))
+# A job that was cancelled and retried is not due until its last attempt has stopped.
+DUE = (
+    Q(status=Status.QUEUED)
+    & (Q(due_at=None) | Q(due_at__lte=Now()))
+    & (Q(lease_expires_at=None) | Q(lease_expires_at__lt=Now()))
+)
 STALLED = Q(status=Status.RUNNING, lease_expires_at__lt=Now())
 # A worker keeps the lease of a cancelled job alive until it has left the step that it was in.
 STOPPING = Q(status=Status.CANCELLED, lease_expires_at__gte=Now())
@@ -49,6 +54,8 @@ class Job(models.Model):
     queue: ClassVar[Queue] = Queue.BACKGROUND
     # The dotted path of the function that does the work, given a Lease. Only workers import it.
     performer: ClassVar[str]
+    # Whether workers choose among these jobs by `memory.jobs.turns`, and not in the order of their messages.
+    takes_turns: ClassVar[bool] = False
 
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
     # The attempt number only ever grows, which is what shuts out an earlier worker.

@@ -1,6 +1,7 @@
 """A worker's right to write for a job."""
 
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ J = TypeVar("J", bound=Job)
 
 # Not savepoints or locks, which a job that is being stopped still has to give up.
 USES_A_TABLE = re.compile(r"INSERT|UPDATE|DELETE|SELECT\b.*\bFROM\b", re.DOTALL)
+
+# Jobs that started together beat together, and each beat opens a connection.
+beating = threading.BoundedSemaphore(8)
 
 
 class LeaseLost(Exception):
@@ -115,6 +119,17 @@ class Lease(Generic[J]):
         self.release("handed_back", reason, status=Status.QUEUED, due_at=due_at, published_at=None, **fields)
         enqueue(self.job)
 
+    def lose(self, cause: str) -> None:
+        """The job's own process has died. That counts against the attempt cap, as the death of its worker does."""
+        losses = self.job.losses + 1
+        if losses >= settings.CREWKEEP_MAX_ATTEMPTS:
+            self.fail(
+                f"{cause} The job has been stopped {losses} times. Retry it once the cause is mended.", losses=losses
+            )
+        else:
+            self.release("recovered", cause, status=Status.QUEUED, losses=losses, published_at=None)
+            enqueue(self.job)
+
     def release(self, event: str, detail: str = "", /, **fields: Any) -> None:
         with transaction.atomic():
             if not self.job.change(self.held, lease_expires_at=None, **fields):
@@ -128,13 +143,15 @@ def heartbeat(lease: Lease[Any]) -> Iterator[None]:
 
     It goes on after a cancel, until the performer has found out, so that others can tell that the job is stopping.
     """
-    at_work = (Status.RUNNING, Status.CANCELLED)
     row = lease.job.row().filter(attempt=lease.attempt, lease_expires_at__isnull=False)
 
     def beat() -> None:
-        row.filter(status__in=at_work).update(lease_expires_at=lease_end())
+        with beating:
+            row.update(lease_expires_at=lease_end())
+            connection.close()
 
     with every(settings.CREWKEEP_LEASE_SECONDS / 4, beat, name="heartbeat"):
         yield
-    if lease.job.status in at_work:
-        row.filter(status=Status.CANCELLED).update(lease_expires_at=None)
+    if lease.job.status in (Status.RUNNING, Status.CANCELLED, Status.QUEUED):
+        # The message of a retry may have come and gone while the job was stopping.
+        row.exclude(status=Status.RUNNING).update(lease_expires_at=None, published_at=None)

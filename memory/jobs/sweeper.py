@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memory.jobs.dispatch import has_workers, publish
+from memory.jobs.dispatch import has_backlog, has_workers, publish
 from memory.jobs.job import DUE, STALLED, Job, Status, job_models
 
 BATCH = 500
@@ -53,12 +53,16 @@ def record_loss(job: Job) -> None:
 
 
 def republish(jobs: QuerySet[Job]) -> int:
-    """Publish those of the jobs that have waited a whole lease for a worker, or that no worker was told of."""
+    """Publish those of the jobs that no worker was told of, and those whose message must have been lost."""
     if not has_workers():
         return 0
-    stale = timezone.now() - timedelta(seconds=settings.CREWKEEP_LEASE_SECONDS)
+    unheard = Q(published_at=None)
+    stale = Q(published_at__lt=timezone.now() - timedelta(seconds=settings.CREWKEEP_LEASE_SECONDS))
+    # While messages wait for a worker, a job that has waited long is only part of a backlog.
+    if not jobs.model.takes_turns and jobs.filter(DUE, stale).exists() and not has_backlog(jobs.model.queue):
+        unheard |= stale
     published = 0
-    for job in jobs.filter(DUE, Q(published_at=None) | Q(published_at__lt=stale)).order_by("created_at")[:BATCH]:
+    for job in jobs.filter(DUE, unheard).order_by("created_at")[:BATCH]:
         job.published_at = None
         if not publish(job):
             break

@@ -4,14 +4,18 @@ from celery import shared_task
 from django.apps import apps
 
 from memory.database import OUTAGES
-from memory.jobs import worker
+from memory.jobs import turns, worker
 
 logger = logging.getLogger(__name__)
 
 
 @shared_task(name="crewkeep.work")
 def work(model: str, pk: str) -> None:
+    kind = apps.get_model(model)
+    if kind.takes_turns and turns.serving.is_set():
+        turns.awake.set()
+        return
     try:
-        worker.work(apps.get_model(model), pk)
+        worker.work(kind, pk)
     except OUTAGES:
         logger.warning("The database cannot be reached, so %s %s waits for the sweeper", model, pk)

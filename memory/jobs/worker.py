@@ -27,6 +27,12 @@ def work(model: type[Job], pk: object) -> bool:
     lease = claim(job) if job else None
     if lease is None:
         return False
+    hold(lease)
+    return True
+
+
+def hold(lease: Lease[Any]) -> None:
+    """Do a job that has been claimed."""
     token = current_job.set(lease.job.log_name)
     try:
         # A performer that ended the job itself has given up the lease too.
@@ -34,7 +40,6 @@ def work(model: type[Job], pk: object) -> bool:
             perform(lease)
     finally:
         current_job.reset(token)
-    return True
 
 
 def perform(lease: Lease[Any]) -> None:

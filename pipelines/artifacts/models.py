@@ -22,6 +22,8 @@ class Artifact(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="artifacts", verbose_name=_("user"), db_index=False)
     kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.FILE)
     name = models.CharField(_("name"), max_length=512)
+    # Where in its working folder the run wrote the file, so that a resumed run finds it there. Otherwise blank.
+    path = models.TextField(blank=True, editable=False)
     key = models.CharField(_("storage key"), max_length=MAX_KEY_LENGTH, unique=True)
     content_type = models.CharField(_("content type"), max_length=128)
     size = models.PositiveBigIntegerField(_("bytes"))

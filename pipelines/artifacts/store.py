@@ -37,13 +37,19 @@ def run_prefix(run: Run, kind: str) -> str:
 
 
 def save_artifact(
-    *, run: Run, name: str, content: bytes, kind: str = Artifact.Kind.FILE, lease: Lease[Run] | None = None
+    *,
+    run: Run,
+    name: str,
+    content: bytes,
+    kind: str = Artifact.Kind.FILE,
+    path: str = "",
+    lease: Lease[Run] | None = None,
 ) -> Artifact:
     """Store the file, in place of one that this run stored under the same name. Call it outside a transaction."""
     if len(content) > (limit := settings.CREWKEEP_MAX_ARTIFACT_MB) * 2**20:
         raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_MAX_ARTIFACT_MB allows {limit} MB.")
     name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
-    if same := run.artifacts.filter(name=name, sha256=sha256, is_withheld=False).first():
+    if same := run.artifacts.filter(name=name, path=path, sha256=sha256, is_withheld=False).first():
         return same
     key = f"{run_prefix(run, kind)}{owner_of(run.user.username)}/{sha256[:12]}/{name}"
     fields = {"kind": kind, "key": key, "content_type": content_type(name), "size": len(content), "sha256": sha256}
@@ -53,7 +59,8 @@ def save_artifact(
             replaced = run.artifacts.filter(name=name).exclude(key=key).first()
             artifact, _ = run.artifacts.update_or_create(
                 name=name,
-                defaults=fields | {"user_id": run.user_id, "is_withheld": False, "created_at": timezone.now()},
+                defaults=fields
+                | {"path": path, "user_id": run.user_id, "is_withheld": False, "created_at": timezone.now()},
             )
     except LeaseLost:
         # The run may have been cancelled or erased during the write. A run that goes on may want this very object.
@@ -63,6 +70,13 @@ def save_artifact(
     if replaced:
         _discard(replaced.key)
     return artifact
+
+
+def drop_artifact(artifact: Artifact, *, lease: Lease[Run]) -> None:
+    """For a file that the run which wrote it has deleted again."""
+    with lease.guard():
+        artifact.delete()
+    _discard(artifact.key)
 
 
 def list_artifacts(*, user: User, containing: str = "") -> QuerySet[Artifact]:

@@ -103,3 +103,13 @@ def source_of(code: CodeType) -> str:
         return inspect.getsource(code)
     except OSError:
         return code.co_qualname
+
+
+def substitutions(models: Iterable[Any]) -> list[str]:
+    return sorted(
+        {
+            f"There is no OPENAI_API_KEY for {llm.stands_in_for}, so the configured model, {llm.model}, stands in."
+            for llm in models
+            if isinstance(llm, ConfiguredModel) and llm.stands_in_for
+        }
+    )

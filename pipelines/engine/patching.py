@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Original = Callable[..., Any]
 
 is_managed = ContextVar("crewkeep_managed", default=False)
+# Every function that has been wrapped, by name. A test tells which of them an upgrade of CrewAI has changed.
+originals: dict[str, Original] = {}
 
 
 @contextmanager
@@ -34,10 +36,14 @@ def around(owner: type | ModuleType, name: str) -> Callable[[F], F]:
     def install(replacement: F) -> F:
         original = getattr(owner, name)
 
-        @wraps(original)
-        def patched(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
             return replacement(original, *args, **kwargs) if is_managed.get() else original(*args, **kwargs)
 
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await call(*args, **kwargs)
+
+        patched = wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+        originals[f"{getattr(owner, '__qualname__', owner.__name__)}.{name}"] = original
         is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
         for holder in holders(owner, name):
             setattr(holder, name, staticmethod(patched) if is_static else patched)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from time import monotonic
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic_core import to_json
 
 from memory.jobs import Lease, LeaseLost
 from pipelines.journal.limits import reason_not_to_call
+from pipelines.journal.prompts import Prompts, is_prompt
 from pipelines.journal.scopes import Scope, current_scope, digest
 from pipelines.llm.keys import redact_json
 from pipelines.models import Call, Run
@@ -36,16 +38,16 @@ def as_stored(value: Any) -> Any:
 
 
 class Journal:
+    """A run's own process has a twin of the worker's journal, which asks the worker for all that needs the database."""
+
     def __init__(self, lease: Lease[Run]) -> None:
         self.lease = lease
         self.run = lease.job
         self.top = Scope()
+        # Stores the files that the run has written. What wrote them is not done again once its result is stored.
+        self.keep_files: Callable[[], None] = lambda: None
         self._held_at = float("-inf")
-        rows = self.run.calls.filter(discarded=False, format=JOURNAL_FORMAT)
-        self._answers = {
-            (key, occurrence): Answer(result, outcome)
-            for key, occurrence, result, outcome in rows.values_list("key", "occurrence", "result", "outcome")
-        }
+        self._prompts = Prompts(as_stored)
 
     @property
     def scope(self) -> Scope:
@@ -55,12 +57,18 @@ class Journal:
         self, kind: str, name: str, request: Any, produce: Callable[[], Answer], *, known_as: str = "", agent: str = ""
     ) -> Answer:
         """Replay the call's answer, or produce and store it. `known_as` stands for the name in the call's key."""
-        scope, request = self.scope, as_stored(request)
+        scope = self.scope
+        prompt = self._prompts.prepare(scope.path, request) if is_prompt(kind, request) else None
+        request = prompt.whole if prompt else as_stored(request)
         key = digest(scope.path, kind, known_as or name, request)
-        call = Call(kind=kind, name=name, request=request, key=key, occurrence=scope.number(kind, key))
+        call = Call(kind=kind, name=name, key=key, occurrence=scope.number(kind, key))
+        call.request = prompt.short if prompt else request
         # The tools that a model asks for are called in the same scope, and credited to the same agent.
         scope.agent = agent.strip() or scope.agent
-        return self._answer(scope, call, produce)
+        answer = self._answer(scope, call, produce)
+        if prompt:
+            self._prompts.keep(scope.path, key, prompt)
+        return answer
 
     def pin(self, name: str, value: Any) -> Any:
         """The value that this scope first gave under this name, such as the date of the first attempt."""
@@ -70,10 +78,7 @@ class Journal:
     def check_before_call(self, kind: str) -> None:
         scope = self.scope
         scope.refuse_if_stopping()
-        if monotonic() - self._held_at > FRESH_SECONDS:
-            scope.at_home(self.lease.check)
-        if reason := reason_not_to_call(self.run, kind=kind):
-            raise scope.stop(reason)
+        scope.on_worker(self._check, kind)
 
     @contextmanager
     def writing(self, **fields: Any) -> Iterator[None]:
@@ -84,21 +89,44 @@ class Journal:
             yield
         self._held_at = monotonic()
 
+    @cached_property
+    def _answers(self) -> dict[tuple[str, int], Answer]:
+        rows = self.run.calls.filter(discarded=False, format=JOURNAL_FORMAT)
+        return {
+            (key, occurrence): Answer(result, outcome)
+            for key, occurrence, result, outcome in rows.values_list("key", "occurrence", "result", "outcome")
+        }
+
     def _answer(self, scope: Scope, call: Call, produce: Callable[[], Answer]) -> Answer:
-        if known := self._answers.get((call.key, call.occurrence)):
-            return known
-        with scope.busy(), scope.enter(f"{call.key[:16]}.{call.occurrence}") as inside:
-            self.check_before_call(call.kind)
+        with scope.busy(), scope.enter(f"{call.key[:16]}.{call.occurrence}", is_call=True) as inside:
+            inside.refuse_if_stopping()
+            if known := inside.on_worker(self._look_up, call.kind, call.key, call.occurrence):
+                return known
             call.started_at = timezone.now()
             answer = produce()
             inside.refuse_if_interrupted()
             answer = replace(answer, result=as_stored(answer.result))
-            inside.at_home(lambda: self._store(call, answer, scope))
+            call.name, call.task, call.agent = as_stored([call.name, scope.task, scope.agent])
+            inside.on_worker(self._store, call, answer)
         return answer
 
-    def _store(self, call: Call, answer: Answer, scope: Scope) -> None:
+    def _look_up(self, kind: str, key: str, occurrence: int) -> Answer | None:
+        """The stored answer, or else None if the call may be made."""
+        known = self._answers.get((key, occurrence))
+        if known is None:
+            self._check(kind)
+        return known
+
+    def _check(self, kind: str) -> None:
+        if monotonic() - self._held_at > FRESH_SECONDS:
+            self.lease.check()
+        if reason := reason_not_to_call(self.run, kind=kind):
+            raise reason
+
+    def _store(self, call: Call, answer: Answer) -> None:
+        if call.kind in (Call.Kind.TOOL, Call.Kind.VALUE):
+            self.keep_files()
         call.run, call.attempt, call.finished_at = self.run, self.lease.attempt, timezone.now()
-        call.name, call.task, call.agent = as_stored([call.name, scope.task, scope.agent])
         call.result, call.outcome = answer.result, answer.outcome
         call.prompt_tokens, call.completion_tokens = answer.prompt_tokens, answer.completion_tokens
         usage = {

@@ -4,8 +4,8 @@ from django.db import connection
 from django.utils import timezone
 
 from memory.database import OUTAGES
-from memory.errors import CrewkeepError
-from memory.jobs import Lease, shutdown
+from memory.errors import CrewkeepError, Unavailable
+from memory.jobs import Lease, LeaseLost, shutdown
 from pipelines.models import Call, Run
 
 
@@ -15,6 +15,10 @@ class LimitReached(CrewkeepError):
 
 class HandBack(Exception):
     """The attempt ends, and the run goes back to the queue to go on from its journal."""
+
+
+# Shown to the model as a tool's error, a failed write would end in a successful run.
+ENDS_THE_ATTEMPT = (HandBack, LeaseLost, LimitReached, Unavailable, *OUTAGES)
 
 
 def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
@@ -29,10 +33,10 @@ def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
 
 
 def missed_deadline(run: Run) -> LimitReached | None:
-    if run.deadline is None or timezone.now() < run.deadline:
+    if run.deadline is None or run.time_limit is None or timezone.now() < run.deadline:
         return None
     return LimitReached(
-        f"The run passed its deadline, {run.deadline.isoformat(timespec='seconds')}. "
+        f"The run passed its deadline, after {run.time_limit.total_seconds():,g} s of running time. "
         "`crewkeep runs retry` goes on from here with a new one."
     )
 

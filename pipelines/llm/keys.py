@@ -1,6 +1,8 @@
 """Keeps API keys out of what is stored and logged. Servers echo them in errors, and tools put them in URLs."""
 
 import os
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
@@ -8,6 +10,7 @@ from django.conf import settings
 from memory.text import storable, storable_json
 
 MASK = "[API key]"
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 # The keys that crews hold in their own code, learnt as their models are called.
 learnt: set[str] = set()
@@ -23,6 +26,13 @@ def protect_environment() -> None:
     for name in os.environ:
         if name.endswith("API_KEY"):
             protect(os.environ[name])
+
+
+def protect_secrets(variables: Mapping[str, str]) -> None:
+    """For a project's `.env`, where keys go by many names."""
+    for name, value in variables.items():
+        if SECRET_NAME.search(name):
+            protect(value)
 
 
 def known_keys() -> list[str]:

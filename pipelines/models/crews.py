@@ -1,3 +1,4 @@
+from django.contrib.auth.models import Group
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
@@ -12,6 +13,12 @@ class Crew(models.Model):
     source = models.TextField(_("source"), editable=False)
     # Copied from the definition, so that a run can be refused without importing CrewAI.
     required_inputs = OrderedJSONField(_("required inputs"), default=list, editable=False)
+    # The exact packages that its project needs beyond Crewkeep's own, so that every worker installs the same.
+    packages = OrderedJSONField(_("packages"), default=list, editable=False)
+    # Protected, because without the group the people who submit runs would approve their own.
+    approvers = models.ForeignKey(
+        Group, models.PROTECT, null=True, blank=True, related_name="+", verbose_name=_("approvers")
+    )
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     class Meta:

@@ -34,6 +34,7 @@ class Call(models.Model):
     name = models.TextField(_("name"))
     task = models.TextField(_("task"), blank=True)
     agent = models.TextField(_("agent"), blank=True)
+    # A prompt may be stored as the continuation of an earlier one. `pipelines.journal.prompts` makes it whole.
     request = OrderedJSONField(_("request"), null=True)
     result = OrderedJSONField(_("result"), null=True)
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.OK)
@@ -59,16 +60,19 @@ class Call(models.Model):
 
 
 class Checkpoint(models.Model):
-    """A finished task's output. A resumed run skips the task, with its guardrails and callbacks."""
+    """A finished task or Flow step. A resumed run skips it, with its guardrails and callbacks."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", verbose_name=_("run"))
     task = models.CharField(_("task"), max_length=200)
     position = models.PositiveIntegerField(_("position"))
-    # A hash of the task's definition and context. It is blank on a fork's copies, which hold whatever changed.
+    # For a task, a hash of its definition and context. It is blank on a fork's copies, which hold whatever changed.
+    # For a step, a hash of its place in the run.
     key = models.CharField(max_length=64, blank=True, editable=False)
     agent = models.TextField(_("agent"), blank=True)
     output = models.TextField(_("output"), blank=True)
     data = OrderedJSONField(_("structured output"), null=True, blank=True)
+    # For a step: its Flow, its result with its types, and what it changed in the state.
+    step = OrderedJSONField(null=True, editable=False)
     edited = models.BooleanField(_("edited"), default=False)
     started_at = models.DateTimeField(_("started"), default=timezone.now)
     finished_at = models.DateTimeField(_("finished"), default=timezone.now)

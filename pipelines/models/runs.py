@@ -1,5 +1,6 @@
 import uuid
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -47,6 +48,7 @@ class Run(Job):
 
     queue = Queue.CREWS
     performer = "pipelines.performing.perform"
+    takes_turns = True
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.ForeignKey(User, models.CASCADE, related_name="runs", verbose_name=_("user"))
@@ -75,12 +77,16 @@ class Run(Job):
 
     max_tokens = models.PositiveBigIntegerField(_("token budget"), null=True, blank=True)
     time_limit = models.DurationField(_("time limit"), null=True, blank=True)
+    # The running time of the attempts so far. Each attempt sets the deadline from what is left.
+    time_used = models.DurationField(default=timedelta, editable=False)
     deadline = models.DateTimeField(_("deadline"), null=True, blank=True)
 
     # What the latest attempt ran.
     version = models.CharField(_("Crewkeep version"), max_length=32, blank=True)
     definition = models.CharField(_("definition hash"), max_length=64, blank=True)
     tools = OrderedJSONField(_("tools offered"), default=list, blank=True)
+    # A Flow's steps, and what starts each. See `pipelines.runs.diagrams`.
+    steps = OrderedJSONField(default=list, editable=False)
 
     # Sums over the journal, written with each of its rows. They stay when the journal is archived.
     model_calls = models.PositiveIntegerField(_("model calls"), default=0)
@@ -146,7 +152,11 @@ class Reading(models.Model):
 
 
 class Approval(models.Model):
-    """A person's decision on one draft of a task's answer."""
+    """A person's decision on one draft, or their answer to one question."""
+
+    class Kind(models.TextChoices):
+        DRAFT = "draft", _("Draft")
+        QUESTION = "question", _("Question")
 
     class Decision(models.TextChoices):
         PENDING = "pending", _("Pending")
@@ -156,8 +166,11 @@ class Approval(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="approvals", verbose_name=_("run"))
     # Covers the draft's text, so that a decision never passes to a draft that nobody saw.
     key = models.CharField(max_length=64, editable=False)
+    kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.DRAFT)
     task = models.TextField(_("task"))
     draft = models.TextField(_("draft"))
+    # The branches among which a Flow's `@human_feedback` chooses.
+    outcomes = OrderedJSONField(_("outcomes"), default=list, editable=False)
     decision = models.CharField(_("decision"), max_length=16, choices=Decision, default=Decision.PENDING)
     comment = models.TextField(_("comment"), blank=True)
     decided_by = models.ForeignKey(

@@ -14,14 +14,14 @@ MAX_COMMENT_LENGTH = 20_000
 
 
 class ApprovalNeeded(Exception):
-    def __init__(self, approval: Approval) -> None:
-        self.approval = approval
+    """Its one argument is the unsaved approval that the run is to wait on."""
 
 
 def pause_for(lease: Lease[Run], approval: Approval) -> None:
     # One transaction, so that nobody can decide before the run waits.
     with lease.guard():
         lease.job.approvals.filter(decision=Approval.Decision.PENDING).delete()
+        approval.run = lease.job
         approval.save()
         lease.pause()
 

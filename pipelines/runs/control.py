@@ -1,11 +1,11 @@
 """What a person can do to a run that exists."""
 
 import json
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
-from django.utils import timezone
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, cancel, requeue
@@ -40,7 +40,7 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
         start_over(run)
     budget = run.max_tokens if max_tokens is None else clean_budget(max_tokens)
     limit = run.time_limit if deadline_seconds is None else clean_time_limit(deadline_seconds)
-    run.change(Q(), max_tokens=budget, time_limit=limit, deadline=timezone.now() + limit if limit else None)
+    run.change(Q(), max_tokens=budget, time_limit=limit, time_used=timedelta(), deadline=None)
     requeue(run)
     return run
 
@@ -82,7 +82,7 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
     for checkpoint in run.checkpoints.filter(position__lte=chosen.position):
         if checkpoint == chosen and output is not None:
             edit(checkpoint, output)
-        checkpoint.pk, checkpoint.run, checkpoint.key = None, fork, ""
+        checkpoint.pk, checkpoint.run, checkpoint.key = None, fork, checkpoint.key if checkpoint.step else ""
         checkpoint.save()
     fork.note("forked", f"From run {run.pk}, after the task {chosen.task}.")
     return fork
@@ -100,6 +100,8 @@ def find_checkpoint(run: Run, task: str) -> Checkpoint:
 def edit(checkpoint: Checkpoint, output: str) -> None:
     if not output.strip():
         raise InvalidInput("The edited output is empty.")
+    if checkpoint.step and checkpoint.step["result"] is None:
+        raise InvalidInput(f"The step {checkpoint.task} returned nothing, so it has no output to edit.")
     # It reaches the next task as an input does, so the same limits hold.
     checkpoint.output, checkpoint.edited = clean_inputs({"output": output})["output"], True
     if checkpoint.data is not None:

@@ -1,7 +1,6 @@
 """The register of crews."""
 
 import re
-from dataclasses import dataclass
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs.job import UNFINISHED
@@ -9,29 +8,6 @@ from pipelines.models import Crew, Run
 from pipelines.runs.builtin import BUILTINS
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
-
-
-@dataclass(frozen=True)
-class Registration:
-    crew: Crew
-    tasks: tuple[str, ...]
-    warnings: tuple[str, ...]
-
-
-def add_crew(*, name: str, source: str) -> Registration:
-    """Check that the source builds a crew, and register it. This runs its code: never call it for a web request."""
-    # CrewAI takes seconds to import, and most callers of this module run no crew.
-    from pipelines.engine.inspection import inspect_source
-
-    if not NAME.fullmatch(name):
-        raise InvalidInput("A crew's name has up to 100 letters, digits, hyphens, dots and underscores.")
-    if name in BUILTINS:
-        raise Conflict(f"{name!r} is a built-in crew. Choose another name.")
-    found = inspect_source(source)
-    crew, _ = Crew.objects.update_or_create(
-        name=name, defaults={"source": found.source, "required_inputs": list(found.required_inputs)}
-    )
-    return Registration(crew, found.tasks, found.warnings)
 
 
 def remove_crew(*, name: str) -> None:

@@ -1,29 +1,67 @@
-"""Local files that an attempt needs only while it works."""
+"""Local files that an attempt needs only while it works.
 
+Whoever uses a folder holds a lock on it, which ends with their process. So a folder without one was left by a kill.
+"""
+
+import fcntl
+import os
 import shutil
-from contextlib import suppress
+import stat
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from django.conf import settings
 
-from memory.jobs import Lease
-from pipelines.models import Run
+
+@contextmanager
+def scratch_folder(name: object) -> Iterator[Path]:
+    """A new folder, whose name begins with the one given. It is removed at the end."""
+    folder = scratch_root() / f"{name}.{uuid.uuid4().hex[:8]}"
+    sweep_scratch()
+    with ExitStack() as stack:
+        # Under the root's lock, no sweep sees the folder before it is locked.
+        with locked(scratch_root()):
+            folder.mkdir(mode=0o700)
+            stack.enter_context(locked(folder))
+        stack.callback(remove, folder)
+        yield folder
 
 
-def scratch_folder(lease: Lease[Run]) -> Path:
-    folder = folder_of(lease.job) / str(lease.attempt)
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def sweep_scratch() -> None:
+    """Remove what killed processes left."""
+    scratch_root().mkdir(parents=True, exist_ok=True)
+    with locked(scratch_root()):
+        for folder in scratch_root().iterdir():
+            with suppress(OSError), locked(folder, wait=False):
+                remove(folder)
 
 
-def clear_scratch(lease: Lease[Run]) -> None:
-    """Remove this attempt's files, and what killed ones left. A later attempt may be working with its own."""
-    folder = folder_of(lease.job)
-    for attempt in range(1, lease.attempt + 1):
-        shutil.rmtree(folder / str(attempt), ignore_errors=True)
-    with suppress(OSError):
-        folder.rmdir()
+def remove_scratch_of(run_id: object) -> None:
+    for folder in scratch_root().glob(f"{run_id}*"):
+        remove(folder)
 
 
-def folder_of(run: Run) -> Path:
-    return Path(settings.CREWKEEP_HOME) / "scratch" / str(run.pk)
+def scratch_root() -> Path:
+    return Path(settings.CREWKEEP_HOME) / "scratch"
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove(folder: Path) -> None:
+    # A tool may have made a folder read-only, and nothing in such a folder can be deleted.
+    for parent, folders, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in folders):
+            with suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -7,7 +7,6 @@ from uuid import UUID
 from django.contrib.auth.models import User
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from memory import provenance
 from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
@@ -55,7 +54,6 @@ def submit(
         key=key,
         max_tokens=clean_budget(max_tokens),
         time_limit=time_limit,
-        deadline=timezone.now() + time_limit if time_limit else None,
         follow_ups=list(follow_ups),
         origin=origin,
         parent=parent,

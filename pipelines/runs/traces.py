@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 from uuid import UUID
 
+from pipelines.journal.prompts import whole_requests
 from pipelines.models import Approval, Call, Checkpoint, Event, Run, Usage
 from pipelines.runs.approvals import pending_approval
 
@@ -25,8 +26,10 @@ class ArtifactEntry:
 @dataclass(frozen=True)
 class ApprovalEntry:
     id: int
+    kind: str
     task: str
     draft: str
+    outcomes: list[str]
     decision: str
     comment: str
     decided_by: str | None
@@ -153,7 +156,7 @@ def build_trace(run: Run, *, calls: Iterable[Call], events: Iterable[Event]) -> 
         format=TRACE_FORMAT,
         parent=run.parent_id,
         tasks=tuple(copy_of(checkpoint, TaskEntry) for checkpoint in checkpoints),
-        calls=tuple(copy_of(call, CallEntry) for call in calls),
+        calls=tuple(copy_of(call, CallEntry, request=request) for call, request in whole_requests(calls)),
         events=tuple(copy_of(event, EventEntry) for event in events),
         approvals=tuple(map(approval_entry, run.approvals.select_related("decided_by").order_by("id"))),
     )

@@ -13,6 +13,8 @@ from celery.worker import WorkController, state
 from memory.jobs import Queue, dispatch, shutdown, sweep
 from memory.jobs.locks import file_lock
 from memory.jobs.repeating import every
+from memory.jobs.turns import taking_turns
+from pipelines.runs.lanes import lanes
 from project.celery import app
 from project.processes.beat import Scheduler
 from project.processes.workers import concurrency
@@ -28,7 +30,7 @@ def embedded_workers() -> Iterator[None]:
         threads = [*(start_vital(worker.start) for worker in workers), start_vital(beat.start)]
         try:
             # The broker reaches only this process, so rows that commands queued have to be looked for.
-            with every(1, sweep, name="sweeper"):
+            with every(1, sweep, name="sweeper"), taking_turns(lanes(concurrency(Queue.CREWS))):
                 yield
         finally:
             shutdown.request()

@@ -1,13 +1,12 @@
 """Celery workers on Redis. Each queue has a worker process of its own."""
 
-import importlib
 import os
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from celery import signals
 from celery.platforms import set_pdeathsig  # type: ignore[attr-defined]  # The stubs lack it.
@@ -16,6 +15,9 @@ from django.db import connections
 
 from memory.errors import InvalidInput
 from memory.jobs import Queue, presence, shutdown
+from memory.jobs.turns import taking_turns
+from pipelines.engine.processes.process import template
+from pipelines.runs.lanes import lanes
 from project.celery import app
 
 
@@ -42,9 +44,6 @@ def run_workers(queues: Sequence[Queue], *, children: int | None = None) -> int:
 
 
 def run_worker(queue: Queue, children: int) -> int:
-    if queue == Queue.CREWS:
-        # Importing before the fork shares CrewAI's memory between children, and spares each first run the wait.
-        importlib.import_module("pipelines.engine.kickoff")
     connections.close_all()
     # The command has checked the settings. Celery would add Django's other checks, which import the whole web stack.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
@@ -52,8 +51,9 @@ def run_worker(queue: Queue, children: int) -> int:
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{os.uname().nodename}",
         queues=[str(queue)],
-        pool_cls="prefork",
-        concurrency=children,
+        # A message about a run only wakes the lanes, which have their own threads.
+        pool_cls="solo" if queue == Queue.CREWS else "prefork",
+        concurrency=1 if queue == Queue.CREWS else children,
         optimization="fair",
         quiet=True,
         redirect_stdouts=False,
@@ -61,7 +61,10 @@ def run_worker(queue: Queue, children: int) -> int:
         without_mingle=True,
         without_heartbeat=True,
     )
-    with presence.present(queue):
+    with presence.present(queue), ExitStack() as stack:
+        if queue == Queue.CREWS:
+            template.open()
+            stack.enter_context(taking_turns(lanes(children)))
         worker.start()
     return worker.exitcode or 0
 

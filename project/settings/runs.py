@@ -4,8 +4,10 @@ from project.settings.environment import env
 
 # The tokens that a run may use unless it is given its own budget. 0 is no limit.
 CREWKEEP_RUN_MAX_TOKENS = env.int("CREWKEEP_RUN_MAX_TOKENS", 0)
-# The seconds that a run may take unless it is given its own deadline. 0 is no limit.
-CREWKEEP_RUN_DEADLINE_SECONDS = env.int("CREWKEEP_RUN_DEADLINE_SECONDS", 0)
+# The seconds of running time that a run may take unless it is given its own deadline. 0 is no limit.
+CREWKEEP_RUN_DEADLINE_SECONDS = env.int("CREWKEEP_RUN_DEADLINE_SECONDS", 6 * 3600)
+# The memory that a run's process and its children may hold, beyond what they share with other runs. 0 is no limit.
+CREWKEEP_RUN_MEMORY_MB = env.int("CREWKEEP_RUN_MEMORY_MB", 2048)
 # The size of a run's inputs, as JSON.
 CREWKEEP_MAX_INPUT_CHARS = env.int("CREWKEEP_MAX_INPUT_CHARS", 1_000_000, least=1)
 

@@ -4,16 +4,20 @@ A fork is a process like any other, with its own environment, folder and output,
 """
 
 import atexit
+import importlib
 import multiprocessing
 import os
 import runpy
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+
+import django
 
 # The interpreter or a library reads these as it loads, which is too early for a fork.
 READ_AT_START = ("PYTHON", "LC_", "LANG", "HOME", "HF_", "TZ")
@@ -72,8 +76,39 @@ def run_script(arguments, cwd, env, stdout, stderr):
         stream.reconfigure(line_buffering=True, write_through=True)
     sys.argv = arguments
     sys.path.insert(0, str(Path(arguments[0]).parent))
+    stand_by_as_template()
     try:
         runpy.run_path(arguments[0], run_name="__main__")
     finally:
         # A fork would leave without these.
         atexit._run_exitfuncs()
+
+
+def stand_by_as_template():
+    """Fork once more, so that a command which runs a crew need not start its own template from nothing."""
+    ours, theirs = socket.socketpair()
+    if not os.fork():
+        try:
+            ours.close()
+            os.setsid()
+            for descriptor in socket.recv_fds(theirs, 1, 1)[1]:
+                theirs.close()
+                importlib.import_module("pipelines.engine.processes.template").main(descriptor)
+        finally:
+            os._exit(0)
+    theirs.close()
+    setup = django.setup
+
+    def setup_and_offer_it(*arguments, **options):
+        django.setup = setup
+        setup(*arguments, **options)
+        process = importlib.import_module("pipelines.engine.processes.process")
+        start_template = process.start_template
+
+        def hand_over(descriptor):
+            process.start_template = start_template
+            socket.send_fds(ours, [b"."], [descriptor])
+
+        process.start_template = hand_over
+
+    django.setup = setup_and_offer_it

@@ -10,7 +10,7 @@ from django.test import Client
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from pipelines.runs.crews import add_crew
+from pipelines.engine.projects.registration import add_crew
 from project.tokens import issue_token
 from project.web.guards import rates
 from tests.support import shape_model

@@ -10,18 +10,13 @@ from pipelines.engine.definition import agents_of
 from pipelines.engine.memory.run_memory import NoStorage, RunMemory
 from pipelines.engine.memory.tools import memory_tools
 from pipelines.engine.patching import Original, around, is_managed
-from pipelines.execution import Execution
 
 # CrewAI opens LanceDB as soon as a crew with memory is constructed, which is before it can be given any other.
 set_memory_storage_factory(lambda _: NoStorage() if is_managed.get() else None)
 
 
-def attach(crew: Crew, execution: Execution) -> bool:
+def attach(crew: Crew) -> bool:
     """Replace whatever memory the crew and its agents asked for. Return whether the run is to be learned from."""
-
-    def replacing(own: Any) -> RunMemory:
-        return RunMemory(user_id=execution.user.pk, read_only=getattr(own, "read_only", False))
-
     memories = []
     if crew._memory:
         crew._memory = crew.memory = replacing(crew._memory)
@@ -34,6 +29,19 @@ def attach(crew: Crew, execution: Execution) -> bool:
         if (memory := agent.memory or crew._memory) and agent is not crew.manager_agent:
             agent.tools = _with_memory_tools(agent.tools or [], memory)
     return any(not memory.read_only for memory in memories)
+
+
+def attach_to_agent(agent: Agent) -> bool:
+    """The same for an agent that works alone."""
+    if not agent.memory:
+        return False
+    agent.memory = memory = replacing(agent.memory)
+    agent.tools = _with_memory_tools(agent.tools or [], memory)
+    return not memory.read_only
+
+
+def replacing(own: Any) -> RunMemory:
+    return RunMemory(read_only=getattr(own, "read_only", False))
 
 
 @around(Crew, "_add_memory_tools")

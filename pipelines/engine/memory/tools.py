@@ -1,30 +1,17 @@
 """The agents' memory tools. No argument names a user or a team: they reach the run's user and nothing else."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
 
 from crewai.tools import BaseTool
 from crewai.tools.tool_failure import ToolFailure
 from django.conf import settings
 from pydantic import BaseModel, Field
 
-from memory.blocks import append_block, replace_block
-from memory.chats.state import update_state
 from memory.errors import InvalidInput
-from memory.facts.encoding import refuse_secret
-from memory.recall import Filters, Kind, recall
-from memory.times import parse_time
-from pipelines.engine.tools.base import RunTool
-from pipelines.execution import current
-from pipelines.learning.agent_writes import remember_for_agent
-from pipelines.learning.context import describe
-from pipelines.learning.prompts import one_line
-from pipelines.learning.proposals import read_proposal
-from pipelines.learning.queue import conversation_of
-from pipelines.learning.rules import NOTES_SCOPE
-from pipelines.models import Run
-
-HITS = 8
-HIT_TOKENS = 300
+from pipelines.engine.services import memory
+from pipelines.engine.tools.base import RunTool, on_worker
 
 
 def memory_tools(*, read_only: bool = False) -> list[BaseTool]:
@@ -35,32 +22,14 @@ def memory_tools(*, read_only: bool = False) -> list[BaseTool]:
 
 
 class MemoryTool(RunTool):
+    # Takes the tool's arguments by name.
+    service: ClassVar[Callable[..., str]]
+
     def _run(self, **arguments: Any) -> str | ToolFailure:
         try:
-            return self.use(current().run, self.args_schema(**arguments))
+            return on_worker(type(self).service, **self.args_schema(**arguments).model_dump())
         except InvalidInput as error:
             return ToolFailure(message=str(error))
-
-    def use(self, run: Run, arguments: Any) -> str:
-        raise NotImplementedError
-
-
-class WritingTool(MemoryTool):
-    def use(self, run: Run, arguments: Any) -> str:
-        with current().lease.guard():
-            return self.write(run, arguments)
-
-    def write(self, run: Run, arguments: Any) -> str:
-        raise NotImplementedError
-
-
-def search(run: Run, query: str, **options: Any) -> str:
-    hits = recall(user=run.user, query=query, limit=HITS, run_id=run.pk, **options)
-    lines = [f"- {one_line(describe(hit), HIT_TOKENS)}" for hit in hits]
-    # The agent is a model already, so it rewrites the query itself, and no hidden call delays the answer.
-    if all(hit.confidence < settings.CREWKEEP_DEEP_RECALL_BELOW for hit in hits):
-        lines.append("Nothing matches well. Try once more in other words, or say that you do not know.")
-    return "\n".join(lines)
 
 
 class RecallArguments(BaseModel):
@@ -72,10 +41,7 @@ class Recall(MemoryTool):
     name: str = "recall"
     description: str = "Search the facts known about this user and their team. Use it when the prompt lacks one."
     args_schema: type[BaseModel] = RecallArguments
-
-    def use(self, run: Run, arguments: RecallArguments) -> str:
-        as_of = parse_time(arguments.as_of) if arguments.as_of else None
-        return search(run, arguments.query, kinds=[Kind.FACT], team=run.crew, as_of=as_of)
+    service: ClassVar = memory.recall_facts
 
 
 class SearchArguments(BaseModel):
@@ -88,11 +54,7 @@ class SearchConversations(MemoryTool):
     name: str = "search_conversations"
     description: str = "Search this user's past messages and their summaries. Use it when they refer to earlier talk."
     args_schema: type[BaseModel] = SearchArguments
-
-    def use(self, run: Run, arguments: SearchArguments) -> str:
-        since, before = (parse_time(day) if day else None for day in (arguments.since, arguments.before))
-        filters = Filters(since=since, until=before or run.created_at)
-        return search(run, arguments.query, kinds=[Kind.MESSAGE, Kind.SUMMARY], filters=filters)
+    service: ClassVar = memory.search_conversations
 
 
 class RememberArguments(BaseModel):
@@ -101,16 +63,11 @@ class RememberArguments(BaseModel):
     importance: float | None = Field(None, description="From 0 to 1; 0.8 for what should shape most answers.")
 
 
-class Remember(WritingTool):
+class Remember(MemoryTool):
     name: str = "remember"
     description: str = "Keep one fact for this user's later conversations. Use it when they ask you to. Never a secret."
     args_schema: type[BaseModel] = RememberArguments
-
-    def write(self, run: Run, arguments: RememberArguments) -> str:
-        fact = remember_for_agent(run=run, proposal=read_proposal(arguments.model_dump()))
-        if fact.scope == NOTES_SCOPE:
-            return "Kept as your own note, not as a fact, because the user did not say it."
-        return f"Remembered: {fact.text}"
+    service: ClassVar = memory.remember
 
 
 class BlockArguments(BaseModel):
@@ -118,26 +75,20 @@ class BlockArguments(BaseModel):
     text: str = Field(description="The text to write.")
 
 
-class AppendToBlock(WritingTool):
+class AppendToBlock(MemoryTool):
     name: str = "append_core_note"
     description: str = (
         "Add a line to a core note. Core notes are in every prompt, so keep them for what always matters."
     )
     args_schema: type[BaseModel] = BlockArguments
-
-    def write(self, run: Run, arguments: BlockArguments) -> str:
-        block = append_block(user=run.user, label=arguments.label, text=arguments.text, author=run.crew)
-        return f"The note {block.label} now reads:\n{block.text}"
+    service: ClassVar = partial(memory.write_block, append=True)
 
 
-class ReplaceBlock(WritingTool):
+class ReplaceBlock(MemoryTool):
     name: str = "replace_core_note"
     description: str = "Replace the whole text of a core note that is out of date or full. An empty text clears it."
     args_schema: type[BaseModel] = BlockArguments
-
-    def write(self, run: Run, arguments: BlockArguments) -> str:
-        block = replace_block(user=run.user, label=arguments.label, text=arguments.text, author=run.crew)
-        return f"The note {block.label} now reads:\n{block.text}"
+    service: ClassVar = partial(memory.write_block, append=False)
 
 
 class StateArguments(BaseModel):
@@ -145,12 +96,8 @@ class StateArguments(BaseModel):
     value: str = Field(description="Its value. An empty one removes it.")
 
 
-class NoteForConversation(WritingTool):
+class NoteForConversation(MemoryTool):
     name: str = "note_for_conversation"
     description: str = "Keep a detail in the prompt for the rest of this conversation only, such as the step reached."
     args_schema: type[BaseModel] = StateArguments
-
-    def write(self, run: Run, arguments: StateArguments) -> str:
-        refuse_secret(f"{arguments.name}: {arguments.value}")
-        update_state(conversation=conversation_of(run), changes={arguments.name: arguments.value or None})
-        return "Noted."
+    service: ClassVar = memory.note_for_conversation

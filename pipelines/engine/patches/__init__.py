@@ -1,16 +1,16 @@
 """Everything that Crewkeep changes in CrewAI. Importing the package installs it."""
 
 from pipelines.engine.patches import (
-    approval,
+    crews,
     files,
-    leftovers,
+    flows,
+    knowledge,
     logs,
     model_calls,
     names,
     prompts,
-    speed,
     tasks,
     tool_calls,
 )
 
-__all__ = ["approval", "files", "leftovers", "logs", "model_calls", "names", "prompts", "speed", "tasks", "tool_calls"]
+__all__ = ["crews", "files", "flows", "knowledge", "logs", "model_calls", "names", "prompts", "tasks", "tool_calls"]

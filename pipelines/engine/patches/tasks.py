@@ -1,25 +1,23 @@
 """Stores each finished task as a checkpoint, and skips it on later attempts."""
 
-import uuid
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
-from crewai import Crew, Task, TaskOutput
+from crewai import Task, TaskOutput
 from crewai.agents.agent_executor import AgentExecutor
 from crewai.tasks.conditional_task import ConditionalTask
 from django.utils import timezone
 
-from memory.chats.entries import Entry
-from memory.chats.log import log_messages
 from memory.errors import InvalidInput
-from memory.models import Message
 from pipelines.engine.definition import describe_agent, describe_code, describe_task
+from pipelines.engine.flows.values import data_of
 from pipelines.engine.patches.tool_calls import refill_tool_cache
 from pipelines.engine.patching import Original, around
-from pipelines.engine.stored_forms import dump_object, load_object
-from pipelines.execution import Execution, active, current
+from pipelines.engine.program import current_program
+from pipelines.engine.services.checkpoints import save_task
+from pipelines.engine.stored_forms import load_object
+from pipelines.execution import current
 from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import digest
 from pipelines.models import Call, Checkpoint
@@ -28,24 +26,17 @@ from pipelines.models import Call, Checkpoint
 NO_ANSWER = "Agent completed execution but produced no final output."
 
 
-@dataclass
-class Step:
-    """One of the tasks that the crew lists. Those that CrewAI adds, to plan or to delegate, get no checkpoint."""
+@dataclass(frozen=True)
+class PlannedTask:
+    """One of the tasks that a crew lists. CrewAI adds others, to plan or to delegate."""
 
     name: str
-    position: int
-    stored: Checkpoint | None
-    failed: bool = False
+    # 0 for a task that gets no checkpoint.
+    position: int = 0
+    stored: Checkpoint | None = None
 
 
-steps: ContextVar[dict[Task, Step]] = ContextVar("crewkeep_steps")
-
-
-@around(Crew, "kickoff")
-def refuse_kickoff_on_import(original: Original, crew: Crew, *args: Any, **kwargs: Any) -> Any:
-    if active.get() is None:
-        raise InvalidInput("it starts a crew while it is loaded. Move that under `if __name__ == '__main__':`.")
-    return original(crew, *args, **kwargs)
+plan: ContextVar[dict[Task, PlannedTask]] = ContextVar("crewkeep_plan")
 
 
 @around(AgentExecutor, "kickoff")
@@ -62,22 +53,26 @@ def insist_on_an_answer(original: Original, executor: AgentExecutor, *args: Any,
 
 @around(Task, "_execute_core")
 def execute_once(original: Original, task: Task, agent: Any, context: str | None, tools: Any) -> TaskOutput:
-    if (step := steps.get({}).get(task)) is None:
+    if (planned := plan.get({}).get(task)) is None:
         return original(task, agent, context, tools)
-    execution, agent = current(), agent or task.agent
-    key = digest(as_stored([describe_task(task), describe_agent(agent), context]))
-    with execution.journal.scope.enter(step.name, task=step.name) as scope, scope.busy():
-        if step.stored and step.stored.key in (key, "") and restore(task, step.stored):
-            refill_tool_cache(agent, step.name)
+    name, stored, worker = planned.name, planned.stored, agent or task.agent
+    key = digest(as_stored([describe_task(task), describe_agent(worker), context])) if planned.position else ""
+    with current().journal.scope.enter(name if planned.position else "", task=name) as scope, scope.busy():
+        if stored and stored.key in (key, "") and restore(task, stored):
+            refill_tool_cache(worker, name)
             return task.output  # type: ignore[return-value]
         started_at = timezone.now()
         try:
-            output = original(task, agent, context, tools)
+            output = original(task, worker, context, tools)
         except Exception:
-            step.failed = not scope.interrupted
+            if not scope.interrupted:
+                current_program.get().failed[name] = "task"
             raise
         scope.refuse_if_interrupted()
-        scope.at_home(lambda: save(execution, step, key, output, started_at))
+        if planned.position:
+            fields = as_stored({"agent": output.agent.strip(), "output": output.raw, "data": data_of(output)})
+            checkpoint = Checkpoint(task=name, position=planned.position, key=key, started_at=started_at, **fields)
+            scope.on_worker(save_task, checkpoint)
         return output
 
 
@@ -86,36 +81,6 @@ def decide_once(original: Original, task: ConditionalTask, context: TaskOutput) 
     """A condition may read the clock or a database, and a resumed run must take the branch that it took before."""
     request = {"task": task.description, "condition": describe_code(task.condition), "after": context.raw}
     return current().record(Call.Kind.VALUE, "condition", request, lambda: bool(original(task, context)))
-
-
-def structured(output: Any) -> Any:
-    """The JSON form of a task's or a crew's typed output."""
-    return dump_object(output.pydantic) if output.pydantic else output.json_dict
-
-
-def save(execution: Execution, step: Step, key: str, output: TaskOutput, started_at: datetime) -> None:
-    fields = as_stored({"agent": output.agent.strip(), "output": output.raw, "data": structured(output)})
-    checkpoint = Checkpoint(run=execution.run, task=step.name, position=step.position, key=key, **fields)
-    checkpoint.started_at = started_at
-    with execution.journal.writing():
-        log_trace(checkpoint)
-        if step.stored:
-            step.stored.delete()
-        checkpoint.save()
-
-
-def log_trace(checkpoint: Checkpoint) -> None:
-    run = checkpoint.run
-    if run.conversation and checkpoint.output.strip():
-        entry = Entry(
-            role=Message.Role.ASSISTANT,
-            name=checkpoint.agent[:200],
-            content=checkpoint.output,
-            run_id=run.pk,
-            is_trace=True,
-            event_id=uuid.uuid5(run.pk, checkpoint.task + checkpoint.key),
-        )
-        log_messages(conversation=run.conversation, entries=[entry])
 
 
 def restore(task: Task, checkpoint: Checkpoint) -> bool:

@@ -1,4 +1,4 @@
-"""Journals the tools that agents call, natively or in text, and searches of CrewAI's own knowledge."""
+"""Journals the tools that agents call, natively or in text, and those that a project's own code calls."""
 
 import json
 from collections.abc import Callable
@@ -7,22 +7,22 @@ from functools import partial
 from typing import Any
 
 from crewai import Agent
-from crewai.knowledge.knowledge import Knowledge
-from crewai.tools import tool_failure
+from crewai.tools import BaseTool, tool_failure
+from crewai.tools.base_tool import Tool
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure, ToolFailureReason, ToolFailureRecord
 from crewai.utilities import agent_utils
 from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import ValidationError
 
-from memory.database import OUTAGES
-from memory.errors import Unavailable
-from memory.jobs import LeaseLost
 from pipelines.engine.definition import tools_of
+from pipelines.engine.flows.values import Unstorable, dump, load
 from pipelines.engine.patching import Original, around
+from pipelines.engine.services.checkpoints import tool_results
 from pipelines.engine.stored_forms import dump_error, load_error
-from pipelines.execution import current
+from pipelines.execution import active, current
 from pipelines.journal.calls import Answer, as_stored
+from pipelines.journal.limits import ENDS_THE_ATTEMPT
 from pipelines.models import Call
 
 NEVER_RAN = (ToolFailureReason.UNKNOWN_TOOL, ToolFailureReason.INVALID_INPUT)
@@ -41,8 +41,8 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
         replayed = False
         try:
             result = run()
-        except (Unavailable, LeaseLost, *OUTAGES) as error:
-            # Shown to the model, a failed write would end in a successful run. Unstored, it is tried again later.
+        except ENDS_THE_ATTEMPT as error:
+            # It is not stored, so it is tried again later.
             raise journal.scope.stop(error) from None
         except Exception as error:
             return Answer(dump_error(error), Call.Outcome.FAILED if fits(tool, arguments) else Call.Outcome.INVALID)
@@ -75,9 +75,8 @@ def refill_tool_cache(agent: Any, task: str) -> None:
     cache = agent.tools_handler and agent.tools_handler.cache
     if not cache:
         return
-    execution, tools = current(), tools_of(agent.crew)
-    calls = execution.run.calls.filter(task=task, kind=Call.Kind.TOOL, outcome=Call.Outcome.OK, name__in=list(tools))
-    for call in execution.journal.scope.at_home(lambda: list(calls.order_by("id"))):
+    tools = tools_of(agent.crew)
+    for call in current().journal.scope.on_worker(tool_results, task, list(tools)):
         result = load_result(call.result)
         if tools[call.name].cache_function(call.request, result):
             cache.add(tool=call.name, input=json.dumps(call.request) if call.request else "", output=result)
@@ -148,7 +147,21 @@ def start_task_again(original: Original, agent: Agent, *args: Any, **kwargs: Any
     return original(agent, *args, **kwargs)
 
 
-@around(Knowledge, "query")
-def query_knowledge(original: Original, knowledge: Knowledge, query: list[str], *args: Any, **kwargs: Any) -> Any:
-    search = partial(original, knowledge, query, *args, **kwargs)
-    return current().record(Call.Kind.SEARCH, "knowledge", {"query": query}, search)
+@around(BaseTool, "run")
+@around(Tool, "run")
+def run_from_own_code(original: Original, tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+    """A step may call a tool itself. It gets the result with its types, so one that cannot be stored is not."""
+    if active.get() is None or not current().journal.scope.is_own_code:
+        return original(tool, *args, **kwargs)
+    live = []
+
+    def produce() -> Answer:
+        live.append(original(tool, *args, **kwargs))
+        return Answer({"kept": dump(live[0], "result")})
+
+    try:
+        arguments = kwargs | {"arguments": args} if args else kwargs
+        answer = current().journal.call(Call.Kind.TOOL, sanitize_tool_name(tool.name), arguments, produce)
+    except Unstorable:
+        return live[0]
+    return live[0] if live else load(answer.result["kept"])

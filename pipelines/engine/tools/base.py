@@ -1,8 +1,15 @@
+from collections.abc import Callable
 from typing import Any
 
 from crewai.tools import BaseTool
 from crewai.types.callback import SerializableCallable
 from pydantic import BaseModel, model_validator
+
+from pipelines.execution import current
+
+
+def on_worker(service: Callable[..., str], *args: Any, **kwargs: Any) -> str:
+    return current().journal.scope.ask_worker(service, *args, **kwargs)
 
 
 def never(arguments: Any = None, result: Any = None) -> bool:

@@ -1,22 +1,11 @@
 import json
 from typing import Any
 
-from django.utils import timezone
 from pydantic import BaseModel, Field, field_validator
 
-from memory import provenance
-from memory.errors import InvalidInput
-from pipelines.artifacts.drafts import check_draft
-from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.names import TEXT_TYPES
-from pipelines.artifacts.store import find_artifact, list_artifacts, read_text, save_artifact
-from pipelines.engine.tools.base import Arguments, RunTool
-from pipelines.execution import current
-from pipelines.learning.prompts import one_line
-
-PAGE_CHARACTERS = 8000
-LISTED_FILES = 20
-QUESTION_TOKENS = 40
+from pipelines.engine.services import files
+from pipelines.engine.tools.base import Arguments, RunTool, on_worker
 
 
 class WriteArguments(Arguments):
@@ -44,9 +33,7 @@ class WriteFile(RunTool):
     args_schema: type[BaseModel] = WriteArguments
 
     def _run(self, content: str, name: str = "") -> str:
-        execution, draft = current(), check_draft(name=name, content=content)
-        artifact = save_artifact(run=execution.run, name=draft.name, content=draft.content, lease=execution.lease)
-        return f"Stored {artifact.size} bytes under the key {artifact.key}"
+        return on_worker(files.write_file, content, name)
 
 
 class ReadArguments(Arguments):
@@ -64,12 +51,7 @@ class ReadFile(RunTool):
     args_schema: type[BaseModel] = ReadArguments
 
     def _run(self, name: str, offset: int = 0) -> str:
-        text = read_text(find_artifact(user=current().user, reference=name))
-        if offset > len(text):
-            raise InvalidInput(f"The file has only {len(text)} characters.")
-        end = offset + PAGE_CHARACTERS
-        more = f"\n\n[The file has {len(text)} characters. Read on with offset {end}.]" if end < len(text) else ""
-        return text[offset:end] + more
+        return on_worker(files.read_file, name, offset)
 
 
 class ListArguments(Arguments):
@@ -86,17 +68,4 @@ class ListFiles(RunTool):
     args_schema: type[BaseModel] = ListArguments
 
     def _run(self, containing: str = "") -> str:
-        files = list_artifacts(user=current().user, containing=containing)
-        newest = list(files.select_related("run")[:LISTED_FILES])
-        provenance.seen(source for file in newest for source in file.sources)
-        lines = [listed(file) for file in newest]
-        if older := files.count() - len(lines):
-            lines.append(f"There are {older} older files. Narrow the list to see them.")
-        return "\n".join(lines) or "This user has no such file."
-
-
-def listed(file: Artifact) -> str:
-    line = f"{file.key} ({timezone.localtime(file.created_at):%Y-%m-%d %H:%M}, {file.size} bytes)"
-    if file.kind == Artifact.Kind.REPORT:
-        return f"{line}, a report on: {one_line(file.run.inputs['question'], QUESTION_TOKENS)}"
-    return line
+        return on_worker(files.list_files, containing)

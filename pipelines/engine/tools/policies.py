@@ -1,8 +1,7 @@
 from pydantic import BaseModel, Field
 
-from pipelines.assistant.evidence import describe, search_more
-from pipelines.engine.tools.base import Arguments, RunTool
-from pipelines.execution import current
+from pipelines.engine.services.policies import search_policies
+from pipelines.engine.tools.base import Arguments, RunTool, on_worker
 from pipelines.runs.readings import POLICY_TOOL
 
 
@@ -24,4 +23,4 @@ class SearchPolicies(RunTool):
     args_schema: type[BaseModel] = SearchArguments
 
     def _run(self, query: str) -> str:
-        return describe(search_more(current(), query))
+        return on_worker(search_policies, query)

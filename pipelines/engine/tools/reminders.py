@@ -1,13 +1,7 @@
-from datetime import timedelta
-
-from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from memory.errors import InvalidInput
-from memory.times import parse_time
-from pipelines.engine.tools.base import Arguments, RunTool
-from pipelines.execution import current
-from pipelines.reminders.scheduling import set_reminder
+from pipelines.engine.services.reminders import remind
+from pipelines.engine.tools.base import Arguments, RunTool, on_worker
 
 
 class ReminderArguments(Arguments):
@@ -26,11 +20,4 @@ class SetReminder(RunTool):
     args_schema: type[BaseModel] = ReminderArguments
 
     def _run(self, text: str, at: str = "", in_minutes: int = 0) -> str:
-        if bool(at) == bool(in_minutes):
-            raise InvalidInput("No reminder was set. Give exactly one of `at` and `in_minutes`.")
-        execution = current()
-        # Counted from the request, so that a repeated call names the same moment.
-        due_at = parse_time(at) if at else execution.run.created_at + timedelta(minutes=in_minutes)
-        with execution.lease.guard():
-            reminder = set_reminder(user=execution.user, text=text, due_at=due_at, run=execution.run)
-        return f"The reminder is set for {timezone.localtime(reminder.due_at):%A %Y-%m-%d %H:%M %Z}."
+        return on_worker(remind, text, at, in_minutes)

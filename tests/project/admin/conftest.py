@@ -12,7 +12,7 @@ from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
 from memory.users import OPERATOR
-from pipelines.runs.crews import add_crew
+from pipelines.engine.projects.registration import add_crew
 from pipelines.runs.submission import submit
 from tests.support import shape_model
 

@@ -1,0 +1,189 @@
+"""Puts a project's Flows under the journal: their steps, their questions and their `@persist`.
+
+CrewAI's agents and memory are Flows too, and are left alone.
+"""
+
+import asyncio
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from crewai.flow.async_feedback import ConsoleProvider, HumanFeedbackPending
+from crewai.flow.human_feedback import _resolve_llm_instance
+from crewai.flow.persistence.sqlite import SQLiteFlowPersistence
+from crewai.flow.runtime import Flow
+
+from pipelines.engine.flows.feedback import outcome_of
+from pipelines.engine.flows.steps import FlowRun, current_step
+from pipelines.engine.flows.structure import structure_of
+from pipelines.engine.flows.values import data_of, text_of
+from pipelines.engine.memory import replacing
+from pipelines.engine.patching import Original, around
+from pipelines.engine.processes.workspace import working_folder
+from pipelines.engine.program import current_program
+from pipelines.engine.questions import decision_on
+from pipelines.engine.services import flow_states
+from pipelines.engine.services.checkpoints import record_definition
+from pipelines.execution import current
+from pipelines.journal.calls import as_stored
+from pipelines.journal.scopes import digest
+from pipelines.models import Approval, Call
+
+flow_run: ContextVar[FlowRun | None] = ContextVar("crewkeep_flow_run", default=None)
+
+
+@dataclass
+class FlowResult:
+    """The result of a Flow whose last step returns nothing: its last output as text, and its state as data."""
+
+    raw: str
+    json_dict: Any
+
+
+@around(Flow, "kickoff_async")
+async def kick_off_flow(original: Original, flow: Any, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
+    program = current_program.get()
+    if getattr(flow, "_skip_auto_memory", False) or (flow.stream and not program.is_inspection):
+        return await original(flow, inputs, *args, **kwargs)
+    is_first, scope = program.claim_first(flow, inputs), current().journal.scope
+    flow.tracing, flow.checkpoint, flow.memory = False, None, replacing(flow.memory)
+    if scope.in_call:
+        # It is part of a tool's call, and replays with that.
+        return await original(flow, inputs, *args, **kwargs)
+    if is_first:
+        inputs = program.inputs_over(inputs, known=names_known_to(flow)) or None
+        steps = structure_of(flow)
+        scope.on_worker(record_definition, digest(steps), steps=steps)
+    name = "flow" if is_first else scope.next_key("flow", flow._definition.name, inputs, chosen_state(flow))[:16]
+    with program.kickoff(name) as inside:
+        run = FlowRun(flow, inside)
+        token = flow_run.set(run)
+        try:
+            result = await original(flow, inputs, *args, **kwargs)
+        finally:
+            flow_run.reset(token)
+        run.check()
+    program.finished(FlowResult(text_of(run.last_result), data_of(flow._state)) if result is None else result)
+    return result
+
+
+def names_known_to(flow: Any) -> set[str] | None:
+    """A typed state drops any other input without a word."""
+    state = flow._state
+    if isinstance(state, dict) or state.model_config.get("extra") == "allow":
+        return None
+    fields = type(state).model_fields
+    return {*fields, *(field.alias for field in fields.values() if field.alias), "crewai_trigger_payload"}
+
+
+def chosen_state(flow: Any) -> dict[str, Any]:
+    """What tells two kickoffs of one Flow apart, besides their inputs."""
+    state = flow._state
+    chosen = state if isinstance(state, dict) else {name: getattr(state, name) for name in state.model_fields_set}
+    return as_stored({name: value for name, value in chosen.items() if name != "id"})
+
+
+@around(Flow, "_execute_method")
+async def execute_step(original: Original, flow: Any, name: str, method: Any, *args: Any, **kwargs: Any) -> Any:
+    run = flow_run.get()
+    if run is None or run.flow is not flow:
+        return await original(flow, name, method, *args, **kwargs)
+    return await run.execute(str(name), method, lambda once: original(flow, name, once, *args, **kwargs))
+
+
+def watch_state(flow: Any) -> Any:
+    step = current_step.get()
+    if step and step.flow_run.flow is flow and step.flow_run.log:
+        step.flow_run.log.used_by(step.name)
+    return flow._state
+
+
+Flow.state = property(watch_state)  # type: ignore[assignment, method-assign]
+
+
+@dataclass
+class Reviewer:
+    """CrewAI's HumanFeedbackProvider. A provider of the project's own is asked first, once."""
+
+    own: Any
+
+    def request_feedback(self, context: Any, flow: Any) -> str:
+        if self.own and not isinstance(self.own, ConsoleProvider):
+            answer = current().record(
+                Call.Kind.VALUE, "feedback", context.message, partial(self._ask_own, context, flow)
+            )
+            if answer is not None:
+                return answer
+        draft = "\n\n".join(filter(None, [context.message, text_of(context.method_output)]))
+        decision = decision_on(draft, outcomes=context.emit or ())
+        if step := current_step.get():
+            step.decision = decision
+        return decision.comment
+
+    def _ask_own(self, context: Any, flow: Any) -> str | None:
+        try:
+            answer = self.own.request_feedback(context, flow)
+            return str(asyncio.run(answer) if asyncio.iscoroutine(answer) else answer)
+        except HumanFeedbackPending:
+            # It has told somebody, who answers in Crewkeep.
+            return None
+
+
+@around(Flow, "_resolve_feedback_provider")
+def review_in_crewkeep(original: Original, flow: Any, definition: Any) -> Reviewer:
+    return Reviewer(original(flow, definition))
+
+
+@around(Flow, "_finalize_human_feedback")
+async def follow_the_decision(original: Original, flow: Any, **details: Any) -> Any:
+    """CrewAI has a model guess from the comment alone, and takes the default outcome when there is none."""
+    step = current_step.get()
+    if not (step and step.decision and details["emit"]):
+        return await original(flow, **details)
+
+    def ask_model(feedback: str, outcomes: list[str]) -> str:
+        return flow._collapse_to_outcome(
+            feedback=feedback, outcomes=outcomes, llm=_resolve_llm_instance(details["llm"])
+        )
+
+    outcome = await asyncio.to_thread(outcome_of, step.decision, list(details["emit"]), ask_model)
+    result = await original(flow, **details | {"raw_feedback": "", "default_outcome": outcome})
+    result.feedback = details["raw_feedback"]
+    return result
+
+
+@around(Flow, "ask")
+def ask_a_person(original: Original, flow: Any, message: str, *args: Any, **kwargs: Any) -> str | None:
+    if not isinstance(flow._resolve_input_provider(), ConsoleProvider):
+        return current().record(Call.Kind.VALUE, "answer", message, partial(original, flow, message, *args, **kwargs))
+    answer = decision_on(message, kind=Approval.Kind.QUESTION)
+    return answer.comment if answer.decision == Approval.Decision.APPROVED else None
+
+
+@around(SQLiteFlowPersistence, "save_state")
+def save_state(original: Original, store: Any, flow_uuid: str, method_name: str, state_data: Any) -> None:
+    if not is_in_scratch(store):
+        return original(store, flow_uuid, method_name, state_data)
+    state = as_stored(store._to_state_dict(state_data))
+    return current().journal.scope.on_worker(flow_states.save_state, str(flow_uuid), state)
+
+
+@around(SQLiteFlowPersistence, "load_state")
+def load_state(original: Original, store: Any, flow_uuid: str) -> Any:
+    """Journalled, because a resumed run must start from what it first found, and not from what it has saved since."""
+    execution = current()
+
+    def load() -> Any:
+        if is_in_scratch(store):
+            return execution.journal.scope.on_worker(flow_states.load_state, str(flow_uuid))
+        return original(store, flow_uuid)
+
+    return execution.record(Call.Kind.VALUE, "persisted state", str(flow_uuid), load)
+
+
+def is_in_scratch(store: Any) -> bool:
+    """A database there would end with the run. One at a path of the project's choice is its own business."""
+    folder = working_folder.get(None)
+    return folder is not None and Path(store.db_path).resolve().is_relative_to(folder.parent)
