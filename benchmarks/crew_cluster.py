@@ -21,14 +21,14 @@ INPUTS = {"topic": "sheep"}
 
 
 @contextmanager
-def cluster(*, seconds_per_call: float) -> Iterator[Installation]:
+def cluster(reply: Callable[[Any], Any]) -> Iterator[Installation]:
     with ExitStack() as stack:
         try:
             postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
         except MissingServer as missing:
             raise Skipped(str(missing)) from None
         model = stack.enter_context(ChatServer())
-        model.default = lambda request: reply_after(seconds_per_call)
+        model.default = reply
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         urls = {"CREWKEEP_DATABASE_URL": postgres.url, "CREWKEEP_REDIS_URL": redis.url}
         installation = stack.enter_context(Installation(folder, CREWKEEP_EMBEDDER="none", **urls, **model.environment))

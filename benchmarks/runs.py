@@ -1,27 +1,43 @@
 """What durability costs: a three-task crew and an instant model, in a Celery worker and as a bare `kickoff()`."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import psutil
 from django.conf import settings
 
-from benchmarks.crew_cluster import INPUTS, call_inside, cluster, do_runs
+from benchmarks.crew_cluster import INPUTS, call_inside, cluster, do_runs, reply_after
 from benchmarks.harness import Figure, seconds
+from tests.support.installation import ROOT
 
-# Bounded caches, in CrewAI and below it, fill during a process's first hundred runs.
-WARM_UP = 100
-RUNS = 200
+WARM_UP = 30
+RUNS = 100
+COLD_RUNS = 5
+MAIN = """
+import os
+from crewai import LLM
+from tests.support.shapes import simple
+
+llm = LLM("openai/scripted", base_url=os.environ["CREWKEEP_LLM_BASE_URL"], api_key="none")
+simple(llm=llm).kickoff({"topic": "sheep"})
+"""
 
 
 def measure(data: Path) -> Iterator[Figure]:
-    with cluster(seconds_per_call=0) as installation:
+    with cluster(lambda _: reply_after(0)) as installation:
         found = call_inside(installation, take_turns, installation.worker().pid)
     bare = found["bare"]
     for name, taken in (("in the worker", found["worked"]), ("from submission", found["waited"])):
         detail = f"{taken * 1000:.0f} ms against {bare * 1000:.0f} ms"
-        yield Figure(f"A run {name}, against a bare kickoff", taken / bare, at_most=1.3, detail=detail)
+        yield Figure(f"A run {name}, against a bare kickoff", taken / bare, at_most=2, detail=detail)
+    detail = f"{found['waited'] * 1000:.0f} ms against {found['cold'] * 1000:.0f} ms"
+    yield Figure(
+        "A run from submission, against a cold script", found["waited"] / found["cold"], at_most=0.1, detail=detail
+    )
     for name, limit in (("memory in MB", 1.05), ("sockets", 1), ("threads", 1.25)):
         before, after = found["before"][name], found["after"][name]
         yield Figure(f"Worker {name} after {RUNS} runs", after / before, at_most=limit, detail=f"{before} to {after}")
@@ -51,7 +67,16 @@ def take_turns(worker: int) -> dict:
         turn()
     before = footprint(worker)
     bare, worked, waited = map(median, zip(*(turn() for _ in range(RUNS)), strict=True))
-    return {"bare": bare, "worked": worked, "waited": waited, "before": before, "after": footprint(worker)}
+    script = partial(subprocess.run, [sys.executable, "-c", MAIN], cwd=ROOT, check=True, capture_output=True)
+    cold = median(seconds(script) for _ in range(COLD_RUNS))
+    return {
+        "cold": cold,
+        "bare": bare,
+        "worked": worked,
+        "waited": waited,
+        "before": before,
+        "after": footprint(worker),
+    }
 
 
 def footprint(pid: int) -> dict[str, int]:

@@ -17,6 +17,10 @@ class NotFound(CrewkeepError):
     """It does not exist, or this user may not see it. Callers cannot tell which."""
 
 
+class Forbidden(CrewkeepError):
+    """This user may see it, but the deed is for others."""
+
+
 class Conflict(CrewkeepError):
     """The request is sound, but its subject is in the wrong state for it."""
 

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import deque
 from functools import partial
+from typing import Any
 
 from celery import current_app
 from celery.worker import state
@@ -64,7 +65,8 @@ def has_backlog(queue: Queue) -> bool:
         return True
     try:
         with current_app.connection_for_read() as broker:
-            return broker.default_channel.queue_declare(str(queue), passive=True).message_count > 0
+            channel: Any = broker.default_channel
+            return channel.queue_declare(str(queue), passive=True).message_count > 0
     except (ChannelError, OperationalError, RedisError):
         # Redis keeps no empty queue.
         return False

@@ -49,8 +49,12 @@ class Lane:
         while not shutdown.requested() and (job := self.next_job()):
             if lease := claim(job):
                 thread = threading.Thread(target=self.work, args=[lease], name=job.log_name, daemon=True)
-                self.working[thread], self.last_turns[job.user_id] = job.user_id, timezone.now()
+                self.take(lease, thread)
                 thread.start()
+
+    def take(self, lease: Lease[Any], thread: threading.Thread) -> None:
+        user = lease.job.user_id
+        self.working[thread], self.last_turns[user] = user, timezone.now()
 
     def next_job(self) -> Any:
         """The oldest job of the user who has the fewest at work, and has waited the longest for a turn."""

@@ -8,7 +8,7 @@ from memory.errors import InvalidInput, TooLarge
 from memory.jobs import Status
 from memory.management.base import CrewkeepCommand
 from memory.text import decode
-from pipelines.models import Usage
+from pipelines.models import Approval, Usage
 from pipelines.runs.traces import Outcome
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -16,7 +16,9 @@ MAX_FILE_BYTES = 64 * 2**20
 
 def add_limit_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--max-tokens", type=int, metavar="N", help="Stop at this many tokens. 0 is no limit.")
-    parser.add_argument("--deadline", type=float, metavar="SECONDS", help="Stop after this long. 0 is no limit.")
+    parser.add_argument(
+        "--deadline", type=float, metavar="SECONDS", help="Stop after running this long. 0 is no limit."
+    )
 
 
 def read_text(path: str) -> str:
@@ -40,9 +42,15 @@ class OutcomeCommand(CrewkeepCommand):
             self.say(f"{outcome.output}\n")
         for artifact in outcome.artifacts:
             self.say(f"Stored {artifact.key}")
-        if outcome.approval:
+        if outcome.approval and outcome.approval.kind == Approval.Kind.QUESTION:
+            self.say("The run waits for an answer to this question:", style="bold")
+            self.say(f"\n{outcome.approval.draft}\n")
+            self.say(f"  crewkeep runs approve {outcome.run} --comment ANSWER\n")
+        elif outcome.approval:
             self.say(f"The task {outcome.approval.task} waits for approval of this draft:", style="bold")
             self.say(f"\n{outcome.approval.draft}\n")
+            if outcome.approval.outcomes:
+                self.say(f"Its outcomes are {', '.join(outcome.approval.outcomes)}. A comment may name one.\n")
             self.say(f"  crewkeep runs approve {outcome.run}")
             self.say(f"  crewkeep runs reject {outcome.run} --comment TEXT\n")
         self.say(f"Run {outcome.run}: {outcome.status} ({describe_usage(outcome.usage)})", style="dim")

@@ -85,7 +85,7 @@ class Run(Job):
     version = models.CharField(_("Crewkeep version"), max_length=32, blank=True)
     definition = models.CharField(_("definition hash"), max_length=64, blank=True)
     tools = OrderedJSONField(_("tools offered"), default=list, blank=True)
-    # A Flow's steps, and what starts each. See `pipelines.runs.diagrams`.
+    # A Flow's steps, and what starts each. The admin draws them.
     steps = OrderedJSONField(default=list, editable=False)
 
     # Sums over the journal, written with each of its rows. They stay when the journal is archived.

@@ -1,14 +1,19 @@
 """Runs that wait for a person. No worker is held: the run ends its attempt, and the decision queues the next."""
 
-from django.contrib.auth.models import User
+from contextlib import suppress
+from uuid import UUID
+
+from django.contrib.auth.models import Group, User
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memory.errors import Conflict, InvalidInput, TooLarge
+from memory.errors import Conflict, Forbidden, InvalidInput, TooLarge
 from memory.jobs import Lease, Status, requeue
+from memory.knowledge.access import hidden_collections
 from memory.text import storable
-from pipelines.models import Approval, Run
+from pipelines.models import Approval, Crew, Run
+from pipelines.runs.submission import find_run
 
 MAX_COMMENT_LENGTH = 20_000
 
@@ -32,6 +37,53 @@ def pending_approval(run: Run) -> Approval | None:
     return run.approvals.filter(decision=Approval.Decision.PENDING).first()
 
 
+def approvers_of(run: Run) -> Group | None:
+    crew = Crew.objects.filter(name=run.crew).select_related("approvers").first()
+    return crew.approvers if crew else None
+
+
+def runs_decided_by(user: User) -> QuerySet[Run]:
+    """Their own, unless the crew has approvers, and other people's of the crews whose approver they are."""
+    guarded = Crew.objects.exclude(approvers=None)
+    own = Q(user=user) & ~Q(crew__in=guarded.values("name"))
+    others = ~Q(user=user) & Q(crew__in=guarded.filter(approvers__user=user).values("name"))
+    # A draft may quote any clause that its run saw.
+    if (hidden := hidden_collections(user=user)).exists():
+        saw_hidden = Run.documents.through.objects.filter(document__collection__in=hidden).values("run")
+        others &= Q(links=Run.Links.RECORDED) & ~Q(pk__in=saw_hidden)
+    return Run.objects.filter(own | others)
+
+
+def waiting_for(user: User) -> QuerySet[Approval]:
+    """What this user is asked to decide, oldest first."""
+    runs = runs_decided_by(user).filter(status=Status.WAITING)
+    return (
+        Approval.objects.filter(run__in=runs, decision=Approval.Decision.PENDING)
+        .select_related("run__user")
+        .order_by("id")
+    )
+
+
+def find_run_to_decide(run_id: UUID | str, *, user: User) -> Run:
+    """One of the user's own, or one that has asked their group."""
+    with suppress(ValueError):
+        if run := runs_decided_by(user).filter(pk=UUID(str(run_id).strip()), approvals__isnull=False).first():
+            return run
+    return find_run(run_id, user=user)
+
+
+def check_decider(run: Run, by: User | None) -> None:
+    """Without approvers, whoever may control the run decides."""
+    if (group := approvers_of(run)) is None:
+        return
+    if by is None:
+        raise Forbidden(f"The group {group.name} decides for {run.crew}. Name the member who does with --user.")
+    if by.pk == run.user_id:
+        raise Forbidden(f"You submitted this run, so another member of the group {group.name} must decide.")
+    if not (by.is_active and runs_decided_by(by).filter(pk=run.pk).exists()):
+        raise Forbidden(f"Only a member of the group {group.name} who may read the run's documents can decide.")
+
+
 def approve(*, run: Run, by: User | None, comment: str = "", approval_id: int | None = None) -> Approval:
     """Let the run go on. With the id of the draft that was read, a second click cannot approve the next one."""
     return decide(run, Approval.Decision.APPROVED, by, comment, approval_id)
@@ -49,6 +101,7 @@ def decide(run: Run, decision: str, by: User | None, comment: str, approval_id: 
     if len(comment) > MAX_COMMENT_LENGTH:
         raise TooLarge(f"A comment has at most {MAX_COMMENT_LENGTH:,} characters.")
     comment = storable(comment.strip())
+    check_decider(run, by)
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
     approvals = run.approvals.order_by("id")
     approval = approvals.last() if approval_id is None else approvals.filter(pk=approval_id).first()
@@ -61,8 +114,5 @@ def decide(run: Run, decision: str, by: User | None, comment: str, approval_id: 
     approval.decision, approval.comment, approval.decided_by = decision, comment, by
     approval.decided_at = timezone.now()
     approval.save()
-    if run.deadline:
-        # The time that a person takes does not count.
-        run.change(Q(), deadline=run.deadline + (approval.decided_at - approval.created_at))
     requeue(run, event=decision)
     return approval

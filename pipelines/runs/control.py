@@ -10,6 +10,7 @@ from django.db.models import Q
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, cancel, requeue
 from pipelines.models import Checkpoint, Run
+from pipelines.runs.approvals import approvers_of
 from pipelines.runs.builtin import BUILTINS
 from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.runs.readings import saw_barred_clause
@@ -70,6 +71,12 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
     if saw_barred_clause(run):
         raise Conflict(f"Run {run.pk} saw a clause that its user may no longer read. Start a new run.")
     chosen = find_checkpoint(run, task)
+    kept = run.checkpoints.filter(position__lte=chosen.position)
+    decided = run.approvals.filter(created_at__lte=chosen.finished_at)
+    if decided.exists() and (group := approvers_of(run)):
+        raise Conflict(
+            f"A fork after {chosen.task} would act on what the group {group.name} approved for this run alone."
+        )
     fork = submit(
         crew=run.crew,
         user=run.user,
@@ -79,7 +86,7 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
         origin=Run.Origin.FORK,
         parent=run,
     )
-    for checkpoint in run.checkpoints.filter(position__lte=chosen.position):
+    for checkpoint in kept:
         if checkpoint == chosen and output is not None:
             edit(checkpoint, output)
         checkpoint.pk, checkpoint.run, checkpoint.key = None, fork, checkpoint.key if checkpoint.step else ""

@@ -11,6 +11,7 @@ from memory.errors import InvalidInput, TooLarge
 from memory.text import storable_json
 
 MAX_INPUT_DEPTH = 32
+DEFAULT_DEADLINE_SECONDS = 6 * 3600
 MAX_DEADLINE_SECONDS = 366 * 24 * 3600
 MAX_TOKENS = 10**15
 
@@ -45,7 +46,8 @@ def clean_budget(tokens: int | None) -> int | None:
 
 
 def clean_time_limit(seconds: float | None) -> timedelta | None:
-    seconds = settings.CREWKEEP_RUN_DEADLINE_SECONDS if seconds is None else seconds
+    choices = (seconds, settings.CREWKEEP_RUN_DEADLINE_SECONDS, DEFAULT_DEADLINE_SECONDS)
+    seconds = next(choice for choice in choices if choice is not None)
     if not (isinstance(seconds, int | float) and 0 <= seconds <= MAX_DEADLINE_SECONDS):
         raise InvalidInput("A deadline is a number of seconds, up to a year, or 0 for no limit.")
     return timedelta(seconds=seconds) or None

@@ -23,6 +23,7 @@ from pipelines.runs.readings import record_reading
 PREVIOUS_OUTPUT = "previous_output"
 MAX_KEY_LENGTH = 200
 MAX_FOLLOW_UPS = 20
+MAX_LIST_LENGTH = 1000
 
 
 def submit(
@@ -71,6 +72,22 @@ def submit(
             return winner
         raise
     return run
+
+
+@transaction.atomic
+def submit_each(*, inputs: Sequence[Any], key: str = "", **options: Any) -> list[Run]:
+    """One run for each set of inputs, as `kickoff_for_each` makes them. If one is refused, none is queued."""
+    if not inputs:
+        raise InvalidInput("The list of inputs is empty.")
+    if len(inputs) > MAX_LIST_LENGTH:
+        raise TooLarge(f"A list has at most {MAX_LIST_LENGTH:,} sets of inputs.")
+    runs = []
+    for number, each in enumerate(inputs, 1):
+        try:
+            runs.append(submit(inputs=each, key=key and f"{key}#{number}", **options))
+        except InvalidInput as error:
+            raise type(error)(f"Item {number} of the list: {error}") from None
+    return runs
 
 
 def run_with_key(*, user: User, key: str, crew: str, inputs: Mapping[str, Any]) -> Run | None:

@@ -1,6 +1,6 @@
 """A run and everything that happened in it, as plain data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, TypeVar
@@ -149,6 +149,7 @@ def trace_of(run: Run) -> Trace:
 def build_trace(run: Run, *, calls: Iterable[Call], events: Iterable[Event]) -> Trace:
     """The calls and events need not be in the database, so an archived run reads like any other."""
     checkpoints: Iterable[Checkpoint] = run.checkpoints.order_by("position", "id")
+    approvals = tuple(map(approval_entry, run.approvals.select_related("decided_by").order_by("id")))
     return copy_of(
         run,
         Trace,
@@ -157,9 +158,18 @@ def build_trace(run: Run, *, calls: Iterable[Call], events: Iterable[Event]) -> 
         parent=run.parent_id,
         tasks=tuple(copy_of(checkpoint, TaskEntry) for checkpoint in checkpoints),
         calls=tuple(copy_of(call, CallEntry, request=request) for call, request in whole_requests(calls)),
-        events=tuple(copy_of(event, EventEntry) for event in events),
-        approvals=tuple(map(approval_entry, run.approvals.select_related("decided_by").order_by("id"))),
+        events=tuple(event_entries(events, approvals)),
+        approvals=approvals,
     )
+
+
+def event_entries(events: Iterable[Event], approvals: Iterable[ApprovalEntry]) -> Iterator[EventEntry]:
+    """Who decided is read from the approval, so that erasing that person takes their name off the timeline too."""
+    decisions = (approval for approval in approvals if approval.decision != Approval.Decision.PENDING)
+    for event in events:
+        approval = next(decisions, None) if event.kind in Approval.Decision.values else None
+        detail = ": ".join(filter(None, [approval.decided_by, approval.comment])) if approval else event.detail
+        yield copy_of(event, EventEntry, detail=detail)
 
 
 def approval_entry(approval: Approval) -> ApprovalEntry:

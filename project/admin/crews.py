@@ -26,7 +26,7 @@ from project.web.guards.downloads import download
 class CrewAdmin(RecordAdmin):
     """There is no form to add one: a crew is code, so only the command line registers it."""
 
-    list_display = fields = ("name", "source", "required_inputs", "created_at")
+    list_display = fields = ("name", "source", "required_inputs", "approvers", "created_at")
     actions = ["remove"]
 
     @Operation(_("Remove"), "destroy", warning=_("These crews can no longer be run. Their finished runs stay."))

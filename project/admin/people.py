@@ -1,7 +1,7 @@
 """People, their groups, their logins and their tokens."""
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group, Permission, User
 from django.db.models import Q
@@ -60,7 +60,8 @@ class PersonAdmin(OperatorAdmin, UserAdmin):
     def erase(self, request: HttpRequest, user: User, name: str) -> None:
         if user == request.user or not may_manage(request, user):
             raise Conflict(_("You cannot erase yourself, and only a superuser can erase staff."))
-        erase_user(name=name)
+        for remnant in erase_user(name=name).remaining:
+            messages.warning(request, remnant)
 
 
 def may_manage(request: HttpRequest, user: User) -> bool:

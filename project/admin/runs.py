@@ -4,16 +4,19 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.translation import gettext_lazy as _
 
 from archive.journals import retry, whole_trace
+from memory.errors import Forbidden
 from memory.jobs import Status
 from memory.management.base import ResultEncoder
-from pipelines.models import Run
+from pipelines.models import Crew, Run
 from pipelines.runs import approvals, control
 from pipelines.runs.tool_statistics import tool_statistics
 from project.admin.base import Page, RecordAdmin, operator
+from project.admin.diagram import diagram_of
 from project.admin.fields import job_status, text_area
 from project.admin.lists import TypedFilter, UserFilter
 from project.admin.operations import Operation, RowsForm
@@ -27,7 +30,7 @@ class CrewFilter(TypedFilter):
 
 class ApproveForm(RowsForm):
     draft = text_area(_("Draft"), rows=10, required=False, disabled=True)
-    comment = text_area(_("Comment"), rows=3, required=False)
+    comment = text_area(_("Comment"), rows=3, required=False, help_text=_("For a question, this is the answer."))
     # Ties the decision to the draft that was read.
     approval_id = forms.IntegerField(widget=forms.HiddenInput, required=False)
 
@@ -85,9 +88,24 @@ class RunAdmin(RecordAdmin):
     def tokens(self, run: Run) -> int:
         return run.usage.total_tokens
 
+    def has_decide_permission(self, request: HttpRequest) -> bool:
+        return self.has_operate_permission(request) or Crew.objects.filter(approvers__user=operator(request)).exists()
+
+    def decider(self, request: HttpRequest, run: Run) -> User:
+        """An approver needs no right to change runs, and has none over the crews of other groups."""
+        if not (self.has_operate_permission(request) or approvals.approvers_of(run)):
+            raise Forbidden(_("You may not decide for this crew."))
+        return operator(request)
+
     def details(self, request: HttpRequest, run: Run) -> dict[str, Any]:
         trace = whole_trace(run)
-        return {"trace": trace, "steps": steps_of(trace), "inputs": run.inputs.items(), "files": run.artifacts.all()}
+        return {
+            "trace": trace,
+            "diagram": diagram_of(run.steps, trace),
+            "steps": steps_of(trace),
+            "inputs": run.inputs.items(),
+            "files": run.artifacts.all(),
+        }
 
     @Page(_("Export"), of_row=True)
     def export(self, request: HttpRequest, run: Run) -> HttpResponse:
@@ -103,13 +121,13 @@ class RunAdmin(RecordAdmin):
             statistics=tool_statistics(self.get_queryset(request).prefetch_related(None)),
         )
 
-    @Operation(_("Approve"), form=ApproveForm, offered=is_waiting, single=True)
+    @Operation(_("Approve"), "decide", form=ApproveForm, offered=is_waiting, single=True)
     def approve(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
-        approvals.approve(run=run, by=operator(request), **decision)
+        approvals.approve(run=run, by=self.decider(request, run), **decision)
 
-    @Operation(_("Reject"), form=RejectForm, offered=is_waiting, single=True)
+    @Operation(_("Reject"), "decide", form=RejectForm, offered=is_waiting, single=True)
     def reject(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
-        approvals.reject(run=run, by=operator(request), **decision)
+        approvals.reject(run=run, by=self.decider(request, run), **decision)
 
     @Operation(_("Cancel"), warning=_("These runs make no further call."), offered=lambda run: not run.is_finished)
     def cancel(self, request: HttpRequest, run: Run) -> None:

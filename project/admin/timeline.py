@@ -78,10 +78,17 @@ def event_label(kind: str) -> str:
         "retried": _("Retried"),
         "forked": _("Forked"),
         "handed_back": _("Handed back"),
+        "step_started": _("Step started"),
     }
     return labels.get(kind, kind.replace("_", " ").capitalize())
 
 
 def readable(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2).replace("\\n", "\n")
+    pieces = [value] if isinstance(value, str) else json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value)
+    text = ""
+    # A long run's prompts each hold all that came before, so only what is shown is written out.
+    for piece in pieces:
+        text += piece if isinstance(value, str) else piece.replace("\\n", "\n")
+        if len(text) > MAX_TEXT:
+            break
     return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"

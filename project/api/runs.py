@@ -1,4 +1,5 @@
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -12,10 +13,11 @@ from ninja.errors import HttpError
 from archive import journals
 from memory import jobs
 from memory.chats.conversations import get_conversation
+from pipelines.models import Approval, Run
 from pipelines.runs import approvals, control
 from pipelines.runs.crews import list_crews
-from pipelines.runs.submission import find_run, submit, visible_runs
-from pipelines.runs.traces import Listing, Outcome, Trace, listing_of, outcome_of
+from pipelines.runs.submission import find_run, submit, submit_each, visible_runs
+from pipelines.runs.traces import ApprovalEntry, Listing, Outcome, Trace, approval_entry, listing_of, outcome_of
 from project.api.callers import Request
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Page, Paging
 from project.api.waiting import WAIT, accepted, settled
@@ -38,6 +40,13 @@ class RunEvent:
     detail: str
 
 
+@dataclass(frozen=True)
+class Asking(ApprovalEntry):
+    run: UUID
+    crew: str
+    user: str
+
+
 class Limits(Body):
     max_tokens: int | None = Field(default=None, ge=0, description="0 is no limit.")
     deadline_seconds: float | None = Field(default=None, ge=0, description="0 is no limit.")
@@ -56,7 +65,9 @@ class Limits(Body):
 
 class Submission(Limits):
     crew: str = Field(description="The name of a registered crew.", examples=["sales-analysis"])
-    inputs: dict[str, Any] = Field({}, examples=[{"figures": "North 120, South 95"}])
+    inputs: dict[str, Any] | list[dict[str, Any]] = Field(
+        {}, description="A list makes one run for each item.", examples=[{"figures": "North 120, South 95"}]
+    )
     session: str = Field("", description="The conversation that the run belongs to.")
     follow_ups: list[str] = Field([], description="Crews to run next, each with the output of the one before.")
 
@@ -82,14 +93,18 @@ def list_registered_crews(request: Request, paging: Query[Paging]) -> Any:
     return paging.of(list_crews())
 
 
-@router.post("/runs", response={200: Outcome, 202: Outcome})
+@router.post("/runs", response={200: Outcome | list[Outcome], 202: Outcome | list[Outcome]})
 def submit_run(request: Request, body: Submission, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
     body.check_for(request.auth)
-    count_run(request.auth)
+    is_list = isinstance(body.inputs, list)
+    count_run(request.auth, len(body.inputs) if is_list else 1)
     with transaction.atomic():
         conversation = get_conversation(user=request.auth, session=body.session) if body.session else None
-        run = submit(user=request.auth, conversation=conversation, key=key, **body.model_dump(exclude={"session"}))
-    return Status(accepted(settled(run, wait)), outcome_of(run))
+        asked = {"user": request.auth, "conversation": conversation, "key": key, **body.model_dump(exclude={"session"})}
+        runs = submit_each(**asked) if is_list else [submit(**asked)]
+    until = time.monotonic() + wait
+    status = max(accepted(settled(run, max(until - time.monotonic(), 0))) for run in runs)
+    return Status(status, list(map(outcome_of, runs)) if is_list else outcome_of(runs[0]))
 
 
 @router.get("/runs", response=Page[Listing])
@@ -125,19 +140,26 @@ def retry_run(request: Request, run_id: UUID, body: Limits = SAME_LIMITS) -> Any
     return outcome_of(run)
 
 
+@router.get("/approvals", response=Page[Asking])
+def list_approvals(request: Request, paging: Query[Paging]) -> Any:
+    """The drafts and questions that wait for this user, oldest first: their own, and those put to their groups."""
+    return paging.of(approvals.waiting_for(request.auth), asking_of)
+
+
 @router.post("/runs/{uuid:run_id}/approve", response=Outcome)
 def approve_run(request: Request, run_id: UUID, body: Decision = NO_COMMENT) -> Any:
-    run = find_run(run_id, user=request.auth)
+    """Accept the draft. For a question, the comment is the answer."""
+    run = approvals.find_run_to_decide(run_id, user=request.auth)
     approvals.approve(run=run, by=request.auth, **body.model_dump())
-    return outcome_of(run)
+    return outcome_for(request.auth, run)
 
 
 @router.post("/runs/{uuid:run_id}/reject", response=Outcome)
 def reject_run(request: Request, run_id: UUID, body: Decision) -> Any:
     """Have the agent redo its draft. The comment says what to change."""
-    run = find_run(run_id, user=request.auth)
+    run = approvals.find_run_to_decide(run_id, user=request.auth)
     approvals.reject(run=run, by=request.auth, **body.model_dump())
-    return outcome_of(run)
+    return outcome_for(request.auth, run)
 
 
 @router.post("/runs/{uuid:run_id}/fork", response={202: Outcome})
@@ -145,6 +167,17 @@ def fork_run(request: Request, run_id: UUID, body: Fork) -> Any:
     run = find_run(run_id, user=request.auth)
     count_run(request.auth)
     return outcome_of(control.fork_run(run=run, **body.given()))
+
+
+def asking_of(approval: Approval) -> Asking:
+    run = approval.run
+    return Asking(**vars(approval_entry(approval)), run=run.pk, crew=run.crew, user=run.user.username)
+
+
+def outcome_for(user: User, run: Run) -> Outcome:
+    """An approver sees the drafts of another's run, and none of its results."""
+    outcome = outcome_of(run)
+    return outcome if run.user == user else replace(outcome, output="", data=None, error="", artifacts=())
 
 
 def events_of(trace: Trace) -> list[RunEvent]:

@@ -1,11 +1,14 @@
 """Limits and retries of runs."""
 
-from project.settings.environment import env
+from project.settings.environment import at_least, env
 
 # The tokens that a run may use unless it is given its own budget. 0 is no limit.
 CREWKEEP_RUN_MAX_TOKENS = env.int("CREWKEEP_RUN_MAX_TOKENS", 0)
 # The seconds of running time that a run may take unless it is given its own deadline. 0 is no limit.
-CREWKEEP_RUN_DEADLINE_SECONDS = env.int("CREWKEEP_RUN_DEADLINE_SECONDS", 6 * 3600)
+# Unset, it is six hours, and the API lets anybody ask for more.
+CREWKEEP_RUN_DEADLINE_SECONDS = env.read(
+    "CREWKEEP_RUN_DEADLINE_SECONDS", None, lambda text: at_least(0, int(text)), "a whole number, 0 or more"
+)
 # The memory that a run's process and its children may hold, beyond what they share with other runs. 0 is no limit.
 CREWKEEP_RUN_MEMORY_MB = env.int("CREWKEEP_RUN_MEMORY_MB", 2048)
 # The size of a run's inputs, as JSON.

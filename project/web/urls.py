@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from project.web.views import accounts, chat, files, forgetting, memories, reminders
+from project.web.views import accounts, approvals, chat, files, forgetting, memories, reminders
 
 app_name = "web"
 urlpatterns = [
@@ -18,6 +18,8 @@ urlpatterns = [
     path("files/", files.listing, name="files"),
     path("files/<int:file_id>/delete/", forgetting.file, name="delete_file"),
     path("files/<path:reference>", files.artifact, name="file"),
+    path("approvals/", approvals.listing, name="approvals"),
+    path("approvals/<uuid:run_id>/", approvals.decide, name="decide"),
     path("reminders/", reminders.listing, name="reminders"),
     path("reminders/<int:reminder_id>/cancel/", reminders.cancel, name="cancel_reminder"),
     path("memory/", memories.listing, name="memory"),

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memory import jobs
 from memory.errors import Unavailable, Unreachable
-from memory.jobs import LeaseLost, Status
+from memory.jobs import LeaseLost, Status, dispatch
 from memory.jobs.locks import Busy, exclusive
 from project.models import Chore
 
@@ -214,6 +214,13 @@ def test_a_job_whose_message_was_lost_is_published_again_once(job, with_redis):
     job.row().update(published_at=timezone.now() - timedelta(minutes=1))
 
     assert [jobs.sweep().published, jobs.sweep().published] == [1, 0]
+
+
+def test_a_job_that_waits_in_a_backlog_is_not_published_again(job, with_redis):
+    dispatch.publish(job)
+    job.row().update(published_at=timezone.now() - timedelta(minutes=1))
+
+    assert jobs.sweep().published == 0
 
 
 @pytest.mark.django_db(transaction=True)

@@ -1,6 +1,5 @@
 """Fixtures for tests that run crews in this process."""
 
-import textwrap
 from itertools import count
 
 import pytest
@@ -8,8 +7,7 @@ import pytest
 from memory.jobs import wait_for
 from pipelines.runs.submission import submit
 from tests.support import shape_model
-
-HEADER = "from crewai import *\nfrom crewai.tools import tool\nfrom tests.support.shapes import *\n\n"
+from tests.support.projects import Packages, code, write
 
 
 @pytest.fixture
@@ -34,11 +32,9 @@ def add_code(command, tmp_path):
     """Register the function `build` of this code, which may use all of `shapes.py`. Return its file."""
     folders = (tmp_path / f"code{number}" for number in count())
 
-    def add(code, name="mine"):
-        file = next(folders) / "crew.py"
-        file.parent.mkdir()
-        file.write_text(HEADER + textwrap.dedent(code), encoding="utf-8")
-        command("add_crew", name, f"{file}:build")
+    def add(text, name="mine", *, target=":build", files=None):
+        file = write(next(folders), {"crew.py": code(text), **(files or {})}) / "crew.py"
+        command("add_crew", name, f"{file}{target}")
         return file
 
     return add
@@ -53,3 +49,11 @@ def run_crew(user, model):
         return wait_for(submit(crew=crew, user=user, inputs=inputs, **options))
 
     return run
+
+
+@pytest.fixture
+def packages(tmp_path, monkeypatch):
+    index = Packages(tmp_path)
+    for name, value in index.environment.items():
+        monkeypatch.setenv(name, value)
+    return index

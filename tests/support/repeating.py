@@ -12,6 +12,9 @@ EXCUSED = (
     # What is made of a model's replies, and of a crew's definition.
     "tests/pipelines/assistant/",
     "tests/pipelines/engine/crews/",
+    "tests/pipelines/engine/flows/test_questions.py",
+    "tests/pipelines/engine/flows/test_steps.py::test_a_flow_handed_back",
+    "tests/pipelines/engine/test_dependencies.py",
     "tests/pipelines/engine/test_loading.py",
     "tests/pipelines/engine/test_model_calls.py",
     # Other servers.

@@ -22,6 +22,13 @@ SHAPES = {
     "long_result": (4, 1),
     "Clocked": (5, 1),
 }
+# The same for each Flow, when every draft is approved, and its output.
+FLOWS = {
+    "Routed": (10, 1, "Count"),
+    "Forked": (11, 2, '[\n  "left",\n  "right",\n  2\n]'),
+    "Looped": (8, 1, "3"),
+    "Reviewed": (4, 1, "Draft1"),
+}
 
 TALLY = ToolCall("tally", {"label": "sheep"})
 BOOK = ToolCall("calendar", {"day": 5})
@@ -44,7 +51,7 @@ TURNS = {
 
 
 def source(shape):
-    return f"{SHAPES_FILE}:{shape}"
+    return f"{SHAPES_FILE.with_name('flow_shapes.py') if shape in FLOWS else SHAPES_FILE}:{shape}"
 
 
 def task_of(request):
@@ -65,6 +72,13 @@ def reply(request):
     # The answer depends on all that led to it, so equal outputs mean equal histories.
     answer = f"{task} {hashlib.sha256(request.text.encode()).hexdigest()[:8]}"
     return f"Thought: done\nFinal Answer: {answer}" if task == "Act" else answer
+
+
+def look_up_times(calls):
+    """A model for the shape `looking`."""
+    return lambda request: (
+        ToolCall("look_up", {"number": done}) if (done := len(request.tool_results)) < calls else "Done."
+    )
 
 
 def effects(server):

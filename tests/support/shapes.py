@@ -129,6 +129,16 @@ def long_result():
     return crew_of(step("Dump {topic}.", worker(tools=[dump])))
 
 
+@tool
+def look_up(number: int) -> str:
+    """Return one entry of a list."""
+    return f"Entry {number}: " + "the sheep are in the upper field. " * 6
+
+
+def looking():
+    return crew_of(step("Look it all up.", worker(tools=[look_up], max_iter=1000)))
+
+
 def approved():
     clerk = worker()
     return crew_of(step("Outline {topic}.", clerk, human_input=True), step("Write it.", clerk))

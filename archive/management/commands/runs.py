@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils.timezone import localtime
 
@@ -16,7 +17,7 @@ from memory.users import OPERATOR, Reader, find_user
 from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
 from pipelines.management.rows import excerpt, run_row, statistics_row, timeline_row
 from pipelines.models import Run
-from pipelines.runs.approvals import approve, reject
+from pipelines.runs.approvals import approve, find_run_to_decide, reject
 from pipelines.runs.control import cancel_run, fork_run
 from pipelines.runs.submission import find_run, visible_runs
 from pipelines.runs.tool_statistics import tool_statistics
@@ -29,7 +30,7 @@ ACTIONS = {
     "export": "A run's whole trace, as JSON.",
     "cancel": "Stop a run.",
     "retry": "Go on with a failed or cancelled run, without repeating what it has done.",
-    "approve": "Accept the draft that a run waits on.",
+    "approve": "Accept the draft that a run waits on, or answer its question with --comment.",
     "reject": "Have the agent redo that draft.",
     "fork": "Start a new run after one of a run's finished tasks.",
 }
@@ -41,7 +42,8 @@ class Command(OutcomeCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = add_actions(parser, ACTIONS)
         for name, action in actions.items():
-            action.add_argument("--user", help="Look only among this user's runs.")
+            deciding = name in ("approve", "reject")
+            action.add_argument("--user", help="Who decides." if deciding else "Look only among this user's runs.")
             if name in ("list", "stats"):
                 action.add_argument("--crew", default="", type=storable)
             else:
@@ -73,7 +75,7 @@ class Command(OutcomeCommand):
                 return whole_trace(find_run(options["id"], user=user))
             case "cancel":
                 return outcome_of(cancel_run(run=find_run(options["id"], user=user)))
-        run = resume(find_run(options["id"], user=user), options)
+        run = resume(user, options)
         if options["wait"] or not (options["detach"] or has_workers()):
             wait_for(run)
         elif not has_workers():
@@ -113,7 +115,9 @@ def list_runs(runs: QuerySet[Run], options: dict[str, Any]) -> list[Listing]:
     return [listing_of(run) for run in runs.defer("inputs", "output", "data")[: options["limit"]]]
 
 
-def resume(run: Run, options: dict[str, Any]) -> Run:
+def resume(user: Reader, options: dict[str, Any]) -> Run:
+    by = user if isinstance(user, User) and options["action"] in ("approve", "reject") else None
+    run = find_run_to_decide(options["id"], user=by) if by else find_run(options["id"], user=user)
     match options["action"]:
         case "retry":
             return retry(run=run, max_tokens=options["max_tokens"], deadline_seconds=options["deadline"])
@@ -121,5 +125,5 @@ def resume(run: Run, options: dict[str, Any]) -> Run:
             output = read_text(options["output_file"]) if options["output_file"] else options["output"]
             return fork_run(run=run, task=options["task"], output=output)
     decide = approve if options["action"] == "approve" else reject
-    decide(run=run, by=None, comment=options["comment"], approval_id=options["approval"])
+    decide(run=run, by=by, comment=options["comment"], approval_id=options["approval"])
     return run

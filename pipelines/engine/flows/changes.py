@@ -43,12 +43,12 @@ def with_changes(value: Any, changes: Iterable[Change]) -> Any:
     top = [deepcopy(value)]
     for action, path, *operands in changes:
         holder: Any = top
-        *way, last = [0, *path]
+        keys = [0, *path]
         # What it changed may have been put there by a step that is left out.
         with suppress(LookupError, TypeError):
-            for key in way:
+            for key in keys[:-1]:
                 holder = holder[key]
-            apply(holder, last, action, deepcopy(operands))
+            apply(holder, keys[-1], action, deepcopy(operands))
     return top[0]
 
 

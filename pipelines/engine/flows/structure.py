@@ -1,4 +1,4 @@
-"""A Flow's steps and what starts each, as `pipelines.runs.diagrams` draws them."""
+"""A Flow's steps and what starts each, as the admin draws them."""
 
 from types import CodeType
 from typing import Any

@@ -13,8 +13,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cache, reduce
-from pathlib import PosixPath, PurePosixPath
+from functools import reduce
+from pathlib import PosixPath
 from typing import Any
 from uuid import UUID
 
@@ -33,7 +33,10 @@ MAX_DEPTH = 64
 SEQUENCES = (tuple, set, frozenset, deque)
 MAPPINGS = (dict, OrderedDict, Counter)
 # Pydantic knows their JSON forms.
-SCALARS = (AnyUrl, bytes, date, datetime, Decimal, Fraction, HttpUrl, PosixPath, PurePosixPath, time, timedelta, UUID)
+SCALARS: dict[Any, TypeAdapter[Any]] = {
+    kind: TypeAdapter(kind, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+    for kind in (AnyUrl, bytes, date, datetime, Decimal, Fraction, HttpUrl, PosixPath, time, timedelta, UUID)
+}
 FACTORIES = (list, set, dict, int, float, str)
 # They are models too, but hold clients and keys.
 LIVE = (BaseAgent, BaseLLM, BaseTool, Crew, Flow, Task)
@@ -58,7 +61,7 @@ def dump(value: Any, place: str, depth: int = 0) -> Any:
 
 
 def contents_of(value: Any, place: str) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, BaseModel) and not isinstance(value, LIVE):
@@ -74,7 +77,7 @@ def contents_of(value: Any, place: str) -> Any:
     if kind is defaultdict and value.default_factory in FACTORIES:
         return {"factory": value.default_factory.__name__, "items": dict(value)}
     if kind in SCALARS:
-        return adapter_of(kind).dump_python(value, mode="json")
+        return SCALARS[kind].dump_python(value, mode="json")
     if isinstance(value, float):
         return float.__repr__(value)
     raise Unstorable(f"{place} holds a {kind.__name__}, which cannot be stored")
@@ -90,7 +93,7 @@ def load(stored: Any) -> Any:
     return instance_of(class_named(stored[TYPE]), load(stored["value"]))
 
 
-def instance_of(kind: type, value: Any) -> Any:
+def instance_of(kind: Any, value: Any) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_construct(**value)
     if dataclasses.is_dataclass(kind):
@@ -99,15 +102,15 @@ def instance_of(kind: type, value: Any) -> Any:
             object.__setattr__(made, name, item)
         return made
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return kind(*value)
+        return kind._make(value)
     if kind in MAPPINGS:
         return kind(dict(value))
     if kind is defaultdict:
         return defaultdict(next(each for each in FACTORIES if each.__name__ == value["factory"]), value["items"])
     if kind in SCALARS:
-        return adapter_of(kind).validate_json(json.dumps(value))
+        return SCALARS[kind].validate_json(json.dumps(value))
     if kind in SEQUENCES or issubclass(kind, Enum | float):
-        return kind(value)
+        return kind(value)  # type: ignore[call-arg]
     raise Unstorable(f"a stored {name_of(kind)} is no longer a class that can be restored")
 
 
@@ -128,11 +131,6 @@ def class_named(name: str) -> type:
         classes += type.__subclasses__(kind)
     # Perhaps inside the step that is now skipped. Its fields can still be read.
     return create_model(path.rpartition(".")[2], __module__=module, __config__=ConfigDict(extra="allow"))
-
-
-@cache
-def adapter_of(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind, config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
 def data_of(result: Any) -> Any:

@@ -131,7 +131,7 @@ class RunProcess:
             database=connection.settings_dict,
             environment=dict(os.environ),
             project_environment=self.workspace.project.environment,
-            path=[os.path.abspath(entry) for entry in (*path, *sys.path)],  # noqa: PTH100 (links are to stay)
+            path=[os.path.abspath(entry) for entry in [*map(str, path), *sys.path]],  # noqa: PTH100 (links are to stay)
         )
 
     def _serve(self, request: Request) -> Reply:

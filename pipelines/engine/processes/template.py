@@ -74,7 +74,7 @@ class Template:
         set_option(PR_SET_CHILD_SUBREAPER, 1)
         while self.control or self.children:
             listening = [child.line for child in self.children.values() if child.kill_at is None]
-            sources = [self.signalled, *listening, *filter(None, [self.control])]
+            sources: list[Connection | socket.socket] = [self.signalled, *listening, *filter(None, [self.control])]
             ready = wait(sources, timeout=WEIGH_SECONDS / 2 if self.children else None)
             if self.signalled in ready:
                 self.signalled.recv(4096)
@@ -129,7 +129,7 @@ class Template:
             self.inside.main(Connection(pipe))
             os._exit(0)
         except BaseException:
-            sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+            sys.excepthook(*sys.exc_info())
         os._exit(1)
 
     def reap(self) -> None:

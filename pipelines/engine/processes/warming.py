@@ -7,13 +7,13 @@ import importlib
 
 import httpx
 from crewai import Agent, Crew, Task
-from crewai.agents.agent_executor import AgentExecutor
+from crewai.events.types.agent_events import AgentExecutionCompletedEvent, AgentExecutionStartedEvent
 from openai import OpenAI
 
 from pipelines.engine.default_model import configured_model
 from pipelines.engine.patching import managed
 
-LAZY_MODULES: tuple[str, ...] = ()
+LAZY_MODULES = ("crewai.hooks.contexts", "crewai.skills.tool")
 REPLY = {
     "id": "1",
     "object": "chat.completion",
@@ -30,7 +30,10 @@ def exercise_crewai() -> None:
     with managed():
         agent = Agent(role="Clerk", goal="Work.", backstory="None.", llm=configured_model())
         Crew(agents=[agent], tasks=[Task(description="Work.", expected_output="Text.", agent=agent)])
-        AgentExecutor.flow_definition()
+        agent.create_agent_executor()
+    # These are completed on their first use.
+    for model in (AgentExecutionStartedEvent, AgentExecutionCompletedEvent):
+        model.model_rebuild()
     transport = httpx.MockTransport(lambda _: httpx.Response(200, json=REPLY))
     client = OpenAI(api_key="none", base_url="http://127.0.0.1", http_client=httpx.Client(transport=transport))
     client.chat.completions.create(model="none", messages=[{"role": "user", "content": "Work."}])

@@ -69,7 +69,8 @@ class Workspace:
                         target.mkdir()
                         folders.append((entry, target))
                     elif entries > 0 and entry.is_file() and entry.stat().st_size <= size:
-                        size -= shutil.copy2(entry, target).stat().st_size
+                        shutil.copy2(entry, target)
+                        size -= target.stat().st_size
                     else:
                         target.symlink_to(entry)
                         self.has_links = True

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -204,7 +204,7 @@ def at_our_version(wanted: Requirement) -> str:
     return "" if name == TOOLS else f"{name}[{','.join(wanted.extras)}]=={shared()[name]}"
 
 
-def run_uv(project: Project, arguments: list[str], lists: dict[str, Iterable[str]], *, about: str) -> str:
+def run_uv(project: Project, arguments: list[str], lists: Mapping[str, Iterable[str]], *, about: str) -> str:
     """Each of the lists is written to a file, which is given after its option."""
     bridged = {ours: os.environ[theirs] for theirs, ours in FROM_PIP.items() if os.environ.get(theirs)}
     command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--color", "never", "--no-progress"]

@@ -18,7 +18,7 @@ from django.utils.translation import ngettext
 from redis import RedisError
 
 from memory import redis_server
-from memory.errors import CrewkeepError
+from memory.errors import CrewkeepError, TooLarge
 from memory.resting import is_resting, rest
 
 
@@ -77,8 +77,8 @@ class Allowance:
     most: int
     seconds: int = 60
 
-    def spend(self) -> None:
-        if self.most and (window := counters.add(self.key, 1, self.seconds)).used > self.most:
+    def spend(self, uses: int = 1) -> None:
+        if self.most and (window := counters.add(self.key, uses, self.seconds)).used > self.most:
             raise RateLimited(max(math.ceil(window.ends - time.time()), 1))
 
     def refund(self) -> None:
@@ -95,5 +95,7 @@ def count_request(*caller: object) -> None:
     Allowance(("requests", *caller), settings.CREWKEEP_REQUESTS_PER_MINUTE).spend()
 
 
-def count_run(user: User) -> None:
-    Allowance(("runs", user.pk), settings.CREWKEEP_RUNS_PER_MINUTE).spend()
+def count_run(user: User, runs: int = 1) -> None:
+    if runs > (most := settings.CREWKEEP_RUNS_PER_MINUTE) > 0:
+        raise TooLarge(f"The list has {runs:,} items, and CREWKEEP_RUNS_PER_MINUTE allows {most:,}.")
+    Allowance(("runs", user.pk), most).spend(runs)

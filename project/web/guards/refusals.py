@@ -11,13 +11,21 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.translation import gettext_lazy as _
 
 from memory.database import OUTAGES
-from memory.errors import Conflict, CrewkeepError, InvalidInput, NotFound, TooLarge, Unavailable
+from memory.errors import Conflict, CrewkeepError, Forbidden, InvalidInput, NotFound, TooLarge, Unavailable
 from project.web.guards.rates import RateLimited
 
 logger = logging.getLogger(__name__)
 
 # Subclasses come before their bases.
-STATUSES = {RateLimited: 429, TooLarge: 413, InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+STATUSES = {
+    RateLimited: 429,
+    TooLarge: 413,
+    InvalidInput: 422,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    Unavailable: 503,
+}
 # For each status, the API's code and a page's heading.
 REASONS = {
     400: ("bad_request", _("The request could not be read")),

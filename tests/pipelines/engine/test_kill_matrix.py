@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.processes import wait_until
-from tests.support.shape_model import SHAPES, Saboteur, effects, reply, source, task_of
+from tests.support.shape_model import FLOWS, SHAPES, Saboteur, effects, reply, source, task_of
 
 pytestmark = pytest.mark.processes
 
@@ -71,6 +71,37 @@ def test_a_kill_repeats_only_the_calls_in_flight(mode, shape, at, install, chat_
     assert result["usage"]["model_calls"] == len({str(r.body) for r in chat_model.requests}) - len(effects(chat_model))
 
 
+def flow_matrix():
+    """Every call of every Flow."""
+    yield pytest.param("crewkeep", "Looped", [4], id="embedded-quick")
+    yield pytest.param("clustered", "Forked", [7], id="celery-quick")
+    for mode, name in (("crewkeep", "embedded"), ("clustered", "celery")):
+        for shape, (calls, *_) in FLOWS.items():
+            yield pytest.param(mode, shape, range(1, calls + 1), id=f"{name}-{shape}", marks=pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("mode", "shape", "at"), list(flow_matrix()))
+def test_a_kill_repeats_no_finished_step_of_a_flow(mode, shape, at, install, chat_model):
+    crewkeep = install(mode)
+    crewkeep.env["CREWKEEP_MAX_ATTEMPTS"] = "20"
+    register(crewkeep, mine=source(shape))
+    chat_model.default = saboteur = Saboteur(lambda: crewkeep.processes[-1].kill(), at=at)
+    run = crewkeep.json("run", "mine", *RUN, "--detach")["run"]
+
+    while (result := crewkeep.json("runs", "show", run))["status"] not in ("succeeded", "failed"):
+        if result["status"] == "waiting":
+            crewkeep.run("runs", "approve", run, "--detach")
+        waiter = crewkeep.start("run", "mine", *RUN)
+        victim = crewkeep.worker() if has_workers(crewkeep) else waiter
+        wait_until(lambda: not (victim.running and waiter.running), what="a kill or the end")  # noqa: B023
+        for process in (victim, waiter):
+            process.kill()
+
+    calls, branches, output = FLOWS[shape]
+    assert (result["status"], result["output"], saboteur.strikes) == ("succeeded", output, len(at))
+    assert calls < len(chat_model.requests) <= calls + saboteur.strikes * branches
+
+
 @pytest.mark.parametrize("mode", [pytest.param("crewkeep", marks=pytest.mark.exhaustive), "clustered"])
 def test_sigterm_hands_a_run_back_and_nothing_is_repeated(mode, install, chat_model):
     crewkeep = install(mode)
@@ -102,8 +133,8 @@ def test_a_worker_survives_a_flushed_redis_a_deadly_crew_and_an_approval(install
     crewkeep.worker()
 
     assert crewkeep.json("run", "approved", *RUN)["status"] == "waiting"
-    # The worker has one process, so these two runs show that the waiting one holds none.
-    assert "worker stopped 2 times" in crewkeep.error("run", "deadly")
+    # The worker has one place, so these two runs show that the waiting one holds none.
+    assert "stopped 2 times" in crewkeep.error("run", "deadly")
     assert crewkeep.json("run", "simple", "--input", "topic=goats")["status"] == "succeeded"
     assert crewkeep.json("runs", "approve", waiting, "--wait")["status"] == "succeeded"
     assert [task_of(request) for request in chat_model.requests] == ["Outline", "Outline", "Write", "Polish", "Write"]

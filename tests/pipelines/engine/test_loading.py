@@ -1,60 +1,140 @@
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 from django.core.management import CommandError
 
-from pipelines.artifacts.store import read_artifact
-from pipelines.models import Crew, Run
+from pipelines.models import Crew
 from tests.support.chat_server import ToolCall
-
-AGENT = {"role": "Clerk", "goal": "Work.", "backstory": "Careful."}
-TASK = {"name": "write", "description": "Write on {topic}.", "expected_output": "Text.", "agent": "clerk"}
+from tests.support.projects import AGENT, TASK, code, crewai_create, json_project, write
 
 
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-    return folder
+@pytest.mark.parametrize(
+    ("kind", "inputs", "said"),
+    [
+        ("crew", [], "Research"),
+        ("crew --classic", ["--input", "topic=bees"], "bees"),
+        ("flow", ["--input", "topic=bees"], "Current Task"),
+        ("flow --declarative", ["--input", "topic=bees"], None),
+    ],
+)
+def test_every_generated_layout_runs_without_an_edit(kind, inputs, said, command, model, packages, tmp_path):
+    packages.publish("crewai-tools", "1.0", needs=["crewai==1.0"])
+    folder = crewai_create(tmp_path, *kind.split())
+    before = sorted(folder.rglob("*"))
+    added = command("add_crew", "fresh", folder)
+
+    result = command("run", "fresh", *inputs)
+
+    assert (added["inputs"], added["packages"], result["status"]) == ([], ["crewai-tools==1.0"], "succeeded")
+    assert said in model.requests[0].text if said else result["output"] == "bees"
+    assert {each["model"] for each in added["models"]} == ({"scripted-model (configured)"} if said else set())
+    files = {file["name"] for file in result["artifacts"]}
+    assert files >= {"crew --classic": {"report.md"}, "flow": {"output/post.md"}}.get(kind, set())
+    assert sorted(folder.rglob("*")) == before
 
 
-def json_project(folder, agent=AGENT, **crew):
-    definition = {"name": "mine", "agents": ["clerk"], "tasks": [TASK]} | crew
-    return write(folder, {"crew.jsonc": definition, "agents/clerk.jsonc": agent})
-
-
-def crewai_create(folder, *options):
-    # CREWAI_DMN answers the JSON form's questions with their defaults.
-    env = os.environ | {"HOME": str(folder), "CREWAI_DMN": "0" if options else "1", "CREWAI_DISABLE_VERSION_CHECK": "1"}
-    command = [Path(sys.executable).with_name("crewai"), "create", "crew", "fresh", "--skip-provider", *options]
-    subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-    return folder / "fresh"
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_generated_json_project_runs_without_an_edit(command, model, tmp_path):
-    added = command("add_crew", "fresh", crewai_create(tmp_path))
-
-    result = command("run", "fresh")
-
-    assert (result["status"], result["output"].split()[0]) == ("succeeded", "Research")
-    assert "stands in" in added["warnings"][0]
-
-
-def test_a_generated_python_project_runs_without_an_edit(command, model, tmp_path, monkeypatch):
-    monkeypatch.chdir(crewai_create(tmp_path, "--classic"))
-    added = command("add_crew", "fresh", "fresh.crew:Fresh")
+def test_a_crew_class_is_found_from_the_working_folder(command, model, tmp_path, monkeypatch):
+    clerk = code(
+        "from crewai.project import *\nfrom fresh.wording import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()))"
+    )
+    files = {"pyproject.toml": "", "src/fresh/__init__.py": "", "src/fresh/crew.py": clerk}
+    monkeypatch.chdir(write(tmp_path / "fresh", files | {"src/fresh/wording.py": "TEXT = 'Write on {topic}.'"}))
+    added = command("add_crew", "fresh", "fresh.crew:build")
     monkeypatch.chdir(tmp_path)
 
-    result = command("run", "fresh", "--input", "topic=bees", "--input", "current_year=2030")
+    assert (added["source"], added["inputs"]) == (f"{tmp_path}/fresh/src/fresh/crew.py:build", ["topic"])
+    assert command("run", "fresh", "--input", "topic=bees")["status"] == "succeeded"
 
-    assert added["source"] == f"{tmp_path}/fresh/src/fresh/crew.py:Fresh"
-    assert (added["inputs"], added["tasks"]) == (["topic", "current_year"], ["research_task", "reporting_task"])
-    assert read_artifact(Run.objects.get().artifacts.get(name="report.md")).decode() == result["output"]
+
+SCRIPTS = {
+    "an object": "crew = crew_of(step('Write on {topic}.', worker()))",
+    "a kickoff on import": "print(crew_of(step('Write on {topic}.', worker())).kickoff({'topic': 'wasps'}))",
+    "a guarded kickoff": """
+        crew = crew_of(step('Write on {topic}.', worker()))
+        if __name__ == '__main__':
+            crew.kickoff({'topic': 'wasps'})
+    """,
+    "a question at the keyboard": """
+        crew = crew_of(step('Write on {topic}.', worker()))
+        if __name__ == '__main__':
+            crew.kickoff({'topic': input('Topic? ')})
+    """,
+    "a function that returns its crew": """
+        def make(topic):
+            return Crew(agents=[clerk := worker()], tasks=[step(f'Write on {topic}.', clerk)])
+    """,
+    "a function that starts it": "def main(topic):\n    return crew_of(step(f'Write on {topic}.', worker())).kickoff()",
+    "an asynchronous one": """
+        async def main(topic):
+            return await crew_of(step('Write on {t}.', worker())).akickoff({'t': topic})
+    """,
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS.values(), ids=SCRIPTS)
+def test_a_script_runs_once_with_the_runs_inputs(script, add_code, run_crew, model):
+    add_code(script, target="")
+
+    run = run_crew("mine", {"topic": "bees"})
+
+    assert (run.error, run.output.split()[0]) == ("", "Write")
+    assert ["Write on bees." in request.text for request in model.requests] == [True]
+
+
+def test_a_functions_parameters_are_its_inputs_with_their_types(add_code, run_crew, model):
+    add_code("def build(topic, times: int = 1):\n    return crew_of(step(f'Write on {topic * times}.', worker()))")
+
+    run = run_crew("mine", {"topic": "{bees}", "times": "2"})
+
+    assert (Crew.objects.get().required_inputs, run.error) == (["topic"], "")
+    assert "Write on {bees}{bees}." in model.requests[0].text
+    assert "the input times does not fit" in run_crew("mine", {"topic": "bees", "times": "twice"}).error
+
+
+def test_inputs_that_a_script_would_ignore_are_refused(add_code, run_crew, model):
+    add_code("crew_of(step('Write on wasps.', worker())).kickoff()", target="")
+
+    assert "would use none of the inputs topic" in run_crew("mine", {"topic": "bees"}).error
+    assert not model.requests
+
+
+def test_a_script_that_hides_its_crews_failure_still_fails(add_code, run_crew, model):
+    add_code(
+        """
+        def build():
+            try:
+                task = step("Revise it.", worker(), guardrail=lambda o: (False, "Never."), guardrail_max_retries=0)
+                crew_of(task).kickoff()
+            except Exception as error:
+                print(error)
+        """
+    )
+
+    assert "failed in the task revise" in run_crew("mine", {}).error
+
+
+@pytest.mark.parametrize("sibling", ["tools", "memory", "project/__init__"])
+def test_a_script_imports_its_siblings_whatever_their_names(sibling, add_code, run_crew):
+    text = f"from {sibling.partition('/')[0]} import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()), memory=True)"
+    add_code(text, files={f"{sibling}.py": "TEXT = 'Mine alone.'"})
+
+    assert run_crew("mine").output.startswith("Mine")
+
+
+def test_a_projects_env_file_chooses_its_model_but_none_of_crewkeeps_settings(command, model, tmp_path):
+    lines = [
+        "MODEL=openai/their-model",
+        f"OPENAI_BASE_URL={model.url}",
+        "OPENAI_API_KEY=sk-theirs-0123456789",
+        "CREWKEEP_LLM_MODEL=x",
+    ]
+    (json_project(tmp_path / "mine") / ".env").write_text("\r\n".join(lines), encoding="utf-16")
+    model.script("The key is sk-theirs-0123456789.")
+
+    added = command("add_crew", "mine", tmp_path / "mine")
+    result = command("run", "mine", "--input", "topic=bees")
+
+    assert added["models"] == [{"agent": "Clerk", "model": "their-model"}]
+    assert (model.requests[0].body["model"], model.requests[0].api_key) == ("their-model", "sk-theirs-0123456789")
+    assert result["output"] == "The key is [API key]."
 
 
 def test_a_json_project_keeps_its_default_inputs_and_its_own_tools(command, model, tmp_path):
@@ -70,7 +150,7 @@ def test_a_json_project_keeps_its_default_inputs_and_its_own_tools(command, mode
 
 
 def test_yaml_may_name_crewkeeps_tools_and_a_classs_hooks_stay_with_its_run(command, add_shape, model, tmp_path):
-    code = """
+    module = """
 from crewai import Agent, Crew, Task
 from crewai.hooks import before_llm_call
 from crewai.project import CrewBase, agent, crew, task
@@ -94,7 +174,7 @@ class Mine:
         return Crew(agents=self.agents, tasks=self.tasks)
 """
     yaml = {"config/agents.yaml": {"clerk": AGENT | {"tools": ["list_files"]}}, "config/tasks.yaml": {"write": TASK}}
-    command("add_crew", "mine", f"{write(tmp_path, yaml | {'crew.py': code})}/crew.py:Mine")
+    command("add_crew", "mine", f"{write(tmp_path, yaml | {'crew.py': module})}/crew.py:Mine")
 
     for crew in ("mine", "mine", add_shape("simple")):
         command("run", crew, "--input", "topic=bees")
@@ -105,9 +185,11 @@ class Mine:
 
 @pytest.mark.parametrize("main", ["crew.py", "project.py"])
 def test_crews_with_files_of_the_same_names_each_get_their_own(main, command, model, tmp_path):
-    code = "from tests.support.shapes import *\nfrom wording import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()))"
+    module = (
+        "from tests.support.shapes import *\nfrom wording import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()))"
+    )
     for name in ("North", "South"):
-        write(tmp_path / name, {main: code, "wording.py": f"TEXT = '{name} it.'"})
+        write(tmp_path / name, {main: module, "wording.py": f"TEXT = '{name} it.'"})
         command("add_crew", name, f"{tmp_path / name / main}:build")
 
     outputs = [command("run", name)["output"].split()[0] for name in ("North", "South", "North")]
@@ -120,16 +202,10 @@ def test_crews_with_files_of_the_same_names_each_get_their_own(main, command, mo
 def test_agents_and_tasks_made_at_import_are_not_shared_between_runs(ending, add_code, run_crew, model):
     add_code(f"first = step('Outline {{topic}}.', worker())\nsecond = step('Write it.', first.agent)\n{ending}")
 
-    run_crew("mine", {"topic": "salaries"})
+    for topic in ("salaries", "bees"):
+        run_crew("mine", {"topic": topic})
 
-    assert len(model.requests) == 2
-    assert (sys.modules["crew"].first.description, sys.modules["crew"].first.output) == ("Outline {topic}.", None)
-
-
-def test_a_projects_env_file_is_named_in_a_warning(command, chat_model, tmp_path):
-    added = command("add_crew", "mine", write(json_project(tmp_path), {".env": "SERPER_API_KEY=x"}))
-
-    assert [f"do not read {tmp_path}/.env" in warning for warning in added["warnings"]] == [True]
+    assert ["salaries" in request.text for request in model.requests] == [True, False, False, False]
 
 
 def test_an_installed_module_is_kept_by_name(command, tmp_path, monkeypatch):
@@ -139,21 +215,21 @@ def test_an_installed_module_is_kept_by_name(command, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("code", "cause"),
+    ("text", "cause"),
     [
         ("def build(:", "SyntaxError"),
-        ("import no_such_library", r"No module named 'no_such_library' \[.*crew.py, line 5\]"),
+        ("import no_such_library", r"No module named 'no_such_library' \[.*crew.py, line 6\]"),
         ("raise SystemExit(3)", "SystemExit"),
         ("other = 1", "defines no build"),
         ("build = lambda: 'text'", "it gave str"),
         ("build = lambda: Crew(agents=[worker()])", "has no tasks"),
         ("build = lambda: crew_of(Task(description='x', agent=worker()))", "expected_output"),
-        ("build = simple\nbuild().kickoff({'topic': 'x'})", "starts a crew while it is loaded"),
+        ("os._exit(7)", "exited with code 7"),
     ],
 )
-def test_broken_code_is_refused_with_its_file_and_the_cause(code, cause, add_code, model):
+def test_broken_code_is_refused_with_its_file_and_the_cause(text, cause, add_code, model):
     with pytest.raises(CommandError, match=rf"(?s)code0/crew\.py.*{cause}"):
-        add_code(code)
+        add_code(text)
 
     assert not model.requests
     assert not Crew.objects.exists()
@@ -183,13 +259,13 @@ def test_a_broken_json_project_is_refused_with_its_file_and_the_cause(files, cau
     ("source", "cause"),
     [
         (".", "no crew.jsonc"),
-        ("nowhere", "not a folder"),
+        ("nowhere", "no such file or folder"),
         ("gone.py:build", "no such file"),
         ("gone:build", "'gone'"),
-        ("crew.py", "crew.py:NAME"),
     ],
 )
-def test_a_source_that_is_not_there_is_refused(source, cause, command):
+def test_a_source_that_is_not_there_is_refused(source, cause, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(CommandError, match=cause):
         command("add_crew", "mine", source)
 

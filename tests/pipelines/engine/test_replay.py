@@ -57,7 +57,7 @@ def test_a_worker_that_loses_its_lease_in_a_call_stores_nothing_more(add_shape, 
     run = submit(crew=add_shape("plain"), user=user, inputs=INPUTS)
 
     def give_to_another_worker():
-        run.row().update(status=Status.QUEUED, attempt=F("attempt") + 1)
+        run.row().update(status=Status.QUEUED, attempt=F("attempt") + 1, lease_expires_at=None)
         connection.close()
 
     model.default = Saboteur(give_to_another_worker, at=range(1, 8))

@@ -11,14 +11,12 @@ from tests.support.shape_model import TALLY, effects
 FLAKY = '''
     from memory.errors import Unavailable
 
-    calls = []
-
     @tool
     def tally(label: str) -> str:
         """Count."""
         report("tried")
-        calls.append(label)
-        if len(calls) == 1:
+        if not os.path.exists(mark := __file__ + ".tried"):
+            open(mark, "w").close()
             raise {error}("the disk is full")
         return "counted"
 

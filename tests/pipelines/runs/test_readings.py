@@ -10,7 +10,7 @@ from memory.facts.remembering import remember
 from memory.jobs import cancel, drain
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from pipelines.engine.patches import tasks
+from pipelines.engine.services import checkpoints
 from pipelines.models import Run
 from pipelines.runs.control import fork_run
 from tests.support.archives import places_with
@@ -105,13 +105,13 @@ def test_a_run_that_saw_a_clause_which_its_user_has_lost_is_not_forked_and_redoe
 
 
 def test_a_worker_that_lost_its_lease_writes_no_trace(add_shape, run_crew, user, monkeypatch):
-    save = tasks.save
+    save = checkpoints.save_task
 
-    def lose_the_lease_then_save(execution, *arguments):
+    def lose_the_lease_then_save(checkpoint):
         cancel(Run.objects.get())
-        save(execution, *arguments)
+        save(checkpoint)
 
-    monkeypatch.setattr(tasks, "save", lose_the_lease_then_save)
+    monkeypatch.setattr(checkpoints, "save_task", lose_the_lease_then_save)
     run = run_crew(add_shape("simple"), conversation=get_conversation(user=user))
 
     assert (run.status, run.calls.count(), user.messages.count()) == ("cancelled", 1, 0)

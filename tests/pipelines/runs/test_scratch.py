@@ -1,17 +1,13 @@
-from memory.jobs import Lease
-from pipelines.models import Run
-from pipelines.runs.scratch import clear_scratch, scratch_folder
+from pipelines.runs.scratch import scratch_folder, scratch_root
 
 
-def test_an_attempt_clears_the_files_of_earlier_ones_and_never_its_successors(settings, tmp_path):
-    settings.CREWKEEP_HOME, run = tmp_path, Run()
-    killed, replaced, working = (Lease(run, attempt) for attempt in (1, 2, 3))
-    files = [scratch_folder(lease) / "result.md" for lease in (killed, replaced, working)]
-    for file in files:
-        file.write_text("A long result.")
+def test_a_folder_that_a_kill_left_is_removed_and_one_in_use_is_not():
+    with scratch_folder("working") as working:
+        (scratch_root() / "killed" / "sealed").mkdir(parents=True)
+        (scratch_root() / "killed" / "sealed" / "payslip.txt").write_text("4,000")
+        (scratch_root() / "killed" / "sealed").chmod(0o500)
 
-    clear_scratch(replaced)
-    assert [file.exists() for file in files] == [False, False, True]
+        with scratch_folder("next") as following:
+            assert set(scratch_root().iterdir()) == {working, following}
 
-    clear_scratch(working)
-    assert list((tmp_path / "scratch").iterdir()) == []
+    assert not list(scratch_root().iterdir())
