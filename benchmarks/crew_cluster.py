@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Skipped
@@ -14,8 +15,9 @@ from pipelines.models import Run
 from pipelines.runs.submission import submit
 from tests.support.chat_server import ChatServer
 from tests.support.installation import Installation
+from tests.support.projects import write
 from tests.support.servers import MissingServer, Postgres, Redis
-from tests.support.shape_model import source
+from tests.support.shape_model import SHAPES_FILE
 
 INPUTS = {"topic": "sheep"}
 
@@ -33,7 +35,9 @@ def cluster(reply: Callable[[Any], Any]) -> Iterator[Installation]:
         urls = {"CREWKEEP_DATABASE_URL": postgres.url, "CREWKEEP_REDIS_URL": redis.url}
         installation = stack.enter_context(Installation(folder, CREWKEEP_EMBEDDER="none", **urls, **model.environment))
         installation.run("migrate")
-        installation.run("add_crew", "simple", source("simple"))
+        # In a folder of its own, as a project is.
+        project = write(Path(folder, "project"), {"main.py": SHAPES_FILE.read_text()})
+        installation.run("add_crew", "simple", f"{project}/main.py:simple")
         yield installation
 
 

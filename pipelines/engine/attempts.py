@@ -32,6 +32,6 @@ def run_crew(execution: Execution) -> None:
         execution.journal.keep_files = partial(workspace.keep_files, lease)
         result: CrewResult = process.perform(crew.source, run.inputs, path, execution)
         workspace.keep_files(lease)
-    with execution.finishing(result.output, data=result.data):
-        if result.has_memory:
-            learn_from_run(run=run, output=result.output)
+        with execution.finishing(result.output, data=result.data):
+            if result.has_memory:
+                learn_from_run(run=run, output=result.output)

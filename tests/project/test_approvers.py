@@ -88,7 +88,7 @@ def test_members_see_the_draft_but_not_the_runs_results(run, user, other_user):
 
 
 def test_a_member_who_may_not_read_the_runs_documents_is_not_asked(run, handbook, user, other_user):  # noqa: F811
-    restrict("default", user)
+    restrict(Document.objects.get().collection.name, user)
     run.documents.set(Document.objects.all())
 
     assert Api(other_user).ok("GET", "/approvals")["count"] == 0

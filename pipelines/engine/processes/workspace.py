@@ -25,7 +25,7 @@ from pipelines.models import Run
 from pipelines.runs.scratch import scratch_folder
 
 # Past either figure, the rest of a project is linked, and copied only when the run writes to it.
-COPIED_ENTRIES = 1000
+COPIED_ENTRIES = 120
 COPIED_BYTES = 16 * 2**20
 MAX_WRITTEN_FILES = 1000
 TEMPORARY = "Files that need not be kept belong in a folder from Python's `tempfile`."
@@ -78,11 +78,12 @@ class Workspace:
 
     def put_back(self, run: Run) -> None:
         """Write the files of earlier attempts. A fork starts with those that its parent's kept tasks wrote."""
-        inherited = run.artifacts.none()
-        kept = run.checkpoints.filter(finished_at__lt=run.created_at).order_by("finished_at")
-        if run.origin == Run.Origin.FORK and run.parent_id and (last := kept.last()):
-            inherited = Artifact.objects.filter(run=run.parent_id, created_at__lte=last.finished_at)
-        for artifacts in (inherited, run.artifacts.all()):
+        earlier = [run.artifacts.all()] if run.attempt > 1 else []
+        if run.origin == Run.Origin.FORK and run.parent_id:
+            last = run.checkpoints.filter(finished_at__lt=run.created_at).order_by("finished_at").last()
+            if last:
+                earlier.insert(0, Artifact.objects.filter(run=run.parent_id, created_at__lte=last.finished_at))
+        for artifacts in earlier:
             for artifact in artifacts.exclude(path="").filter(is_withheld=False):
                 file = make_writable(self.folder, self.folder / artifact.path)
                 file.parent.mkdir(parents=True, exist_ok=True)

@@ -129,20 +129,21 @@ def target_in(module: ModuleType, entry: Entry) -> Any:
 
 def sole_target(module: ModuleType) -> str:
     """The name of what a script is about. A Flow comes before the crews that it uses."""
-    kinds: list[Callable[[Any], bool]] = [
-        lambda value: isinstance(value, AnyFlow),
-        lambda value: (
-            inspect.isclass(value) and issubclass(value, AnyFlow) and not value.__module__.startswith("crewai.")
-        ),
-        lambda value: isinstance(value, Crew),
-        is_crew_class,
-        lambda value: inspect.isfunction(value) and value.__module__ == module.__name__ and value.__name__ in FUNCTIONS,
-        lambda value: (
-            inspect.isfunction(value) and value.__module__ == module.__name__ and "Crew" in value.__code__.co_names
-        ),
+    everything = vars(module)
+    own = {name: value for name, value in everything.items() if getattr(value, "__module__", None) == module.__name__}
+    candidates: list[tuple[dict[str, Any], Callable[[Any], bool]]] = [
+        (everything, lambda value: isinstance(value, AnyFlow)),
+        (own, is_flow_class),
+        (everything, lambda value: isinstance(value, Crew)),
+        (own, is_crew_class),
+        (own, lambda value: inspect.isfunction(value) and value.__name__ in FUNCTIONS and bool(parameters_of(value))),
+        (own, lambda value: inspect.isfunction(value) and "Crew" in value.__code__.co_names),
+        (everything, is_flow_class),
+        (everything, is_crew_class),
+        (own, lambda value: inspect.isfunction(value) and value.__name__ in FUNCTIONS),
     ]
-    for is_kind in kinds:
-        names = list({id(value): name for name, value in vars(module).items() if is_kind(value)}.values())
+    for values, fits in candidates:
+        names = list({id(value): name for name, value in values.items() if fits(value)}.values())
         if len(names) == 1:
             return names[0]
         if names:
@@ -152,6 +153,10 @@ def sole_target(module: ModuleType) -> str:
     raise InvalidInput(
         "it neither starts a crew or a Flow nor defines one. Name the class or function, as FILE.py:NAME."
     )
+
+
+def is_flow_class(value: Any) -> bool:
+    return inspect.isclass(value) and issubclass(value, AnyFlow) and not value.__module__.startswith("crewai.")
 
 
 def is_crew_class(value: Any) -> bool:
@@ -184,7 +189,7 @@ def crew_of(instance: Any) -> Any:
 
 def parameters_of(target: Any) -> list[inspect.Parameter]:
     """Those that inputs can fill."""
-    if not callable(target) or is_crew_class(target) or (inspect.isclass(target) and issubclass(target, AnyFlow)):
+    if not callable(target) or is_crew_class(target) or is_flow_class(target):
         return []
     try:
         signature = inspect.signature(target, eval_str=True)

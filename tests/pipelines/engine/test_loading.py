@@ -27,7 +27,7 @@ def test_every_generated_layout_runs_without_an_edit(kind, inputs, said, command
     assert said in model.requests[0].text if said else result["output"] == "bees"
     assert {each["model"] for each in added["models"]} == ({"scripted-model (configured)"} if said else set())
     files = {file["name"] for file in result["artifacts"]}
-    assert files >= {"crew --classic": {"report.md"}, "flow": {"output/post.md"}}.get(kind, set())
+    assert files >= {"crew --classic": {"report.md"}, "flow": {"post.md"}}.get(kind, set())
     assert sorted(folder.rglob("*")) == before
 
 
