@@ -15,6 +15,8 @@ from archive.models import Kind, Segment
 from archive.objects import Label, Record
 from memory.batches import batches
 from memory.chats.conversations import get_conversation
+from memory.chats.messages import note_contributions
+from memory.models.chats import REMINDER, Role
 from memory.users import get_user
 
 
@@ -60,6 +62,8 @@ def _adopt(label: Label, size: int, records: Sequence[Record]) -> None:
     else:
         _open_conversations(user, records, is_activity=segment.kind == Kind.CHAT)
         list_messages(segment, records)
+    if segment.kind == Kind.CHAT:
+        _note_authors(user, records)
 
 
 def _open_conversations(user: User, records: Sequence[Record], *, is_activity: bool) -> None:
@@ -69,3 +73,17 @@ def _open_conversations(user: User, records: Sequence[Record], *, is_activity: b
         if is_activity:
             row = user.conversations.filter(Q(active_at=None) | Q(active_at__lt=said_at), pk=conversation.pk)
             row.update(active_at=said_at)
+
+
+def _note_authors(user: User, records: Sequence[Record]) -> None:
+    """Nothing says which run set a reminder that has no row, so its own id stands for a run that is lost."""
+    conversations = dict(user.conversations.values_list("session", "pk"))
+    reminders = {str(event_id): run_id for event_id, run_id in user.reminders.values_list("event_id", "run")}
+    pairs = []
+    for record in records:
+        author = record["run_id"]
+        if not author and record["name"] == REMINDER:
+            author = reminders.get(record["event_id"], record["event_id"])
+        if author and record["role"] != Role.USER:
+            pairs.append((conversations[record["session"]], author))
+    note_contributions(pairs)

@@ -52,6 +52,14 @@ class Decision:
     inputs: dict[str, list[str]] = field(default_factory=dict)
     # For a version of a block, its number of sentences and then the positions of those that go.
     sentences: dict[str, list[int]] = field(default_factory=dict)
+    # The person's own reminders that stay, by the time at which each was set.
+    reminders: set[float] = field(default_factory=set)
+    # For a name, what was made from it, where the rows that show this go. Later forgettings follow these links too.
+    links: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def changed(self) -> set[str]:
+        return self.removed | self.replaced | self.kept
 
     def to_json(self) -> dict[str, Any]:
         return {name: sorted(value) if isinstance(value, set) else value for name, value in vars(self).items()}

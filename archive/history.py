@@ -18,7 +18,7 @@ from archive.reading import pending_decisions, read_segment
 from archive.records import to_message
 from memory import provenance
 from memory.chats.flushing import flush_user
-from memory.chats.transcripts import read_messages
+from memory.chats.transcripts import hand_out, read_messages
 from memory.errors import NotFound
 from memory.models import Conversation, Message
 
@@ -37,7 +37,8 @@ def history(
 ) -> list[Message]:
     """Oldest first. The day is one of CREWKEEP_TIME_ZONE."""
     # SQL is read first: a message that leaves it meanwhile is in the archive by then.
-    stored = read_messages(user=user, session=session, day=day, traces=traces)
+    with provenance.recording(None):
+        stored = read_messages(user=user, session=session, day=day, traces=traces)
     parts = parts_between(day, day) if day else Part.objects.all()
     parts = parts.filter(conversation__user=user)
     if session:
@@ -51,7 +52,8 @@ def history(
         archived = [each for each in archived if timezone.localdate(each.message.created_at) == day]
     # A row takes the place of its copy.
     merged = {each.message.event_id: each for each in (*archived, *_placed(user, stored))}.values()
-    return [each.message for each in sorted(merged, key=lambda each: (each.message.created_at, each.position))]
+    in_order = sorted(merged, key=lambda each: (each.message.created_at, each.position))
+    return hand_out([each.message for each in in_order])
 
 
 def transcript(*, conversation: Conversation, traces: bool = False) -> list[Message]:
@@ -61,12 +63,12 @@ def transcript(*, conversation: Conversation, traces: bool = False) -> list[Mess
 def find_message(*, user: User, event_id: UUID) -> Message:
     """Resolves a fact's link to its source, in whichever tier that is."""
     flush_user(user=user)
-    if message := user.messages.select_related("conversation").filter(event_id=event_id).first():
-        return message
-    if part := find_part(user=user, event_id=event_id):
-        for _, message in archived_messages([part], decisions=pending_decisions(user.pk)):
-            if message.event_id == event_id:
-                return message
+    found = list(user.messages.select_related("conversation").filter(event_id=event_id))
+    if not found and (part := find_part(user=user, event_id=event_id)):
+        archived = archived_messages([part], decisions=pending_decisions(user.pk))
+        found = [message for _, message in archived if message.event_id == event_id]
+    if given := hand_out(found):
+        return given[0]
     raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
 
 

@@ -125,7 +125,7 @@ class Forgetting(Job):
 
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="forgettings")
-    # See `archive.decision`. It is emptied at the end.
+    # See `archive.decision`. At the end only its links are left.
     decision = models.JSONField(default=dict)
     # Whether it is done in SQL, so that only the archive is left.
     applied = models.BooleanField(default=False)

@@ -8,7 +8,7 @@ A name is KIND:ID. It holds none of a person's words, so it may outlive them, in
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -79,6 +79,11 @@ def block(label: str, version: int) -> str:
 def note(conversation_id: int, name: str) -> str:
     """One entry of a conversation's working state."""
     return f"note:{conversation_id}:{digest(name)}"
+
+
+def notes(conversation_id: int, names: Iterable[str], authors: Mapping[str, str]) -> list[str]:
+    """What a run has seen once it is given these entries."""
+    return [source for name in names for source in with_author(note(conversation_id, name), authors.get(name))]
 
 
 def file(key: str) -> str:

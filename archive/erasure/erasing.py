@@ -82,6 +82,7 @@ def _carry_out(erasure: Erasure) -> None:
         _count(erasure, remnants.erase_from_redis(user.pk))
         _count(erasure, files.erase_artifacts(user))
         _count(erasure, files.erase_archive(user))
+        _count(erasure, files.erase_forgettings(user))
         _count(erasure, rows.erase_rows(user))
     # After a finished erasure, files under this name are those of whoever has taken it since.
     if entry.finished_at is None:

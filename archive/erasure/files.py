@@ -8,7 +8,8 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet, Sum
 
 from archive import objects
-from archive.models import Kind, Segment
+from archive.forgetting import ledger as forgettings
+from archive.models import Forgetting, Kind, Segment
 from memory import storage
 from memory.batches import batches
 from memory.users import owner_of
@@ -52,6 +53,24 @@ def erase_archive(user: User) -> Iterator[tuple[str, int]]:
     yield "archive_objects", len(keys)
 
 
+def erase_forgettings(user: User) -> Iterator[tuple[str, int]]:
+    """By their ids, since the user may have had another name then."""
+    ids = {id.hex for id in user.forgettings.values_list("pk", flat=True)}
+    return _erase_forgettings(lambda match: match["id"] in ids)
+
+
+def _erase_forgettings(is_theirs: Callable[[re.Match[str]], bool]) -> Iterator[tuple[str, int]]:
+    def chosen(key: str) -> bool:
+        match = forgettings.KEY.fullmatch(key)
+        return bool(match and is_theirs(match))
+
+    keys = [key for _, key in forgettings.listing() if chosen(key)]
+    for key in keys:
+        storage.delete(key)
+    yield "forgettings", len(keys)
+    yield from _erase_versions([forgettings.FOLDER], chosen)
+
+
 def erase_strays(owner: str) -> Iterator[tuple[str, int]]:
     """Files under the name that the database does not know, such as those newer than a restored backup.
 
@@ -61,6 +80,9 @@ def erase_strays(owner: str) -> Iterator[tuple[str, int]]:
     yield "archive_objects", _delete_unknown(archived, Segment.objects.all())
     artifacts = [key for key, _, its_owner in _run_files() if its_owner == owner]
     yield "artifacts", _delete_unknown(artifacts, Artifact.objects.all())
+    yield from _erase_forgettings(
+        lambda match: match["owner"] == owner and not Forgetting.objects.filter(pk=match["id"]).exists()
+    )
     yield from _erase_versions(
         ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not Segment.objects.filter(key=key).exists()
     )

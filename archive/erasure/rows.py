@@ -35,6 +35,8 @@ def stop_work(user: User) -> Iterator[tuple[str, int]]:
     yield "runs_stopped", sum(cancel(run) for run in user.runs.filter(status__in=UNFINISHED))
     for learning in user.learnings.filter(status__in=UNFINISHED):
         cancel(learning)
+    for upload in Ingestion.objects.filter(user=user, status__in=UNFINISHED):
+        cancel(upload)
 
 
 def erase_rows(user: User) -> Iterator[tuple[str, int]]:
@@ -59,8 +61,8 @@ def _erase_sessions(user: User) -> int:
 
 
 def _erase_uploads(user: User) -> int:
-    """The documents are the organisation's, and stay. An upload that is under way goes on with no user."""
-    uploads = Ingestion.objects.filter(user=user).exclude(status__in=UNFINISHED)
+    """The documents are the organisation's, and stay."""
+    uploads = Ingestion.objects.filter(user=user)
     for upload in uploads:
         discard_if_unused(upload)
     return delete_in_batches(uploads)

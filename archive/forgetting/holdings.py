@@ -66,6 +66,13 @@ class Memory:
         for mention in Mention.objects.filter(fact__in=facts.order_by()).iterator():
             self.mentions[provenance.fact(mention.fact_id)].append(mention)
 
+    def authors(self, name: str) -> set[str]:
+        """The runs that first wrote a fact, if it is only a note of agents, which no person has stated."""
+        mentions = self.mentions.get(name, [])
+        if not all(mention.run_id and not mention.event_id for mention in mentions):
+            return set()
+        return {provenance.run(str(mention.run_id)) for mention in mentions if mention.at == mentions[0].at}
+
 
 class Holdings:
     """Read once, so that the cost of a plan is in proportion to the person's history, however much it forgets."""
@@ -74,7 +81,8 @@ class Holdings:
         self.user = user
         self.memory = Memory(user=user)
         # Nobody can read a damaged object, and it must not keep a person from forgetting. The job reports it.
-        said = history(user=user, traces=True, skip_damaged=True)
+        with provenance.recording(None):
+            said = history(user=user, traces=True, skip_damaged=True)
         self.messages = {provenance.message(message.event_id): message for message in said}
         self.conversations = user.conversations.in_bulk()
         self.summaries = {summary.conversation_id: summary for summary in user.summaries.all()}
@@ -106,6 +114,13 @@ class Holdings:
                 author = conversation.state_authors.get(label)
                 text = f"{label.replace('_', ' ')}: {text_of(value)}"
                 yield Note(provenance.note(conversation.pk, label), text, text_of(value), author and UUID(author))
+
+    @property
+    def saved_links(self) -> Iterator[tuple[str, str]]:
+        """Those that earlier forgettings have cut."""
+        for links in self.user.forgettings.values_list("decision__links", flat=True).iterator():
+            for source, products in (links or {}).items():
+                yield from ((source, product) for product in products)
 
     def run_of(self, message: Message) -> Run | None:
         return self.runs.get(provenance.run(message.run_id)) if message.run_id else None

@@ -8,6 +8,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -77,7 +78,7 @@ def perform(lease: Lease[Forgetting]) -> None:
             lease.check()
             if unreadable := _finish(lease.job):
                 raise unreadable[0]
-            lease.finish(decision={})
+            lease.finish(decision=_lasting(lease.job.decision))
     except Busy:
         lease.hand_back(BUSY_SECONDS)
 
@@ -88,16 +89,20 @@ def apply_forgettings() -> list[Unreadable]:
     unknown = [(id, ledger.read(key)) for id, key in ledger.listing() if id not in known]
     for id, entry in sorted(unknown, key=lambda pair: pair[1].created_at):
         user = entry.find_user() if entry.account else None
+        made_at = datetime.fromisoformat(entry.created_at)
         is_for_somebody = bool(user or not entry.account)
         if is_for_somebody:
-            steps.apply(user, Decision.from_json(entry.decision))
+            decision = Decision.from_json(entry.decision)
+            steps.apply(user, decision)
+            if user:
+                steps.cancel_reminders_again(user, decision, made_at)
         pending = {"decision": entry.decision, "published_at": None}
         Forgetting.objects.create(
             id=id,
             user=user,
             applied=True,
-            created_at=datetime.fromisoformat(entry.created_at),
-            **(pending if is_for_somebody and not entry.finished else _ended()),
+            created_at=made_at,
+            **(pending if is_for_somebody and not entry.finished else _ended(entry.decision if user else {})),
         )
 
     unreadable = []
@@ -106,7 +111,7 @@ def apply_forgettings() -> list[Unreadable]:
         if faults := _finish(job):
             unreadable += faults
         else:
-            job.change(Q(), **_ended())
+            job.change(Q(), **_ended(job.decision))
     return unreadable
 
 
@@ -116,8 +121,12 @@ def record_unfinished() -> None:
         ledger.write(job, finished=False)
 
 
-def _ended() -> dict[str, object]:
-    return {"status": Status.SUCCEEDED, "finished_at": timezone.now(), "decision": {}, "error": ""}
+def _ended(decision: dict[str, Any]) -> dict[str, object]:
+    return {"status": Status.SUCCEEDED, "finished_at": timezone.now(), "decision": _lasting(decision), "error": ""}
+
+
+def _lasting(decision: dict[str, Any]) -> dict[str, Any]:
+    return {"links": decision["links"]} if decision.get("links") else {}
 
 
 def _apply(job: Forgetting, plan: Plan | None = None) -> None:

@@ -4,45 +4,71 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
+from uuid import uuid4
 
+from archive.decision import Decision
 from archive.forgetting.holdings import Holdings, is_typed
 from memory import provenance
 from memory.chats.extracts import sentences
 from memory.facts.deletion import condensed_into
-from memory.models import Message
 from memory.models.chats import Role
-from pipelines.reminders.delivery import SPEAKER
 
 Link = tuple[str, str]
 # Given a run's name and a text that it wrote, says whether that is only what the user said, and still says.
 IsUsersOwn = Callable[[str, str], bool]
+COMPOSED = ("summary:", "block:")
+# What is written again without the forgotten part keeps its name, so a saved link gives the former text another.
+REWRITTEN = (*COMPOSED, "sentence:", "note:")
 
 
 def sentence_name(label: str, sentence: str) -> str:
     return f"sentence:{provenance.digest(label)}:{provenance.digest(sentence)}"
 
 
-def follow(holdings: Holdings, start: Iterable[str], *, is_users_own: IsUsersOwn) -> set[str]:
-    """The names in `start`, and everything that was made from them, however indirectly."""
-    made_from = defaultdict(list)
-    for links in (
-        _given_to_runs(holdings),
-        _written_by_runs(holdings),
-        _noted_by_runs(holdings, is_users_own),
-        _in_blocks(holdings),
-        _in_summaries(holdings),
-        _in_outside_chats(holdings),
-    ):
-        for source, product in links:
-            made_from[source].append(product)
+class Links:
+    def __init__(self, holdings: Holdings, *, is_users_own: IsUsersOwn) -> None:
+        self._saved = set(holdings.saved_links)
+        self._products: dict[str, list[str]] = defaultdict(list)
+        for links in (
+            self._saved,
+            _given_to_runs(holdings),
+            _written_by_runs(holdings),
+            _noted_by_runs(holdings, is_users_own),
+            _in_blocks(holdings),
+            _in_summaries(holdings),
+            _in_outside_chats(holdings),
+        ):
+            for source, product in links:
+                self._products[source].append(product)
 
-    reached = set(start)
-    waiting = list(reached)
-    while waiting:
-        new = set(made_from.pop(waiting.pop(), ())) - reached
-        reached |= new
-        waiting += new
-    return reached
+    def follow(self, start: Iterable[str]) -> set[str]:
+        """The names in `start`, and everything that was made from them, however indirectly."""
+        reached = set(start)
+        waiting = list(reached)
+        while waiting:
+            new = set(self._products.get(waiting.pop(), ())) - reached
+            reached |= new
+            waiting += new
+        return reached
+
+    def cut_by(self, decision: Decision, reached: set[str]) -> dict[str, list[str]]:
+        """The links that no row will show once the decision is applied, by their source.
+
+        A later forgetting needs them: a message that goes for one of its facts has also spread the others.
+        """
+        once = uuid4().hex[:12]
+        rewritten = (name for name in reached if name.startswith(REWRITTEN))
+        former = {name: f"former:{once}:{number}" for number, name in enumerate(rewritten)}
+        changed = {*decision.changed, *former} - decision.marked
+        cut = defaultdict(list)
+        for source, products in self._products.items():
+            for product in set(products):
+                is_dead_end = product in decision.removed and product not in self._products
+                # The parts that stay are still linked to the summaries and blocks that runs have read.
+                is_cut = source in changed or (product in changed and not product.startswith(COMPOSED))
+                if is_cut and not is_dead_end and (source, product) not in self._saved:
+                    cut[former.get(source, source)].append(former.get(product, product))
+        return dict(cut)
 
 
 def _given_to_runs(holdings: Holdings) -> Iterator[Link]:
@@ -69,9 +95,7 @@ def _written_by_runs(holdings: Holdings) -> Iterator[Link]:
 def _noted_by_runs(holdings: Holdings, is_users_own: IsUsersOwn) -> Iterator[Link]:
     """What agents keep for later prompts. The mark does not pass through a note that only holds the user's words."""
     for name, fact in holdings.memory.facts.items():
-        mentions = holdings.memory.mentions[name]
-        if mentions and all(mention.run_id and not mention.event_id for mention in mentions):
-            author = provenance.run(str(mentions[0].run_id))
+        for author in holdings.memory.authors(name):
             if not is_users_own(author, fact.text):
                 yield author, name
         if condensed := condensed_into(fact):
@@ -96,36 +120,21 @@ def _in_blocks(holdings: Holdings) -> Iterator[Link]:
 
 
 def _in_summaries(holdings: Holdings) -> Iterator[Link]:
-    """A summary was made from each message of its conversation up to its time, and so was each later one.
-
-    A message that is withheld already went only into the summaries of runs that were cleared along with it.
-    """
-    said = [(name, message) for name, message in holdings.messages.items() if not message.is_trace]
-    cleared = {name for name, run in holdings.runs.items() if run.cleared}
-    yield from _through_summaries(
-        holdings, [pair for pair in said if not pair[1].is_withheld], holdings.readings.keys()
-    )
-    yield from _through_summaries(holdings, [pair for pair in said if pair[1].is_withheld], cleared, prefix="earlier-")
-
-
-def _through_summaries(
-    holdings: Holdings, messages: list[tuple[str, Message]], readers: Iterable[str], *, prefix: str = ""
-) -> Iterator[Link]:
+    """A summary was made from each message of its conversation up to its time, and so was each later one."""
     by_conversation: dict[int, dict[float, str]] = defaultdict(dict)
-    for run in readers:
-        for source in holdings.readings.get(run, ()):
+    for sources in holdings.readings.values():
+        for source in sources:
             if source.startswith("summary:"):
                 _, id, until = source.split(":")
-                by_conversation[int(id)][float(until)] = prefix + source
-                yield prefix + source, run
+                by_conversation[int(id)][float(until)] = source
 
     times = {conversation: sorted(names) for conversation, names in by_conversation.items()}
     for conversation, names in by_conversation.items():
         yield from pairwise(names[time] for time in times[conversation])
-    for name, message in messages:
+    for name, message in holdings.messages.items():
         read_at = times.get(message.conversation_id, [])
         position = bisect_left(read_at, message.created_at.timestamp())
-        if position < len(read_at):
+        if position < len(read_at) and not message.is_trace and not message.is_withheld:
             yield name, by_conversation[message.conversation_id][read_at[position]]
 
 
@@ -134,7 +143,7 @@ def _in_outside_chats(holdings: Holdings) -> Iterator[Link]:
     unanswered: dict[int, list[str]] = defaultdict(list)
     for name, message in holdings.messages.items():
         earlier = unanswered[message.conversation_id]
-        is_reply = message.role in (Role.ASSISTANT, Role.TOOL) and message.name != SPEAKER
+        is_reply = message.role in (Role.ASSISTANT, Role.TOOL) and not message.is_reminder
         if is_reply and not message.run_id:
             yield from ((source, name) for source in earlier)
             earlier.clear()

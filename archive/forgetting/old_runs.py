@@ -25,7 +25,6 @@ from memory.jobs import shutdown
 from memory.models import Block, Conversation, Mention
 from pipelines.assistant.models import Citation
 from pipelines.models import Call, Run
-from pipelines.reminders.delivery import SPEAKER
 from pipelines.runs.readings import POLICY_SEARCH, record_reading
 
 # A policy's sentence may be in a thousand answers. A prompt had it from one of the latest.
@@ -53,10 +52,10 @@ def runs_with(texts: list[str], holdings: Holdings) -> set[str]:
 
 def link_old_runs(holdings: Holdings) -> None:
     """Store the links, and add them to the holdings."""
+    _link_delivered_reminders(holdings)
     old = {name: run for name, run in holdings.runs.items() if run.links == Run.Links.UNRECORDED}
     if not old:
         return
-    _link_delivered_reminders(holdings)
     known = _known_sentences(holdings, crews={run.crew for run in old.values()})
     recalled = _recalled_facts(holdings.user)
     found, writes = {}, {}
@@ -147,7 +146,7 @@ def _seen(run: Run, calls: list[Record], known: Sentences, holdings: Holdings) -
 def _link_delivered_reminders(holdings: Holdings) -> None:
     posted = defaultdict(list)
     for name, message in holdings.messages.items():
-        if message.name == SPEAKER and name not in holdings.reminders:
+        if message.is_reminder and name not in holdings.reminders:
             posted[message.content.removeprefix("Reminder: ").removeprefix("提醒：")].append(message)
     for name, reminder in sorted(holdings.reminders.items(), key=lambda pair: pair[1].due_at):
         if reminder.delivered_at and name not in holdings.messages and posted[reminder.text]:

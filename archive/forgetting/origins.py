@@ -9,9 +9,10 @@ from datetime import datetime
 from archive.forgetting.holdings import Holdings, is_typed, text_of, text_of_file
 from archive.forgetting.links import sentence_name
 from archive.forgetting.selection import Selection
-from archive.forgetting.wording import Particulars, Sentences, same_words, statement_of
+from archive.forgetting.wording import Particulars, Sentences, as_said_by_user, same_words, stands_for, statement_of
 from memory import provenance
 from memory.chats.extracts import sentences
+from memory.facts.deletion import condensed_into
 from memory.facts.forgetting import Choice
 from memory.models import Fact, Message
 from pipelines.learning.queue import users_words
@@ -27,21 +28,28 @@ class Origins:
         self.stating: set[str] = set()
         # The messages that go for what they are, whatever they say.
         self.messages = set(selection.messages)
-        # The runs that those started. All that they made goes too.
+        # Replies with no run that say a fact, as an imported one may.
+        self.copies: set[str] = set()
+        # Messages and reminders that may say a fact, or something else in the same words. They are withheld.
+        self.doubtful: set[str] = set()
+        # The runs whose questions go. All that they made goes too.
         self.asked = set(selection.asked)
         # For a run, its inputs that go.
         self.inputs: dict[str, list[str]] = {}
 
-        self._said = self._find_statements()
-        self.statements = Sentences(self._said if selection.by_statement else selection.texts)
+        # The person's words for the facts, some of which mean nothing outside their conversation.
+        self._said: list[str] = list(selection.texts)
+        statements = self._find_statements()
+        self.statements = Sentences([*selection.texts, *(statements if selection.by_statement else ())])
         self._find_same_messages()
+        self._find_doubtful_messages()
         self._find_asked_runs()
 
     def names(self) -> set[str]:
         """Everything from which the links are to be followed."""
         holdings, selection = self.holdings, self.selection
         names = {*self.facts, *self.messages, *self.inputs, *self.asked, *selection.files, *selection.saw}
-        names.update(provenance.fact(fact.pk) for fact in selection.team_facts)
+        names.update(self.copies, self.doubtful, (provenance.fact(fact.pk) for fact in selection.team_facts))
         names.update(provenance.summary(id, holdings.summaries[id].created_at) for id in selection.summaries)
         names.update(provenance.run(each.run_id) for each in self._rows(self.messages) if each.run_id)
         return names | set(self._same_notes()) | set(self._lost_runs())
@@ -65,18 +73,29 @@ class Origins:
         return users_words(row) if row and run not in self.inputs else ""
 
     def _find_statements(self) -> list[str]:
-        """Each fact's text, and the part of each source message that it came from."""
-        # What another fact goes on saying is not forgotten, wherever the person has typed it.
-        others = (fact for name, fact in self.holdings.memory.facts.items() if name not in self.facts)
-        still_said = {same_words(fact.text) for fact in others if not fact.retired_at}
-        statements = list(self.selection.texts)
+        """Each fact's text, and the part of each source message that says the same."""
+        still_said = self._still_said()
+        statements = []
         for name, fact in self.facts.items():
             sources = set(self._sources_of(name, fact))
             self.stating |= sources
-            if same_words(fact.text) not in still_said:
-                texts = [fact.text, *(statement_of(fact.text, message.content) for message in self._rows(sources))]
-                statements += [text for text in texts if same_words(text) not in still_said]
+            if same_words(fact.text) in still_said:
+                continue
+            parts = [statement_of(fact.text, message.content) for message in self._rows(sources)]
+            parts = [part for part in parts if same_words(part) not in still_said]
+            self._said += [fact.text, *parts]
+            statements += [fact.text, *(part for part in parts if stands_for(part, fact.text))]
         return statements
+
+    def _still_said(self) -> set[tuple[str, ...]]:
+        """What another fact of the person's goes on saying is not forgotten, wherever they have typed it."""
+        memory = self.holdings.memory
+        going = {*self.facts, *(provenance.fact(str(condensed_into(fact))) for fact in self.facts.values())}
+        return {
+            same_words(fact.text)
+            for name, fact in memory.facts.items()
+            if name not in going and fact.state in ("active", "future") and not memory.authors(name)
+        }
 
     def _sources_of(self, name: str, fact: Fact) -> Iterator[str]:
         for mention in self.holdings.memory.mentions[name]:
@@ -95,11 +114,34 @@ class Origins:
                 self.stating.add(name)
             elif message.is_trace and not holdings.run_of(message) and statements.copied_in(message.content):
                 self.messages.add(name)
+            elif self._is_unlinked_reply(name) and statements.stated_in(as_said_by_user(message.content)):
+                self.copies.add(name)
         for name, reminder in holdings.reminders.items():
             if not reminder.run_id and statements.stated_in(reminder.text):
                 self.messages.add(name)
         if not self.choice.keep_messages:
             self.messages |= self.stating
+
+    def _is_unlinked_reply(self, name: str) -> bool:
+        message = self.holdings.messages[name]
+        has_links = self.holdings.run_of(message) or name in self.holdings.reminders
+        return not (has_links or message.is_trace or is_typed(message))
+
+    def _find_doubtful_messages(self) -> None:
+        holdings, may_state = self.holdings, self.statements.perhaps_stated_in
+        texts = {name: reminder.text for name, reminder in holdings.reminders.items() if not reminder.run_id}
+        for name, message in holdings.messages.items():
+            if is_typed(message) and not self.choice.keep_messages:
+                texts[name] = message.content
+            elif self._is_unlinked_reply(name):
+                texts[name] = as_said_by_user(message.content)
+        self.doubtful = {name for name, text in texts.items() if may_state(text)} - self.messages - self.copies
+        # There is no doubt about "I like tea cakes" once it has been learned as a fact of its own.
+        for name, fact in holdings.memory.facts.items() if self.doubtful else ():
+            if name not in self.facts and may_state(fact.text) and not self.statements.stated_in(fact.text):
+                self.doubtful.difference_update(self._sources_of(name, fact))
+        if self.choice.delete_withheld:
+            self.messages |= self.doubtful
 
     def _find_asked_runs(self) -> None:
         holdings = self.holdings
@@ -108,7 +150,8 @@ class Origins:
         for name, run in holdings.runs.items():
             if run.parent_id and provenance.run(run.parent_id) in self.asked:
                 self.asked.add(name)
-            if name in self.asked:
+            # A retry would give a withheld question to a model again.
+            if name in self.asked or self.doubtful.intersection(holdings.questions[name]):
                 self.inputs[name] = list(run.inputs)
             elif not holdings.questions[name]:
                 stating = [label for label, value in run.inputs.items() if self.statements.stated_in(text_of(value))]
@@ -120,22 +163,27 @@ class Origins:
         yield from (note.name for note in holdings.notes if is_stated(note.text))
         for block in holdings.blocks.values():
             yield from (sentence_name(block.label, text) for text in sentences(block.text) if is_stated(text))
-        # A message may have given two facts, of which the second is the person's whole sentence.
+        # A message may have given two facts, of which the second is the person's whole sentence. So may an agent.
         for name, fact in holdings.memory.facts.items():
             sources = {provenance.message(str(mention.event_id)) for mention in holdings.memory.mentions[name]}
-            if name not in self.facts and sources and sources <= self.stating and is_stated(fact.text):
+            is_copy = holdings.memory.authors(name) or (sources and sources <= self.stating)
+            if name not in self.facts and is_copy and is_stated(fact.text):
                 yield name
 
     def _lost_runs(self) -> Iterator[str]:
-        """A restore can bring back answers and files without their runs. Any that is late enough may have seen it."""
+        """A restore can bring back answers, reminders and files without their runs. A late one may have seen it."""
         began: list[datetime] = [fact.created_at for fact in (*self.facts.values(), *self.selection.team_facts)]
         began += [message.created_at for message in self._rows(self.messages) if not message.is_trace]
         if not began:
             return
         first = min(began)
-        for message in self.holdings.messages.values():
-            if message.run_id and not self.holdings.run_of(message) and message.created_at >= first:
+        for name, message in self.holdings.messages.items():
+            if message.created_at < first:
+                continue
+            if message.run_id and not self.holdings.run_of(message):
                 yield provenance.run(message.run_id)
+            elif message.is_reminder and name not in self.holdings.reminders:
+                yield name
         for name, run in self.holdings.runs.items():
             if run.links == Run.Links.LOST and (run.finished_at or first) >= first:
                 yield name

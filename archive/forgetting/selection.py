@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
@@ -64,9 +65,10 @@ def select(choice: Choice, memory: Memory, holdings: Holdings | None) -> Selecti
         if choice.conversations and holdings:
             select_said_before(selection, holdings, cutoff)
     elif choice.session is not None and holdings:
-        _select_conversation(selection, holdings, choice.session)
+        _select_conversations(selection, holdings, _each(choice.session))
     elif choice.file is not None and holdings:
-        selection.files = {provenance.file(find_artifact(user=holdings.user, reference=choice.file).key)}
+        files = [find_artifact(user=holdings.user, reference=reference) for reference in _each(choice.file)]
+        selection.files = {provenance.file(file.key) for file in files}
     for id in choice.ids:
         if not _select_id(selection, str(id).strip(), memory, holdings):
             owner = choice.user or f"team {choice.team}"
@@ -75,10 +77,11 @@ def select(choice: Choice, memory: Memory, holdings: Holdings | None) -> Selecti
             )
 
     selection.by_statement = bool(selection.facts)
-    if choice.older_than_days is None:
-        selection.facts |= _learned_only_from(selection.messages, memory)
     chosen = [memory.facts[name].pk for name in selection.facts]
     selection.facts = set(map(provenance.fact, with_history(memory.facts.values(), chosen)))
+    # These take no history along. The versions before them were learned elsewhere, or are among them.
+    if holdings and selection.messages and choice.older_than_days is None:
+        selection.facts |= _learned_only_from(selection.messages, holdings)
     return selection
 
 
@@ -100,15 +103,19 @@ def _cutoff(days: float) -> datetime:
     return timezone.now() - timedelta(days=days)
 
 
-def _select_conversation(selection: Selection, holdings: Holdings, session: str) -> None:
-    conversation = holdings.user.conversations.filter(session=clean_label(session, "session")).first()
-    if conversation is None:
+def _each(chosen: Any) -> list[Any]:
+    return chosen if isinstance(chosen, list) else [chosen]
+
+
+def _select_conversations(selection: Selection, holdings: Holdings, sessions: list[str]) -> None:
+    wanted = {clean_label(session, "session") for session in sessions}
+    chosen = {id: each for id, each in holdings.conversations.items() if each.session in wanted}
+    if len(chosen) < len(wanted):
         raise NotFound(f"{holdings.user} has no conversation of that name. `crewkeep history` shows their sessions.")
-    id = conversation.pk
-    selection.conversations = {conversation_name(conversation)}
-    selection.summaries = {id} & holdings.summaries.keys()
-    selection.messages = {name for name, message in holdings.messages.items() if message.conversation_id == id}
-    selection.asked = {name for name, run in holdings.runs.items() if run.conversation_id == id}
+    selection.conversations = set(map(conversation_name, chosen.values()))
+    selection.summaries = chosen.keys() & holdings.summaries.keys()
+    selection.messages = {name for name, message in holdings.messages.items() if message.conversation_id in chosen}
+    selection.asked = {name for name, run in holdings.runs.items() if run.conversation_id in chosen}
 
 
 def _select_id(selection: Selection, id: str, memory: Memory, holdings: Holdings | None) -> bool:
@@ -130,9 +137,12 @@ def _select_id(selection: Selection, id: str, memory: Memory, holdings: Holdings
     return True
 
 
-def _learned_only_from(messages: set[str], memory: Memory) -> set[str]:
-    return {
-        name
-        for name, mentions in memory.mentions.items()
-        if mentions and all(provenance.message(str(mention.event_id)) in messages for mention in mentions)
-    }
+def _learned_only_from(messages: set[str], holdings: Holdings) -> set[str]:
+    """The facts for which these messages are the last sources that have not been forgotten."""
+    forgotten = set(map(provenance.message, holdings.user.forgotten_messages.values_list("event_id", flat=True)))
+    found = set()
+    for name, mentions in holdings.memory.mentions.items():
+        left = {provenance.message(str(mention.event_id)) for mention in mentions} - forgotten
+        if left and left <= messages:
+            found.add(name)
+    return found

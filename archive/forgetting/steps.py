@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from typing import TypeVar
 
 from django.contrib.auth.models import User
@@ -26,7 +27,7 @@ from memory.facts.banks import get_bank, writing
 from memory.facts.deletion import delete_facts
 from memory.jobs import Status, cancel
 from memory.jobs.job import UNFINISHED
-from memory.models import Block, Conversation, Embedding, Message, RecallLog, Summary
+from memory.models import Block, Conversation, Embedding, ForgottenMessage, Message, RecallLog, Summary
 from memory.models.chats import Role
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
@@ -80,6 +81,20 @@ def remove_reminders(user: User, decision: Decision) -> None:
             gone.append(pk)
     _delete(Reminder.objects.all(), gone)
     _in_turns(kept, lambda pks: Reminder.objects.filter(pk__in=pks).update(is_withheld=True))
+
+
+def cancel_reminders_again(user: User, decision: Decision, made_at: datetime) -> None:
+    """For a restored backup. The decision could not read a reminder that the person had cancelled by then."""
+    earlier = user.reminders.filter(run=None, created_at__lt=made_at).values_list("pk", "created_at")
+    _delete(Reminder.objects.all(), [pk for pk, set_at in earlier if set_at.timestamp() not in decision.reminders])
+
+
+def bar_messages(user: User, decision: Decision) -> None:
+    def bar(ids: list[str]) -> None:
+        rows = [ForgottenMessage(user=user, event_id=id) for id in ids]
+        ForgottenMessage.objects.bulk_create(rows, ignore_conflicts=True)
+
+    _in_turns(provenance.ids("message", decision.removed), bar)
 
 
 def remove_messages(user: User, decision: Decision) -> None:
@@ -247,6 +262,7 @@ STEPS: tuple[Callable[[User, Decision], None], ...] = (
     stop_learning,
     remove_facts,
     remove_reminders,
+    bar_messages,
     remove_messages,
     remove_recalls,
     remove_notes,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
+from datetime import datetime
 from functools import partial
 
 from archive.decision import Decision, is_note
 from archive.forgetting.holdings import conversation_name, is_answer, is_typed, text_of, text_of_file
-from archive.forgetting.links import follow, sentence_name
+from archive.forgetting.links import Links, sentence_name
 from archive.forgetting.origins import Origins
 from archive.forgetting.wording import Particulars
 from memory import provenance
@@ -34,13 +35,15 @@ class Verdicts:
         self.removed: list[Item] = []
         self.withheld: list[Item] = []
         self._clause_texts: dict[str, str] = {}
+        self._first_said: dict[int, dict[frozenset[str], datetime]] = {}
 
-        self.reached = follow(self.holdings, origins.names(), is_users_own=self._is_users_own)
+        links = Links(self.holdings, is_users_own=self._is_users_own)
+        self.reached = links.follow(origins.names())
         marked = {name for name in self.reached if name.startswith("run:")}
         self.decision = Decision(
             # A source may be in no tier that can be read, and yet in a backup.
             removed=origins.messages | {provenance.fact(fact.pk) for fact in self.selection.team_facts},
-            unlearned=origins.stating,
+            unlearned=origins.stating | origins.doubtful,
             marked=marked,
             cleared=marked | {provenance.run(self.holdings.files[name].run_id) for name in self.selection.files},
             inputs=dict(origins.inputs),
@@ -54,6 +57,13 @@ class Verdicts:
         self._judge_blocks()
         self._judge_conversations()
         self._judge_logs()
+        if self.decision != Decision():
+            self.decision.links = links.cut_by(self.decision, self.reached)
+            self.decision.reminders = {
+                each.created_at.timestamp()
+                for name, each in self.holdings.reminders.items()
+                if name not in self.decision.removed and not each.run_id
+            }
 
     def _judge_facts(self) -> None:
         memory = self.holdings.memory
@@ -65,7 +75,9 @@ class Verdicts:
     def _judge_messages(self) -> None:
         for name, message in self.holdings.messages.items():
             run = provenance.run(str(message.run_id))
-            item = Item(_kind(message), str(message.event_id), message.content, message.run_id)
+            # The id of a reminder that has lost its row stands for its run, which is lost too.
+            author = message.event_id if message.is_reminder and name not in self.holdings.reminders else message.run_id
+            item = Item(_kind(message), str(message.event_id), message.content, author)
             if run in self.origins.asked or (message.is_trace and run in self.decision.cleared):
                 self._remove(name, item)
             elif name in self.reached and name not in self.holdings.reminders:
@@ -78,8 +90,10 @@ class Verdicts:
         elif message.is_trace:
             if self.particulars.repeated_in(message.content):
                 self._remove(name, item)
+        elif name in self.origins.doubtful and is_typed(message):
+            self._withhold(name, item)
         elif not is_note(message.content):
-            (self._replace if self._reply_goes(message) else self._withhold)(name, item)
+            (self._replace if self._reply_goes(name, message) else self._withhold)(name, item)
 
     def _judge_runs(self) -> None:
         for name, run in self.holdings.runs.items():
@@ -126,7 +140,8 @@ class Verdicts:
             if name not in self.reached:
                 continue
             run = provenance.run(str(reminder.run_id))
-            goes = name in self.origins.messages or self._goes(run, partial(str, reminder.text))
+            is_certain = name not in self.origins.doubtful
+            goes = name in self.origins.messages or (is_certain and self._goes(run, partial(str, reminder.text)))
             item = Item("reminder", str(reminder.pk), reminder.text, reminder.run_id)
             (self._remove if goes else self._withhold)(name, item)
 
@@ -152,7 +167,7 @@ class Verdicts:
 
     def _judge_conversations(self) -> None:
         holdings, decision = self.holdings, self.decision
-        changed = decision.removed | decision.replaced | decision.kept
+        changed = decision.changed
         since = {id: holdings.summaries[id].created_at for id in self.selection.summaries}
         for name, message in holdings.messages.items():
             if name in changed and not message.is_trace and not message.is_withheld:
@@ -193,12 +208,16 @@ class Verdicts:
         said = self.origins.words_that_stay(run)
         return supported_text(text, said=said) == text and not self.particulars.repeated_in(text)
 
-    def _reply_goes(self, reply: Message) -> bool:
+    def _reply_goes(self, name: str, reply: Message) -> bool:
         if self.choice.keep_messages:
             return False
         if self.holdings.run_of(reply) or self.choice.delete_withheld:
             return self._goes(provenance.run(str(reply.run_id)), lambda: reply.content)
-        return self.particulars.repeated_in(reply.content, other_sources=partial(self._said_before, reply))
+        if name in self.origins.copies or name in self.origins.doubtful:
+            return name in self.origins.copies
+        said = self._said_in(reply.conversation_id)
+        found = self.particulars.found_in(reply.content)
+        return any(particular not in said or said[particular] > reply.created_at for particular in found)
 
     def _goes(self, run: str, read: Callable[[], str]) -> bool:
         """Whether something that a marked run wrote is deleted. It is read only if that depends on what it says."""
@@ -220,12 +239,15 @@ class Verdicts:
             elif name in holdings.blocks:
                 yield holdings.blocks[name].text
 
-    def _said_before(self, reply: Message) -> Iterator[str]:
-        """For a reply with no run: the person's words in its conversation that stay."""
-        for name in self.holdings.typed_in[reply.conversation_id]:
-            message = self.holdings.messages[name]
-            if name not in self.origins.messages and message.created_at <= reply.created_at:
-                yield message.content
+    def _said_in(self, conversation_id: int) -> dict[frozenset[str], datetime]:
+        """For replies with no run: when each particular first came up in the person's words that stay."""
+        if conversation_id not in self._first_said:
+            first = self._first_said[conversation_id] = {}
+            for name in reversed(self.holdings.typed_in[conversation_id]):
+                message = self.holdings.messages[name]
+                if name not in self.origins.messages:
+                    first |= dict.fromkeys(self.particulars.held_by(message.content), message.created_at)
+        return self._first_said[conversation_id]
 
     def _clauses(self, ids: list[str]) -> list[str]:
         unread = [id for id in ids if id not in self._clause_texts]

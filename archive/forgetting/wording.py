@@ -21,7 +21,10 @@ OPENING_WORDS = 6
 
 LETTERS = rf"[^\W_{HAN}]+"
 PIECE = re.compile(rf"(?P<word>[{HAN}]|{LETTERS}(?:(?:['’-]|[.,](?=\d)){LETTERS})*)|[^\s]|\n")
-JOINT = re.compile(r"\b(?:and|but|because|so|since|as|that|now|too|also)\b|因为|但是?|所以|而且")
+JOINT = re.compile(
+    r"\b(?:and|but|because|so|since|as|that|now|too|also|with|what|how|hi|hello|hey|btw)\b"
+    r"|因为|但是?|所以|而且|[你您]好|(?<=了)"
+)
 JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\n")
 # A fact says "the user lives" for "I live", and that is still the user's sentence.
 FIRST_PERSON = {
@@ -31,9 +34,18 @@ FIRST_PERSON = {
     re.compile(r"\b(?:the )?user\b", re.IGNORECASE): "i",
     re.compile("用户"): "我",
 }
+# And a reply says "you live".
+SECOND_PERSON = {
+    re.compile(r"\byour\b", re.IGNORECASE): "my",
+    re.compile(r"\byou(?: are|['’]re)\b", re.IGNORECASE): "i am",
+    re.compile(r"\byou\b", re.IGNORECASE): "i",
+    re.compile("[你您](?!好)"): "我",
+}
 
 PERSON = "<person>"
 PERSONAL = re.compile(r"\b(?:i|me|my|mine|you|your|yours|user)\b|[我你您]|用户")
+# "Mine is…" does not say what is.
+ONESELF = re.compile(r"\b(?:i|me|my|we|our)\b|我(?!的是)", re.IGNORECASE)
 GRAMMAR = re.compile(r"\b(?:user|mine|yours|not|no)\b|用户|喜欢|[我你您的了是在有叫很对和也住不]")
 QUESTION = re.compile(r"[?？吗呢]\W*$")
 NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+")
@@ -86,6 +98,20 @@ class Sentences:
             if None in node
         )
 
+    def perhaps_stated_in(self, text: str) -> bool:
+        """Whether the text has the words of one, and only a reader could tell "tea daily" from "tea cakes".
+
+        Everyday words count only at the start of a clause, because "Can I work from home?" states nothing.
+        """
+        if not self._tree:
+            return False
+        words, joints = _words(text)
+        return any(
+            start in joints or _uncommon(_claim("".join(map(_spaced, words[start:end]))))
+            for start, end, node in self._walk(words)
+            if None in node
+        )
+
     def copied_in(self, text: str) -> list[list[Any]]:
         """The labels of each one that occurs anywhere in the text, whole or cut short."""
         found = []
@@ -110,6 +136,16 @@ class Sentences:
 def same_words(text: str) -> tuple[str, ...]:
     """Equal for texts that `Sentences` takes for the same."""
     return tuple(_words(text)[0])
+
+
+def as_said_by_user(reply: str) -> str:
+    for pattern, replacement in SECOND_PERSON.items():
+        reply = pattern.sub(replacement, reply)
+    return reply
+
+
+def _spaced(word: str) -> str:
+    return word if re.match(f"[{HAN}]", word) else f" {word} "
 
 
 def _words(text: str) -> tuple[list[str], set[int]]:
@@ -149,8 +185,16 @@ def statement_of(fact: str, message: str) -> str:
     clauses = re.split(r"(?<=[,;，；])(?!\d)|(?= (?:and|but|so|because) )", best)
     bearing = [position for position, clause in enumerate(clauses) if wanted & _terms(clause)]
     if not bearing:
-        return "\n".join(sentence for sentence in said if not QUESTION.search(sentence))
+        return "\n".join(sentence for sentence in said if ONESELF.search(sentence) and not QUESTION.search(sentence))
     return re.sub(r"^ (?:and|but|so|because) ", "", "".join(clauses[bearing[0] : bearing[-1] + 1]))
+
+
+def stands_for(statement: str, fact: str) -> bool:
+    """Whether these words would say the fact in any conversation. A reply such as "300 dollars" needs its question."""
+    wanted, said = _claim(fact), _claim(statement)
+    if ONESELF.search(statement) and any(term.isalpha() for term in _uncommon(wanted & said)):
+        return True
+    return bool(wanted - {PERSON}) and wanted <= said
 
 
 class Particulars:
@@ -179,11 +223,19 @@ class Particulars:
             if len(claim) > 1:
                 self._claims[min(claim, key=counts.__getitem__)].append(claim)
 
+    def found_in(self, text: str) -> set[frozenset[str]]:
+        """The particulars that the text gives away, each within one sentence."""
+        return {particular for sentence in sentences(text) for particular in self.held_by(sentence)}
+
+    def held_by(self, source: str) -> set[frozenset[str]]:
+        """The particulars that a writer could have put together from this source."""
+        terms = _terms(source)
+        single = {frozenset([term]) for term in self._terms.intersection(terms)}
+        return single | {claim for term in terms for claim in self._claims.get(term, ()) if claim <= terms}
+
     def repeated_in(self, text: str, *, other_sources: Callable[[], Iterable[str]] = tuple) -> bool:
         """Whether the text has something particular which none of its other sources could have given it."""
-        found = {frozenset([term]) for term in self._terms.intersection(_terms(text))}
-        for terms in map(_terms, sentences(text)):
-            found.update(claim for term in terms for claim in self._claims.get(term, ()) if claim <= terms)
+        found = self.found_in(text)
         for source in other_sources() if found else ():
             held = _terms(source)
             found = {particular for particular in found if not particular <= held}

@@ -40,6 +40,8 @@ class BrokenLine:
 class Imported:
     imported: int = 0
     unchanged: int = 0
+    # They were imported before, and stay forgotten.
+    forgotten: int = 0
     errors: list[BrokenLine] = field(default_factory=list)
 
 
@@ -50,7 +52,10 @@ def import_chats(lines: Iterable[Line]) -> Imported:
     batch: dict[int, Message] = {}
     for line in lines:
         try:
-            batch[line.number] = reader.message(line)
+            if message := reader.message(line):
+                batch[line.number] = message
+            else:
+                result.forgotten += 1
         except InvalidInput as error:
             result.errors.append(BrokenLine(line.number, str(error)))
         if len(batch) == BATCH_SIZE:
@@ -70,7 +75,8 @@ def _store(batch: dict[int, Message], result: Imported) -> None:
     result.imported += len(new)
     repeats = {number: message for number, message in batch.items() if id(message) not in new}
     stored = Message.objects.filter(event_id__in=[message.event_id for message in repeats.values()])
-    contents = dict(stored.values_list("event_id", "content"))
+    # Forgetting may have left a note in the place of a withheld reply.
+    contents = dict(stored.filter(is_withheld=False).values_list("event_id", "content"))
     for number, message in repeats.items():
         if contents.get(message.event_id, message.content) == message.content:
             result.unchanged += 1
@@ -85,6 +91,7 @@ class _Reader:
     def __init__(self) -> None:
         self.users: set[User] = set()
         self._user = cache(get_user)
+        self._forgotten = cache(lambda user: set(user.forgotten_messages.values_list("event_id", flat=True)))
         self._conversation = lru_cache(maxsize=1000)(self._open)
 
     def _open(self, username: str, session: str) -> Conversation:
@@ -92,14 +99,15 @@ class _Reader:
         self.users.add(user)
         return get_conversation(user=user, session=session)
 
-    def message(self, line: Line) -> Message:
+    def message(self, line: Line) -> Message | None:
+        """None for one that has been forgotten, whose conversation may have been deleted too."""
         row = {name.strip().lower(): value for name, value in line.parse().items()}
         try:
             return self._from_row(row)
         except InvalidInput as error:
             raise InvalidInput(f"Line {line.number}: {error}") from error
 
-    def _from_row(self, row: dict[str, Any]) -> Message:
+    def _from_row(self, row: dict[str, Any]) -> Message | None:
         # Everything is checked first, so that a broken line leaves no empty user or conversation behind.
         username, session, source_id = (_label(row, name) for name in ("user", "session", "id"))
         role = _label(row, "role").lower()
@@ -107,16 +115,19 @@ class _Reader:
         name = clean_label(_text(row, "name"), "name") if row.get("name") else ""
         created_at = parse_time(_label(row, "created_at"))
         check_length(content := _text(row, "content"))
-        conversation = self._conversation(username, session)
+        user = self._user(username)
+        event_id = imported_event_id(username=user.username, session=session, source_id=source_id)
+        if event_id in self._forgotten(user):
+            return None
         entry = Entry(
             role=role,
             name=name,
             content=content,
             source_id=source_id,
             created_at=created_at,
-            event_id=imported_event_id(username=conversation.user.username, session=session, source_id=source_id),
+            event_id=event_id,
         )
-        return Message(**to_fields(conversation, entry))
+        return Message(**to_fields(self._conversation(username, session), entry))
 
 
 def _text(row: dict[str, Any], name: str) -> str:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.conf import settings
@@ -14,7 +14,8 @@ from django.utils import timezone
 
 from memory.chats import window
 from memory.chats.entries import check_length, clean_label, clean_role
-from memory.models.chats import Conversation, Message, Role
+from memory.chats.transcripts import without_forgotten
+from memory.models.chats import Contribution, Conversation, Message, Role
 from memory.recall.indexing import index_later
 from memory.text import storable
 
@@ -54,11 +55,11 @@ def add_message(
 
 @transaction.atomic
 def store_messages(messages: Sequence[Message]) -> list[Message]:
-    """Insert, in order, those that are not stored yet, and return them (without their primary keys)."""
+    """Insert, in order, those that are neither stored nor forgotten, and return them (without their primary keys)."""
     known = Message.objects.filter(event_id__in=[message.event_id for message in messages])
     seen = set(known.values_list("event_id", flat=True))
     new = []
-    for message in messages:
+    for message in without_forgotten(messages):
         if message.event_id not in seen:
             seen.add(message.event_id)
             new.append(message)
@@ -77,6 +78,12 @@ def store_and_index(messages: Sequence[Message]) -> int:
     return len(new)
 
 
+def note_contributions(pairs: Iterable[tuple[int, uuid.UUID | str]]) -> None:
+    """Each pair is a conversation's id and that of a run which wrote in it."""
+    rows = [Contribution(conversation_id=conversation_id, run_id=run_id) for conversation_id, run_id in set(pairs)]
+    Contribution.objects.bulk_create(rows, ignore_conflicts=True)
+
+
 def _note_activity(messages: Sequence[Message]) -> None:
     """Call it before the insert. Its lock makes a conversation's ids commit in order, which summaries count on."""
     times = defaultdict(list)
@@ -91,3 +98,5 @@ def _note_activity(messages: Sequence[Message]) -> None:
         Conversation.objects.filter(pk=conversation_id).update(
             revision=uuid.uuid4(), active_at=active_at, summary_due_at=active_at + idle
         )
+    written = [message for message in messages if message.role != Role.USER and not message.is_trace]
+    note_contributions((message.conversation_id, message.run_id) for message in written if message.run_id)

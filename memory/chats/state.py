@@ -29,9 +29,9 @@ def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> d
     authors = {name: str(written_by[name]) for name in state if written_by.get(name)}
     row.update(state=state, state_authors=authors, revision=uuid.uuid4())
     transaction.on_commit(lambda: window.warm(conversation), robust=True)
-    provenance.seen(source for name in state for source in note_sources(conversation.pk, name, authors))
+    provenance.seen(provenance.notes(conversation.pk, state, authors))
     return state
 
 
-def note_sources(conversation_id: int, name: str, authors: Mapping[str, str]) -> tuple[str, ...]:
-    return provenance.with_author(provenance.note(conversation_id, name), authors.get(name))
+def note_sources(conversation_id: int, name: str, authors: Mapping[str, str]) -> list[str]:
+    return provenance.notes(conversation_id, [name], authors)

@@ -12,10 +12,10 @@ from typing import Any
 from django.conf import settings
 from redis import Redis, RedisError
 
-from memory import redis_server
+from memory import provenance, redis_server
 from memory.chats import stream
 from memory.chats.entries import decode, encode
-from memory.chats.transcripts import with_pending
+from memory.chats.transcripts import hand_out, with_pending
 from memory.models.chats import Conversation, Message
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,9 @@ def read_window(*, conversation: Conversation) -> Window:
         if message.conversation_id == conversation.pk and not message.is_trace
     ]
     stored = _read(conversation)
-    return replace(stored, messages=with_pending(stored.messages, pending)[-settings.CREWKEEP_WINDOW_MESSAGES :])
+    latest = with_pending(stored.messages, pending)[-settings.CREWKEEP_WINDOW_MESSAGES :]
+    provenance.seen(provenance.notes(conversation.pk, stored.state, stored.state_authors))
+    return replace(stored, messages=hand_out(latest))
 
 
 def warm(conversation: Conversation) -> None:

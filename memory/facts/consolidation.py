@@ -8,6 +8,9 @@ import copy
 import uuid
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Q
 
 from memory import provenance
 from memory.facts.banks import change
@@ -15,12 +18,27 @@ from memory.facts.encoding import join_labels
 from memory.models import Bank, Embedding, Fact, Mention, Message
 
 
+class Origin(NamedTuple):
+    """The fields of a mention that say where it came from. All are empty for what a person stated directly."""
+
+    event_id: uuid.UUID | None = None
+    conversation_id: int | None = None
+    run_id: uuid.UUID | None = None
+
+
 def consolidate(
-    bank: Bank, new: Fact, *, source: Message | None = None, supersedes: Sequence[Fact] = (), distinct: bool = False
+    bank: Bank,
+    new: Fact,
+    *,
+    source: Message | None = None,
+    supersedes: Sequence[Fact] = (),
+    distinct: bool = False,
+    made_from: Sequence[Fact] = (),
 ) -> Fact:
     """Store the statement, or reinforce the fact that it repeats.
 
     With `distinct` it is taken exactly as given: it inherits no key, and is a new version even if the text is not new.
+    `made_from` are the facts whose words it carries on.
     """
     new.bank, new.user_id = bank, bank.user_id
     if source:
@@ -33,18 +51,34 @@ def consolidate(
     relatives = [fact for fact in (*twins, *supersedes, *repeats) if not distinct or fact.key in ("", new.key)]
     _join_lineage(bank, new, relatives=relatives)
     fact = _place(bank, new, distinct=distinct)
-    mention(bank, fact, at=new.valid_from, source=source)
+    mention(bank, fact, at=new.valid_from, source=source, made_from=made_from)
     for other in [*supersedes, *(twin for twin in twins if not twin.key)]:
         if other.lineage != fact.lineage:
             _end_the_earlier(bank, other, fact, at=new.valid_from)
     return fact
 
 
-def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None) -> None:
-    origin = {"event_id": source.event_id, "conversation_id": source.conversation_id} if source else {}
-    Mention.objects.create(fact=fact, at=at, run_id=provenance.author(), **origin)
+def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None, made_from: Sequence[Fact] = ()) -> None:
+    author = provenance.author()
+    own = Origin(source.event_id, source.conversation_id, author) if source else Origin(run_id=author)
+    origins = _inherited(fact, made_from)
+    if not origins or own != Origin():
+        origins.append(own)
+    Mention.objects.bulk_create(Mention(fact=fact, at=at, **origin._asdict()) for origin in dict.fromkeys(origins))
     if at > fact.stated_at:
         change(bank, fact, stated_at=at)
+
+
+def _inherited(fact: Fact, made_from: Sequence[Fact]) -> list[Origin]:
+    """An agent's words stay that run's through any rewording. A message is a source only of the text that it gave."""
+    if not made_from:
+        return []
+    mentions = Mention.objects.filter(Q(fact__in=made_from) | Q(fact__merged_into__in=made_from))
+    origins = []
+    for fingerprint, *fields in mentions.values_list("fact__fingerprint", *Origin._fields):
+        origin = Origin(*fields)
+        origins.append(Origin() if origin.event_id and fingerprint != fact.fingerprint else origin)
+    return origins
 
 
 def _stated_by(source: Message, new: Fact) -> Fact | None:

@@ -3,6 +3,7 @@
 1. A fact takes with it the versions that it replaced and the duplicates that were merged into it.
 2. It never takes a later version, a fact that it was merged into, or any other that still holds.
 3. A condensed fact repeats its sources, so it goes with any of them, and the others stand alone again.
+4. A fact that goes only because its messages do takes nothing with it, and its duplicates stand alone again.
 """
 
 from collections import defaultdict
@@ -57,6 +58,9 @@ def delete_facts(ids: Collection[UUID | str]) -> None:
         for fact in doomed:
             if fact.retired_as == Retirement.MERGED and fact.merged_into_id not in pks:
                 _take_labels_back(bank, fact)
+        holding = [fact for fact in doomed if fact.valid_until is None and not fact.retired_at]
+        for duplicate in Fact.objects.filter(merged_into__in=holding).exclude(pk__in=pks):
+            change(bank, duplicate, retired_at=None, retired_as="", merged_into=None)
         # A fact that was only due to be replaced goes on holding.
         reprieved = list(Fact.objects.filter(superseded_by__in=pks).active().exclude(pk__in=pks))
         Fact.objects.filter(pk__in=pks).delete()

@@ -182,7 +182,7 @@ def _take(bank: Bank, step: Step, distillation_id: int) -> None:
         into.bank, into.user_id, into.revision = bank, bank.user_id, bank.revision
         into.valid_from = into.stated_at = now
         into.save(force_insert=True)
-        mention(bank, into, at=now, source=None)
+        mention(bank, into, at=now, source=None, made_from=step.facts)
     elif into:
         before = {name: getattr(into, name) for name in ABSORBED}
         for duplicate in step.facts:

@@ -39,7 +39,7 @@ def edit(*, user: User | None = None, team: str = "", fact_id: UUID | str, **cha
         # Someone else may have edited it while the text was being embedded.
         old = _require(find_fact(bank, fact_id), "active")
         new.valid_from = new.stated_at = max(timezone.now(), new.valid_from)
-        fact = consolidate(bank, new, supersedes=[old], distinct=True)
+        fact = consolidate(bank, new, supersedes=[old], distinct=True, made_from=[old])
         if fact is new:
             keep_vector(bank, embedding)
     return fact
@@ -68,7 +68,7 @@ def restore(*, user: User | None = None, team: str = "", fact_id: UUID | str) ->
             change(bank, fact, retired_at=None, retired_as="", merged_into=None, expires_at=expires_at)
             return fact
         new = encode(**_fields(fact) | {"expires_at": expires_at})
-        restored = consolidate(bank, new, supersedes=[_latest_version(fact)])
+        restored = consolidate(bank, new, supersedes=[_latest_version(fact)], made_from=[fact])
         if restored is new:
             keep_vector(bank, embed_fact(new))
     return restored

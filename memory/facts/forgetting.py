@@ -13,15 +13,16 @@ FORGET = "archive.forgetting.jobs.forget"
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    """Whose memory, and what of it to forget: exactly one of ids, a scope, an age, a session and a file."""
+    """Whose memory, and what of it to forget: exactly one of ids, a scope, an age, sessions and files."""
 
     user: User | None = None
     team: str = ""
     ids: Sequence[UUID | str] = ()
     scope: str | None = None
     older_than_days: float | None = None
-    session: str | None = None
-    file: int | str | None = None
+    # Several are one choice, because what goes with them all can be more than what goes with each.
+    session: str | list[str] | None = None
+    file: int | str | list[int] | None = None
     keep_messages: bool = False
     conversations: bool = False
     delete_withheld: bool = False

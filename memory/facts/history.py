@@ -7,6 +7,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from memory import provenance
+from memory.chats.transcripts import hand_out
 from memory.facts.editing import get_fact
 from memory.models import Fact, Mention, Message, RecallLog
 from memory.recall.log import recalls_of
@@ -33,13 +34,11 @@ class Timeline:
 def timeline(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Timeline:
     fact = get_fact(user=user, team=team, fact_id=fact_id)
     mentions = fact.mentions.select_related("conversation")
-    messages = Message.objects.filter(user=user, event_id__in=mentions.values("event_id"))
+    messages = hand_out(list(Message.objects.filter(user=user, event_id__in=mentions.values("event_id"))))
     by_event: dict[UUID | None, Message] = {message.event_id: message for message in messages}
     sources = [Source(mention, by_event.get(mention.event_id)) for mention in mentions]
     versions = _relatives(fact)
-    provenance.seen(
-        [*(provenance.fact(each.pk) for each in versions), *(provenance.message(each.event_id) for each in messages)]
-    )
+    provenance.seen(provenance.fact(each.pk) for each in versions)
     return Timeline(fact, versions, sources, list(recalls_of(fact)[:RECALLS_SHOWN]))
 
 

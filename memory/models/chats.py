@@ -12,6 +12,8 @@ from django.utils.translation import gettext_lazy as _
 from memory import provenance
 
 LABEL_LENGTH = 200
+# The speaker of a reminder that has been delivered.
+REMINDER = "reminder"
 
 
 class Conversation(models.Model):
@@ -61,6 +63,9 @@ class MessageQuerySet(models.QuerySet["Message"]):
         """The messages that the conversation's people see. They include withheld ones, so never use it for a prompt."""
         return self.filter(is_trace=False)
 
+    def reminders(self) -> "MessageQuerySet":
+        return self.filter(role=Role.ASSISTANT, name=REMINDER, run_id=None)
+
     def oldest_first(self) -> "MessageQuerySet":
         return self.order_by("created_at", "id")
 
@@ -109,6 +114,10 @@ class Message(models.Model):
         return self.name or self.role
 
     @property
+    def is_reminder(self) -> bool:
+        return (self.role, self.name, self.run_id) == (Role.ASSISTANT, REMINDER, None)
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return message_sources(self.event_id, role=self.role, run_id=self.run_id)
 
@@ -116,6 +125,33 @@ class Message(models.Model):
 def message_sources(event_id: uuid.UUID, *, role: str, run_id: uuid.UUID | None) -> tuple[str, ...]:
     """What a run has seen once it is given a message. A question is the user's own, whichever run it started."""
     return provenance.with_author(provenance.message(event_id), None if role == Role.USER else run_id)
+
+
+class ForgottenMessage(models.Model):
+    """The id of a message that was forgotten. It keeps an import or a repeated call from storing the message again."""
+
+    event_id = models.UUIDField(primary_key=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="forgotten_messages")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.event_id)
+
+
+class Contribution(models.Model):
+    """Says that a run wrote something in a conversation. It outlives the message, as the words in a summary do."""
+
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="contributions", db_index=False)
+    run_id = models.UUIDField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["conversation", "run_id"], name="contribution_once")]
+
+    def __str__(self) -> str:
+        return f"run {self.run_id} in conversation {self.conversation_id}"
 
 
 class Summary(models.Model):

@@ -10,15 +10,14 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.models.chats import Role
+from memory.chats.messages import add_message, note_contributions
+from memory.models.chats import REMINDER, Role
 from memory.text import is_chinese, storable
 from pipelines.reminders.models import Reminder
 
 BATCH = 500
 # Where a reminder goes whose run had no conversation.
 SESSION = "reminders"
-SPEAKER = "reminder"
 # The waits double from two minutes, so a mail server may be down for about a day and a half.
 MAX_EMAIL_ATTEMPTS = 11
 
@@ -52,14 +51,17 @@ def _post(reminder: Reminder) -> bool:
         return False
     # Something may have been forgotten since the row was read.
     reminder.refresh_from_db()
+    conversation = reminder.conversation or get_conversation(user=user, session=SESSION)
     add_message(
-        conversation=reminder.conversation or get_conversation(user=user, session=SESSION),
+        conversation=conversation,
         role=Role.ASSISTANT,
-        name=SPEAKER,
+        name=REMINDER,
         content=_wording(reminder),
         event_id=reminder.event_id,
         is_withheld=reminder.is_withheld,
     )
+    if reminder.run_id:
+        note_contributions([(conversation.pk, reminder.run_id)])
     return True
 
 

@@ -13,7 +13,7 @@ from pipelines.models import Checkpoint, Run
 from pipelines.runs.approvals import approvers_of
 from pipelines.runs.builtin import BUILTINS
 from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
-from pipelines.runs.readings import saw_barred_clause
+from pipelines.runs.readings import check_replay, saw_barred_clause
 from pipelines.runs.submission import submit
 
 
@@ -39,6 +39,7 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
         raise Conflict(f"The journal of run {run.pk} is archived, so a retry would repeat its tool calls. Fork it.")
     if run.cleared:
         start_over(run)
+    check_replay(run)
     budget = run.max_tokens if max_tokens is None else clean_budget(max_tokens)
     limit = run.time_limit if deadline_seconds is None else clean_time_limit(deadline_seconds)
     run.change(Q(), max_tokens=budget, time_limit=limit, time_used=timedelta(), deadline=None)

@@ -29,19 +29,19 @@ PERMISSIONS = {
 
 
 def choices_for(rows: list[Model]) -> list[Choice]:
-    """The facts or messages of one owner are one choice, so that their history is read once."""
-    choices, ids = [], defaultdict(list)
+    """The rows of one owner are one choice, so that their history is read once and the dry run is the real one."""
+    chosen: dict[tuple[User | None, str, str], list[Any]] = defaultdict(list)
     for row in rows:
         match row:
             case Fact():
-                ids[row.user, row.bank.team].append(row.pk)
+                chosen[row.user, row.bank.team, "ids"].append(row.pk)
             case Message():
-                ids[row.user, ""].append(row.event_id)
+                chosen[row.user, "", "ids"].append(row.event_id)
             case Conversation():
-                choices.append(Choice(user=row.user, session=row.session))
+                chosen[row.user, "", "session"].append(row.session)
             case Artifact():
-                choices.append(Choice(user=row.user, file=row.pk))
-    return choices + [Choice(user=user, team=team, ids=chosen) for (user, team), chosen in ids.items()]
+                chosen[row.user, "", "file"].append(row.pk)
+    return [replace(Choice(user=user, team=team), **{field: each}) for (user, team, field), each in chosen.items()]
 
 
 def forget_rows(rows: list[Any], shown: str, **options: Any) -> None:
@@ -57,8 +57,17 @@ class ForgetForm(ConfirmationForm):
         self.operator = operator
 
     def may_quote(self, item: Item) -> bool:
-        is_open = item.run is None or str(item.run) in self.open_runs
-        return is_open and self.operator.has_perm(PERMISSIONS[item.kind])
+        return self.is_open(item) and self.operator.has_perm(PERMISSIONS[item.kind])
+
+    def is_open(self, item: Item) -> bool:
+        if item.kind == "fact":
+            return item.id in self.open_facts
+        return item.run is None or str(item.run) in self.open_runs
+
+    @cached_property
+    def open_facts(self) -> set[str]:
+        """A fact may hold the words of several runs."""
+        return readable_ids(Fact, (item.id for item in self.items[0] if item.kind == "fact"), self.operator)
 
     @cached_property
     def open_runs(self) -> set[str]:

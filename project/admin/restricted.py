@@ -6,7 +6,6 @@ as soon as it has a page, since `OperatorAdmin` passes all its rows through `rea
 
 from collections.abc import Iterable
 from typing import Any, TypeVar
-from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet
@@ -14,7 +13,7 @@ from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from memory.batches import batches
 from memory.knowledge.access import hidden_collections
 from memory.knowledge.models import Document
-from memory.models import Block, Fact, Mention, Message, Summary
+from memory.models import Block, Contribution, Fact, Mention, Message, Summary
 from memory.recall import Kind, Recollection
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.models import Run
@@ -39,9 +38,16 @@ def readable_messages(messages: list[Message], reader: User) -> list[Message]:
     if _open_runs(reader) is None:
         return messages
     runs = readable_ids(Run, (message.run_id for message in messages if message.run_id), reader)
-    reminders = Reminder.objects.filter(user__in={message.user_id for message in messages})
-    hidden: set[UUID] = set(reminders.exclude(pk__in=readable(reminders, reader)).values_list("event_id", flat=True))
-    return [each for each in messages if each.event_id not in hidden and (not each.run_id or str(each.run_id) in runs)]
+    reminders = readable_ids(
+        Reminder, (each.event_id for each in messages if each.is_reminder), reader, field="event_id"
+    )
+
+    def is_readable(message: Message) -> bool:
+        if message.is_reminder:
+            return str(message.event_id) in reminders
+        return not message.run_id or str(message.run_id) in runs
+
+    return list(filter(is_readable, messages))
 
 
 def readable_hits(hits: list[Recollection], reader: User) -> list[Recollection]:
@@ -74,9 +80,13 @@ def _is_hidden(model: type[Model], runs: QuerySet[Run]) -> Q:
     if model is Run:
         return ~Q(Exists(runs.filter(pk=OuterRef("pk"))))
     if model is Message:
-        return by_its_run | hidden(Reminder, event_id=OuterRef("event_id"))
+        # So may the run of a reminder whose row is missing.
+        is_reminder = Exists(Message.objects.reminders().filter(pk=OuterRef("pk")))
+        open_reminders = Reminder.objects.exclude(_is_hidden(Reminder, runs))
+        return by_its_run | (is_reminder & ~Exists(open_reminders.filter(event_id=OuterRef("event_id"))))
     if model is Summary:
-        return hidden(Run, conversation=OuterRef("conversation"))
+        conversation = OuterRef("conversation")
+        return hidden(Run, conversation=conversation) | hidden(Contribution, conversation=conversation)
     if model is Fact:
         return hidden(Mention, Q(fact=OuterRef("pk")) | Q(fact__merged_into=OuterRef("pk")), event_id=None)
     if model is Block:

@@ -25,13 +25,14 @@ from memory.chats.flushing import flush_user
 from memory.chats.log import log_messages
 from memory.chats.window import read_window
 from memory.errors import Unavailable
+from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
 from memory.jobs import LeaseLost, claim
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.retrieval import search
 from memory.recall import recall
 from memory.recall.cache import cache
-from memory.users import get_user
+from memory.users import OPERATOR, get_user
 from pipelines.artifacts.store import run_prefix, save_artifact
 from pipelines.assistant.asking import ask
 from pipelines.models import Call, Run
@@ -39,6 +40,7 @@ from pipelines.reminders.scheduling import set_reminder
 from project.tokens import issue_token
 from tests.support.archives import contents, places_with, say, stored_keys, whole_history
 from tests.support.crashes import Killed, killed_at_write
+from tests.support.rights import let_upload
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -141,12 +143,13 @@ def test_the_worker_of_an_erased_user_s_run_can_write_no_more(user):
 
 
 def test_the_documents_that_a_user_uploaded_stay_with_the_organisation(user):
+    let_upload(user)
     ingest(content=b"# Leave\n\nArticle 1 Staff get ten days of leave.", filename="leave.md", user=user)
     ask(user=user, question="How many days of leave do zebrafish get?", report="md").refresh_from_db()
 
     erase_user(name="alice")
 
-    assert "ten days" in search("leave", user=None)[0].text
+    assert "ten days" in search("leave", user=OPERATOR)[0].text
     assert len(stored_keys("policy-source/")) == 1
     assert places_with("alice") == places_with("zebrafish") == []
 
@@ -224,3 +227,15 @@ def test_redis_s_files_hold_nothing_of_the_user_once_the_receipt_is_given(with_r
 
     assert b"zebrafish" not in on_disk()
     assert contents(other_user) == ["quokka"]
+
+
+def test_the_ledger_of_a_renamed_user_s_forgettings_is_erased_and_that_of_others_is_not(user, other_user):
+    for person in (user, other_user):
+        forget(user=person, id=remember(user=person, text="I like tea").pk)
+    User.objects.filter(pk=user.pk).update(username="carol")
+    User.objects.filter(pk=other_user.pk).update(username="alice")
+
+    assert erase_user(name="alice").removed["forgettings"] == 1
+
+    (key,) = stored_keys("forgettings/")
+    assert user.forgettings.get().pk.hex in key

@@ -6,7 +6,9 @@ from memory.management.base import CrewkeepCommand
 
 
 class Command(CrewkeepCommand):
-    help = "Delete old recall logs and jobs, expired sessions, temporary objects and retired Chroma collections."
+    help = (
+        "Delete old recall logs and jobs, expired sessions, temporary and stray files and retired Chroma collections."
+    )
 
     def run(self, **options: Any) -> Pruned:
         return prune()

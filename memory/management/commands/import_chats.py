@@ -18,6 +18,8 @@ class Command(CrewkeepCommand):
 
     def show(self, result: Imported) -> None:
         self.say(f"Messages imported: {result.imported:,}. Already there: {result.unchanged:,}.")
+        if result.forgotten:
+            self.say(f"Left out, because they have been forgotten: {result.forgotten:,}.")
         self.warn_of_errors([broken.error for broken in result.errors])
 
     def failure(self, result: Imported) -> str | None:

@@ -1,3 +1,4 @@
+import json
 import uuid
 from datetime import timedelta
 
@@ -7,8 +8,10 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from archive.decision import NOTE
+from archive.forgetting import wording
 from memory import redis_server
 from memory.blocks import append_block, read_blocks
+from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
 from memory.chats.flushing import flush
 from memory.chats.log import log_messages
@@ -16,7 +19,7 @@ from memory.chats.state import update_state
 from memory.chats.summaries import summarise
 from memory.errors import NotFound
 from memory.facts.distillation import distill
-from memory.facts.editing import merge
+from memory.facts.editing import edit, merge
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
 from memory.jobs import drain
@@ -229,3 +232,103 @@ def test_a_slip_forgets_nothing(user, command, arguments, message):
     with pytest.raises(CommandError, match=message):
         command("forget", *arguments)
     assert active(user) == ["I like tea"]
+
+
+def test_a_fact_goes_with_the_last_of_its_conversations(user):
+    for session in "ab":
+        fact = remember(user=user, text="Likes tea", source=say(user, "I like tea", session=session))
+    edit(user=user, fact_id=fact.pk, importance=0.9)
+
+    forget(user=user, session="a")
+    assert active(user) == ["Likes tea"]
+    forget(user=user, session="b")
+    assert list(user.facts.all()) == []
+
+
+def test_a_duplicate_stands_alone_again_when_the_conversation_of_its_survivor_goes(user):
+    said = {"old": "Tea is my drink", "new": "I like tea"}
+    facts = [remember(user=user, text=text, source=say(user, text, session=name)) for name, text in said.items()]
+    merge(user=user, fact_ids=[fact.pk for fact in facts])
+
+    forget(user=user, session="new")
+
+    assert active(user) == contents(user) == ["Tea is my drink"]
+
+
+def test_a_fact_that_has_expired_keeps_no_sentence_alive(user):
+    remember(user=user, text="I keep a zebra", scope="/old", at=JANUARY, expires_at=MARCH)
+    say(user, "I keep a zebra.")
+    forget(user=user, id=remember(user=user, text="I keep a zebra").pk)
+    assert contents(user) == []
+
+
+def test_a_message_that_may_mean_something_else_is_withheld_unless_it_gave_a_fact_of_its_own(user):
+    say(user, "I like tea towels")
+    remember(user=user, text="The user likes tea cakes", source=say(user, "I like tea cakes"))
+
+    result = forget(user=user, id=remember(user=user, text="The user likes tea").pk)
+
+    assert (len(result.withheld), contents(user)) == (1, ["I like tea towels", "I like tea cakes"])
+    assert sorted(recalled(user, "tea")) == ["I like tea cakes", "The user likes tea cakes"]
+
+
+@pytest.fixture
+def import_chats(command, tmp_path):
+    """Each row is a session, a role and a text."""
+
+    def load(*rows):
+        lines = [
+            {"user": "alice", "session": session, "id": number, "role": role, "content": content}
+            | {"created_at": (JANUARY + timedelta(seconds=number)).isoformat()}
+            for number, (session, role, content) in enumerate(rows)
+        ]
+        (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        return command("import_chats", tmp_path / "chats.jsonl")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("role", "copy"),
+    [("system", "The user's badge is KX-4417."), ("assistant", "Your badge is KX-4417.")],
+)
+def test_an_imported_reply_that_says_the_fact_goes_in_whichever_conversation_it_is(user, import_chats, role, copy):
+    import_chats(("a", "user", "My badge is KX-4417."), ("b", "user", "What do you know?"), ("b", role, copy))
+    forget(user=user, id=remember(user=user, text="The user's badge is KX-4417").pk)
+    assert contents(user) == ["What do you know?", NOTE]
+
+
+def test_importing_a_file_again_brings_back_nothing_that_was_forgotten(user, import_chats):
+    rows = [("a", "user", "My badge is KX-4417."), ("a", "assistant", "KX-4417, noted."), ("b", "user", "Hello.")]
+    import_chats(*rows)
+    forget(user=user, id=remember(user=user, text="My badge is KX-4417").pk)
+    forget(user=user, session="b")
+
+    assert import_chats(*rows) == {"imported": 0, "unchanged": 1, "forgotten": 2, "errors": []}
+    assert (contents(user), user.conversations.get().session) == ([NOTE], "a")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_forgotten_message_that_a_program_sends_again_is_dropped(with_redis, user):
+    entry = Entry(role="user", content="I keep a zebra.")
+    log_messages(conversation=get_conversation(user=user), entries=[entry])
+    forget(user=user, id=entry.event_id)
+
+    log_messages(conversation=get_conversation(user=user), entries=[entry])
+
+    assert contents(user) == []
+    assert flush().stored == 0
+
+
+def test_the_work_on_an_imported_conversation_is_in_proportion_to_its_length(user, import_chats):
+    def texts_read(length):
+        session, firm = str(length), f"Globex{length}"
+        turns = [(session, "user", "And the next rule?"), (session, "assistant", f"Ask at {firm}.")]
+        import_chats((session, "user", f"I work at {firm}."), *turns * length)
+        fact = remember(user=user, text=f"I work at {firm}")
+        wording._terms.cache_clear()
+        assert forget(user=user, id=fact.pk).messages == length + 1
+        return sum(wording._terms.cache_info()[:2])
+
+    short = texts_read(50)
+    assert texts_read(200) < 5 * short

@@ -6,13 +6,16 @@ import pytest
 from django.utils import timezone
 
 from archive.archiving import archive
+from archive.backups import backup
+from archive.backups.recovery import restore_backup
 from archive.decision import NOTE
 from archive.forgetting import jobs
 from archive.journals import retry, whole_trace
 from memory.blocks import read_blocks
 from memory.chats.summaries import summarise
 from memory.errors import Conflict
-from memory.facts.editing import pin
+from memory.facts.distillation import distill
+from memory.facts.editing import edit, pin, restore
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
 from memory.jobs import drain
@@ -257,7 +260,7 @@ def test_a_team_fact_leaves_the_answers_of_everybody_who_was_given_it(assistant,
     forget(team="policy-assistant", id=fact.pk)
 
     assert contents(user) == contents(other_user) == ["Hotel discount?", NOTE]
-    assert places_with("7788") == []
+    assert places_with("QX-7788") == []
 
 
 def test_a_conversation_goes_with_all_that_its_runs_made(assistant, user, command, no_stay):
@@ -269,7 +272,7 @@ def test_a_conversation_goes_with_all_that_its_runs_made(assistant, user, comman
     command("forget", "--user", "alice", "--session", "gone")
 
     assert [each.session for each in user.conversations.all()] == ["other"]
-    assert (contents(user), places_with("4417")) == (["Leave?", "20 days. [1]"], [])
+    assert (contents(user), places_with("KX-4417")) == (["Leave?", "20 days. [1]"], [])
 
 
 def test_a_deleted_file_leaves_the_runs_that_read_it_and_spares_its_own_answer(assistant, user, command):
@@ -283,3 +286,117 @@ def test_a_deleted_file_leaves_the_runs_that_read_it_and_spares_its_own_answer(a
     assert (stored_keys("reports/"), places_with("Policy report")) == ([], [])
     assert get_exchange(user=user, run_id=written.pk).answer == "20 days. [1]"
     assert "20 days. [1]" in recalled(user, "20 days")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "asked", "reply", "fact"),
+    [
+        ("Is a hotel at 300 dollars allowed?", "What is your rent?", "300 dollars", "The user's rent is 300 dollars"),
+        ("Hotels in York, Manchester and Leeds?", "Where do you live?", "Manchester", "The user lives in Manchester"),
+        ("住房补贴是每月5000元吗？", "您的工资是多少？", "每月5000元", "用户的工资是每月5000元"),
+    ],
+    ids=["figure", "word", "Chinese"],
+)
+def test_a_fact_from_a_short_reply_spares_earlier_uses_of_those_words(assistant, user, earlier, asked, reply, fact):
+    assistant.ask(user, earlier, ("300.", HOTEL) if earlier.isascii() else "好。", session="earlier", report="md")
+    before = contents(user, session="earlier")
+    assistant.ask(user, "Hotel cost?", (f"It depends. {asked}", HOTEL), session="later")
+    assistant.ask(user, reply, session="later", learn=[fact])
+
+    assert forget_now(user, user.facts.get(text=fact)).withheld == []
+
+    assert (contents(user, session="earlier"), user.artifacts.count()) == (before, 1)
+    assert reply not in contents(user)
+
+
+def test_a_source_that_shares_no_word_with_its_fact_goes_alone(assistant, user):
+    assistant.ask(user, "How much leave? Thank you very much.", ("20 days.", LEAVE), session="earlier")
+    before = contents(user)
+    run = assistant.ask(user, "I am expecting a baby. Thank you very much.", session="later")
+    source = user.messages.get(run_id=run.pk, role="user")
+
+    forget_now(user, remember(user=user, text="The user is pregnant", source=source))
+
+    assert contents(user) == before
+
+
+@pytest.mark.parametrize(
+    ("again", "stays_readable"),
+    [
+        ("Hi I am pregnant", False),
+        ("I am pregnant with twins. Hotels?", False),
+        ("我怀孕了能请几天假？", False),
+        ("Guess why I am pregnant again", True),
+    ],
+)
+def test_the_sentence_inside_a_longer_one_reaches_no_model(assistant, user, again, stays_readable):
+    said, fact = ("I am pregnant.", "The user is pregnant") if again.isascii() else ("我怀孕了。", "用户怀孕了")
+    assistant.ask(user, said, learn=[fact])
+    failed = assistant.ask(user, again, DOWN)
+
+    result = forget_now(user, user.facts.get())
+
+    assert (contents(user) == [again], len(result.withheld)) == (stays_readable, stays_readable)
+    given = assistant.everything_a_model_gets(user, "hello")
+    assert "pregnant" not in given
+    assert "怀孕" not in given
+    with pytest.raises(Conflict, match="has been forgotten"):
+        retry(run=failed)
+
+
+@pytest.mark.parametrize("change", ["importance", "text", "restored", "condensed"])
+def test_a_new_version_of_an_agents_note_goes_as_the_note_would(assistant, user, pregnant, change):
+    notes = [ToolCall("remember", {"text": f"No night shifts on {day}"}) for day in ("Monday", "Tuesday", "Friday")]
+    assistant.ask(user, "Hello.", *(notes if change == "condensed" else notes[:1]), "Noted.")
+    if change == "condensed":
+        assert distill(condense=lambda facts: "No night shifts on Monday, Tuesday and Friday").condensed == 3
+    note = user.facts.active().get(text__contains="night")
+    edit(user=user, fact_id=note.pk, **({"importance": 0.9} if change == "importance" else {"text": "No night work"}))
+    if change == "restored":
+        restore(user=user, fact_id=note.pk)
+
+    forget_now(user, pregnant)
+
+    assert list(user.facts.all()) == []
+
+
+def test_an_agents_copy_of_the_fact_does_not_keep_its_sentence_alive(assistant, user, pregnant):
+    assistant.ask(user, "Hello.", ToolCall("remember", {"text": "I am pregnant"}), "Noted.")
+    assistant.ask(user, "I am pregnant. Hotels?", DOWN)
+    assert user.facts.count() == 2
+
+    forget_now(user, pregnant)
+    drain()
+
+    assert places_with("pregnant") == []
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_the_second_fact_of_a_message_is_followed_after_the_first_has_taken_the_message(assistant, user, restored):
+    facts = ["The user is pregnant", "The user's badge is KX-4417"]
+    assistant.ask(user, "I am pregnant. My badge is KX-4417.", learn=facts)
+    run = assistant.ask(user, "Hotels?", ("300 dollars. Show KX-4417 at the desk.", HOTEL), session="second")
+    assert facts[1] not in repr(whole_trace(run))
+    key = backup().key if restored else None
+    forget_now(user, user.facts.get(text=facts[0]))
+    drain()
+    if restored:
+        restore_backup(key=key)
+    assistant.ask(user, "Leave?", ("20 days.", LEAVE), session="third")
+
+    assert forget_now(user, user.facts.get()).withheld == []
+
+    drain()
+    assert [place for place in places_with("KX-4417") if "backups/" not in place] == []
+    assert "20 days. [1]" in recalled(user, "20 days")
+
+
+def test_deleting_a_conversation_spares_the_one_that_held_its_facts_earlier_version(assistant, user):
+    leeds, york = ({"text": f"The user lives in {city}", "key": "home_city"} for city in ("Leeds", "York"))
+    assistant.ask(user, "I live in Leeds. Leave?", ("20 days.", LEAVE), session="old", report="md", learn=[leeds])
+    before = contents(user)
+    assistant.ask(user, "I live in York now.", session="new", learn=[york])
+
+    forget(user=user, session="new")
+
+    assert (contents(user), user.artifacts.count(), user.facts.get().text) == (before, 1, leeds["text"])

@@ -1,6 +1,7 @@
 """What is forgotten stays forgotten through a crash, an outage and the restore of an older backup."""
 
 import gzip
+from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -20,8 +21,11 @@ from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
 from memory.jobs import dispatch, drain
 from memory.users import find_user, get_user
+from pipelines.reminders.delivery import deliver_reminders
+from pipelines.reminders.scheduling import cancel_reminder, set_reminder
 from tests.support.archives import contents, places_with, say, stored_keys
 from tests.support.assistant import HOTEL, LEAVE
+from tests.support.chat_server import ToolCall
 from tests.support.crashes import Killed
 from tests.support.memories import active, recalled
 
@@ -158,3 +162,30 @@ def test_a_later_file_with_no_owner_is_deleted_once_no_backup_needs_it(assistant
     assert (prune().stray_files, later_files()) == (0, (1, 1))
     storage.delete(second.key)
     assert (prune().stray_files, later_files()) == (2, (0, 0))
+
+
+def test_a_delivered_reminder_whose_row_was_lost_in_a_restore_is_still_reached(assistant, user, pregnant):
+    key = backup().key
+    reminder = ToolCall("set_reminder", {"text": "Book the pregnancy scan", "in_minutes": 5})
+    assistant.ask(user, "Remind me.", reminder, "Set.")
+    user.reminders.update(due_at=timezone.now())
+    deliver_reminders()
+    archive()
+    restore_backup(key=key)
+
+    forget(user=user, id=pregnant.pk)
+    drain()
+
+    assert outside_backups("pregnancy") == []
+
+
+def test_a_reminder_that_was_cancelled_before_the_forgetting_does_not_come_back_with_a_backup(user):
+    tomorrow = timezone.now() + timedelta(days=1)
+    cancelled, _ = (set_reminder(user=user, text=text, due_at=tomorrow) for text in ("I keep a zebra.", "Buy milk."))
+    key = backup().key
+    cancel_reminder(user=user, reminder_id=cancelled.pk)
+    forget(user=user, id=remember(user=user, text="I keep a zebra").pk)
+
+    restore_backup(key=key)
+
+    assert [reminder.text for reminder in user.reminders.all()] == ["Buy milk."]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from archive.forgetting.wording import Particulars, Sentences, statement_of
+from archive.forgetting.wording import Particulars, Sentences, stands_for, statement_of
 
 LONG = "The user keeps the spare office keys in locker 4417 on the third floor"
 
@@ -71,3 +71,33 @@ def test_a_facts_statement_is_its_own_part_of_the_message(fact, message, stateme
 )
 def test_an_answer_repeats_a_fact_by_what_no_other_source_holds(fact, answer, source, repeats):
     assert Particulars(facts=[fact]).repeated_in(answer, other_sources=lambda: [source]) == repeats
+
+
+@pytest.mark.parametrize(
+    ("statement", "fact", "stands"),
+    [
+        ("I live near Leeds", "The user lives in Leeds", True),
+        ("I'm Annika", "The user's name is Annika", True),
+        ("The deadline: Friday", "The deadline is Friday", True),
+        ("Manchester", "The user is in Manchester", False),
+        ("300 dollars", "The rent is 300 dollars", False),
+        ("Mine is 300 dollars", "The user's rent is 300 dollars", False),
+        ("每月5000元", "用户的工资是每月5000元", False),
+    ],
+)
+def test_a_statement_stands_for_its_fact_only_if_it_needs_no_question(statement, fact, stands):
+    assert stands_for(statement, fact) == stands
+
+
+@pytest.mark.parametrize(
+    ("sentence", "text", "perhaps"),
+    [
+        ("I like tea", "Do I like tea cakes?", True),
+        ("我住在上海", "他说我住在上海路", True),
+        ("I work from home", "I work from home every day", True),
+        ("I work from home", "Can I work from home?", False),
+        ("I am pregnant", "I am not pregnant", False),
+    ],
+)
+def test_a_sentence_inside_a_longer_one_is_perhaps_stated(sentence, text, perhaps):
+    assert Sentences([sentence]).perhaps_stated_in(text) == perhaps

@@ -9,6 +9,7 @@ from memory.blocks import read_blocks
 from memory.facts.remembering import remember
 from memory.models import Block, Conversation, Distillation, Fact, Message, RecallLog
 from memory.recall import recall
+from tests.support.memories import say
 
 FIELDS = {"type": "profile", "scope": "/work/place", "key": "city", "importance": 0.5}
 
@@ -130,3 +131,13 @@ def test_an_archived_message_still_shows_in_its_transcript_and_as_a_source(admin
     assert not Message.objects.exists()
     for row in (Conversation.objects.get(), fact):
         assert '<p class="text">I work in &lt;b&gt;Suzhou' in admin.read(row)
+
+
+def test_the_confirmation_for_several_conversations_lists_what_goes_only_with_them_all(admin, user):
+    for session in "ab":
+        remember(user=user, text="Likes oolong", source=say(user, "I like oolong", session=session))
+
+    assert "Likes oolong" in admin.act("forget", *user.conversations.all(), confirmed=False).text
+    admin.act("forget", *user.conversations.all())
+
+    assert (active_texts(), user.conversations.count()) == ([], 0)
