@@ -85,8 +85,10 @@ def perform(lease: Lease[Forgetting]) -> None:
 
 def apply_forgettings() -> list[Unreadable]:
     """Under the archive lock, finish the forgettings that have not ended, or that this database is too old to know."""
+    # The ledger is listed first, because a forgetting that starts meanwhile has its row before its entry.
+    entries = list(ledger.listing())
     known = set(Forgetting.objects.values_list("pk", flat=True))
-    unknown = [(id, ledger.read(key)) for id, key in ledger.listing() if id not in known]
+    unknown = [(id, ledger.read(key)) for id, key in entries if id not in known]
     for id, entry in sorted(unknown, key=lambda pair: pair[1].created_at):
         user = entry.find_user() if entry.account else None
         made_at = datetime.fromisoformat(entry.created_at)

@@ -30,7 +30,7 @@ PERMISSIONS = {
 
 def choices_for(rows: list[Model]) -> list[Choice]:
     """The rows of one owner are one choice, so that their history is read once and the dry run is the real one."""
-    chosen: dict[tuple[User | None, str, str], list[Any]] = defaultdict(list)
+    chosen: dict[tuple[User | None, str, str], Any] = defaultdict(list)
     for row in rows:
         match row:
             case Fact():
@@ -41,7 +41,7 @@ def choices_for(rows: list[Model]) -> list[Choice]:
                 chosen[row.user, "", "session"].append(row.session)
             case Artifact():
                 chosen[row.user, "", "file"].append(row.pk)
-    return [replace(Choice(user=user, team=team), **{field: each}) for (user, team, field), each in chosen.items()]
+    return [Choice(user=user, team=team, **{field: each}) for (user, team, field), each in chosen.items()]
 
 
 def forget_rows(rows: list[Any], shown: str, **options: Any) -> None:

@@ -81,9 +81,9 @@ def _is_hidden(model: type[Model], runs: QuerySet[Run]) -> Q:
         return ~Q(Exists(runs.filter(pk=OuterRef("pk"))))
     if model is Message:
         # So may the run of a reminder whose row is missing.
-        is_reminder = Exists(Message.objects.reminders().filter(pk=OuterRef("pk")))
+        is_reminder = Q(Exists(Message.objects.reminders().filter(pk=OuterRef("pk"))))
         open_reminders = Reminder.objects.exclude(_is_hidden(Reminder, runs))
-        return by_its_run | (is_reminder & ~Exists(open_reminders.filter(event_id=OuterRef("event_id"))))
+        return by_its_run | (is_reminder & ~Q(Exists(open_reminders.filter(event_id=OuterRef("event_id")))))
     if model is Summary:
         conversation = OuterRef("conversation")
         return hidden(Run, conversation=conversation) | hidden(Contribution, conversation=conversation)

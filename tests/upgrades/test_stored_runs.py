@@ -78,3 +78,16 @@ def test_a_forgetting_that_had_not_reached_the_archive_is_finished_after_the_upg
     assert (places_with("X4417"), contents(user)) == ([], ["Which is mine?", NOTE])
     assert not Forgetting.objects.unfinished().exists()
     assert len({reminder.event_id for reminder in Reminder.objects.all()}) == 2
+
+
+def test_the_runs_of_delivered_reminders_become_authors_of_the_conversations_that_got_them(user):
+    run = old_run(user, "Remind me.", "Set.")
+    (message,) = say(user, "Reminder: Book in Leeds", session="reminders", role="assistant", name="reminder")
+    user.reminders.create(run=run, text="Book in Leeds", due_at=timezone.now(), delivered_at=timezone.now())
+
+    try:
+        call_command("migrate", "reminders", "0001", verbosity=0)
+    finally:
+        call_command("migrate", verbosity=0)
+
+    assert user.conversations.get(pk=message.conversation_id).contributions.get().run_id == run.pk

@@ -22,8 +22,8 @@ def load(*lines):
 def test_a_repeated_import_adds_nothing(command, tmp_path):
     path = tmp_path / "chats.jsonl"
     path.write_text("\n".join([row(), row(session="s2"), row(user="bob"), row()]))
-    assert command("import_chats", path) == {"imported": 3, "unchanged": 1, "errors": []}
-    assert command("import_chats", path) == {"imported": 0, "unchanged": 4, "errors": []}
+    assert command("import_chats", path) == {"imported": 3, "unchanged": 1, "forgotten": 0, "errors": []}
+    assert command("import_chats", path) == {"imported": 0, "unchanged": 4, "forgotten": 0, "errors": []}
 
 
 def test_equal_times_keep_the_order_of_the_file(user):

@@ -52,6 +52,8 @@ def real_ids(user, handbook):
     drain()
     return {
         "run_id": str(run.pk),
+        "session": run.conversation.session,
+        "event_id": str(user.messages.get(role="user").event_id),
         "memory_id": str(remember(user=user, text="I like tea").pk),
         "document_id": Document.objects.get().pk,
         "upload_id": Ingestion.objects.get().pk,
