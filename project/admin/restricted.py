@@ -64,7 +64,9 @@ def readable_hits(hits: list[Recollection], reader: User) -> list[Recollection]:
 
 def _open_runs(reader: User) -> QuerySet[Run] | None:
     """The runs that are known to have seen nothing hidden, or None if nothing is hidden from this reader."""
-    hidden = Document.objects.filter(collection__in=hidden_collections(user=reader))
+    # A list, because as a subquery it would nest the conditions below deeper than SQLite's parser can follow.
+    collections = list(hidden_collections(user=reader).values_list("pk", flat=True))
+    hidden = Document.objects.filter(collection__in=collections)
     if not hidden.exists():
         return None
     saw = Run.documents.through.objects.filter(run=OuterRef("pk"), document__in=hidden)
@@ -76,7 +78,7 @@ def _is_hidden(model: type[Model], runs: QuerySet[Run]) -> Q:
         return Q(Exists(other._default_manager.filter(_is_hidden(other, runs), *conditions, **link)))
 
     # A run that is missing, as after a restore, may have seen anything.
-    by_its_run = Q(run_id__isnull=False) & ~Exists(runs.filter(pk=OuterRef("run_id")))
+    by_its_run = Q(run_id__isnull=False) & ~Q(Exists(runs.filter(pk=OuterRef("run_id"))))
     if model is Run:
         return ~Q(Exists(runs.filter(pk=OuterRef("pk"))))
     if model is Message:
