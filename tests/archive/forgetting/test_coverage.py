@@ -46,13 +46,15 @@ EXEMPT = {
     "memory.Indexing": {"error": JOB},
     "memory.RecallLog": {"hits": "Ids and scores only"},
     "memory.RejectedMessage": {"entry_id": OURS},
-    "pipelines.Approval": {"key": OURS, "task": DEFINED},
+    "pipelines.Approval": {"key": OURS, "task": DEFINED, "outcomes": DEFINED},
     "pipelines.Call": {"key": OURS, "task": DEFINED},
     "pipelines.Checkpoint": {"key": OURS, "task": DEFINED},
     "pipelines.Event": {"kind": OURS},
+    "pipelines.FlowState": {"key": "A hash, which goes with the state"},
+    "pipelines.KnowledgeVector": {"key": "A hash, which goes with the vector"},
     "pipelines.Reading": {"sources": "Ids only"},
     "pipelines.Run": {"key": LABEL, "version": OURS, "definition": OURS}
-    | dict.fromkeys(["crew", "follow_ups", "tools"], DEFINED),
+    | dict.fromkeys(["crew", "follow_ups", "steps", "tools"], DEFINED),
     "project.Token": ACCOUNT,
 }
 
@@ -121,7 +123,9 @@ def fact(assistant, user):
     # What only a crew of the user's own, or a failure, would write.
     run.row().update(data={"pet": WORD}, error=WORD)
     run.calls.update(agent=WORD)
-    run.checkpoints.update(agent=WORD, data={"pet": WORD})
+    run.checkpoints.update(agent=WORD, data={"pet": WORD}, step={"result": WORD})
+    run.flow_states.create(state={"pet": WORD}, saved_at=timezone.now())
+    run.artifacts.filter(name__contains=WORD).update(path=f"out/{WORD}.txt")
     run.note("model_retry", WORD)
     run.reminders.update(email_error=WORD)
     Approval.objects.create(run=run, draft=WORD, comment=WORD)
