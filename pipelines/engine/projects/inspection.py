@@ -43,9 +43,9 @@ def inspect_source(source: str) -> Inspection:
 def inspect_program(program: Program, project: Project) -> Inspection:
     entry = project.entry
     try:
-        if not entry.name:
+        if entry.is_definition:
             loading.launch(program)
-        target = loading.target_in(loading.load_module(project, as_script=False), entry)
+        target = loading.target_in(loading.load_module(project, as_script=not entry.name), entry)
         if loading.parameters_of(target):
             return inspect_function(program, project, target)
         loading.launch_target(program, target)
@@ -85,7 +85,7 @@ def inspect_without_script(program: Program, project: Project, error: BaseExcept
     outside = next((cause for cause in causes(error) if isinstance(cause, OutsideRun)), None)
     is_chosen = program.source == str(project.entry) and project.entry.name
     calls_a_model = outside and not isinstance(outside, AskedOutsideRun)
-    if not (is_chosen or calls_a_model or isinstance(error, ImportError | SyntaxError)):
+    if not (is_chosen or project.entry.is_definition or calls_a_model or isinstance(error, ImportError | SyntaxError)):
         with suppress(Exception, SystemExit):
             source = str(crew_behind_script(project))
             if source != str(project.entry):

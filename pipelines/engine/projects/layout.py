@@ -32,6 +32,10 @@ class Entry:
     module: str = ""
     name: str = ""
 
+    @property
+    def is_definition(self) -> bool:
+        return self.file is not None and self.file.suffix != ".py"
+
     def __str__(self) -> str:
         return f"{self.file or self.module}:{self.name}".removesuffix(":")
 

@@ -54,7 +54,7 @@ def launch(program: Program) -> Any:
     """Return what the project's own function did, or None if the last kickoff has the result."""
     project = Project.of(program.source)
     entry = project.entry
-    if entry.file and entry.file.suffix != ".py":
+    if entry.file and entry.is_definition:
         return start(program, *load_definition(project, entry.file))
     module = load_module(project, as_script=not entry.name)
     # A script may start its crew as it loads.
@@ -96,6 +96,8 @@ def load_module(project: Project, *, as_script: bool) -> ModuleType:
     make_way_for(project)
     name = ".".join(file.relative_to(above_packages(file)).with_suffix("").parts).removesuffix(".__init__")
     package = name.rpartition(".")[0]
+    # A module in a package may import its siblings as a script would. They come last, so that they hide nothing.
+    sys.path.append(str(file.parent))
     if not as_script and (package or name not in sys.modules):
         return importlib.import_module(name)
     if package:

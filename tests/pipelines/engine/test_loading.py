@@ -33,7 +33,7 @@ def test_every_generated_layout_runs_without_an_edit(kind, inputs, said, command
 
 def test_a_crew_class_is_found_from_the_working_folder(command, model, tmp_path, monkeypatch):
     clerk = code(
-        "from crewai.project import *\nfrom fresh.wording import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()))"
+        "from crewai.project import *\nfrom wording import TEXT\nbuild = lambda: crew_of(step(TEXT, worker()))"
     )
     files = {"pyproject.toml": "", "src/fresh/__init__.py": "", "src/fresh/crew.py": clerk}
     monkeypatch.chdir(write(tmp_path / "fresh", files | {"src/fresh/wording.py": "TEXT = 'Write on {topic}.'"}))
