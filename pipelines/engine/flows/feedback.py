@@ -13,8 +13,13 @@ def outcome_of(decision: Approval, outcomes: list[str], ask_model: Callable[[str
     agreeing = [outcome for outcome in outcomes if AGREEING.fullmatch(outcome.casefold())]
     approved = decision.decision == Approval.Decision.APPROVED
     possible = (agreeing if approved else [outcome for outcome in outcomes if outcome not in agreeing]) or outcomes
-    if named := [outcome for outcome in possible if outcome.casefold() == decision.comment.casefold()]:
+    if named := [
+        outcome for outcome in (outcomes if approved else possible) if outcome.casefold() == decision.comment.casefold()
+    ]:
         return named[0]
     if len(possible) == 1:
         return possible[0]
+    if agreeing and decision.comment:
+        # The word "Rejected" would draw the model to the outcome of that name, away from one that asks for changes.
+        return ask_model(decision.comment, possible)
     return ask_model(f"{'Approved' if approved else 'Rejected'}. {decision.comment}".strip(), possible)
