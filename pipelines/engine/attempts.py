@@ -11,7 +11,7 @@ from pipelines.engine.results import CrewResult
 from pipelines.execution import Execution
 from pipelines.journal.limits import check_may_go_on
 from pipelines.learning.queue import learn_from_run
-from pipelines.llm.keys import protect_secrets
+from pipelines.llm.keys import protecting
 from pipelines.runs.crews import find_crew
 
 
@@ -19,8 +19,8 @@ def run_crew(execution: Execution) -> None:
     run, lease = execution.run, execution.lease
     crew = find_crew(run.crew)
     project = Project.of(crew.source)
-    protect_secrets(project.environment)
     with (
+        protecting(project.environment),
         workspace_for(project, run.pk) as workspace,
         run_process(workspace, watch=partial(check_may_go_on, lease)) as process,
     ):

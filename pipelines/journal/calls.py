@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from pydantic_core import to_json
 
@@ -141,7 +142,7 @@ class Journal:
 
     def discard_dead_end(self, task: str) -> None:
         """Let a retry ask afresh for whatever the failed task ended on. Tool calls that worked are always kept."""
-        calls = self.run.calls.filter(task=task, discarded=False).order_by("id")
+        calls = self.run.calls.filter(Q(task=task) | Q(task__startswith=f"{task}/"), discarded=False).order_by("id")
         models, tools = calls.filter(kind=Call.Kind.MODEL), calls.filter(kind=Call.Kind.TOOL)
         last_model, last_tool = (rows.values_list("id", flat=True).last() or 0 for rows in (models, tools))
         with self.writing():

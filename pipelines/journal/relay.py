@@ -47,6 +47,9 @@ class Relay(ABC):
     def is_stopping(self) -> bool:
         return self.reason is not None
 
+    def resume(self) -> None:  # noqa: B027 (only a Flow's step needs to know)
+        """A call is about to return to the project's own code."""
+
     @contextmanager
     def busy(self) -> Iterator[None]:
         """Marks work on one of the crew's threads that must be waited for."""

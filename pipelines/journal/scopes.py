@@ -72,6 +72,8 @@ class Scope:
         except (Exception, Halt):
             self.refuse_if_interrupted()
             raise
+        if self.is_own_code and self.relay:
+            self.relay.resume()
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.conf import settings
@@ -10,10 +12,11 @@ from django.conf import settings
 from memory.text import storable, storable_json
 
 MASK = "[API key]"
-SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+SECRET_NAME = re.compile(r"((API|ACCESS|PRIVATE|SECRET)_?KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 # The keys that crews hold in their own code, learnt as their models are called.
 learnt: set[str] = set()
+project_keys: ContextVar[frozenset[str]] = ContextVar("crewkeep_project_keys", default=frozenset())
 
 
 def protect(key: object) -> None:
@@ -28,16 +31,30 @@ def protect_environment() -> None:
             protect(os.environ[name])
 
 
-def protect_secrets(variables: Mapping[str, str]) -> None:
-    """For a project's `.env`, where keys go by many names."""
-    for name, value in variables.items():
-        if SECRET_NAME.search(name):
-            protect(value)
+@contextmanager
+def protecting(variables: Mapping[str, str]) -> Iterator[None]:
+    """Mask the keys of a project's `.env` for its run alone. To another project they are ordinary words."""
+    token = project_keys.set(secrets_among(variables))
+    try:
+        yield
+    finally:
+        project_keys.reset(token)
+
+
+def secrets_among(variables: Mapping[str, str]) -> frozenset[str]:
+    # A name such as PARTITION_KEY is no secret, and its value has seldom a digit.
+    return frozenset(
+        value.strip()
+        for name, value in variables.items()
+        if SECRET_NAME.search(name) or (name.upper().endswith("KEY") and any(map(str.isdigit, value)))
+    )
 
 
 def known_keys() -> list[str]:
     """Longest first, because one may contain another."""
-    return sorted(filter(is_secret, {settings.CREWKEEP_LLM_API_KEY, *learnt.copy()}), key=len, reverse=True)
+    return sorted(
+        filter(is_secret, {settings.CREWKEEP_LLM_API_KEY, *learnt.copy(), *project_keys.get()}), key=len, reverse=True
+    )
 
 
 def is_secret(key: str) -> bool:

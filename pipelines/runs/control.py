@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs import Status, cancel, requeue
-from pipelines.models import Checkpoint, Run
+from pipelines.models import Approval, Checkpoint, Run
 from pipelines.runs.approvals import approvers_of
 from pipelines.runs.builtin import BUILTINS
 from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
@@ -92,6 +92,10 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
             edit(checkpoint, output)
         checkpoint.pk, checkpoint.run, checkpoint.key = None, fork, checkpoint.key if checkpoint.step else ""
         checkpoint.save()
+    # A Flow passes its steps' feedback again on its way to the last kept step.
+    for approval in decided.exclude(decision=Approval.Decision.PENDING) if chosen.step else []:
+        approval.pk, approval.run = None, fork
+        approval.save()
     fork.note("forked", f"From run {run.pk}, after the task {chosen.task}.")
     return fork
 

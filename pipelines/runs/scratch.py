@@ -17,12 +17,14 @@ from django.conf import settings
 
 @contextmanager
 def scratch_folder(name: object) -> Iterator[Path]:
-    """A new folder, whose name begins with the one given. It is removed at the end."""
-    folder = scratch_root() / f"{name}.{uuid.uuid4().hex[:8]}"
+    """A new folder, which is removed at the end. It has this name if that is free, so that stored paths stay true."""
+    folder = scratch_root() / str(name)
     sweep_scratch()
     with ExitStack() as stack:
         # Under the root's lock, no sweep sees the folder before it is locked.
         with locked(scratch_root()):
+            if folder.exists():
+                folder = folder.with_suffix(f".{uuid.uuid4().hex[:8]}")
             folder.mkdir(mode=0o700)
             stack.enter_context(locked(folder))
         stack.callback(remove, folder)

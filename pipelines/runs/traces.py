@@ -158,7 +158,7 @@ def build_trace(run: Run, *, calls: Iterable[Call], events: Iterable[Event]) -> 
         parent=run.parent_id,
         tasks=tuple(copy_of(checkpoint, TaskEntry) for checkpoint in checkpoints),
         calls=tuple(copy_of(call, CallEntry, request=request) for call, request in whole_requests(calls)),
-        events=tuple(event_entries(events, approvals)),
+        events=tuple(event_entries(events, [each for each in approvals if each.created_at >= run.created_at])),
         approvals=approvals,
     )
 

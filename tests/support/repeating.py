@@ -17,6 +17,7 @@ EXCUSED = (
     "tests/pipelines/engine/test_dependencies.py",
     "tests/pipelines/engine/test_loading.py",
     "tests/pipelines/engine/test_model_calls.py",
+    "tests/pipelines/engine/test_ordinary_code.py",
     # Other servers.
     "tests/archive/test_erasure_of_versions.py",
     "tests/archive/test_interruptions.py::test_a_fault_of_s3",

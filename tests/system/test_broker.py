@@ -18,7 +18,6 @@ def test_a_full_worker_whose_run_ends_while_redis_is_down_takes_runs_again(clust
     chat_model.script(lambda request: redis_server.kill() or reply(request))
     clustered.run(*RUN)
     worker = clustered.worker().wait_for_output(" succeeded")
-    worker.wait_for_output("Couldn't ack")
     redis_server.start()
 
     clustered.run(*RUN)

@@ -6,11 +6,15 @@ from collections.abc import Callable
 from pipelines.models import Approval
 
 AGREEING = re.compile(r"(approve|accept|confirm|publish)(d|ed)?|approval|yes|ok|okay|go|proceed|通过|同意|批准|确认")
+REFUSING = re.compile(r"(reject|decline|discard|cancel|abort)(d|ed|led)?|deny|denied|no|stop|驳回|拒绝|取消")
 
 
 def outcome_of(decision: Approval, outcomes: list[str], ask_model: Callable[[str, list[str]], str]) -> str:
     """The model is asked only when the decision leaves a choice. A rejection never takes the branch that agrees."""
     agreeing = [outcome for outcome in outcomes if AGREEING.fullmatch(outcome.casefold())]
+    refusing = [outcome for outcome in outcomes if REFUSING.fullmatch(outcome.casefold())]
+    if refusing and not agreeing and len(outcomes) == 2:
+        agreeing = [outcome for outcome in outcomes if outcome not in refusing]
     approved = decision.decision == Approval.Decision.APPROVED
     possible = (agreeing if approved else [outcome for outcome in outcomes if outcome not in agreeing]) or outcomes
     if named := [

@@ -5,10 +5,13 @@ is therefore credited to a step, and a checkpoint holds only what finished steps
 """
 
 import threading
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from crewai.flow.flow import Flow
+from pydantic import BaseModel
 
 from pipelines.engine.flows.changes import Change, changes_between, with_changes
 from pipelines.engine.flows.values import Unstorable, dump, load
@@ -16,7 +19,7 @@ from pipelines.journal.calls import as_stored
 
 # A change that follows a step's use of `self.state` this closely is that step's. A later one is that of the next step
 # to use the state or to end, which has been waiting for something with the object in hand.
-CLAIM_SECONDS = 0.02
+CLAIM_SECONDS = 0.05
 
 
 def snapshot(flow: Any) -> dict[str, Any]:
@@ -31,12 +34,20 @@ def fields_of(stored: dict[str, Any]) -> dict[str, Any]:
 
 def attributes_of(flow: Any) -> dict[str, Any]:
     """What the project keeps on the Flow itself. A client or an agent there is left out."""
-    attributes = {}
-    for name, value in list(vars(flow).items()):
-        if not (name.startswith("_") or name in Flow.model_fields):
-            with suppress(Unstorable):
-                attributes[name] = dump(value, name)
-    return attributes
+    own = {name: value for name, value in vars(flow).copy().items() if name[0] != "_" and name not in Flow.model_fields}
+    return storable_among(own)
+
+
+def private_of(state: Any) -> dict[str, Any]:
+    return getattr(state, "__pydantic_private__", None) or {}
+
+
+def storable_among(values: dict[str, Any]) -> dict[str, Any]:
+    stored = {}
+    for name, value in values.items():
+        with suppress(Unstorable):
+            stored[name] = dump(value, name)
+    return stored
 
 
 class StateLog:
@@ -50,13 +61,52 @@ class StateLog:
         self._base = self._seen = self._now()
         self._log: list[tuple[str, list[Change]]] = []
         self._working: set[str] = set()
+        # For each step, its tools at work, and its changes that no tool's call has stored.
+        self._tools: Counter[str] = Counter()
+        self._untaken: dict[str, list[Change]] = {}
         self._claimant: str | None = None
         self._lapse: threading.Timer | None = None
 
     def restore(self, first: dict[str, Any], changes: list[Change]) -> None:
         """Give the Flow its first state again, or else what the changes of its checkpoints add up to."""
         self._stored = with_changes({}, changes)
-        wanted, state = self._stored or first, self.flow._state
+        self._put(self._stored or first)
+        self._base = self._seen = self._now()
+
+    def parts(self) -> dict[str, Any]:
+        """The state and those of its fields that can be changed in place."""
+        fields = {f"state.{name}": value for name, value in dict(self.flow._state).items()}
+        parts = {"state": self.flow._state, **fields}
+        return {name: part for name, part in parts.items() if isinstance(part, list | dict | set | BaseModel)}
+
+    @contextmanager
+    def changes_of_tool(self, step: str) -> Iterator[list[Change]]:
+        """Fills the list with what the step changes meanwhile. A replayed tool does not run, so that is stored too."""
+        with self._lock:
+            if not self._tools[step]:
+                self._take(step)
+            self._tools[step] += 1
+        changes: list[Change] = []
+        try:
+            yield changes
+        finally:
+            with self._lock:
+                self._tools[step] -= 1
+                changes += self._take(step)
+
+    def replay(self, step: str, changes: list[Change]) -> None:
+        with self._lock:
+            self._credit(self._claimant or step)
+            self._put(with_changes(self._now(), changes))
+            self._credit(step)
+            self._untaken.pop(step, None)
+
+    def _take(self, step: str) -> list[Change]:
+        self._credit(self._claimant or step)
+        return self._untaken.pop(step, [])
+
+    def _put(self, wanted: dict[str, Any]) -> None:
+        state = self.flow._state
         now, fields = as_stored(self._now()), state if isinstance(state, dict) else vars(state)
         for name, value in fields_of(wanted).items():
             # Where they agree, the live value is the better one: a key in it is not masked.
@@ -66,8 +116,10 @@ class StateLog:
         if isinstance(state, dict):
             for name in set(state) - set(fields_of(wanted)):
                 del state[name]
-        vars(self.flow).update(load(wanted.get("attributes", {})))
-        self._base = self._seen = self._now()
+        for name, holder in (("attributes", vars(self.flow)), ("private", private_of(state))):
+            holder.update(
+                {key: load(value) for key, value in wanted.get(name, {}).items() if now[name].get(key, ...) != value}
+            )
 
     def start(self, step: str) -> None:
         with self._lock:
@@ -89,6 +141,7 @@ class StateLog:
         with self._lock:
             self._record(self._claimant or step, self._now())
             self._working.discard(step)
+            self._untaken.pop(step, None)
             if self._working:
                 finished = (
                     change for author, changes in self._log if author not in self._working for change in changes
@@ -110,7 +163,7 @@ class StateLog:
     def _now(self) -> dict[str, Any]:
         attributes = attributes_of(self.flow)
         changed = {name: value for name, value in attributes.items() if self._own_attributes.get(name, ...) != value}
-        return snapshot(self.flow) | {"attributes": changed}
+        return snapshot(self.flow) | {"attributes": changed, "private": storable_among(private_of(self.flow._state))}
 
     def _credit(self, step: str) -> None:
         # In the middle of a step the state may hold anything, and may change while it is read.
@@ -120,6 +173,7 @@ class StateLog:
     def _record(self, step: str, now: dict[str, Any]) -> None:
         if changes := list(changes_between(self._seen, now)):
             self._log.append((step, changes))
+            self._untaken.setdefault(step, []).extend(changes)
         self._seen = now
 
     def _claim(self, step: str) -> None:

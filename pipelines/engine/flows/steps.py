@@ -44,6 +44,11 @@ class Branch(Relay):
         super().__init__(lambda _: trunk.abort())
         self.trunk = trunk
 
+    def resume(self) -> None:
+        # As in `self.state.notes.append(llm.call(...))`, where the state was fetched long before it is changed.
+        if step := current_step.get():
+            step.uses_state()
+
     def serve(self, work: Callable[[], T]) -> T:
         return work()
 
@@ -78,6 +83,10 @@ class Step:
     def key(self) -> str:
         return digest(self.scope.path)
 
+    def uses_state(self) -> None:
+        if self.flow_run.log:
+            self.flow_run.log.used_by(self.name)
+
 
 class FlowRun:
     """One kickoff of one Flow."""
@@ -87,8 +96,9 @@ class FlowRun:
         self.log: StateLog | None = None
         self.last_result: Any = None
         self.errors: dict[str, Exception] = {}
+        # The methods that have ended, in their order.
+        self.finished: list[str] = []
         self._turns: Counter[str] = Counter()
-        self._finished: set[str] = set()
         self._active: set[str] = set()
         self._saving = threading.Lock()
         self._stored = {checkpoint.key: checkpoint for checkpoint in scope.on_worker(checkpoints_of_flow, scope.path)}
@@ -105,7 +115,9 @@ class FlowRun:
             with self.scope.enter(label, task=task, relay=branch, is_own_code=True) as scope:
                 step = Step(self, name, scope)
                 with self._working_on(step):
-                    return await around(self._once(step, method))
+                    outcome = await around(self._once(step, method))
+            self.finished.append(name)
+            return outcome
         except (Exception, Halt) as error:
             if branch.reason:
                 await self._let_others_finish()
@@ -119,9 +131,7 @@ class FlowRun:
     def check(self) -> None:
         """CrewAI hides the errors of steps that run beside a race. Only a race's losers may fail."""
         self.scope.refuse_if_stopping()
-        races = [
-            each["after"] for each in structure_of(self.flow) if each["name"] in self._finished and not each["all"]
-        ]
+        races = [each["after"] for each in structure_of(self.flow) if each["name"] in self.finished and not each["all"]]
         for name, error in self.errors.items():
             if not any(name in race and len(race) > 1 for race in races):
                 raise error
@@ -141,7 +151,7 @@ class FlowRun:
             log = self.log or self._begin(step)
             await self._wait_for_turn(step)
             if checkpoint := self._stored.get(step.key):
-                return self._ended(step, result_of(checkpoint))
+                return self._ended(step, self._restored_result(checkpoint))
             step.scope.refuse_if_stopping()
             step.scope.on_worker(start_step, step.name)
             log.start(step.name)
@@ -164,6 +174,13 @@ class FlowRun:
                 return result if inspect.iscoroutine(result) else self._save(step, log, result)
 
         return once
+
+    def _restored_result(self, checkpoint: Checkpoint) -> Any:
+        """A step that returned a part of the state returns that again, so that changes to it reach the state."""
+        assert checkpoint.step
+        assert self.log
+        parts = {} if checkpoint.edited else self.log.parts()
+        return parts[checkpoint.step["is"]] if checkpoint.step["is"] in parts else result_of(checkpoint)
 
     def _begin(self, step: Step) -> StateLog:
         """Only by the first step has CrewAI put the inputs into the state."""
@@ -201,13 +218,13 @@ class FlowRun:
         # Each checkpoint builds on the one before.
         with self._saving, self._refusing_unstorable(step):
             stored = {"flow": self.scope.path, "result": dump(result, "the result")}
+            stored["is"] = next((name for name, part in log.parts().items() if part is result), None)
             stored["changes"] = log.finish(step.name)
             fields = as_stored({"task": step.name, "output": text_of(result), "data": data_of(result), "step": stored})
             step.scope.on_worker(save_step, Checkpoint(key=step.key, started_at=step.started_at, **fields))
         return self._ended(step, result)
 
     def _ended(self, step: Step, result: Any) -> Any:
-        self._finished.add(step.method)
         failed = current_program.get().failed
         # The step has dealt with those of its crews that failed.
         for name in [name for name in failed if name.startswith(f"{step.name}/")]:

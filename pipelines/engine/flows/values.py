@@ -1,21 +1,23 @@
 """A step's results and state, to JSON and back with their types.
 
 Whatever is not plain JSON becomes {"$type": "MODULE:CLASS", "value": ...}. Unlike a pickle, that can be read, masked
-and forgotten, and loading it runs no code but that of the data classes which the project has already imported.
+and forgotten, and loading it builds nothing but the kinds of value that are listed here.
 """
 
 import dataclasses
+import importlib
 import json
 import math
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from functools import reduce
 from pathlib import PosixPath
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from crewai import Crew, Task
@@ -97,7 +99,7 @@ def instance_of(kind: Any, value: Any) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_construct(**value)
     if dataclasses.is_dataclass(kind):
-        made = object.__new__(kind)
+        made = object.__new__(cast(type, kind))
         for name, item in value.items():
             object.__setattr__(made, name, item)
         return made
@@ -110,7 +112,7 @@ def instance_of(kind: Any, value: Any) -> Any:
     if kind in SCALARS:
         return SCALARS[kind].validate_json(json.dumps(value))
     if kind in SEQUENCES or issubclass(kind, Enum | float):
-        return kind(value)  # type: ignore[call-arg]
+        return kind(value)
     raise Unstorable(f"a stored {name_of(kind)} is no longer a class that can be restored")
 
 
@@ -120,6 +122,9 @@ def name_of(kind: type) -> str:
 
 def class_named(name: str) -> type:
     module, _, path = name.partition(":")
+    # The step that is now skipped may have been the one to import it.
+    with suppress(ImportError):
+        importlib.import_module(module)
     found = reduce(lambda holder, part: getattr(holder, part, None), path.split("."), sys.modules.get(module))
     if isinstance(found, type):
         return found

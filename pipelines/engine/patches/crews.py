@@ -4,6 +4,7 @@ The first crew of a run gets a checkpoint for each task. In any other, the calls
 """
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
@@ -42,16 +43,21 @@ def kick_off_crew(original: Original, crew: Crew, inputs: Any = None, *args: Any
         return original(crew, inputs, *args, **kwargs)
     is_first = program.claim_first(crew, inputs)
     callbacks = crew.before_kickoff_callbacks
+    known = set(placeholders(crew)) if program.is_script and not callbacks else None
+    inputs = program.inputs_for(inputs, is_first=is_first, known=known) or inputs
+    is_first &= threading.current_thread() is program.thread
     if is_first:
-        known = set(placeholders(crew)) if program.is_script and not callbacks else None
-        inputs = program.inputs_over(inputs, known=known)
-        crew.before_kickoff_callbacks = [*callbacks, partial(settle_inputs, program, crew, dict(inputs))]
+        crew.before_kickoff_callbacks = [*callbacks, partial(settle_inputs, program, crew, dict(inputs or {}))]
     with program.kickoff() as scope:
         make_unattended(crew)
         check_models(models_of(crew))
         token = plan.set(plan_first_crew(crew) if is_first else plan_other_crew(crew, scope.task))
         try:
             result = original(crew, inputs, *args, **kwargs)
+        except SystemExit as stop:
+            raise RuntimeError(
+                f"A tool or a callback called exit({stop.code!r}) before the crew had finished."
+            ) from stop
         finally:
             plan.reset(token)
             crew.before_kickoff_callbacks = callbacks
@@ -67,7 +73,7 @@ def kick_off_agent(original: Original, agent: Agent, *args: Any, **kwargs: Any) 
         # CrewAI's own helpers, such as a guardrail in words.
         return original(agent, *args, **kwargs)
     if program.claim_first(agent, None):
-        program.inputs_over(None, known=set())
+        program.inputs_for(None, is_first=True, known=set())
     if is_in_event_loop():
         return agent.kickoff_async(*args, **kwargs)
     with program.kickoff() as scope:
@@ -92,6 +98,21 @@ async def kick_off_on_a_thread(original: Original, runnable: Agent | Crew, *args
         return await asyncio.wrap_future(thread.submit(copy_context().run, runnable.kickoff, *args, **kwargs))
     finally:
         thread.shutdown(wait=False)
+
+
+@around(Crew, "kickoff_for_each")
+def kick_off_each(original: Original, crew: Crew, *args: Any, **kwargs: Any) -> Any:
+    results = original(crew, *args, **kwargs)
+    current_program.get().finished(results)
+    return results
+
+
+@around(Crew, "kickoff_for_each_async")
+@around(Crew, "akickoff_for_each")
+async def kick_off_all_at_once(original: Original, crew: Crew, *args: Any, **kwargs: Any) -> Any:
+    results = await original(crew, *args, **kwargs)
+    current_program.get().finished(results)
+    return results
 
 
 def is_in_event_loop() -> bool:

@@ -14,6 +14,7 @@ from crewai.flow.async_feedback import ConsoleProvider, HumanFeedbackPending
 from crewai.flow.human_feedback import _resolve_llm_instance
 from crewai.flow.persistence.sqlite import SQLiteFlowPersistence
 from crewai.flow.runtime import Flow
+from pydantic.fields import FieldInfo
 
 from pipelines.engine.flows.feedback import outcome_of
 from pipelines.engine.flows.steps import FlowRun, current_step
@@ -52,8 +53,8 @@ async def kick_off_flow(original: Original, flow: Any, inputs: Any = None, *args
     if scope.in_call:
         # It is part of a tool's call, and replays with that.
         return await original(flow, inputs, *args, **kwargs)
+    inputs = program.inputs_for(inputs, is_first=is_first, known=names_known_to(flow)) or None
     if is_first:
-        inputs = program.inputs_over(inputs, known=names_known_to(flow)) or None
         steps = structure_of(flow)
         scope.on_worker(record_definition, digest(steps), steps=steps)
     name = "flow" if is_first else scope.next_key("flow", flow._definition.name, inputs, chosen_state(flow))[:16]
@@ -62,11 +63,19 @@ async def kick_off_flow(original: Original, flow: Any, inputs: Any = None, *args
         token = flow_run.set(run)
         try:
             result = await original(flow, inputs, *args, **kwargs)
+        except (SystemExit, asyncio.CancelledError):
+            # A step may end the whole program with exit().
+            program.result = program.result or last_result_of(run)
+            raise
         finally:
             flow_run.reset(token)
         run.check()
-    program.finished(FlowResult(text_of(run.last_result), data_of(flow._state)) if result is None else result)
+    program.finished(last_result_of(run) if result is None else result)
     return result
+
+
+def last_result_of(run: FlowRun) -> FlowResult:
+    return FlowResult(text_of(run.last_result), data_of(run.flow._state))
 
 
 def names_known_to(flow: Any) -> set[str] | None:
@@ -81,8 +90,14 @@ def names_known_to(flow: Any) -> set[str] | None:
 def chosen_state(flow: Any) -> dict[str, Any]:
     """What tells two kickoffs of one Flow apart, besides their inputs."""
     state = flow._state
-    chosen = state if isinstance(state, dict) else {name: getattr(state, name) for name in state.model_fields_set}
-    return as_stored({name: value for name, value in chosen.items() if name != "id"})
+    fields = {} if isinstance(state, dict) else type(state).model_fields
+    # Random defaults differ on every attempt.
+    random = {name for name, field in fields.items() if is_random(field)}
+    return as_stored({name: value for name, value in dict(state).items() if name not in {"id", *random}})
+
+
+def is_random(field: FieldInfo) -> bool:
+    return field.default_factory not in (None, list, dict, set)
 
 
 @around(Flow, "_execute_method")
@@ -93,10 +108,42 @@ async def execute_step(original: Original, flow: Any, name: str, method: Any, *a
     return await run.execute(str(name), method, lambda once: original(flow, name, once, *args, **kwargs))
 
 
-def watch_state(flow: Any) -> Any:
+@around(Flow, "_execute_racing_listeners")
+async def run_race(original: Original, flow: Any, racers: Any, others: Any, *args: Any, **kwargs: Any) -> None:
+    """CrewAI cancels the rest when any one's branch ends. A loser's ends at once, and would cancel the winner's."""
+    run = flow_run.get()
+    if run is None or run.flow is not flow:
+        return await original(flow, racers, others, *args, **kwargs)
+    before = len(run.finished)
+    tasks = {
+        name: asyncio.create_task(flow._execute_single_listener(name, *args, **kwargs)) for name in (*racers, *others)
+    }
+    while unfinished := [tasks[name] for name in racers if not tasks[name].done()]:
+        winner = next((name for name in run.finished[before:] if name in racers), None)
+        if winner and tasks[winner].done():
+            for task in unfinished:
+                task.cancel()
+            break
+        await asyncio.wait(unfinished, return_when=asyncio.FIRST_COMPLETED)
+    # The run keeps each step's error, and judges them at its end.
+    await asyncio.gather(*tasks.values(), return_exceptions=True)
+    return None
+
+
+def note_use(flow: Any) -> None:
     step = current_step.get()
-    if step and step.flow_run.flow is flow and step.flow_run.log:
-        step.flow_run.log.used_by(step.name)
+    if step and step.flow_run.flow is flow:
+        step.uses_state()
+
+
+@around(Flow, "__setattr__")
+def watch_attribute(original: Original, flow: Any, name: str, value: Any) -> None:
+    note_use(flow)
+    original(flow, name, value)
+
+
+def watch_state(flow: Any) -> Any:
+    note_use(flow)
     return flow._state
 
 
@@ -117,7 +164,9 @@ class Reviewer:
             if answer is not None:
                 return answer
         draft = "\n\n".join(filter(None, [context.message, text_of(context.method_output)]))
-        decision = decision_on(draft, outcomes=context.emit or ())
+        # Without outcomes the Flow goes on whatever is said, so nobody is offered to reject.
+        kind = Approval.Kind.DRAFT if context.emit else Approval.Kind.QUESTION
+        decision = decision_on(draft, kind=kind, outcomes=context.emit or ())
         if step := current_step.get():
             step.decision = decision
         return decision.comment

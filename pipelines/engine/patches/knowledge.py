@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from crewai import Agent
 from crewai.knowledge.knowledge import Knowledge
 from crewai.knowledge.storage.base_knowledge_storage import BaseKnowledgeStorage
 from crewai.knowledge.storage.factory import set_knowledge_storage_factory
@@ -142,3 +143,10 @@ def load_sources(original: Original, knowledge: Knowledge) -> None:
 def query_knowledge(original: Original, knowledge: Knowledge, query: list[str], *args: Any, **kwargs: Any) -> Any:
     search = partial(or_fail, "searched", partial(original, knowledge, query, *args, **kwargs))
     return current().record(Call.Kind.SEARCH, "knowledge", {"query": query}, search)
+
+
+@around(Agent, "_get_knowledge_search_query")
+def always_search(original: Original, agent: Agent, task_prompt: str, *args: Any, **kwargs: Any) -> str:
+    """The model rewrites the task as a query. If it gives none, CrewAI would not search at all."""
+    query = original(agent, task_prompt, *args, **kwargs)
+    return query if query and query.strip() else task_prompt

@@ -1,8 +1,10 @@
 """Journals the tools that agents call, natively or in text, and those that a project's own code calls."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +18,7 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import ValidationError
 
 from pipelines.engine.definition import tools_of
+from pipelines.engine.flows.steps import current_step
 from pipelines.engine.flows.values import Unstorable, dump, load
 from pipelines.engine.patching import Original, around
 from pipelines.engine.services.checkpoints import tool_results
@@ -48,10 +51,31 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
             return Answer(dump_error(error), Call.Outcome.FAILED if fits(tool, arguments) else Call.Outcome.INVALID)
         return dump_result(tool, result)
 
-    answer = journal.call(Call.Kind.TOOL, sanitize_tool_name(tool.name), arguments, produce)
+    answer = journal_tool(tool, arguments, produce)
     if replayed and answer.outcome != Call.Outcome.INVALID:
         count_use(tool)
     return load_result(deepcopy(answer.result))
+
+
+def journal_tool(tool: Any, arguments: Any, produce: Callable[[], Answer]) -> Answer:
+    """Inside a Flow's step, what the tool does to the state is stored with its result, and replays with it."""
+    step, name = current_step.get(), sanitize_tool_name(tool.name)
+    log = step and step.flow_run.log
+    if step is None or log is None or current().journal.scope.in_call:
+        return current().journal.call(Call.Kind.TOOL, name, arguments, produce)
+    replayed = True
+
+    def produce_with_changes() -> Answer:
+        nonlocal replayed
+        replayed = False
+        with log.changes_of_tool(step.name) as changes:
+            answer = produce()
+        return replace(answer, result=answer.result | {"changes": changes}) if changes else answer
+
+    answer = current().journal.call(Call.Kind.TOOL, name, arguments, produce_with_changes)
+    if replayed and "changes" in answer.result:
+        log.replay(step.name, answer.result["changes"])
+    return answer
 
 
 def fits(tool: Any, arguments: Any) -> bool:
@@ -157,11 +181,23 @@ def run_from_own_code(original: Original, tool: BaseTool, /, *args: Any, **kwarg
 
     def produce() -> Answer:
         live.append(original(tool, *args, **kwargs))
-        return Answer({"kept": dump(live[0], "result")})
+        outcome = Call.Outcome.FAILED if isinstance(live[0], ToolFailure) else Call.Outcome.OK
+        return Answer({"kept": dump(live[0], "result")}, outcome)
 
     try:
         arguments = kwargs | {"arguments": args} if args else kwargs
-        answer = current().journal.call(Call.Kind.TOOL, sanitize_tool_name(tool.name), arguments, produce)
+        answer = journal_tool(tool, arguments, produce)
     except Unstorable:
         return live[0]
     return live[0] if live else load(answer.result["kept"])
+
+
+@around(BaseTool, "arun")
+@around(Tool, "arun")
+async def await_from_own_code(original: Original, tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
+    loop = asyncio.get_running_loop()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return asyncio.run_coroutine_threadsafe(original(*args, **kwargs), loop).result()
+
+    return await asyncio.to_thread(run_from_own_code, run, tool, *args, **kwargs)

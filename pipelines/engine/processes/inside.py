@@ -1,9 +1,12 @@
 """A run's process, from the inside."""
 
+import atexit
 import builtins
 import gc
+import io
 import os
 import random
+import signal
 import sys
 import tempfile
 import threading
@@ -22,6 +25,7 @@ from django.conf import settings
 from django.core.files.storage import storages
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from memory.errors import InvalidInput
 from memory.jobs import LeaseLost, dispatch
 from pipelines.engine.kickoff import run_source
 from pipelines.engine.patches.names import use_model_of_project
@@ -33,7 +37,7 @@ from pipelines.engine.questions import Screen
 from pipelines.execution import Execution
 from pipelines.journal.relay import Relay
 from pipelines.journal.scopes import Scope, current_scope
-from pipelines.llm.keys import protect_environment, protect_secrets
+from pipelines.llm.keys import learnt, protect_environment, secrets_among
 
 T = TypeVar("T")
 
@@ -57,6 +61,7 @@ class PipeRelay(Relay):
         super().__init__(HookAborted)
         self._pipe = pipe
         self._asking = threading.Lock()
+        self._pid = os.getpid()
 
     def serve(self, work: Callable[[], T]) -> T:
         # On the main thread, as scripts expect: only there can they take signals or find an event loop.
@@ -69,6 +74,8 @@ class PipeRelay(Relay):
                 raise self.reason
 
     def ask(self, request: Callable[[], T]) -> T:
+        if os.getpid() != self._pid:
+            raise InvalidInput("A process that a crew starts cannot call a model or Crewkeep's tools. Use threads.")
         scope = current_scope.get(Scope())
         with self._asking:
             try:
@@ -108,10 +115,23 @@ def main(connection: Connection) -> None:
         reply = Reply(perform(assignment, pipe, relay))
     except BaseException as error:
         reply = Reply.failed(error)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
+    finish_writing()
     relay.finish(reply)
+
+
+def finish_writing() -> None:
+    """What Python would do at its exit, which is too late for the worker to keep the files."""
+    atexit._run_exitfuncs()
+    for stream in (*gc.get_objects(), sys.stderr):
+        if issubclass(type(stream), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
+            with suppress(OSError, ValueError):
+                stream.flush()
+
+
+def take_signals_again() -> None:
+    """A run's process ignores these, but the processes that it forks must end on them."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def perform(assignment: Assignment, pipe: Pipe, relay: Relay) -> Any:
@@ -143,6 +163,8 @@ def take_over(assignment: Assignment) -> None:
     sys.path_importer_cache.clear()
     # A file that is edited within a second of its last run would otherwise run as it was.
     sys.dont_write_bytecode = True
+    atexit._clear()
+    os.register_at_fork(after_in_child=take_signals_again)
     # Forks would otherwise all draw the same numbers.
     random.seed()
     np.random.seed()
@@ -158,7 +180,7 @@ def enter_environment(variables: dict[str, str]) -> None:
     if not (settings.CREWKEEP_LLM_BASE_URL or settings.CREWKEEP_LLM_API_KEY):
         settings.CREWKEEP_LLM_API_KEY = os.environ.get("OPENAI_API_KEY", "").strip()
     os.environ.update({name: value for name, value in variables.items() if not name.startswith(RESERVED)})
-    protect_secrets(variables)
+    learnt.update(secrets_among(variables))
     use_model_of_project(variables)
 
 

@@ -49,11 +49,13 @@ def inspect_program(program: Program, project: Project) -> Inspection:
         if loading.parameters_of(target):
             return inspect_function(program, project, target)
         loading.launch_target(program, target)
-    except Reached as reached:
-        return describe(program.source, project, *reached.args)
-    except (Exception, SystemExit) as error:
-        return inspect_without_script(program, project, error)
-    raise InvalidInput("it started no crew.")
+    except (Exception, SystemExit, Reached) as error:
+        # A kickoff that streams is reached on another thread, and the script then fails in a way of its own.
+        if program.reached is None:
+            return inspect_without_script(program, project, error)
+    if program.reached is None:
+        raise InvalidInput("it started no crew.")
+    return describe(program.source, project, *program.reached)
 
 
 def inspect_function(program: Program, project: Project, function: Any) -> Inspection:
@@ -68,13 +70,15 @@ def inspect_function(program: Program, project: Project, function: Any) -> Inspe
     found = Inspection(program.source, warnings=("Its tasks and models are known only once it has its inputs.",))
     try:
         loading.launch_target(program, function)
-    except Reached as reached:
-        found = describe(program.source, project, *reached.args)
+    except Reached:
+        pass
     except (ImportError, NameError, SyntaxError):
         raise
     except Exception:
-        if not program.arguments and not required:
+        if not (required or program.reached):
             raise
+    if program.reached:
+        found = describe(program.source, project, *program.reached)
     # Placeholders are left to the inputs only when the function returns its crew.
     needed = () if program.is_script else found.required_inputs
     return replace(found, required_inputs=(*required, *needed), optional_inputs=optional)

@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import re
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
@@ -44,6 +45,7 @@ NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 def take_charge(program: Program) -> None:
     """Have CrewAI work for this program, for the rest of the calling thread's life."""
+    program.thread = threading.current_thread()
     current_program.set(program)
     is_managed.set(True)
     set_provider(ApprovalProvider())
@@ -233,7 +235,8 @@ def load_failure(source: str, error: BaseException) -> InvalidInput:
 
 def explain(error: BaseException, source: str) -> str:
     """The error, with its first cause and the last line of the project's own code that led to it."""
-    chain = list(causes(error))
+    # CrewAI starts a Flow while it handles this error of its own, so every step's error follows from it.
+    chain = [cause for cause in causes(error) if str(cause) != "no running event loop"] or [error]
     texts = [f"{type(error).__name__}: {error}"]
     if str(chain[-1]) not in texts[0]:
         texts.append(f"({type(chain[-1]).__name__}: {chain[-1]})")

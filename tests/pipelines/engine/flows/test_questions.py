@@ -74,6 +74,7 @@ def test_a_task_that_needs_approval_inside_a_step_waits_too(add_code, run_crew, 
         ("approved", "", ["驳回", "通过"], "通过"),
         ("approved", "revise", ["approved", "revise"], "revise"),
         ("approved", "", ["ship", "hold"], ("Approved.", ["ship", "hold"])),
+        ("rejected", "Wrong customer.", ["send", "discard"], "discard"),
         ("approved", "left", ["left", "right"], "left"),
     ],
 )
