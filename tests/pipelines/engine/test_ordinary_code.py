@@ -209,14 +209,16 @@ def test_a_retry_asks_afresh_for_the_answer_that_a_step_failed_on(call, flow, ru
         class Mine(Flow):
             @start()
             def one(self):
-                return crew_of(step("Write on {now}.", worker(), human_input=True)).kickoff({"now": str(datetime.now())})
+                crew = crew_of(step("Write on {now}.", worker(), human_input=True))
+                return crew.kickoff({"now": str(datetime.now())})
     """,
             ":Mine",
         ),
         (
             """
         def main(topic):
-            return crew_of(step("Write on {topic} {now}.", worker(), human_input=True)).kickoff({"topic": topic, "now": str(datetime.now())})
+            crew = crew_of(step("Write on {topic} {now}.", worker(), human_input=True))
+            return crew.kickoff({"topic": topic, "now": str(datetime.now())})
     """,
             ":main",
         ),
