@@ -36,13 +36,12 @@ def read_lines(path: Path | str) -> Iterator[Line]:
         text = decode(Path(path).read_bytes())
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
-    if ARRAY_OPENING.match(text):
-        raise InvalidInput("The file is one JSON array. Write one object a line, as `jq -c '.[]' FILE` does.")
     return split_lines(text)
 
 
 def split_lines(text: str) -> Iterator[Line]:
+    if ARRAY_OPENING.match(text):
+        raise InvalidInput("The file is one JSON array. Write one object a line, as `jq -c '.[]' FILE` does.")
     # str.splitlines would also cut at separators that JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
-        if line.strip():
-            yield Line(number, line)
+    lines = enumerate(io.StringIO(text, newline=None), start=1)
+    return (Line(number, line) for number, line in lines if line.strip())

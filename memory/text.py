@@ -4,12 +4,11 @@ import math
 import re
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from memory.errors import InvalidInput
 
-# What editors and spreadsheets save in English and Simplified Chinese. Each further one makes short files ambiguous.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 HAN = re.compile("[\u3400-\u9fff]")
@@ -17,11 +16,12 @@ LATIN_WORD = re.compile("[A-Za-z]+")
 
 
 def decode(data: bytes) -> str:
-    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if not matches:
-        raise InvalidInput("The file is not text in a known encoding. Save it as UTF-8.")
-    # They come best first, but valid UTF-8 is UTF-8 however odd its text looks.
-    return str(min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset))
+    """The detector also honours a byte order mark, and the charset that HTML or XML declares."""
+    encoding = chardet.detect(data, encoding_era=IN_USE, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+    try:
+        return data.decode(encoding or "")
+    except (LookupError, UnicodeError):
+        raise InvalidInput("The file is not text in a known encoding. Save it as UTF-8.") from None
 
 
 def storable(text: str) -> str:

@@ -1,6 +1,7 @@
 """Stating a fact: it is encoded, consolidated with what is known, and embedded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,6 +18,8 @@ from memory.models import Bank, Fact, Message
 from memory.recall.indexing import embed_fact, keep_vector
 from memory.recall.neighbours import nearest_facts
 
+Guard = Callable[[], AbstractContextManager[Any]]
+
 
 @dataclass(frozen=True)
 class CloseFact:
@@ -31,17 +34,19 @@ def remember(
     source: Message | None = None,
     supersedes: Fact | Iterable[Fact] | None = None,
     at: datetime | None = None,
+    guard: Guard = nullcontext,
     **details: Any,
 ) -> Fact:
     """Keep a private fact, or reinforce the one that it repeats. `details` are the fields that `encode` takes.
 
-    It holds from `at`, or else from when its source was said, or else from now.
+    It holds from `at`, or else from when its source was said, or else from now. `guard` encloses the write alone, so that
+    a caller's transaction need not stay open while the embedder works.
     """
     if source and source.user_id != user.pk:
         raise NotFound("The source message is not one of this user's.")
     new = encode(text, at=at or (source.created_at if source else None), **details)
     superseded = [supersedes] if isinstance(supersedes, Fact) else list(supersedes or ())
-    return store(get_bank(user=user), new, source=source, supersedes=superseded)
+    return store(get_bank(user=user), new, source=source, supersedes=superseded, guard=guard)
 
 
 def remember_for_team(*, team: str, text: str, supersedes: Iterable[Fact] = (), **details: Any) -> Fact:
@@ -50,11 +55,17 @@ def remember_for_team(*, team: str, text: str, supersedes: Iterable[Fact] = (), 
 
 
 def store(
-    bank: Bank, new: Fact, *, source: Message | None = None, supersedes: Sequence[Fact] = (), distinct: bool = False
+    bank: Bank,
+    new: Fact,
+    *,
+    source: Message | None = None,
+    supersedes: Sequence[Fact] = (),
+    distinct: bool = False,
+    guard: Guard = nullcontext,
 ) -> Fact:
     # Embedding is slow, so it comes before the lock.
     embedding = embed_fact(new)
-    with writing(bank):
+    with guard(), writing(bank):
         superseded = [find_fact(bank, fact.pk) for fact in supersedes]
         fact = consolidate(bank, new, source=source, supersedes=superseded, distinct=distinct)
         if fact is new:

@@ -29,13 +29,28 @@ def compare(old: Version, new: Version) -> list[Change]:
     """In the new version's order, then what was removed. A clause is followed by its words first, since one
     insertion renumbers all the rest."""
     before, after = list(old.clauses.all()), list(new.clauses.all())
-    pairs = _pair_equal(before, after, key=lambda clause: (clause.label, _words(clause)))
-    pairs |= _pair_equal(*_unpaired(before, after, pairs), key=_words)
-    pairs |= _pair_alike(*_unpaired(before, after, pairs))
-    pairs |= _pair_equal(*_unpaired(before, after, pairs), key=lambda clause: clause.label)
+    pairs = _pair(before, after)
     removed, _ = _unpaired(before, after, pairs)
     changes = filter(None, (_change(pairs.get(clause), clause) for clause in after))
     return [*changes, *(Change("removed", clause, None) for clause in removed)]
+
+
+def changes_by_clause(old: Version, new: Version) -> dict[Clause, Change]:
+    """What became of each clause of `old` that did not stay. One that was since read better follows its new form."""
+    changes = {change.old: change for change in compare(old, new) if change.old}
+    superseded = list(old.all_clauses.exclude(superseded_by=0))
+    if superseded and changes:
+        for current, earlier in _pair(superseded, list(old.clauses)).items():
+            if current in changes:
+                changes[earlier] = changes[current]
+    return changes
+
+
+def _pair(before: list[Clause], after: list[Clause]) -> Pairs:
+    pairs = _pair_equal(before, after, key=lambda clause: (clause.label, _words(clause)))
+    pairs |= _pair_equal(*_unpaired(before, after, pairs), key=_words)
+    pairs |= _pair_alike(*_unpaired(before, after, pairs))
+    return pairs | _pair_equal(*_unpaired(before, after, pairs), key=lambda clause: clause.label)
 
 
 def _change(old: Clause | None, new: Clause) -> Change | None:

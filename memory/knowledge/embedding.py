@@ -12,7 +12,7 @@ from memory.knowledge.parsing.references import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
 
-# Sent with `done` and `total` after each batch, for a command that does a job in its own process to show.
+# Sent with `done` and `total` as work goes on, and with `stage` for OCR, for a command that does a job in its own process to show.
 progressed = Signal()
 
 
@@ -68,7 +68,9 @@ def stored_vectors(embedder_name: str, digests: Sequence[int]) -> Iterator[tuple
 def model_was_swapped(embedder: Embedder) -> bool:
     """Whether another model now answers to the embedder's name. It embeds one stored piece again to find out."""
     versions = Version.objects.filter(embedder=embedder.name)
-    for label, text in Clause.objects.filter(version__in=versions).values_list("label", "text").iterator():
+    for label, text in (
+        Clause.objects.filter(version__in=versions, superseded_by=0).values_list("label", "text").iterator()
+    ):
         for piece in filter(embedder.understands, pieces(label, text)):
             for _, stored in stored_vectors(embedder.name, [digest(piece)]):
                 return not embedder.reproduces(piece, stored)

@@ -16,6 +16,7 @@ from memory.knowledge.index.catalog import Scope, current_catalog
 from memory.knowledge.index.disk import snapshot_of
 from memory.knowledge.index.mirror import mirror
 from memory.knowledge.models import ChromaCollection, Embedding, IndexState, Reindex, Version
+from memory.knowledge.rereading import reread_all, stale_versions
 from memory.recall.indexing import reindex_memories
 from memory.search import chroma
 from memory.search.embedders import Embedder, get_embedder
@@ -33,7 +34,17 @@ def reindex(*, full: bool = False) -> Reindex:
 
 def reindex_here(*, full: bool = False) -> Reindex:
     """Like `reindex`, but in this process and so with its embedder, which the workers may not have yet."""
-    job = wait_for(Reindex.objects.create(depth=Reindex.Depth.FULL if full else Reindex.Depth.EMBED), here=True)
+    return _do_here(Reindex.Depth.FULL if full else Reindex.Depth.EMBED)
+
+
+def reread_here() -> Reindex:
+    """Read again now what older readers stored, those versions included that failed before."""
+    stale_versions().update(reread_error="")
+    return _do_here(Reindex.Depth.REREAD)
+
+
+def _do_here(depth: Reindex.Depth) -> Reindex:
+    job = wait_for(Reindex.objects.create(depth=depth), here=True)
     if job.status != Status.SUCCEEDED:
         raise CrewkeepError(job.error or "The reindexing was cancelled.")
     return job
@@ -60,6 +71,8 @@ def perform(lease: Lease[Reindex]) -> None:
     if not _take_turn(lease):
         return lease.hand_back(WAIT_FOR_TURN_SECONDS)
     job, embedder = lease.job, get_embedder()
+    if job.depth == Reindex.Depth.REREAD and not reread_all(embedder, lease):
+        return lease.hand_back()
     if job.depth >= Reindex.Depth.EMBED:
         versions = list(Version.objects.select_related("document").order_by("pk"))
         if embedder and not _embed_all(versions, embedder, lease):

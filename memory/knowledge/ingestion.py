@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
+from functools import partial
 from typing import IO
 
 from memory import storage
@@ -17,13 +18,15 @@ from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.names import clean_name
 from memory.knowledge.originals import discard_if_unused, store_original
 from memory.knowledge.recording import Draft, Outcome, check_upload, drafts_of, record
+from memory.knowledge.rereading import Stopping
 from memory.search.embedders import Embedder, get_embedder
 from memory.users import OPERATOR, Reader
 
+# How much of an upload's progress OCR stands for. It is far slower than embedding.
+OCR_PERCENT = 90
 MULTILINGUAL_ADVICE = (
     "The embedder does not know this document's language, so it is searched by keywords alone. For better results, "
-    "set CREWKEEP_EMBEDDER to a multilingual model, such as "
-    "sentence-transformers:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2, and run `crewkeep reindex`."
+    "set CREWKEEP_EMBEDDER to default or to another multilingual model, and run `crewkeep reindex`."
 )
 
 
@@ -112,7 +115,10 @@ def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
 
 def _take_in(lease: Lease[Ingestion]) -> None:
     job, embedder = lease.job, get_embedder()
-    drafts = drafts_of(job, storage.read(job.source_key))
+    try:
+        drafts = drafts_of(job, storage.read(job.source_key), on_page=partial(_recognising, lease))
+    except Stopping:
+        return lease.hand_back()
     if embedder:
         drafts = [_prepared(draft, embedder) for draft in drafts]
         if not _embed(drafts, embedder, lease):
@@ -126,6 +132,14 @@ def _take_in(lease: Lease[Ingestion]) -> None:
         return lease.finish(percent=100, results=[asdict(result) for result in results])
 
 
+def _recognising(lease: Lease[Ingestion], done: int, total: int) -> None:
+    embedding.progressed.send(sender=None, stage="Reading by OCR", done=done, total=total)
+    with lease.guard():
+        lease.job.change(lease.held, percent=OCR_PERCENT * done // total)
+    if shutdown.requested():
+        raise Stopping
+
+
 def _prepared(draft: Draft, embedder: Embedder) -> Draft:
     understood = sum(embedder.understands(clause.text) for clause in draft.parsed.clauses)
     advice = (MULTILINGUAL_ADVICE,) if understood < len(draft.parsed.clauses) / 2 else ()
@@ -137,9 +151,10 @@ def _embed(drafts: Sequence[Draft], embedder: Embedder, lease: Lease[Ingestion])
     clauses = (clause for draft in drafts for clause in draft.parsed.clauses)
     pieces = (piece for clause in clauses for piece in embedding.pieces(clause.label, clause.text))
     texts = embedding.lacking_vectors(embedder, pieces)
+    before = lease.job.percent
     for done in embedding.embed(embedder, texts):
         with lease.guard():
-            lease.job.change(lease.held, percent=99 * done // len(texts))
+            lease.job.change(lease.held, percent=before + (99 - before) * done // len(texts))
         if shutdown.requested():
             return False
     return True

@@ -10,9 +10,11 @@ from django.utils import timezone
 
 from memory.errors import Conflict, InvalidInput
 from memory.knowledge.access import check_destination, get_collection, may_upload, visible_documents
-from memory.knowledge.models import Clause, Collection, Document, Ingestion, Version
+from memory.knowledge.models import Clause, Collection, Document, Ingestion, Scan, Version
 from memory.knowledge.names import clean_name
-from memory.knowledge.parsing import ParsedDocument, parse
+from memory.knowledge.parsing import READERS_VERSION, ParsedDocument
+from memory.knowledge.parsing.process import parse_within_limits
+from memory.knowledge.parsing.progress import Listener
 from memory.users import Reader
 
 
@@ -65,16 +67,16 @@ def check_upload(job: Ingestion) -> Reader:
     return user
 
 
-def drafts_of(job: Ingestion, data: bytes) -> list[Draft]:
+def drafts_of(job: Ingestion, data: bytes, *, on_page: Listener) -> list[Draft]:
     user = check_upload(job)
-    documents = parse(data, job.filename)
+    documents = parse_within_limits(data, job.filename, on_page=on_page)
     if job.name and len(documents) > 1:
         raise InvalidInput(f"The file holds {len(documents)} documents, so they cannot all be named {job.name}.")
     drafts = [
         Draft(
             job=job,
             name=clean_name(job.name or parsed.name or job.filename, of="document"),
-            checksum=_checksum(parsed) if parsed.name else sha256(data).hexdigest(),
+            checksum=checksum_of(parsed) if parsed.name else sha256(data).hexdigest(),
             parsed=parsed,
         )
         for parsed in documents
@@ -97,8 +99,23 @@ def record(draft: Draft, *, user: Reader) -> Outcome:
     return Outcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
 
 
-def _checksum(parsed: ParsedDocument) -> str:
+def checksum_of(parsed: ParsedDocument) -> str:
     return sha256("".join(f"{clause.label}\0{clause.text}\0" for clause in parsed.clauses).encode()).hexdigest()
+
+
+def clauses_of(version: Version, parsed: ParsedDocument) -> list[Clause]:
+    return [
+        Clause(
+            version=version, position=position, label=c.label, path=list(c.path), page=c.page, text=c.text, ocr=c.ocr
+        )
+        for position, c in enumerate(parsed.clauses, start=1)
+    ]
+
+
+def store_scans(version: Version, parsed: ParsedDocument) -> None:
+    version.scans.all().delete()
+    scans = (Scan(version=version, page=s.number, turn=s.turn, skew=s.skew, lines=s.lines) for s in parsed.scans)
+    Scan.objects.bulk_create(scans, batch_size=50)
 
 
 def _check_place(draft: Draft, user: Reader) -> None:
@@ -145,12 +162,10 @@ def _add_version(draft: Draft, document: Document) -> Version:
         clause_count=len(draft.parsed.clauses),
         warnings=list(draft.parsed.warnings),
         embedder=draft.embedder,
+        readers_version=READERS_VERSION,
     )
-    clauses = (
-        Clause(version=version, position=position, label=each.label, path=each.path, page=each.page, text=each.text)
-        for position, each in enumerate(draft.parsed.clauses, start=1)
-    )
-    Clause.objects.bulk_create(clauses, batch_size=1000)
+    Clause.objects.bulk_create(clauses_of(version, draft.parsed), batch_size=1000)
+    store_scans(version, draft.parsed)
     return version
 
 

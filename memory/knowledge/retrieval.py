@@ -41,6 +41,7 @@ class Hit:
     coverage: float  # The share of the query's terms in the clause, from 0 to 1. Rare terms count for more.
     similarity: float | None  # The cosine of the closest piece, when vectors were used.
     named: bool  # The query asks for this clause by its number.
+    ocr: bool = False  # Some of the text was recognised in a picture.
 
 
 def search(query: str, *, user: Reader, limit: int = 10, as_of: date | None = None) -> list[Hit]:
@@ -101,6 +102,7 @@ def _hits(catalog: Catalog, ranking: Ranking, scores: NDArray, leading: list[int
                 coverage=round(float(ranking.coverage[place]), 4),
                 similarity=None if np.isnan(similarity) else round(float(similarity), 4),
                 named=place in leading,
+                ocr=clause.ocr,
             )
         )
     return hits

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from memory.errors import NotFound
 from memory.facts.banks import get_bank, writing
@@ -16,6 +16,7 @@ from memory.jobs import Lease, Status, enqueue, shutdown
 from memory.models import Bank, Embedding, Fact, Indexing, Message, Summary
 from memory.recall.recollections import Kind, Remembered
 from memory.search.embedders import Embedder, EmbedderError, get_embedder
+from memory.search.embedders.bilingual import BilingualEmbedder
 from memory.search.vectors import pack, unpack
 
 logger = logging.getLogger(__name__)
@@ -147,7 +148,9 @@ def _rows(kind: Kind) -> QuerySet[Any]:
 
 
 def _without_vector(kind: Kind, embedder: Embedder) -> QuerySet[Any]:
-    return _rows(kind).exclude(embedding__embedder=embedder.name)
+    done = Embedding.objects.filter(embedder=embedder.name, **{kind.value: OuterRef("pk")})
+    # The default shares its name with its English model, which by itself leaves other languages with an empty vector.
+    return _rows(kind).exclude(Exists(done.exclude(vector=b"") if isinstance(embedder, BilingualEmbedder) else done))
 
 
 def _banks_behind() -> list[Bank]:

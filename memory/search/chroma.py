@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from chromadb.api import ClientAPI
 
 BATCH_SIZE = 2000
+# The server refuses a request past 40 MiB, and a vector takes more room in one than in memory.
+REQUEST_BYTES = 6_000_000
 QUERY_TIMEOUT_SECONDS = 2
 WRITE_TIMEOUT_SECONDS = 60
 
@@ -72,8 +74,11 @@ def digests(name: str) -> Digests:
 
 
 def put(name: str, batch: Digests, vectors: Vectors) -> None:
+    size = max(1, REQUEST_BYTES // vectors[0].nbytes)
     with _explained():
-        _collection(_client(WRITE_TIMEOUT_SECONDS), name).upsert(ids=_ids(batch), embeddings=vectors)
+        collection = _collection(_client(WRITE_TIMEOUT_SECONDS), name)
+        for start in range(0, len(batch), size):
+            collection.upsert(ids=_ids(batch[start : start + size]), embeddings=vectors[start : start + size])
 
 
 def remove(name: str, batch: Digests) -> None:

@@ -37,15 +37,20 @@ class Meaning:
 
     nearest: NDArray  # Pieces.
     vector: Vectors
-    centre: Vectors  # The mean of the pieces' vectors.
+    centres: Vectors  # The mean vector of the pieces in the query's script, and that of the others.
     vectors_of: Callable[[NDArray], Vectors]  # Any pieces' vectors, with NaN for one that has none.
+    is_foreign: Callable[[NDArray], NDArray[np.bool_]]  # Whether pieces are in another script than the query.
+    cosine_across_scripts: float
 
     def compare(self, pieces: NDArray) -> tuple[NDArray, NDArray]:
         """Each piece's cosine, and its closeness from 0 to 1, which is on much the same scale for every model."""
-        cosines, blandness = (self.vectors_of(pieces) @ np.stack([self.vector, self.centre], axis=1)).T
-        typical = min(float(self.centre @ self.vector), 0.99)
-        adjusted = cosines - BLAND_DISCOUNT * (blandness - self.centre @ self.centre)
-        return cosines, np.fmax((adjusted - typical) / (1 - typical), 0)
+        vectors, foreign = self.vectors_of(pieces), self.is_foreign(pieces)
+        side = foreign.astype(np.intp)
+        scale = np.where(foreign, self.cosine_across_scripts, 1)
+        cosines = np.minimum(vectors @ self.vector / scale, 1)
+        blandness = np.vecdot(vectors, self.centres[side]) - np.vecdot(self.centres, self.centres)[side]
+        typical = np.minimum((self.centres @ self.vector)[side] / scale, 0.99)
+        return cosines, np.fmax((cosines - BLAND_DISCOUNT * blandness - typical) / (1 - typical), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +86,31 @@ def rank(texts: NDArray, corpus: Corpus, sources: NDArray, matches: Matches, mea
     keywords = np.maximum(own @ worth, PIECE_SHARE * np.maximum.reduceat(piece_keywords, starts))
     top = keywords.max() or 1
 
-    direct = keywords / top + MEANING_WEIGHT * np.maximum.reduceat(closeness, starts)
+    coverage = (own > 0) @ matches.telling / (matches.telling.sum() or 1)
+    closest, wording = np.maximum.reduceat(closeness, starts), keywords / top
+    if meaning and (foreign := np.logical_and.reduceat(meaning.is_foreign(pieces), starts)).any():
+        wording = _across_languages(wording, closest, coverage, foreign)
+    direct = wording + MEANING_WEIGHT * closest
     return Ranking(
         texts=texts,
         scores=direct + CONTEXT_WEIGHT * (lent @ worth) / top + _company(texts, sources, direct),
         best_pieces=_best_of_runs(piece_keywords / top + MEANING_WEIGHT * closeness, starts),
-        coverage=(own > 0) @ matches.telling / (matches.telling.sum() or 1),
+        coverage=coverage,
         similarity=np.fmax.reduceat(cosines, starts),
     )
+
+
+def _across_languages(wording: NDArray, closeness: NDArray, coverage: NDArray, foreign: NDArray) -> NDArray:
+    """A text in another language cannot share the query's words, so its meaning stands in for them.
+
+    Some text in the query's own language always shares the most words. That counts only as far as a text in that
+    language is also the closest in meaning, or has all the words.
+    """
+    lead = (closeness / (closeness.max() or 1)) ** 2
+    own_trust = max(lead[~foreign].max(initial=0), coverage[~foreign].max(initial=0) ** 2)
+    # Names and numbers are the same in both languages.
+    shared = coverage[foreign].max()
+    return np.where(foreign, shared * wording + (1 - shared) * lead, own_trust * wording)
 
 
 def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> tuple[NDArray, NDArray]:

@@ -6,14 +6,15 @@ put no space between words need no dictionary: Chinese gives characters and pair
 
 import threading
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
+import opencc
 import regex
 import Stemmer
 
 # Keyword indexes on disk are named after this number. Raise it whenever the same text would give other terms.
-TOKENS_VERSION = 1
+TOKENS_VERSION = 2
 
 IDEOGRAPHS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー]"
 UNSPACED_LETTERS = r"[[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}]]"
@@ -24,6 +25,9 @@ RUN = regex.compile(
 LETTER_WITH_MARKS = regex.compile(r"\P{M}\p{M}*")
 # Invisible formatting, the possessive and the thousands separator would each cut one word in two.
 NOISE = regex.compile(r"\p{Cf}|(?<=\p{L})['’]s\b|(?<=\d),(?=\d{3}(?!\d))")
+# Folding would turn 50¹ into 501, and 1½ into 11/2.
+RAISED_AFTER_DIGIT = regex.compile(r"(?<=\d)(?=\p{No})|(?<=\p{No})(?=\d)")
+HAN = regex.compile(r"\p{Han}")
 LATIN_ACCENT = regex.compile(r"(?<=[a-z])\p{M}+")
 
 STOP_WORDS = frozenset(
@@ -79,8 +83,34 @@ def is_asking(term: str) -> bool:
 
 
 def normalize(text: str) -> str:
-    """Fold case and width, so that ＡＢＣ１ and abc1 are the same."""
-    return NOISE.sub("", unicodedata.normalize("NFKC", text).casefold())
+    """Fold case, width and script, so that ＡＢＣ１ and abc1 are the same, and so are 補償 and 补偿."""
+    if not text.isascii():
+        text = simplified(unicodedata.normalize("NFKC", RAISED_AFTER_DIGIT.sub(" ", text)))
+    return NOISE.sub("", text.casefold())
+
+
+def simplified(text: str) -> str:
+    return text.translate(_simplified_characters)
+
+
+class _SimplifiedCharacters(dict[int, str]):
+    """One character at a time, so that a word folds alike in a question and in a clause."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        if HAN.match(character):
+            for converter in _converters():
+                character = converter.convert(character)
+        self[code] = character
+        return character
+
+
+_simplified_characters = _SimplifiedCharacters()
+
+
+@cache
+def _converters() -> list[opencc.OpenCC]:
+    return [opencc.OpenCC("tw2s"), opencc.OpenCC("hk2s")]
 
 
 def _letter_groups(run: str) -> list[str]:

@@ -92,11 +92,12 @@ def _keep(lease: Lease[Learning], proposal: Proposal, exchange: Exchange) -> Fac
         details |= {"scope": relative.scope, "key": relative.key or details.get("key", "")}
     if verdict.repeats:
         text = verdict.repeats.text
-    with lease.guard():
-        try:
-            return remember(user=user, text=text, source=question, supersedes=verdict.contradicts, **details)
-        except InvalidInput as error:
-            raise Refused(Reason.INVALID) from error
+    try:
+        return remember(
+            user=user, text=text, source=question, supersedes=verdict.contradicts, guard=lease.guard, **details
+        )
+    except InvalidInput as error:
+        raise Refused(Reason.INVALID) from error
 
 
 def _verdict(text: str, proposal: Proposal, exchange: Exchange) -> Verdict:

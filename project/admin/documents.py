@@ -186,10 +186,14 @@ class ClauseAdmin(RecordAdmin):
     list_display = ["label", "version", "headings", excerpt("text", _("text")), "page"]
     search_fields = ["label", "text"]
     prefetch = ("version__document",)
-    fields = ["version", "label", "headings", "page", "text"]
+    fields = ["version", "label", "headings", "page", "ocr", "text"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Clause]:
         return super().get_queryset(request).filter(version__in=access.visible_versions(user=operator(request)))
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Clause], term: str) -> Any:
+        """Lists have documents as they read now. What earlier readers made opens only from its citations."""
+        return super().get_search_results(request, queryset.filter(superseded_by=0), term)
 
     @admin.display(description=_("headings"))
     def headings(self, clause: Clause) -> str:

@@ -112,7 +112,7 @@ class ReindexForm(forms.Form):
 
 @admin.register(Reindex)
 class ReindexAdmin(JobAdmin):
-    list_display = ["created_at", job_status, "depth", "embedded", "memories", "error"]
+    list_display = ["created_at", job_status, "depth", "embedded", "memories", "reread", "error"]
 
     @Page(_("Reindex"), "create")
     def start(self, request: HttpRequest) -> HttpResponse:

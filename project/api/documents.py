@@ -40,6 +40,7 @@ class ClauseOut(Schema):
     path: list[str]
     page: int | None
     text: str
+    ocr: bool = Field(description="Some of the text was recognised in a picture, so it may be misread.")
 
 
 class Ingested(Schema):

@@ -33,6 +33,7 @@ ROUTINES = (
     Routine("sweep", _("Sweep lost work"), "memory.jobs.sweep", 5),
     Routine("deliver_reminders", _("Deliver reminders"), "pipelines.reminders.delivery.deliver_reminders", 15),
     Routine("check_health", _("Check health"), "project.health.rounds.scheduled_round", 60),
+    Routine("reread", _("Read old documents again"), "memory.knowledge.maintenance.reread_old_documents", 60),
     Routine("summarise", _("Summarise idle conversations"), "pipelines.learning.summarising.summarise_idle", 300, True),
     Routine("archive", _("Archive"), "archive.archiving.archive", 1800, True),
     Routine("check_index", _("Check the index"), "memory.knowledge.maintenance.check_index", 3600, True),

@@ -10,3 +10,7 @@ CREWKEEP_MAX_UNPACKED_MB = env.int("CREWKEEP_MAX_UNPACKED_MB", 200, least=1)
 CREWKEEP_MAX_DOCUMENT_PAGES = env.int("CREWKEEP_MAX_DOCUMENT_PAGES", 5000, least=1)
 # The most lines, paragraphs or rows in one file.
 CREWKEEP_MAX_DOCUMENT_LINES = env.int("CREWKEEP_MAX_DOCUMENT_LINES", 500_000, least=1)
+# The most memory that reading one file may take, in megabytes.
+CREWKEEP_MAX_PARSING_MB = env.int("CREWKEEP_MAX_PARSING_MB", 1500, least=1)
+# The longest that reading one file may take. Each page that needs OCR starts the time again.
+CREWKEEP_MAX_PARSING_SECONDS = env.float("CREWKEEP_MAX_PARSING_SECONDS", 300, least=1)

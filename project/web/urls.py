@@ -15,6 +15,7 @@ urlpatterns = [
     path("runs/<uuid:run_id>/retry/", chat.retry, name="retry"),
     path("citations/<int:citation_id>/", files.citation, name="citation"),
     path("citations/<int:citation_id>/original/", files.original, name="original"),
+    path("citations/<int:citation_id>/page/", files.cited_page, name="cited_page"),
     path("files/", files.listing, name="files"),
     path("files/<int:file_id>/delete/", forgetting.file, name="delete_file"),
     path("files/<path:reference>", files.artifact, name="file"),

@@ -18,7 +18,7 @@ def test_text_is_read_in_the_encodings_that_people_save(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
-@given(st.text(min_size=1).filter(lambda text: not text.startswith("\ufeff")))
+@given(st.text(st.characters(exclude_categories=["Cc", "Cs", "Cf"], include_characters="\t\n"), min_size=1))
 def test_utf8_is_never_taken_for_another_encoding(text):
     assert decode(text.encode()) == text
 

@@ -49,10 +49,19 @@ class Scope:
         return np.flatnonzero(np.bincount(self.piece_vectors[self.piece_vectors != NO_VECTOR]))
 
     @cached_property
-    def centre(self) -> Vectors:
-        sample = self.rows_by_digest[:VECTORS_SAMPLED]  # Digests are as good as random, and the same in every process.
+    def rows_by_script(self) -> dict[bool, NDArray[np.intp]]:
+        """The rows of the vectors of Latin text, under True, and of any other."""
+        snapshot, rows = self.catalog.snapshot, self.rows_by_digest
+        is_latin = np.isin(rows, snapshot.piece_vectors[snapshot.piece_is_latin], kind="table")
+        return {True: rows[is_latin], False: rows[~is_latin]}
+
+    @cached_property
+    def centres(self) -> dict[bool, Vectors]:
+        # Digests are as good as random, and the same in every process.
+        samples = {script: rows[:VECTORS_SAMPLED] for script, rows in self.rows_by_script.items()}
         # One more in the divisor keeps a lone clause from being its own average, and so unremarkable to any query.
-        return self.catalog.snapshot.vectors[sample].sum(axis=0) / np.float32(len(sample) + 1)
+        vectors = self.catalog.snapshot.vectors
+        return {script: vectors[rows].sum(axis=0) / np.float32(len(rows) + 1) for script, rows in samples.items()}
 
     @cached_property
     def rows_by_digest(self) -> NDArray[np.intp]:

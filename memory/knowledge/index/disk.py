@@ -24,7 +24,7 @@ from memory.search.tokens import TOKENS_VERSION
 logger = logging.getLogger(__name__)
 
 # Raise it whenever the same versions would give other arrays.
-FORMAT = 2
+FORMAT = 3
 KEPT = 2
 POSTINGS = [field.name for field in fields(Postings)]
 ARRAYS = [field.name for field in fields(Snapshot) if field.name != "postings"]

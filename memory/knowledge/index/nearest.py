@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from memory.knowledge.index.catalog import Scope
 from memory.resting import is_resting, rest
 from memory.search import chroma, fusion
-from memory.search.embedders import EmbedderError, get_embedder
+from memory.search.embedders import Embedder, EmbedderError, get_embedder
+from memory.search.embedders.base import is_latin
 from memory.search.ranking import Meaning
 from memory.search.vectors import Vectors
 
@@ -15,31 +16,50 @@ NEAREST = 40
 
 def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> Meaning | None:
     """None when the search has to go by keywords alone."""
-    vector = _embed(query, scope)
-    if vector is None:
+    embedder = get_embedder()
+    vector = _embed(query, scope, embedder) if embedder else None
+    if embedder is None or vector is None:
         return None
+    snapshot, script = scope.catalog.snapshot, is_latin(query)
     wanted = min(max(limit, NEAREST), len(scope.vector_rows))
     rows = _ask_chroma(vector, scope, unrestricted, wanted)
-    if rows is None:
-        # Adding 2 keeps every cosine positive, which `best` asks for.
-        rows = scope.vector_rows[fusion.best((scope.catalog.snapshot.vectors @ vector)[scope.vector_rows] + 2, wanted)]
-    # Boilerplate may repeat in any number of clauses, all with one vector.
+    found = [_closest(vector, scope, scope.vector_rows, wanted) if rows is None else rows]
+    if all(map(len, scope.rows_by_script.values())):
+        # Texts in the query's own language would crowd out the others, however well those answer it.
+        found.append(_closest(vector, scope, scope.rows_by_script[not script], NEAREST))
+    return Meaning(
+        nearest=np.concatenate([_pieces_of(each, vector, scope, limit=2 * max(limit, NEAREST)) for each in found]),
+        vector=vector,
+        centres=np.stack([scope.centres[script], scope.centres[not script]]),
+        vectors_of=scope.vectors_of,
+        is_foreign=lambda pieces: snapshot.piece_is_latin[pieces] != script,
+        cosine_across_scripts=embedder.cosine_across_scripts,
+    )
+
+
+def _closest(vector: Vectors, scope: Scope, rows: NDArray, wanted: int) -> NDArray:
+    vectors = scope.catalog.snapshot.vectors
+    cosines = vectors[rows] @ vector if 8 * len(rows) < len(vectors) else (vectors @ vector)[rows]
+    # Adding 2 keeps every cosine positive, which `best` asks for.
+    return rows[fusion.best(cosines + 2, wanted)]
+
+
+def _pieces_of(rows: NDArray, vector: Vectors, scope: Scope, *, limit: int) -> NDArray:
+    """Boilerplate may repeat in any number of clauses, all with one vector."""
     pieces = np.flatnonzero(np.isin(scope.piece_vectors, rows, kind="table"))
-    pieces = pieces[np.argsort(-(scope.vectors_of(pieces) @ vector), kind="stable")[: 2 * max(limit, NEAREST)]]
-    return Meaning(pieces, vector, scope.centre, scope.vectors_of)
+    return pieces[np.argsort(-(scope.vectors_of(pieces) @ vector), kind="stable")[:limit]]
 
 
-def _embed(query: str, scope: Scope) -> Vectors | None:
-    embedder = get_embedder()
-    if embedder and not scope.is_embedded:
+def _embed(query: str, scope: Scope, embedder: Embedder) -> Vectors | None:
+    if not scope.is_embedded:
         if not is_resting("vectors"):
             rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
         return None
-    if embedder is None or not len(scope.vector_rows) or is_resting(embedder.name):
+    if not len(scope.vector_rows) or is_resting(embedder.name):
         return None
     try:
         vector = embedder.embed_query(query) if embedder.understands(query) else None
-        if vector is not None and vector.shape != scope.centre.shape:
+        if vector is not None and vector.shape != scope.catalog.snapshot.vectors.shape[1:]:
             raise EmbedderError(f"{embedder.name} now names another model than before. Run `crewkeep reindex`.")
     except EmbedderError as error:
         rest(embedder.name, f"Searching by keywords alone. {error}")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from memory.knowledge import embedding
 from memory.knowledge.models import Clause, Version
 from memory.knowledge.parsing.references import clause_key
+from memory.search.embedders.base import is_latin
 from memory.search.postings import Postings
 from memory.search.tokens import tokenize
 from memory.search.vectors import Vectors
@@ -41,6 +42,7 @@ class Snapshot:
     clause_versions: NDArray[np.int32]  # Positions in `versions`.
     piece_clauses: NDArray[np.int32]  # Positions in `clause_ids`.
     piece_vectors: NDArray[np.int32]  # Positions in `vectors`, where equal pieces share a row.
+    piece_is_latin: NDArray[np.bool_]
     postings: Postings  # A row a piece.
     digests: NDArray[np.int64]  # Of the text of each vector.
     vectors: Vectors
@@ -49,20 +51,23 @@ class Snapshot:
     def empty(cls) -> Self:
         ids, positions = np.empty(0, np.int64), np.empty(0, np.int32)
         vectors = np.empty((0, 0), np.float32)
-        return cls(np.empty(0, np.str_), ids, positions, positions, positions, Postings.build([]), ids, vectors)
+        names, switches = np.empty(0, np.str_), np.empty(0, np.bool_)
+        return cls(names, ids, positions, positions, positions, switches, Postings.build([]), ids, vectors)
 
     def extended(self, versions: Sequence[Version], embedder_name: str) -> Self:
         clause_ids: list[int] = []
         clause_versions: list[int] = []
         piece_clauses: list[int] = []
         piece_digests: list[int] = []
+        piece_is_latin: list[int] = []
         postings = [self.postings]
         for position, version in enumerate(versions, start=len(self.versions)):
             terms = []
-            for clause in Clause.objects.filter(version=version):
+            for clause in version.clauses:
                 if pieces := embedding.pieces(clause.label, clause.text):
                     piece_clauses += [len(self.clause_ids) + len(clause_ids)] * len(pieces)
                     piece_digests += map(embedding.digest, pieces)
+                    piece_is_latin += map(is_latin, pieces)
                     clause_ids.append(clause.pk)
                     clause_versions.append(position)
                     heading = _heading_terms(version, clause)
@@ -76,6 +81,7 @@ class Snapshot:
             clause_versions=_append(self.clause_versions, clause_versions),
             piece_clauses=_append(self.piece_clauses, piece_clauses),
             piece_vectors=_append(self.piece_vectors, [rows.get(digest, NO_VECTOR) for digest in piece_digests]),
+            piece_is_latin=_append(self.piece_is_latin, piece_is_latin),
             postings=Postings.join(postings),
             digests=digests,
             vectors=vectors,

@@ -10,12 +10,12 @@ from memory.knowledge.embedding import progressed
 
 @contextmanager
 def embedding_progress(console: Console) -> Iterator[Progress]:
-    """Progress bars on a terminal, with one that appears while a long document is embedded."""
+    """Progress bars on a terminal, with one that appears while a long document is scanned or embedded."""
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("Embedding", visible=False)
 
-        def advance(done: int, total: int, **kwargs: Any) -> None:
-            progress.update(bar, completed=done, total=total, visible=done < total)
+        def advance(done: int, total: int, stage: str = "Embedding", **kwargs: Any) -> None:
+            progress.update(bar, description=stage, completed=done, total=total, visible=done < total)
 
         progressed.connect(advance)
         try:

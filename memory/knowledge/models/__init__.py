@@ -1,4 +1,4 @@
-from memory.knowledge.models.documents import Clause, Collection, Document, RestrictedName, Version
+from memory.knowledge.models.documents import Clause, Collection, Document, RestrictedName, Scan, Version
 from memory.knowledge.models.index import ChromaCollection, Embedding, IndexState
 from memory.knowledge.models.jobs import Ingestion, Reindex
 
@@ -12,5 +12,6 @@ __all__ = [
     "Ingestion",
     "Reindex",
     "RestrictedName",
+    "Scan",
     "Version",
 ]

@@ -93,7 +93,7 @@ class VersionQuerySet(models.QuerySet["Version"]):
 
 
 class Version(models.Model):
-    """One text of a document. Its clauses never change and are kept, because old answers cite them."""
+    """One text of a document. The words of its clauses never change and are kept, because old answers cite them."""
 
     document = models.ForeignKey(Document, models.CASCADE, verbose_name=_("document"), related_name="versions")
     number = models.PositiveIntegerField(_("version"))
@@ -109,6 +109,9 @@ class Version(models.Model):
     clause_count = models.PositiveIntegerField(_("clauses"))
     warnings = models.JSONField(_("warnings"), default=list, blank=True)
     embedder = models.TextField(_("embedder"), blank=True)
+    # Once Crewkeep has later readers than these, it reads the original again.
+    readers_version = models.PositiveSmallIntegerField(default=1, db_default=1, editable=False)
+    reread_error = models.TextField(blank=True, db_default="", editable=False)
     # Indexes on disk are named after these. They are random, so no other database's index can be taken for ours.
     index_token = models.UUIDField(default=uuid.uuid4, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
@@ -122,6 +125,11 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.document.name} v{self.number}"
+
+    @property
+    def clauses(self) -> models.QuerySet["Clause"]:
+        """As the document reads now. `all_clauses` also has what earlier readers made of it."""
+        return self.all_clauses.filter(superseded_by=0)
 
     def is_retired(self, day: date) -> bool:
         return self.retired_on is not None and self.retired_on <= day
@@ -144,19 +152,37 @@ def in_force(versions: Iterable[Version], day: date) -> list[Version]:
 
 class Clause(models.Model):
     version = models.ForeignKey(
-        Version, models.CASCADE, verbose_name=_("version"), related_name="clauses", db_index=False
+        Version, models.CASCADE, verbose_name=_("version"), related_name="all_clauses", db_index=False
     )
     position = models.PositiveIntegerField(_("position"))
     label = models.TextField(_("clause"))
     path = models.JSONField(_("headings"), default=list, blank=True)
     page = models.PositiveIntegerField(_("page"), null=True, blank=True)
     text = models.TextField(_("text"))
+    ocr = models.BooleanField(_("read by OCR"), default=False, db_default=False)
+    # The version of the readers that read this part of the file otherwise, or 0.
+    superseded_by = models.PositiveSmallIntegerField(default=0, db_default=0, editable=False)
 
     class Meta:
         ordering = ["version_id", "position"]
-        constraints = [models.UniqueConstraint(fields=["version", "position"], name="one_clause_a_position")]
+        constraints = [
+            models.UniqueConstraint(fields=["version", "superseded_by", "position"], name="one_clause_a_position")
+        ]
         verbose_name = _("clause")
         verbose_name_plural = _("clauses")
 
     def __str__(self) -> str:
         return self.label
+
+
+class Scan(models.Model):
+    """Where OCR found each line on a page of a PDF. A citation marks its quote by these, without running OCR again."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="scans")
+    page = models.PositiveIntegerField()
+    turn = models.PositiveSmallIntegerField()
+    skew = models.FloatField()
+    lines = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"{self.version}, page {self.page}"

@@ -52,9 +52,11 @@ class Reindex(Job):
         UPDATE = 1, _("Apply changes")
         EMBED = 2, _("Also embed what lacks a vector")
         FULL = 3, _("Also build new indexes")
+        REREAD = 4, _("Also read old documents again")
 
     depth = models.PositiveSmallIntegerField(_("depth"), choices=Depth, default=Depth.UPDATE)
     embedded = models.PositiveIntegerField(_("pieces embedded"), default=0)
+    reread = models.PositiveIntegerField(_("versions read again"), default=0, db_default=0)
     memories = models.PositiveIntegerField(_("memories embedded"), default=0)
 
     class Meta:

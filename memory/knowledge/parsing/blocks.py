@@ -27,6 +27,8 @@ class Block:
     """A table row, footnote or line of code: it never opens a clause."""
     wrapped: bool = False
     """The line before runs on into this one, unless this one proves to open a clause."""
+    ocr: bool = False
+    """It was recognised in a picture."""
     listed: bool = False
     """Its number comes from a list in HTML or Markdown."""
     marker: Marker | None = None

@@ -1,31 +1,36 @@
 """Choose the reader for a file, and refuse what cannot be read."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from django.utils.module_loading import import_string
 
 from memory.errors import InvalidInput
-from memory.knowledge.parsing.documents import ParsedDocument
+from memory.knowledge.parsing.documents import ParsedDocument, RunningText
 from memory.knowledge.parsing.limits import check_size
+from memory.knowledge.parsing.prose import name_some, shorten
+from memory.knowledge.parsing.readers.inline import UNREADABLE
+from memory.knowledge.parsing.splitter import split
+
+# Documents that an earlier number stored are read again. Raise it whenever the same file would give better clauses.
+READERS_VERSION = 2
 
 # Readers are named, not imported, so that a command which reads no file loads none of their libraries.
 _READERS = {
     ".pdf": "pdf.read_pdf",
     ".docx": "word.read_word",
-    ".html": "html.read_html",
-    ".htm": "html.read_html",
-    ".xhtml": "html.read_html",
-    ".md": "markdown.read_markdown",
-    ".markdown": "markdown.read_markdown",
+    ".odt": "opendocument.read_opendocument",
+    ".pptx": "powerpoint.read_powerpoint",
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html.read_html"),
+    **dict.fromkeys((".md", ".markdown"), "markdown.read_markdown"),
     ".txt": "text.read_text",
-    ".xlsx": "excel.read_excel",
-    ".xlsm": "excel.read_excel",
-    ".csv": "delimited.read_delimited",
-    ".tsv": "delimited.read_delimited",
+    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
+    ".xls": "excel_97.read_excel_97",
+    **dict.fromkeys((".csv", ".tsv"), "delimited.read_delimited"),
     ".jsonl": "jsonl.read_jsonl",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"), "pictures.read_picture"),
 }
-_SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".odt": ".docx", ".wps": ".docx", ".xls": ".xlsx", ".ods": ".xlsx"}
-_IMAGES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
+_SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".wps": ".docx", ".ods": ".xlsx", ".ppt": ".pptx", ".odp": ".pptx"}
 
 SUFFIXES = frozenset(_READERS)
 
@@ -35,8 +40,6 @@ def check_file(filename: str, size: int) -> None:
     suffix = PurePath(filename).suffix.lower()
     if suffix in _SAVE_AS:
         raise InvalidInput(f"A {suffix} file cannot be read. Open it and save it as {_SAVE_AS[suffix]}.")
-    if suffix in _IMAGES:
-        raise InvalidInput("The file is an image, so OCR is needed. Run it through an OCR program and load the result.")
     if suffix not in SUFFIXES:
         kind = f"The file type {suffix}" if suffix else "A file with no extension"
         raise InvalidInput(f"{kind} is not supported. Use one of {', '.join(_READERS)}.")
@@ -49,7 +52,16 @@ def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     """The file's documents, each with at least one clause. Only JSON Lines can hold more than one document."""
     check_file(filename, 0 if data.isspace() else len(data))
     read = import_string(f"{__package__}.readers.{_READERS[PurePath(filename).suffix.lower()]}")
-    documents: list[ParsedDocument] = read(data)
+    content: RunningText | list[ParsedDocument] = read(data)
+    documents = [split(content)] if isinstance(content, RunningText) else content
     if not any(document.clauses for document in documents):
-        raise InvalidInput("The file is empty: it has no text.")
-    return documents
+        raise InvalidInput(
+            " ".join(["The file is empty: it has no text.", *(documents[0].warnings if documents else ())])
+        )
+    return list(map(_with_gaps_named, documents))
+
+
+def _with_gaps_named(document: ParsedDocument) -> ParsedDocument:
+    labels = [shorten(clause.label, 40) for clause in document.clauses if UNREADABLE in clause.text]
+    warning = f"A character could not be read, and stands as {UNREADABLE}, in: {name_some(labels)}."
+    return replace(document, warnings=(*document.warnings, warning)) if labels else document

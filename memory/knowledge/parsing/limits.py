@@ -8,6 +8,13 @@ MEGABYTE = 1024 * 1024
 MAX_NESTING = 100
 """Elements inside one another in HTML and Markdown. A list inside a list counts as two."""
 MAX_COLUMNS = 256
+SETTINGS = (
+    "CREWKEEP_MAX_DOCUMENT_MB",
+    "CREWKEEP_MAX_UNPACKED_MB",
+    "CREWKEEP_MAX_DOCUMENT_PAGES",
+    "CREWKEEP_MAX_DOCUMENT_LINES",
+)
+"""All that the readers know of the settings, as they run in a process of their own."""
 
 
 def check_size(size: int) -> None:

@@ -123,7 +123,7 @@ def _ends_plain_heading(marker: Marker, section: Section) -> bool:
 def _is_split_from(block: Block, above: Block) -> bool:
     """Whether a number inside another opens a clause of its own, or is one of that clause's paragraphs."""
     inner, outer = block.marker, above.marker
-    if inner is None or outer is None or outer.style.role <= Role.DIVISION:
+    if inner is None or outer is None or min(outer.style.role, inner.style.role) <= Role.DIVISION:
         return True
     if outer.style.whole or inner.style.role is Role.PROVISION:
         return not outer.style.whole or inner.style is outer.style

@@ -56,4 +56,5 @@ def _rejoin(blocks: list[Block]) -> list[Block]:
 def _joined(lines: list[Block]) -> Block:
     first, text = lines[0], join_wrapped([line.text for line in lines])
     marker = first.marker and replace(first.marker, rest=(first.marker.rest + text[len(first.text) :]).lstrip())
-    return replace(first, text=text, marker=marker, bold=all(line.bold for line in lines))
+    bold, ocr = all(line.bold for line in lines), any(line.ocr for line in lines)
+    return replace(first, text=text, marker=marker, bold=bold, ocr=ocr)

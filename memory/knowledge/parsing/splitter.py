@@ -5,7 +5,7 @@ from itertools import groupby
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.contents import drop_contents
-from memory.knowledge.parsing.documents import ParsedClause, ParsedDocument
+from memory.knowledge.parsing.documents import ParsedClause, ParsedDocument, RunningText
 from memory.knowledge.parsing.headings import guess_headings, infer_headings, join_captions
 from memory.knowledge.parsing.limits import check_lines
 from memory.knowledge.parsing.lists import drop_lists
@@ -19,8 +19,8 @@ from memory.text import is_chinese
 _RUN_IN_TITLE = re.compile(r"(?:[A-Z][\w’'-]*[,;]? (?:(?:of|and|or|to|for|the|on|in|&) )*){0,6}[A-Z][\w’'-]*(?=\. )")
 
 
-def split(blocks: list[Block], *, stated_title: str = "", warnings: tuple[str, ...] = ()) -> ParsedDocument:
-    """`stated_title` comes from the file's metadata, and is used only if the text shows no title."""
+def split(text: RunningText) -> ParsedDocument:
+    blocks = text.blocks
     check_lines(len(blocks))
     for stage in (add_markers, drop_contents, infer_headings, join_captions, drop_references, mark_instruments):
         blocks = stage(blocks)
@@ -29,7 +29,9 @@ def split(blocks: list[Block], *, stated_title: str = "", warnings: tuple[str, .
     headings = {section: _heading(section.head) for section in sections}
     clauses = [_clause(section, headings) for section in sections if _has_text(section)]
     opening = _preamble(front) if sections else _unstructured(front, title)
-    return ParsedDocument(None, title or stated_title, (*opening, *clauses), warnings)
+    return ParsedDocument(
+        None, title or text.stated_title, (*opening, *clauses), tuple(text.warnings), tuple(text.scans)
+    )
 
 
 def _has_text(section: Section) -> bool:
@@ -41,7 +43,7 @@ def _clause(section: Section, headings: dict[Section, str]) -> ParsedClause:
     head = section.head
     label = head.marker.label if head.marker else headings[section]
     path = tuple(headings[parent] for parent in section.parents)
-    return ParsedClause(label, path, head.page, _text([head, *section.body]))
+    return _clause_of([head, *section.body], label, path)
 
 
 def _heading(block: Block) -> str:
@@ -58,17 +60,19 @@ def _heading(block: Block) -> str:
 
 
 def _preamble(blocks: list[Block]) -> list[ParsedClause]:
-    text = _text(blocks)
-    return [ParsedClause("前言" if is_chinese(text) else "Preamble", (), blocks[0].page, text)] if blocks else []
+    return [_clause_of(blocks, "前言" if is_chinese(_text(blocks)) else "Preamble")] if blocks else []
 
 
 def _unstructured(blocks: list[Block], title: str) -> list[ParsedClause]:
     """With no numbers and no headings, a page is the best that can be cited."""
-    pages = [(page, _text(list(group))) for page, group in groupby(blocks, key=lambda block: block.page)]
+    pages = [(page, list(group)) for page, group in groupby(blocks, key=lambda block: block.page)]
     if len(pages) == 1:
-        page, text = pages[0]
-        return [ParsedClause(title or ("正文" if is_chinese(text) else "Text"), (), page, text)]
-    return [ParsedClause(f"第{page}页" if is_chinese(text) else f"Page {page}", (), page, text) for page, text in pages]
+        return [_clause_of(blocks, title or ("正文" if is_chinese(_text(blocks)) else "Text"))]
+    return [_clause_of(group, f"第{page}页" if is_chinese(_text(group)) else f"Page {page}") for page, group in pages]
+
+
+def _clause_of(blocks: list[Block], label: str, path: tuple[str, ...] = ()) -> ParsedClause:
+    return ParsedClause(label, path, blocks[0].page, _text(blocks), ocr=any(block.ocr for block in blocks))
 
 
 def _text(blocks: list[Block]) -> str:

@@ -4,6 +4,7 @@ from functools import cache
 
 from memory.search.embedder_setting import chosen_embedder
 from memory.search.embedders.base import Embedder, EmbedderError, embedding_each_query_once
+from memory.search.embedders.bilingual import ENGLISH, BilingualEmbedder
 from memory.search.embedders.endpoint import EndpointEmbedder
 from memory.search.embedders.onnx import OnnxEmbedder
 from memory.search.embedders.pytorch import SentenceTransformersEmbedder
@@ -21,4 +22,6 @@ def get_embedder() -> Embedder | None:
 
 @cache
 def _shared(kind: str, model: str) -> Embedder:
+    if kind == BilingualEmbedder.kind:
+        return BilingualEmbedder(OnnxEmbedder(ENGLISH))
     return next(embedder(model) for embedder in CLASSES if embedder.kind == kind)

@@ -11,10 +11,10 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 import regex
-from django.conf import settings
 from numpy.typing import ArrayLike
 
 from memory.errors import Unavailable, first_line
+from memory.search.embedders.prefixes import Prefixes, configured_prefixes, prefixes_by_name
 from memory.search.vectors import Vectors, unit
 
 LATIN_WORD = regex.compile(r"\p{Latin}+")
@@ -41,26 +41,45 @@ def embedding_each_query_once() -> Iterator[None]:
         query_vectors.reset(token)
 
 
+def is_latin(text: str) -> bool:
+    """Whether the text is mostly in the Latin script, the only one that an English model reads."""
+    return text.isascii() or len(OTHER_WORD.findall(text)) <= len(LATIN_WORD.findall(text)) / 2
+
+
 class EmbedderError(Unavailable):
     pass
 
 
 class Embedder(ABC):
     kind: ClassVar[str]
+    # What is left of the cosine between two texts when one of them is translated into another script.
+    cosine_across_scripts: ClassVar[float] = 1.0
 
     def __init__(self, model: str) -> None:
         self.model = model
-        # Stored beside every vector, since the vectors of two models cannot be compared.
-        self.name = f"{self.kind}:{model}"
+        self._named_prefixes = prefixes_by_name(model)
+
+    @property
+    def name(self) -> str:
+        """Stored beside every vector, since those of two models, or of two prefixes, cannot be compared."""
+        prefix = configured_prefixes().or_else(self._named_prefixes).document.strip()
+        return f"{self.kind}:{self.model} ({prefix})" if prefix else f"{self.kind}:{self.model}"
+
+    @property
+    def prefixes(self) -> Prefixes:
+        return configured_prefixes().or_else(self._own_prefixes()).or_else(self._named_prefixes)
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         """One unit vector a row, in the order of the texts."""
-        return unit(self._embed(texts)) if texts else np.empty((0, 0), dtype=np.float32)
+        if not texts:
+            return np.empty((0, 0), dtype=np.float32)
+        prefix = self.prefixes.document
+        return unit(self._embed([prefix + text for text in texts]))
 
     def embed_query(self, text: str) -> Vectors:
         known = query_vectors.get({})
         if (self.name, text) not in known:
-            known[self.name, text] = unit(self._embed([settings.CREWKEEP_EMBEDDER_QUERY_PREFIX + text]))[0]
+            known[self.name, text] = unit(self._embed([self.prefixes.query + text]))[0]
         return known[self.name, text]
 
     def reproduces(self, text: str, stored: Vectors) -> bool:
@@ -70,9 +89,11 @@ class Embedder(ABC):
 
     def understands(self, text: str) -> bool:
         """An English-only model gives Chinese or Thai text a vector too, but that vector is noise."""
-        if text.isascii() or len(OTHER_WORD.findall(text)) <= len(LATIN_WORD.findall(text)) / 2:
-            return True
-        return self.is_multilingual
+        return is_latin(text) or self.is_multilingual
+
+    def _own_prefixes(self) -> Prefixes:
+        """Those that the model's files state."""
+        return Prefixes()
 
     @property
     @abstractmethod

@@ -1,5 +1,6 @@
 """Asks an OpenAI-compatible server, such as OpenAI, Ollama or vLLM, for embeddings."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -7,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from django.conf import settings
 
-from memory.batches import batches
 from memory.errors import Unreachable
 from memory.search.embedders.base import Embedder, EmbedderError
 from memory.search.vectors import Vectors
@@ -16,7 +16,13 @@ if TYPE_CHECKING:
     from openai import OpenAI
 
 BATCH_SIZE = 32
-MAX_CHARACTERS = 4000  # A server refuses a text past its token limit, where a local model cuts it short.
+MAX_CHARACTERS = 4000
+# Servers refuse too many texts, or too long a one, with any of these, and no two say which it was alike.
+REFUSALS = (400, 413, 422)
+# llama.cpp and Ollama report a text that is too long as their own failure.
+TOO_LONG = re.compile("too large to process|context (?:length|size|window)", re.IGNORECASE)
+# No server has a limit this low, so it refuses such a text for another reason.
+SHORTEST_CUT = 100
 TIMEOUT_SECONDS = 30
 ADVICE = "Check CREWKEEP_EMBEDDER, CREWKEEP_EMBEDDER_BASE_URL and CREWKEEP_EMBEDDER_API_KEY."
 
@@ -25,16 +31,40 @@ class ServerUnreachable(EmbedderError, Unreachable):
     pass
 
 
+class Refused(EmbedderError):
+    """The server may take less."""
+
+
 class EndpointEmbedder(Embedder):
     kind = "openai"
+    batch_size = BATCH_SIZE
 
     @property
     def is_multilingual(self) -> bool:
         return not settings.CREWKEEP_EMBEDDER_ENGLISH_ONLY
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
-        inputs = (text[:MAX_CHARACTERS] or " " for text in texts)
-        return np.concatenate([self._request(batch) for batch in batches(inputs, BATCH_SIZE)])
+        inputs = [text[:MAX_CHARACTERS] or " " for text in texts]
+        parts, start = [], 0
+        while start < len(inputs):
+            parts.append(self._within_limits(inputs[start : start + self.batch_size])[0])
+            start += len(parts[-1])
+        return np.concatenate(parts)
+
+    def _within_limits(self, batch: list[str]) -> tuple[Vectors, bool]:
+        """The vectors, and whether a text had to be cut short, as a local model cuts it. The limits are found by trial."""
+        try:
+            return self._request(batch), False
+        except Refused:
+            if len(batch) == 1 and len(batch[0]) <= SHORTEST_CUT:
+                raise
+        if len(batch) == 1:
+            return self._within_limits([batch[0][: len(batch[0]) * 2 // 3]])[0], True
+        half = (len(batch) + 1) // 2
+        (first, first_was_cut), (rest, rest_was_cut) = map(self._within_limits, (batch[:half], batch[half:]))
+        if not (first_was_cut or rest_was_cut):
+            self.batch_size = min(self.batch_size, half)
+        return np.concatenate([first, rest]), first_was_cut or rest_was_cut
 
     def _request(self, batch: list[str]) -> Vectors:
         import openai
@@ -46,7 +76,11 @@ class EndpointEmbedder(Embedder):
             vectors = np.asarray_chkfinite(rows, dtype=np.float32)
         except openai.APIStatusError as error:
             # The body is left out, because some servers repeat the key in it.
-            kind = ServerUnreachable if error.status_code == 429 or error.status_code >= 500 else EmbedderError
+            kind: type[EmbedderError] = EmbedderError
+            if error.status_code in REFUSALS or TOO_LONG.search(error.message):
+                kind = Refused
+            elif error.status_code == 429 or error.status_code >= 500:
+                kind = ServerUnreachable
             raise kind(f"The embedding server answered with HTTP {error.status_code}. {ADVICE}") from error
         except openai.APIConnectionError as error:
             raise ServerUnreachable(f"The embedding server could not be reached. {ADVICE}") from error

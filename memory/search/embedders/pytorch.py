@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from memory.search.embedders.base import EmbedderError, LocalEmbedder
+from memory.search.embedders.prefixes import Prefixes, stated_prefixes
 from memory.search.vectors import Vectors
 
 
@@ -25,6 +26,9 @@ class SentenceTransformersEmbedder(LocalEmbedder[Any]):
         except (OSError, ValueError):
             return SentenceTransformer(self.model)
 
+    def _own_prefixes(self) -> Prefixes:
+        return stated_prefixes(self.loaded.prompts)
+
     def _round_trip(self, text: str) -> tuple[int, str]:
         with self._in_use:
             ids = self.loaded.tokenizer.encode(text, add_special_tokens=False)
@@ -32,4 +36,4 @@ class SentenceTransformersEmbedder(LocalEmbedder[Any]):
 
     def _embed(self, texts: Sequence[str]) -> Vectors:
         with self._in_use:
-            return self.loaded.encode(list(texts), show_progress_bar=False)
+            return self.loaded.encode(list(texts), prompt="", show_progress_bar=False)

@@ -3,7 +3,7 @@ import io
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import render
 
-from memory.knowledge.originals import open_original
+from memory.knowledge.originals import has_pages_to_show, marked_page, open_original
 from pipelines.artifacts.store import find_artifact, list_artifacts, read_artifact
 from pipelines.assistant.answers import open_citation
 from project.web.guards.downloads import download
@@ -14,7 +14,15 @@ from project.web.views.base import Request, page_of, personal
 def citation(request: Request, citation_id: int) -> HttpResponse:
     marked = open_citation(user=request.user, citation_id=citation_id)
     run = request.user.runs.filter(answer__citations=citation_id).only("conversation").first()
-    return render(request, "web/citation.html", {"marked": marked, "citation_id": citation_id, "run": run})
+    context = {"marked": marked, "citation_id": citation_id, "run": run, "has_page": has_pages_to_show(marked.clause)}
+    return render(request, "web/citation.html", context)
+
+
+@personal("GET")
+def cited_page(request: Request, citation_id: int) -> HttpResponse:
+    marked = open_citation(user=request.user, citation_id=citation_id)
+    picture = marked_page(clause=marked.clause, before=marked.before, quote=marked.quote, user=request.user)
+    return HttpResponse(picture, content_type="image/png")
 
 
 @personal("GET")

@@ -29,6 +29,7 @@ class Command(CrewkeepCommand):
                 "path": clause.path,
                 "page": clause.page,
                 "text": clause.text,
+                "ocr": clause.ocr,
             }
             for clause in version.clauses.all()
         ]
@@ -36,5 +37,5 @@ class Command(CrewkeepCommand):
     def show(self, result: list[dict[str, Any]]) -> None:
         for row in result:
             page = f" (page {row['page']})" if row["page"] else ""
-            self.say(" > ".join([*row["path"], row["clause"]]) + page, style="bold")
+            self.say(" > ".join([*row["path"], row["clause"]]) + page + " (read by OCR)" * row["ocr"], style="bold")
             self.say(f"{row['text']}\n")

@@ -35,7 +35,8 @@ class Command(CrewkeepCommand):
             self.say(f"No clause {which}matches. `crewkeep documents list` shows what is loaded, and from when.")
         for rank, hit in enumerate(result, start=1):
             page = f", page {hit.page}" if hit.page else ""
-            self.say(f"{rank}. {hit.document} v{hit.version}, {hit.clause}{page}", style="bold")
+            ocr = " (read by OCR)" if hit.ocr else ""
+            self.say(f"{rank}. {hit.document} v{hit.version}, {hit.clause}{page}{ocr}", style="bold")
             if hit.path:
                 self.say(" > ".join(hit.path), style="dim")
             self.say(f"{hit.excerpt}\n")

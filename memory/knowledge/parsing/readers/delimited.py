@@ -10,7 +10,7 @@ from itertools import islice
 from memory.errors import InvalidInput
 from memory.knowledge.parsing.documents import ParsedDocument
 from memory.knowledge.parsing.readers.decoding import load_text
-from memory.knowledge.parsing.readers.sheets import filled_rows, sheets_document
+from memory.knowledge.parsing.readers.sheets import Row, filled_rows, sheets_document
 
 _SEPARATORS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=([^\n"])"?\n')
@@ -24,7 +24,7 @@ def read_delimited(data: bytes) -> list[ParsedDocument]:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:100_000], candidate))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = filled_rows(reader)
+        rows = filled_rows(map(Row, reader))
     except csv.Error as error:
         raise InvalidInput(
             f"The sheet cannot be read at line {reader.line_num}: {error}. Look for a stray quotation mark."

@@ -1,87 +1,87 @@
-"""Excel (.xlsx), with each value as the cell shows it."""
+"""Excel's own files since 2007 (.xlsx)."""
 
-import re
-from collections.abc import Iterator
+import warnings
 from contextlib import closing
-from datetime import datetime, time
 from typing import Any
-from zipfile import ZipFile
 
 from openpyxl import load_workbook
-from openpyxl.utils import range_boundaries
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.rich_text import CellRichText
+from openpyxl.utils import column_index_from_string, range_boundaries
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from memory.knowledge.parsing.documents import ParsedDocument
-from memory.knowledge.parsing.limits import MAX_COLUMNS, check_columns, check_lines
-from memory.knowledge.parsing.readers.office import office_package
-from memory.knowledge.parsing.readers.sheets import Row, filled_rows, sheets_document
+from memory.knowledge.parsing.readers.inline import Run, Shift, in_font, join_runs
+from memory.knowledge.parsing.readers.office import Element, office_package
+from memory.knowledge.parsing.readers.workbooks import Merge, Sheet, Value, workbook_document
 
-_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
-_LAST_ROW = 1_048_576
-_LONGEST_SHARED_VALUE = 2000
+_SHIFTS = {"superscript": Shift.RAISED, "subscript": Shift.LOWERED}
+# Chinese, Japanese, Korean and Thai editions save these dates and times by their number alone.
+REGIONAL_FORMATS = {
+    **dict.fromkeys((27, 36, 50, 52, 57), 'yyyy"年"m"月"'),
+    **dict.fromkeys((28, 29, 51, 53, 54, 58), 'm"月"d"日"'),
+    **dict.fromkeys((30, 71, 72, 73, 74, 77, 81), "yyyy-mm-dd"),
+    **dict.fromkeys((32, 33, 34, 35, 55, 56, 75, 76), "h:mm"),
+    31: 'yyyy"年"m"月"d"日"',
+}
 
 
 def read_excel(data: bytes) -> list[ParsedDocument]:
-    sheets: dict[str, list[Row]] = {}
-    warnings = []
-    with (
-        office_package(data, suffix=".xlsx") as file,
-        closing(load_workbook(file, read_only=True, data_only=True)) as workbook,
-        ZipFile(file) as package,
-    ):
-        for sheet in workbook.worksheets:
-            if sheet.sheet_state == "visible":
-                sheets[sheet.title] = filled_rows(_rows(sheet, package))
-                check_lines(sum(map(len, sheets.values())))
-            else:
-                warnings.append(f"The hidden sheet {sheet.title} was left out.")
-    return [sheets_document(sheets, warnings=tuple(warnings))]
+    with office_package(data, suffix=".xlsx") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        workbook = load_workbook(file, read_only=True, data_only=True, rich_text=True, keep_links=False)
+        with closing(workbook):
+            return [workbook_document(map(_sheet, workbook.worksheets))]
 
 
-def _merged_down(xml: bytes) -> dict[tuple[int, int], int]:
-    """The last row of each merged range, by its first row and column. The streaming reader does not tell."""
-    ranges = (range_boundaries(found.decode()) for found in _MERGED.findall(xml))
-    return {(top, left - 1): bottom for left, top, _, bottom in ranges if left and top and bottom and bottom > top}
+class _Parser(WorkSheetParser):
+    """The streaming worksheet keeps its parser to itself, and with it all that is hidden, merged or not calculated."""
+
+    def parse_cell(self, element: Element) -> Any:  # type: ignore[override]
+        cell: Any = super().parse_cell(element)
+        lacks_result = cell["value"] is None and element.get("t") != "str"
+        return cell, lacks_result and element.find(FORMULA_TAG) is not None
 
 
-def _rows(sheet: Any, package: ZipFile) -> Iterator[Row]:
-    """A value that is merged down several rows, such as a category, belongs to each of them."""
-    merged = _merged_down(package.read(sheet._worksheet_path))
-    sheet.reset_dimensions()  # Some programs state a size that is too small.
-    shared: dict[int, tuple[str, int]] = {}
-    for number, cells in zip(range(1, _LAST_ROW + 1), sheet.iter_rows(), strict=False):
-        if len(cells) > MAX_COLUMNS and any(cell.value is not None for cell in cells[MAX_COLUMNS:]):
-            check_columns(len(cells))
-        row = [_shown(cell) for cell in cells[:MAX_COLUMNS]]
-        if not any(row):
-            continue
-        shared = {column: held for column, held in shared.items() if held[1] >= number}
-        row += [""] * (max(shared, default=0) + 1 - len(row))
-        for column, value in enumerate(row):
-            if (number, column) in merged and len(value) <= _LONGEST_SHARED_VALUE:
-                shared[column] = value, merged[number, column]
-            elif column in shared and not value:
-                row[column] = shared[column][0]
-        yield row
+def _sheet(source: Any) -> Sheet:
+    sheet, workbook = Sheet(source.title, is_hidden=source.sheet_state != "visible"), source.parent
+    if sheet.is_hidden:
+        return sheet
+    regional = {style for style, each in enumerate(workbook._cell_styles) if each.numFmtId in REGIONAL_FORMATS}
+    with source._get_source() as xml:
+        dates, durations = {*workbook._date_formats, *regional}, workbook._timedelta_formats
+        parser: Any = _Parser(xml, source._shared_strings, True, workbook.epoch, dates, durations, rich_text=True)
+        for _, cells in parser.parse():
+            for cell, is_uncalculated in cells:
+                if is_uncalculated:
+                    sheet.uncalculated.append((cell["row"], cell["column"]))
+                elif cell["value"] is not None and (value := _value(ReadOnlyCell(source, **cell))):
+                    sheet.put(cell["row"], cell["column"], value)
+    sheet.hidden_rows = {int(number) for number, row in parser.row_dimensions.items() if _is_hidden(row, "ht")}
+    for letter, columns in parser.column_dimensions.items():
+        if _is_hidden(columns, "width"):
+            first = column_index_from_string(letter)
+            sheet.hidden_columns.update(range(first, min(int(columns.get("max", first)), 16_384) + 1))
+    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        left, top, right, bottom = range_boundaries(merged.ref)
+        if left and top and right and bottom:
+            sheet.merges.append(Merge(top, left, bottom, right))
+    return sheet
 
 
-def _shown(cell: Any) -> str:
-    match cell.value:
-        case None:
-            return ""
-        case bool(value):
-            return str(value).upper()
-        case datetime() as moment:
-            return str(moment.date() if moment.time() == time() else moment)
-        case int(number) | float(number):
-            return _number(number, cell.number_format or "")
-        case value:
-            return str(value)
+def _is_hidden(attributes: dict[str, str], size: str) -> bool:
+    return attributes.get("hidden") in ("1", "true") or float(attributes.get(size, 1)) == 0
 
 
-def _number(number: float, pattern: str) -> str:
-    if "%" in pattern:
-        return f"{number * 100:.12g}%"
-    if re.fullmatch("0{2,20}", pattern) and isinstance(number, int):
-        return f"{number:0{len(pattern)}}"
-    currency = re.search(r"(?<!\[)[$€£¥￥฿]", pattern)
-    return f"{currency[0] if currency else ''}{number:.15g}"
+def _value(cell: Any) -> Value | None:
+    content, font = cell.value, cell.font
+    if isinstance(content, str | CellRichText):
+        runs = []
+        for part in [content] if isinstance(content, str) else content:
+            own, name = (font, font.name) if isinstance(part, str) else (part.font, part.font.rFont)
+            if not own.strike:
+                runs.append(Run(in_font(str(part), name), _SHIFTS.get(own.vertAlign, Shift.NONE)))
+        content = join_runs(runs)
+    elif font.strike:
+        content = ""  # Its row is still no empty row, which would end a table.
+    pattern = REGIONAL_FORMATS.get(cell.style_array.numFmtId) or cell.number_format or "General"
+    return Value(content, pattern if content != "" else "General", bool(font.b))

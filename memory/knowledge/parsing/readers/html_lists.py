@@ -8,7 +8,8 @@ from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import find_marker
 from memory.knowledge.parsing.numerals import write_letters, write_roman
 from memory.knowledge.parsing.prose import clean
-from memory.knowledge.parsing.readers.html_elements import Element, integer, is_shown
+from memory.knowledge.parsing.readers.html_elements import integer, is_shown
+from memory.knowledge.parsing.readers.office import Element
 
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
 _LIST_TYPES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "none": ""}
@@ -27,6 +28,8 @@ def list_blocks(element: Element, *, outer: str, read: Callable[[Element, str], 
             count = integer(item, "value", count + 1)
             number = f"{outer}{count}." if kind == "1" else ""
             blocks += _item(_bullet(kind, count, number), read(item, number))
+        elif item.tag == "li" and "line-through" in item.get("style", ""):
+            count += 1  # Unlike a hidden item, it keeps its number.
         elif is_shown(item):
             blocks += read(item, number)  # Editors often put an inner list beside its item, not inside it.
         blocks.append(Block(clean(item.tail or "")))

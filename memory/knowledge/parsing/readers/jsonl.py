@@ -43,6 +43,9 @@ def _path(row: dict[str, Any], line: Line) -> tuple[str, ...]:
 
 def _page(row: dict[str, Any], line: Line) -> int | None:
     page = row.get("page")
-    if page is not None and not (type(page) is int and 0 <= page <= _LAST_PAGE):
+    if page is None:
+        return None
+    # pandas writes 7.0 once any row of the column has no page.
+    if type(page) not in (int, float) or not 0 <= page <= _LAST_PAGE or page % 1:
         raise InvalidInput(f'Line {line.number}: "page" must be a page number, without quotation marks.')
-    return page
+    return int(page)

@@ -32,6 +32,9 @@ class Line:
     size: float
     page_height: float
     bold: bool = False
+    ocr: bool = False
+    column: float | None = None
+    """Tells the columns of a page apart. None for a line that has the page's whole width."""
 
 
 def typed_lines(text: str, page: int | None) -> list[Line]:
@@ -58,7 +61,7 @@ def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
         _runs_on(above, line, margin, pitch) for (above, line), margin in zip(pairwise(lines), margins, strict=False)
     ]
     return [
-        Block(line.text, line.page, size=line.size, bold=line.bold, wrapped=bool(runs_on))
+        Block(line.text, line.page, size=line.size, bold=line.bold, wrapped=bool(runs_on), ocr=line.ocr)
         for line, runs_on in zip_longest(lines, [False, *wrapped])
     ]
 
@@ -121,17 +124,11 @@ def _typed_margins(lines: list[Line]) -> list[float]:
 
 def _printed_margins(lines: list[Line]) -> list[float]:
     """The right edge of each line's column."""
-    ends: dict[tuple[int | None, bool], list[float]] = {}
-    middle = (min(line.left for line in lines) + max(line.right for line in lines)) / 2
-    crossing = Counter(
-        line.page for line in lines if line.left < middle - line.size and line.right > middle + line.size
-    )
-    second = Counter(line.page for line in lines if line.left > middle - line.size)
 
-    def column(line: Line) -> tuple[int | None, bool]:
-        has_columns = second[line.page] > max(2 * crossing[line.page], 4)
-        return (line.page, line.left > middle - line.size) if has_columns else (None, False)
+    def column(line: Line) -> tuple[int | None, float] | None:
+        return None if line.column is None else (line.page, line.column)
 
+    ends: dict[tuple[int | None, float] | None, list[float]] = {}
     for line in lines:
         ends.setdefault(column(line), []).append(line.right)
     edges = {key: sorted(found)[len(found) * 9 // 10] for key, found in ends.items()}

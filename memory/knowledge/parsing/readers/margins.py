@@ -37,10 +37,22 @@ def drop_running_lines(pages: list[list[Line]]) -> list[list[Line]]:
 
 def _without(page: list[Line], index: int, running: set[_Signature], body_size: float) -> list[Line]:
     def is_running(line: Line) -> bool:
-        return bool(_PAGE_NUMBER.fullmatch(line.text)) or not running.isdisjoint(_signatures(line, index, body_size))
+        return _is_page_number(line, index, page) or not running.isdisjoint(_signatures(line, index, body_size))
 
     dropped = {line for edge in _edges(page) for line in takewhile(is_running, edge)}
     return [line for line in page if line not in dropped]
+
+
+def _is_page_number(line: Line, index: int, page: list[Line]) -> bool:
+    """A bare figure may as well be the last of a list. It must count the pages, or stand well clear of the text."""
+    if not _PAGE_NUMBER.fullmatch(line.text):
+        return False
+    if not re.fullmatch(r"\(?\d+\)?|\d+ ?/ ?\d+", line.text):
+        return True
+    clearance = min((abs(other.top - line.top) for other in page if other is not line), default=line.page_height)
+    at_edge = min(line.top, line.page_height - line.top - line.size) < 0.1 * line.page_height
+    counts_pages = 0 <= index + 1 - int(re.findall(r"\d+", line.text)[0]) <= 2
+    return (counts_pages and (at_edge or clearance > 2 * line.size)) or (at_edge and clearance > 4 * line.size)
 
 
 def _edges(page: list[Line]) -> tuple[list[Line], list[Line]]:
@@ -54,7 +66,7 @@ def _edges(page: list[Line]) -> tuple[list[Line], list[Line]]:
 def _signatures(line: Line, index: int, body_size: float) -> Iterator[_Signature]:
     """The line's place and words, as they stand and with each number taken for the page's."""
     from_edge = line.top if line.top < line.page_height / 2 else line.top - line.page_height
-    text = line.text[:200]
+    text = line.text[:1000]
     marker = find_marker(text)
     # "Article 7" at the top of page 7 is not a page number, and nor is a heading such as "Step 7".
     label_end = len(marker.label) if marker and (marker.separator.strip() or not marker.label.isdecimal()) else 0

@@ -9,35 +9,34 @@ from lxml.html.defs import tags
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from memory.knowledge.parsing.documents import ParsedDocument
+from memory.knowledge.parsing.documents import RunningText
 from memory.knowledge.parsing.limits import MAX_NESTING, check_nesting
 from memory.knowledge.parsing.prose import clean, shorten
 from memory.knowledge.parsing.readers.decoding import load_text
 from memory.knowledge.parsing.readers.html import html_blocks
 from memory.knowledge.parsing.readers.html_elements import load_html
-from memory.knowledge.parsing.splitter import split
 
 _FRONT_MATTER = re.compile(r"\s*--- *\n((?:[\w-]+:.*\n)(?:(?:[\w-]+:|[ \t#]|- ).*\n|\n){0,200}?)--- *\n")
 _TITLE = re.compile(r"^title:(.+)", re.MULTILINE)
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)")
 
 
-def read_markdown(data: bytes) -> list[ParsedDocument]:
-    return [markdown_document(load_text(data))]
+def read_markdown(data: bytes) -> RunningText:
+    return markdown_document(load_text(data))
 
 
-def markdown_document(text: str) -> ParsedDocument:
+def markdown_document(text: str) -> RunningText:
     title = ""
     if front_matter := _FRONT_MATTER.match(text):
         text = text[front_matter.end() :]
         title = stated[1] if (stated := _TITLE.search(front_matter[1])) else ""
-    return split(html_blocks(load_html(_render(text))), stated_title=shorten(clean(title).strip("\"'")))
+    return RunningText(html_blocks(load_html(_render(text))), stated_title=shorten(clean(title).strip("\"'")))
 
 
 def _render(text: str) -> str:
     # In a policy an indent is layout, not code. "[1]: ..." is a note to keep, not the target of a link.
     markdown = MarkdownIt("commonmark", {"breaks": True, "maxNesting": MAX_NESTING + 2})
-    markdown.enable("table").disable(["code", "reference"])
+    markdown.enable(["table", "strikethrough"]).disable(["code", "reference"])
     markdown.add_render_rule("html_inline", _render_html)
     markdown.add_render_rule("html_block", _render_html)
     tokens = markdown.parse(text)

@@ -1,18 +1,19 @@
-"""Turn the tables of Word, HTML and Markdown into blocks that stay in place."""
+"""Turn the tables of every format of running text into blocks that stay in place."""
 
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 from memory.knowledge.parsing.blocks import Block
 from memory.knowledge.parsing.markers import find_marker
-from memory.knowledge.parsing.prose import ITEM, ends_sentence
+from memory.knowledge.parsing.prose import ITEM, MAX_HEADING, ends_sentence, is_amount, is_year
 
 _SHORT = 80
 """Characters. Only a short cell is repeated as a heading or down the rows that it spans."""
 _MOST_REPEATS = 8
-_AMOUNT = re.compile(r"\W*\d[\d\W]*")
+_LONGEST_SHARED = 500
+_MOST_HEADER_ROWS = 5
 _PAGE_OF_TEXT = 8
 """Paragraphs. A cell with more than these is a frame around the text."""
 
@@ -52,25 +53,37 @@ def labelled(headings: list[str], values: list[str], separator: str) -> str:
 
 def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> Block:
     """`texts` holds what each cell that has been read gives to the other rows that it spans."""
+    filled = _filled(row)
+    page, ocr = filled[0].blocks[0].page, any(block.ocr for cell in filled for block in cell.blocks)
+    if len(row) > 1 and len(set(row)) == 1:
+        # The name of the rows below it, or a note. No column's heading applies to either.
+        is_new, texts[row[0]] = row[0] not in texts, ""
+        return Block(row[0].text if is_new else "", page, literal=True, ocr=ocr)
+    begun = {cell for cell in row if texts.get(cell, cell.text) and len(cell.text) <= _LONGEST_SHARED}
     values, repeats = [], 0
     for column, cell in enumerate(row):
         if cell not in texts:
             values.append(text := cell.text)
             texts[cell] = text if len(text) <= _SHORT else ""
-        elif (column > 0 and row[column - 1] is cell) or (repeats := repeats + 1) > _MOST_REPEATS:
+        elif column > 0 and row[column - 1] is cell:
+            # A value that is merged across columns stands under each of their headings. The row's own name does not.
+            has_own_heading = column < len(headings) and headings[column] not in ("", headings[column - 1])
+            values.append(cell.text if has_own_heading and cell is not row[0] and cell in begun else "")
+        elif (repeats := repeats + 1) > _MOST_REPEATS:
             values.append("")
         else:
             values.append(texts[cell])
-    page = next(cell.blocks[0].page for cell in row if cell.blocks)
-    return Block(labelled(headings, values, " | "), page, literal=True)
+    return Block(labelled(headings, values, " | "), page, literal=True, ocr=ocr)
 
 
 def _headings(rows: list[list[Cell]]) -> tuple[list[str], int]:
     """The heading of each column, and how many rows the headings take."""
     if len(rows) < 2 or not _is_header(rows[0], rows[1]):
         return [], 0
-    has_groups = len(rows) > 2 and len(set(rows[0])) < len(rows[0]) and _could_be_header(rows[1])
-    header = rows[: 1 + has_groups]
+    depth = 1
+    while depth < min(len(rows) - 1, _MOST_HEADER_ROWS) and _continues_header(rows[depth - 1], rows[depth]):
+        depth += 1
+    header = rows[:depth]
     columns = [dict.fromkeys(cell.text for cell in column if cell) for column in zip_longest(*header)]
     headings = [" ".join(column).strip().rstrip(":：") for column in columns]
     # A heading over nothing but empty cells, as in a form, would be lost.
@@ -80,8 +93,19 @@ def _headings(rows: list[list[Cell]]) -> tuple[list[str], int]:
     return headings, len(header)
 
 
+def _continues_header(above: list[Cell], row: list[Cell]) -> bool:
+    """Whether the row has the headings of columns that the one above names as a group."""
+    if all(cell.is_heading for cell in _filled(row)) and len(_filled(row)) > 1:
+        return True
+    pairs = list(zip(above, row, strict=False))
+    divides = any(a is b and a.blocks and c is not d and c.blocks and d.blocks for (a, c), (b, d) in pairwise(pairs))
+    return divides and (_could_be_header(row) or row[0] is above[0] or not row[0].blocks)
+
+
 def _is_header(row: list[Cell], below: list[Cell]) -> bool:
     filled = _filled(row)
+    if all(cell.is_heading for cell in filled) and all(len(cell.text) <= MAX_HEADING for cell in filled):
+        return True
     if any(len(cell.text) > _SHORT for cell in filled):
         return False
     if all(cell.is_heading or all(block.bold for block in cell.blocks) for cell in filled):
@@ -100,7 +124,7 @@ def _could_be_header(row: list[Cell]) -> bool:
     texts = [cell.text for cell in _filled(row)]
     return not any(
         len(text) > _SHORT
-        or _AMOUNT.fullmatch(text)
+        or (is_amount(text) and not is_year(text))
         or text.endswith(("。", ";", "；"))
         or (text.endswith(".") and " " in text)
         for text in texts
@@ -116,7 +140,7 @@ def _is_layout(rows: list[list[Cell]]) -> bool:
         if any(block.literal for block in cell.blocks) or (len(cell.blocks) > _PAGE_OF_TEXT and len(rows) < 4):
             return True
     pairs = [row for row in filled if len(row) > 1]
-    numbered = [len(row) <= 3 and _is_label(row[0]) and not _AMOUNT.fullmatch(row[-1].text) for row in pairs]
+    numbered = [len(row) <= 3 and _is_label(row[0]) and not is_amount(row[-1].text) for row in pairs]
     if numbered[0]:
         return 2 * sum(numbered) > len(pairs)
     # A rulebook may head such a table "No. | Provision".

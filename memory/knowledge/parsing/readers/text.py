@@ -2,22 +2,21 @@
 
 import re
 
-from memory.knowledge.parsing.documents import ParsedDocument
+from memory.knowledge.parsing.documents import RunningText
 from memory.knowledge.parsing.readers.decoding import load_text
 from memory.knowledge.parsing.readers.lines import reflow, typed_lines
 from memory.knowledge.parsing.readers.margins import drop_running_lines
 from memory.knowledge.parsing.readers.markdown import markdown_document
-from memory.knowledge.parsing.splitter import split
 
 _MARKDOWN_TITLE = re.compile(r"\s*#{1,3} \S.*\n *\n")
 
 
-def read_text(data: bytes) -> list[ParsedDocument]:
+def read_text(data: bytes) -> RunningText:
     text = load_text(data)
     if _MARKDOWN_TITLE.match(text):
-        return [markdown_document(text)]
+        return markdown_document(text)
     pages = text.split("\f")
     numbered = [typed_lines(page, number if len(pages) > 1 else None) for number, page in enumerate(pages, start=1)]
     if len(pages) > 1:
         numbered = drop_running_lines(numbered)
-    return [split(reflow([line for page in numbered for line in page], typed=True))]
+    return RunningText(reflow([line for page in numbered for line in page], typed=True))

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 
 from memory.knowledge.parsing.numerals import write_chinese, write_letters, write_roman, write_word
-from memory.knowledge.parsing.readers.word_styles import Element, Styles, W, is_on, value_of
+from memory.knowledge.parsing.readers.inline import in_font
+from memory.knowledge.parsing.readers.office import Element
+from memory.knowledge.parsing.readers.word_styles import Styles, W, font_of, is_on, value_of
 
 _THAI_DIGITS = str.maketrans("0123456789", "๐๑๒๓๔๕๖๗๘๙")
 
@@ -61,7 +63,8 @@ class Numbering:
             return ""
         counts = self._advance(list_id, depth, levels)
         if value_of(levels[depth], "numFmt") == "bullet":
-            return "- "
+            sign = in_font(value_of(levels[depth], "lvlText") or "", font_of(levels[depth]))
+            return f"{sign} " if sign and sign in "✓✗☐☑☒" else "- "
         is_legal = is_on(value_of(levels[depth], "isLgl"))
 
         def written(placeholder: re.Match[str]) -> str:

@@ -1,19 +1,18 @@
 """The properties that a Word paragraph has, whether set on it or inherited from its style."""
 
 import re
-from typing import TypeAlias
 
 from docx.oxml.ns import qn
-from lxml import etree
 
 from memory.knowledge.parsing.blocks import TITLE
-
-Element: TypeAlias = etree._Element
+from memory.knowledge.parsing.readers.inline import Shift
+from memory.knowledge.parsing.readers.office import Element
 
 W = qn("w:p").removesuffix("p")
 """The namespace of Word's elements, ready to go before a name."""
 
 _LONGEST_INHERITANCE = 20
+_SHIFTS = {"superscript": Shift.RAISED, "subscript": Shift.LOWERED}
 _OFF = ("0", "false", "off")
 
 
@@ -24,6 +23,11 @@ def value_of(element: Element | None, path: str) -> str | None:
             return None
         element = next(element.iterchildren(W + name), None)
     return None if element is None else element.get(W + "val", "on")
+
+
+def font_of(element: Element) -> str | None:
+    fonts = element.find(f"{W}rPr/{W}rFonts")
+    return None if fonts is None else fonts.get(W + "ascii")
 
 
 def is_on(value: str | None) -> bool:
@@ -71,6 +75,21 @@ class Styles:
         half_points = value_of(run, "rPr/sz") or self.inherited(style, "rPr/sz") or self._base_size or ""
         return int(half_points) / 2 if half_points.isdecimal() else 10
 
+    def of_run(self, run: Element, style: str, name: str) -> str | None:
+        """A property that is set on the run, or else by its own style, or else by its paragraph's."""
+        path = f"rPr/{name}"
+        own = value_of(run, path) or self.inherited(value_of(run, "rPr/rStyle") or "", path)
+        return own or self.inherited(style, path)
+
     def is_bold(self, run: Element, style: str) -> bool:
-        own = value_of(run, "rPr/b") or self.inherited(value_of(run, "rPr/rStyle") or "", "rPr/b")
-        return is_on(own or self.inherited(style, "rPr/b"))
+        return is_on(self.of_run(run, style, "b"))
+
+    def is_shown(self, run: Element, style: str) -> bool:
+        return not any(is_on(self.of_run(run, style, name)) for name in ("vanish", "strike", "dstrike"))
+
+    def shift(self, run: Element, style: str) -> Shift:
+        if alignment := _SHIFTS.get(self.of_run(run, style, "vertAlign") or ""):
+            return alignment
+        # Text may also be lifted by hand, in half points.
+        lift = self.of_run(run, style, "position") or ""
+        return Shift.RAISED if lift.isdecimal() and int(lift) >= 0.5 * self.size(run, style) else Shift.NONE

@@ -1,0 +1,186 @@
+"""Parsing in a process of its own, which is ended when a file takes too much memory or time.
+
+A process takes a moment to start, so one that has done its work waits a little for the next file.
+"""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from memory.errors import CrewkeepError, InvalidInput, TooLarge
+from memory.knowledge.parsing import progress
+from memory.knowledge.parsing.documents import ParsedDocument, ScannedPage
+from memory.knowledge.parsing.limits import MEGABYTE, SETTINGS
+
+IDLE_SECONDS = 20
+LOOK_SECONDS = 0.02
+# One that has grown past this is not kept, as the memory would count against the next file.
+KEPT_MEGABYTES = 250
+
+
+def parse_within_limits(data: bytes, filename: str, *, on_page: progress.Listener) -> list[ParsedDocument]:
+    """Like `parse`. `on_page` is called as OCR begins each page, and may raise to stop the work."""
+    return _within_limits(f"{__package__}.formats.parse", (data, filename), on_page)
+
+
+def mark_within_limits(data: bytes, pages: range, *, before: str, quote: str, scans: list[ScannedPage]) -> bytes:
+    """A PNG of the page of a PDF that has the quote, with the quote marked."""
+    arguments = (data, pages, before, quote, scans)
+    return _within_limits("memory.knowledge.parsing.readers.pdf.marking.marked_pages", arguments, lambda *_: None)
+
+
+def _within_limits(function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
+    """The function is named, so that only the other process loads its libraries."""
+    parser = _idle_parser() or _Parser()
+    try:
+        result = parser.call(function, arguments, on_page)
+    except BaseException:
+        parser.end()
+        raise
+    parser.rest()
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+class _Parser:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P and a bare environment: a file is read with neither the working folder's code nor any secret in reach.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=_environment(),
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+        self.owner = os.getpid()
+        self.timer = threading.Timer(0, self.end)
+
+    def call(self, function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
+        try:
+            self.connection.send((function, arguments, {name: getattr(settings, name) for name in SETTINGS}))
+            while isinstance(message := self._next_message(), tuple):
+                on_page(*message)
+        except (EOFError, ConnectionError):
+            raise InvalidInput("The file made its reader crash. It may be corrupt, so export it again.") from None
+        return message
+
+    def rest(self) -> None:
+        if not 0 < self._megabytes() <= KEPT_MEGABYTES:
+            return self.end()
+        self.timer = threading.Timer(IDLE_SECONDS, _retire, [self])
+        self.timer.daemon = True
+        with _lock:
+            _idle.append(self)
+        return self.timer.start()
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.connection.close()
+
+    def _next_message(self) -> Any:
+        megabytes, seconds = settings.CREWKEEP_MAX_PARSING_MB, settings.CREWKEEP_MAX_PARSING_SECONDS
+        deadline = time.monotonic() + seconds
+        while not self.connection.poll(LOOK_SECONDS):
+            if self._megabytes() > megabytes:
+                raise TooLarge(
+                    f"Reading the file takes more than {megabytes:,} MB of memory. "
+                    "Split it, or raise CREWKEEP_MAX_PARSING_MB."
+                )
+            if time.monotonic() > deadline:
+                raise TooLarge(
+                    f"Reading the file takes more than {seconds:g} seconds. "
+                    "Split it, or raise CREWKEEP_MAX_PARSING_SECONDS."
+                )
+        return self.connection.recv()
+
+    def _megabytes(self) -> float:
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss / MEGABYTE
+        except psutil.NoSuchProcess:
+            return 0
+
+
+_idle: list[_Parser] = []
+_lock = threading.Lock()
+
+
+def _idle_parser() -> _Parser | None:
+    with _lock:
+        while _idle:
+            parser = _idle.pop()
+            parser.timer.cancel()
+            # A forked worker must not talk to its parent's process.
+            if parser.owner == os.getpid() and parser.process.poll() is None:
+                return parser
+    return None
+
+
+def _retire(parser: _Parser) -> None:
+    with _lock:
+        if parser in _idle:
+            _idle.remove(parser)
+            parser.end()
+
+
+@atexit.register
+def _end_idle() -> None:
+    while parser := _idle_parser():
+        parser.end()
+
+
+def _environment() -> dict[str, str]:
+    kept = ("PATH", "HOME", "TMPDIR", "LANG", "LC_", "LD_", "DYLD_", "PYTHON", "OMP_")
+    environment = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+    # It must find the same code as this process, however that was installed.
+    source = Path(__file__).parents[__name__.count(".")]
+    paths = filter(None, [environment.get("PYTHONPATH"), None if source.name == "site-packages" else str(source)])
+    return environment | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def _serve(connection: Connection) -> None:
+    settings.configure()
+    progress.listener.set(lambda done, total: connection.send((done, total)))
+    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(_answer(*connection.recv()))
+
+
+def _answer(function: str, arguments: tuple[Any, ...], limits: dict[str, int]) -> Any:
+    for name, limit in limits.items():
+        setattr(settings, name, limit)
+    try:
+        return import_string(function)(*arguments)
+    except CrewkeepError as error:
+        return error
+    except Exception as error:  # A library's own exception may not survive the way back.
+        return InvalidInput(f"The file could not be read: {type(error).__name__}: {error}")
+
+
+def _end_with_parent(parent: int) -> None:
+    """Nobody would enforce the limits after that."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
