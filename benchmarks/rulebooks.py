@@ -82,7 +82,7 @@ def ingestion(documents: list[Rows], recipe: Recipe) -> Figure:
         ours += seconds(partial(load, as_file(clauses)))
         theirs += seconds(partial(recipe.ingest, clauses))
     return Figure(
-        "ingestion speed / recipe's", theirs / ours, at_least=1.5, detail=f"{ours:.0f} s against {theirs:.0f} s"
+        "ingestion speed / recipe's", theirs / ours, at_least=2, detail=f"{ours:.0f} s against {theirs:.0f} s"
     )
 
 

@@ -39,8 +39,8 @@ def remember(
 ) -> Fact:
     """Keep a private fact, or reinforce the one that it repeats. `details` are the fields that `encode` takes.
 
-    It holds from `at`, or else from when its source was said, or else from now. `guard` encloses the write alone, so that
-    a caller's transaction need not stay open while the embedder works.
+    It holds from `at`, or else from when its source was said, or else from now. `guard` encloses only the write,
+    so that a caller's transaction need not stay open while the embedder works.
     """
     if source and source.user_id != user.pk:
         raise NotFound("The source message is not one of this user's.")

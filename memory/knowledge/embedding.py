@@ -12,7 +12,7 @@ from memory.knowledge.parsing.references import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
 
-# Sent with `done` and `total` as work goes on, and with `stage` for OCR, for a command that does a job in its own process to show.
+# Sent with `done`, `total` and perhaps a `stage`, for a command that does a job in its own process to show.
 progressed = Signal()
 
 

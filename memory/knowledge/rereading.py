@@ -6,7 +6,7 @@ stays as it was, out of sight, because answers cite it.
 
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from memory import storage
 from memory.errors import InvalidInput, NotFound, Unreachable
@@ -48,11 +48,7 @@ def reread_all(embedder: Embedder | None, lease: Lease[Reindex]) -> bool:
         try:
             check()
             for version, document in _read(source_key, lease, check):
-                # The clauses and their vectors take over together, so search never has to do without.
-                if embedder and version.embedder == embedder.name:
-                    pieces = (piece for each in document.clauses for piece in embedding.pieces(each.label, each.text))
-                    for _ in embedding.embed(embedder, embedding.lacking_vectors(embedder, pieces)):
-                        check()
+                _embed(version, document, embedder, check)
                 _replace(version, document, lease)
         except Stopping:
             return False
@@ -84,6 +80,14 @@ def _read(source_key: str, lease: Lease[Reindex], on_page: Listener) -> Iterator
         else:
             with lease.guard():
                 Version.objects.filter(pk=version.pk).update(reread_error=problem)
+
+
+def _embed(version: Version, document: ParsedDocument, embedder: Embedder | None, check: Callable[[], None]) -> None:
+    """The clauses and their vectors take over together, so search never has to do without."""
+    if embedder and version.embedder == embedder.name:
+        pieces = (piece for clause in document.clauses for piece in embedding.pieces(clause.label, clause.text))
+        for _ in embedding.embed(embedder, embedding.lacking_vectors(embedder, pieces)):
+            check()
 
 
 def _replace(version: Version, document: ParsedDocument, lease: Lease[Reindex]) -> None:

@@ -104,13 +104,14 @@ def _across_languages(wording: NDArray, closeness: NDArray, coverage: NDArray, f
     """A text in another language cannot share the query's words, so its meaning stands in for them.
 
     Some text in the query's own language always shares the most words. That counts only as far as a text in that
-    language is also the closest in meaning, or has all the words.
+    language is also the closest in meaning, or has much of the query. Then it also goes before any translation.
     """
     lead = (closeness / (closeness.max() or 1)) ** 2
-    own_trust = max(lead[~foreign].max(initial=0), coverage[~foreign].max(initial=0) ** 2)
+    at_home = coverage[~foreign].max(initial=0)
+    trust = min(max(lead[~foreign].max(initial=0), 2 * at_home), 1)
     # Names and numbers are the same in both languages.
     shared = coverage[foreign].max()
-    return np.where(foreign, shared * wording + (1 - shared) * lead, own_trust * wording)
+    return np.where(foreign, shared * wording + (1 - shared) * (1 - at_home / 2) * lead, trust * wording)
 
 
 def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> tuple[NDArray, NDArray]:

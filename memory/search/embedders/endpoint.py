@@ -52,7 +52,7 @@ class EndpointEmbedder(Embedder):
         return np.concatenate(parts)
 
     def _within_limits(self, batch: list[str]) -> tuple[Vectors, bool]:
-        """The vectors, and whether a text had to be cut short, as a local model cuts it. The limits are found by trial."""
+        """The vectors, and whether a text had to be cut short, as a local model cuts it. Limits are found by trial."""
         try:
             return self._request(batch), False
         except Refused:

@@ -2,6 +2,7 @@ import json
 from datetime import timedelta
 from itertools import groupby
 
+import numpy as np
 import pytest
 from django.core.management import CommandError
 
@@ -207,3 +208,16 @@ def test_while_a_worker_replaces_a_document_another_machine_sees_all_old_then_al
 
     seen = json.loads(reader.wait_for_output("done").output.split("seen")[1].split("done")[0])
     assert [limits for limits, _ in groupby(seen)] == [["300"], ["500"]]
+
+
+@pytest.mark.exhaustive
+def test_long_vectors_go_in_requests_that_chroma_takes(with_chroma):
+    vectors = np.zeros((2000, 4096), dtype=np.float32)
+    vectors[:, 0] = np.arange(2000)
+    vectors[:, 1] = 1
+    chroma.create("long-vectors")
+
+    chroma.put("long-vectors", np.arange(2000), vectors)
+
+    assert chroma.count("long-vectors") == 2000
+    chroma.drop("long-vectors")

@@ -10,6 +10,7 @@ from django.core.management.base import SystemCheckError
 from huggingface_hub import try_to_load_from_cache
 
 from memory.search.embedders import EmbedderError, get_embedder
+from memory.search.embedders.endpoint import EndpointEmbedder
 from memory.search.embedders.onnx import OnnxEmbedder
 from memory.search.embedders.pytorch import SentenceTransformersEmbedder
 from tests.support.embedding_server import MODEL
@@ -58,11 +59,12 @@ def test_a_downloaded_model_loads_without_the_network(monkeypatch):
     assert attempts == []
 
 
-def test_a_model_in_a_folder_is_pooled_as_its_configuration_says(model_folder):
+@pytest.mark.parametrize("pooling", [{"pooling_mode_cls_token": True}, {"pooling_mode": "cls"}])
+def test_a_model_in_a_folder_is_pooled_as_its_configuration_says(model_folder, pooling):
     assert OnnxEmbedder(str(model_folder)).embed_query("leave") @ MODEL.embed_query("leave") > 0.999
 
     (model_folder / "1_Pooling").mkdir()
-    (model_folder / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
+    (model_folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling))
 
     assert OnnxEmbedder(str(model_folder)).embed_query("leave") @ MODEL.embed_query("leave") < 0.9
 
@@ -124,6 +126,49 @@ def test_a_failing_server_is_explained(embedding_server, status, body, cause):
 
     with pytest.raises(EmbedderError, match=cause):
         get_embedder().embed_query("leave")
+
+
+def test_a_server_that_takes_ten_texts_a_call_is_soon_sent_no_more(embedding_server):
+    embedder, calls = EndpointEmbedder("served"), []
+    embedding_server.most_texts, embedding_server.on_request = 10, lambda: calls.append(1)
+    texts = [f"Rule {number}" for number in range(32)]
+    embedder.embed_documents(texts)
+    calls.clear()
+
+    assert len(embedder.embed_documents(texts)) == 32
+    assert (embedding_server.texts, len(calls)) == (texts * 2, 4)
+
+
+def test_a_text_past_the_servers_limit_is_cut_short_and_costs_the_others_nothing(embedding_server):
+    embedder = EndpointEmbedder("served")
+    embedding_server.most_characters = 200
+
+    assert (embedder.embed_documents(TEXTS) @ embedder.embed_query("I am ill")).argmax() == 1
+    assert TEXTS[0].startswith(embedding_server.texts[0])
+    assert (embedding_server.texts[1:3], embedder.batch_size) == (TEXTS[1:], 32)
+
+
+@pytest.mark.parametrize(
+    ("model", "prefix", "sent"),
+    [
+        ("intfloat/multilingual-e5-large", "", ["passage: Leave", "query: leave"]),
+        ("other", "ask:", ["Leave", "ask: leave"]),
+    ],
+)
+def test_texts_get_the_prefixes_that_the_model_expects(embedding_server, settings, model, prefix, sent):
+    settings.CREWKEEP_EMBEDDER, settings.CREWKEEP_EMBEDDER_QUERY_PREFIX = f"openai:{model}", prefix
+
+    get_embedder().embed_documents(["Leave"])
+    get_embedder().embed_query("leave")
+
+    assert embedding_server.texts == sent
+
+
+def test_e5_runs_from_its_weights_on_the_hub_with_its_prefixes():
+    embedder = OnnxEmbedder("intfloat/e5-small-v2")
+
+    assert (embedder.prefixes.query, embedder.prefixes.document) == ("query: ", "passage: ")
+    assert (embedder.embed_documents(TEXTS) @ embedder.embed_query("I am ill")).argmax() == 1
 
 
 @pytest.mark.exhaustive

@@ -38,3 +38,11 @@ def test_a_script_with_vowel_marks_keeps_its_words_whole():
 def test_the_asking_is_told_from_the_subject():
     subject = [term for term in tokenize("Please clarify overtime 加班吗") if not is_asking(term)]
     assert sorted(subject) == sorted(["overtim", "加", "班", "加班"])
+
+
+def test_traditional_and_simplified_chinese_give_the_same_terms():
+    assert tokenize("勞動合同裡的經濟補償爲著員工") == tokenize("劳动合同里的经济补偿为着员工")
+
+
+def test_a_raised_mark_or_a_fraction_is_no_digit_of_the_number_before_it():
+    assert {"50", "3"} <= set(tokenize("EUR 50¹ for 3½ days"))

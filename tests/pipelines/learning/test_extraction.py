@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from django.db import connections
 
 from memory.facts.remembering import remember, remember_for_team
 from memory.jobs import drain, requeue
@@ -162,3 +163,14 @@ def test_a_retry_after_a_half_done_job_counts_nothing_twice(user, exchange, chat
     drain()
     assert len(active(user)) == 3
     assert user.facts.get(text="Has a dog").mentions.count() == 1
+
+
+def test_no_transaction_is_open_while_the_embedder_works(user, exchange, embedding_server):
+    main = connections["default"]
+    outside, depths = len(main.atomic_blocks), []
+    embedding_server.on_request = lambda: depths.append(len(main.atomic_blocks))
+
+    exchange("I am allergic to peanuts.", facts("Allergic to peanuts."))
+
+    assert "Allergic to peanuts." in embedding_server.texts
+    assert set(depths) == {outside}

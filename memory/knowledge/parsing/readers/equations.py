@@ -9,7 +9,7 @@ from memory.knowledge.parsing.readers.office import Element
 M = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 
 
-def equation_text(element: Element, is_shown: Callable[[Element], bool]) -> str:
+def equation_text(element: Element, is_shown: Callable[[Element], bool]) -> str:  # noqa: C901 - a case a notation
     def written(node: Element | None) -> str:
         return "" if node is None else equation_text(node, is_shown)
 

@@ -36,7 +36,7 @@ def read_excel(data: bytes) -> list[ParsedDocument]:
 class _Parser(WorkSheetParser):
     """The streaming worksheet keeps its parser to itself, and with it all that is hidden, merged or not calculated."""
 
-    def parse_cell(self, element: Element) -> Any:  # type: ignore[override]
+    def parse_cell(self, element: Element) -> Any:
         cell: Any = super().parse_cell(element)
         lacks_result = cell["value"] is None and element.get("t") != "str"
         return cell, lacks_result and element.find(FORMULA_TAG) is not None
@@ -79,7 +79,7 @@ def _value(cell: Any) -> Value | None:
         for part in [content] if isinstance(content, str) else content:
             own, name = (font, font.name) if isinstance(part, str) else (part.font, part.font.rFont)
             if not own.strike:
-                runs.append(Run(in_font(str(part), name), _SHIFTS.get(own.vertAlign, Shift.NONE)))
+                runs.append(Run(in_font(str(part), name), _SHIFTS.get(own.vertAlign or "", Shift.NONE)))
         content = join_runs(runs)
     elif font.strike:
         content = ""  # Its row is still no empty row, which would end a table.

@@ -1,5 +1,6 @@
 """JSON Lines of clauses that are already split. Names, labels and text stay as they are written."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -43,9 +44,9 @@ def _path(row: dict[str, Any], line: Line) -> tuple[str, ...]:
 
 def _page(row: dict[str, Any], line: Line) -> int | None:
     page = row.get("page")
-    if page is None:
+    # Once any row has no page, pandas writes NaN for it and 7.0 for the others.
+    if page is None or (isinstance(page, float) and math.isnan(page)):
         return None
-    # pandas writes 7.0 once any row of the column has no page.
     if type(page) not in (int, float) or not 0 <= page <= _LAST_PAGE or page % 1:
         raise InvalidInput(f'Line {line.number}: "page" must be a page number, without quotation marks.')
     return int(page)

@@ -49,7 +49,7 @@ def show_text(text: str, pattern: str) -> str:
 
 def show_moment(moment: Moment, pattern: str) -> str:
     if isinstance(moment, timedelta):
-        elapsed, clock = moment, datetime.min + timedelta(seconds=round(moment.total_seconds()) % 86_400)
+        elapsed, clock = moment, _as_datetime(time()) + timedelta(seconds=round(moment.total_seconds()) % 86_400)
     else:
         elapsed, clock = timedelta(), _as_datetime(moment)
     if _REGIONAL_DATE.search(pattern) or not re.search("[ymdhs]", pattern.replace("General", ""), re.IGNORECASE):

@@ -221,7 +221,7 @@ class _Reader:
                     for across in range(_count(element, "number-columns-spanned")):
                         spanning.setdefault((len(rows) + down, len(cells) + across), cell)
                 for _ in range(_count(element, "number-columns-repeated")):
-                    cells.append(spanning.pop((len(rows), len(cells)), None) or Cell(cell.blocks, is_heading))
+                    cells.append(spanning.pop((len(rows), len(cells)), Cell(cell.blocks, is_heading)))
                 check_columns(len(cells))
             rows.append(cells if row.get(TABLE + "visibility", "visible") == "visible" else [])
         return rows

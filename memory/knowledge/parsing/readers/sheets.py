@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby, takewhile, zip_longest
+from itertools import groupby, pairwise, takewhile, zip_longest
 
 from memory.errors import InvalidInput
 from memory.knowledge.parsing.documents import ParsedClause, ParsedDocument
@@ -24,6 +24,7 @@ _NAMING_HEADINGS = [
     )
 ]
 _UNNAMED_SHEET = re.compile(r"(?:Sheet|工作表) ?\d*")
+_UNIT = re.compile(r"[(（\[].{1,20}[)）\]]|[-%$€£¥]")
 _SENTENCE = re.compile(r"[。！]$|\S \S.*\w{4}[.!]$|\S \S+ \S.*[.!]$")
 
 
@@ -80,7 +81,7 @@ def sheets_document(sheets: dict[str, list[Row]], *, warnings: tuple[str, ...] =
     clauses: list[ParsedClause] = []
     above: list[str] = []
     for name, table in tables:
-        path = (name,) if len(sheets) > 1 and not _UNNAMED_SHEET.fullmatch(name) else ()
+        path: tuple[str, ...] = (name,) if len(sheets) > 1 and not _UNNAMED_SHEET.fullmatch(name) else ()
         lines = [row.text for row in table.above]
         if len(tables) > 1:
             path += tuple(shorten(line) for line in lines if line not in path)
@@ -95,7 +96,7 @@ def _side_by_side(rows: list[Row]) -> list[list[Row]]:
     """An empty column may part two tables, or only space out one."""
     used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
     groups = [list(group) for is_used, group in groupby(range(max(used) + 1), used.__contains__) if is_used]
-    for before, after in zip(groups, groups[1:], strict=False):
+    for before, after in pairwise(groups):
         left, right = _columns(rows, 0, after[0]), _columns(rows, after[0], max(used) + 1)
         if len(before) < 2 or len(after) < 2:
             continue
@@ -170,9 +171,13 @@ def _is_header(row: Row, below: list[Row]) -> bool:
 
 def _heads_groups(row: Row, below: list[Row]) -> bool:
     """Whether the row names groups of columns, whose own headings are in the next."""
-    if len(below) < 2 or below[0].after_gap or len(below[0].filled) < 2 or not _is_header(below[0], below[1:]):
+    if len(below) < 2 or below[0].after_gap or not _is_header(below[0], below[1:]):
         return False
     lower = below[0]
+    if len(row.filled) > 1 and _differs_from(lower, below[1]) and _names_units(lower, below[1:]):
+        return True
+    if len(lower.filled) < 2:
+        return False
     if len(row.filled) == 1 and row.filled[0] <= min(lower.filled[0], below[1].filled[0]):
         return False  # A title.
     if row.continued:
@@ -181,6 +186,13 @@ def _heads_groups(row: Row, below: list[Row]) -> bool:
     has_blanks = any(not row.at(column) and column > row.filled[0] for column in lower.filled)
     is_open_below = any(not lower.at(column) for column in [*row.filled, below[1].filled[0]])
     return has_blanks and is_open_below and _differs_from(lower, below[1]) and _is_header(row, below[1:])
+
+
+def _names_units(row: Row, below: list[Row]) -> bool:
+    """Whether a row of words over figures is more heading. It may also be a row with "none" for its figures."""
+    cells = [row.cells[column] for column in row.filled]
+    has_no_name = not row.at(below[0].filled[0]) and all(len(cell) <= 12 for cell in cells)
+    return has_no_name or (row.bold and not below[0].bold) or all(map(_UNIT.fullmatch, cells))
 
 
 def _differs_from(header: Row, row: Row) -> bool:
@@ -242,7 +254,10 @@ def _clauses(table: _Table, path: tuple[str, ...]) -> list[ParsedClause]:
 
 def _headings(header: list[Row]) -> list[str]:
     levels = [_spread(row, header[-1]) for row in header[:-1]] + [row.cells for row in header[-1:]]
-    columns = (" ".join(dict.fromkeys(filter(None, column))) for column in zip_longest(*levels))
+    columns = (
+        " ".join(dict.fromkeys(each for each in column if each not in (None, "", "-")))
+        for column in zip_longest(*levels)
+    )
     return [shorten(heading.replace("\n", " ").rstrip(":："), _LONGEST_HEADING) for heading in columns]
 
 

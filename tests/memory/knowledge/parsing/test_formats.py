@@ -34,14 +34,18 @@ def test_a_file_with_nothing_in_it_is_refused(suffix, data):
     [
         ("a.doc", COMPOUND_FILE, r"save it as \.docx"),
         ("a.docx", COMPOUND_FILE, r"old \.doc format.*save it as \.docx"),
-        ("a.xls", COMPOUND_FILE, r"save it as \.xlsx"),
+        ("a.xls", COMPOUND_FILE, "corrupt"),
+        ("a.ppt", COMPOUND_FILE, r"save it as \.pptx"),
+        ("a.pptx", word(paragraph("Text")), r"not a \.pptx"),
+        ("a.odt", word(paragraph("Text")), r"not a \.odt"),
+        ("a.jsonl", b'[{"document": "Fees"}]', "one JSON array"),
         ("a.xlsx", COMPOUND_FILE + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
         ("a.pdf", pdf(page("Secret"), encrypted=True), "encrypted"),
         ("a.pdf", b"%PDF-1.4 and no more", "corrupt"),
         ("a.docx", b"PK\x03\x04 and no more", "corrupt"),
         ("a.txt", pdf(page("Text")), "not text"),
         ("a.md", bytes(range(256)) * 4, "not text"),
-        ("a.png", b"\x89PNG", "OCR"),
+        ("a.png", b"\x89PNG", "corrupt"),
         ("a.exe", b"MZ", r"\.exe is not supported.*\.pdf"),
         ("LICENSE", b"Text", "no extension"),
     ],
@@ -113,3 +117,20 @@ def test_importing_the_package_loads_no_format_library():
     script = f"import sys, memory.knowledge.parsing.references; print({libraries} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("第一條 員工請假應於事前以書面敘明理由，並經主管核准。", "big5"),
+        ("第一条 従業員は、休暇を取るときは前日までに届け出なければならない。", "cp932"),
+        ("ข้อ 1 พนักงานต้องแจ้งหัวหน้างานก่อนวันลาอย่างน้อยสามวัน", "cp874"),
+        ("Работник обязан предупредить руководителя об отпуске заранее.", "cp1251"),
+    ],
+)
+def test_text_in_the_encoding_of_its_country_is_read(text, encoding):
+    assert read(text.encode(encoding)).clauses[0].text == text
+
+
+def test_a_page_is_read_in_the_charset_that_it_declares():
+    assert read('<meta charset="big5"><p>禁菸'.encode("big5"), "a.html").clauses[0].text == "禁菸"

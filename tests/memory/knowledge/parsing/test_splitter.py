@@ -290,3 +290,24 @@ def test_a_table_that_names_later_headings_is_not_a_contents_list():
     text = "\n".join(clause.text for clause in read(f"Article 1 {RULE}\n{table}\n{annexes}").clauses)
 
     assert all(f"Only {who}" in text for who in ("staff", "agents", "guests"))
+
+
+@pytest.mark.parametrize(("outer", "inner"), [("Section", "Part"), ("Article", "Chapter"), ("Part", "Section")])
+def test_numbers_that_restart_lie_inside_those_that_run_on(outer, inner):
+    heads = [
+        f"{outer} 2: Members",
+        f"{inner} A",
+        f"{inner} B",
+        f"{outer} 3: Funds",
+        f"{outer} 4: Meetings",
+        f"{inner} A",
+    ]
+
+    document = read("\n".join(f"{head}\nThe club decides this by a vote." for head in heads))
+
+    assert [entry for entry in outline(document) if inner in entry or "3" in entry] == [
+        f"{outer} 2 Members > {inner} A",
+        f"{outer} 2 Members > {inner} B",
+        f"{outer} 3",
+        f"{outer} 4 Meetings > {inner} A",
+    ]

@@ -132,7 +132,9 @@ def _looks_printed(picture: Box, page: Page) -> bool:
     # A row through a line of print enters and leaves ink at every letter.
     busy_rows = np.count_nonzero(np.diff(is_ink, axis=1), axis=1) > is_ink.shape[1] / 12
     bands = [len(list(rows)) for is_busy, rows in groupby(busy_rows) if is_busy]
-    return bool(is_plain and busy_rows.mean() > 0.2 and sum(height for height in bands if 3 < height < 20) > sum(bands) / 2)
+    return bool(
+        is_plain and busy_rows.mean() > 0.2 and sum(height for height in bands if 3 < height < 20) > sum(bands) / 2
+    )
 
 
 def _is_junk(words: list[Word]) -> bool:

@@ -170,7 +170,7 @@ def open_grids(rows: list[Row], rules: Rules, page: int) -> list[Row | Grid]:
 
     def line_at(index: int) -> Line:
         row = rows[index]
-        return lines[index] or [_Phrase(row.words, row, row.text)]
+        return lines[index] or [_Phrase(row.words, row, row.text or " ")]
 
     items: list[Row | Grid] = []
     start = 0
@@ -242,7 +242,7 @@ def _has_cells(line: Line | None) -> bool:
     """More than a label with its text."""
     if not line or len(line) < 2:
         return False
-    if _CAPTION.match(line[0].text):
+    if _CAPTION.match(line[0].text) or (len(line) == 2 and line[0].text.endswith((":", "："))):
         return False
     return len(line) > 2 or not _is_label(line[0].text) or line[1].is_value
 
@@ -274,7 +274,12 @@ def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> 
                 break
             # The last cell of the table may have further lines.
             is_close = row.baseline - above.baseline < 1.45 * row.size and abs(row.size - above.size) < 0.6
-            if end == index and is_close and not spans and (line[0].text[0].islower() or row.left > cells[-1][0].right):
+            if (
+                end == index
+                and is_close
+                and not spans
+                and (line[0].text[:1].islower() or row.left > cells[-1][0].right)
+            ):
                 end = index + 1
         run.append(line)
     return end

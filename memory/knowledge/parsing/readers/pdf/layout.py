@@ -89,7 +89,8 @@ def _columns(
         return
     x, start, end = found
     top, bottom = rows[start].baseline - rows[start].size, rows[end - 1].baseline
-    above, below, left, right = [], [], [], []
+    parts: list[list[Grid]] = [[], [], [], []]
+    above, left, right, below = parts
     for grid in grids:
         is_aside = grid.box.right < x or grid.box.left > x - 2 * grid.size
         if is_aside and (start == 0 or grid.box.bottom > top) and (end == len(rows) or grid.box.top < bottom):
@@ -217,7 +218,7 @@ def _marked_line(lines: list[Line], mark: re.Match[str]) -> Line | None:
 def _with_tables_joined(lines: list[Line]) -> list[Line]:
     """A table goes on at the top of the next page, with its headings or without."""
     joined: list[Line] = []
-    for above, line in pairwise([None, *lines]):
+    for above, line in zip([None, *lines], lines, strict=False):
         first = joined[-1].grid if joined and isinstance(joined[-1], _Table) else None
         rest = line.grid if isinstance(line, _Table) else None
         if not (first and rest and above and above.page != line.page and _continues(first, rest)):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from ctypes import POINTER, addressof, c_double, c_float, c_int, c_uint, c_ulong, c_ushort, cast, create_string_buffer
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -18,7 +18,7 @@ from pypdfium2 import raw
 from memory.errors import InvalidInput
 from memory.knowledge.parsing.prose import HAN
 from memory.knowledge.parsing.readers.inline import UNREADABLE, in_font, tick_box, with_private_signs
-from memory.knowledge.parsing.readers.pdf.words import Box, Word
+from memory.knowledge.parsing.readers.pdf.words import STRUCK, Box, Word
 
 # PDFium is not thread-safe, even across documents. Every object is also closed while this is held,
 # because the garbage collector would close it on any thread.
@@ -357,7 +357,11 @@ class Page:
 
     def _left_standing(self, word: Word, lines: list[Box]) -> list[Word]:
         letters = (self._word(range(index, index + 1), self._type(index)) for index in word.characters)
-        return [each for each in letters if each and not any(line.left <= each.centre <= line.right for line in lines)]
+        return [
+            replace(each, text=STRUCK) if any(line.left <= each.centre <= line.right for line in lines) else each
+            for each in letters
+            if each
+        ]
 
     def _annotations(self) -> Iterator[Word]:
         """The values of a form and typed remarks. What an annotation strikes out is noted on the way."""

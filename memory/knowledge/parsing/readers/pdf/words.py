@@ -16,6 +16,8 @@ _FALSE_SPACES = re.compile(
     rf"(?<![{HAN}])[{HAN}](?: [{HAN}，。、；]){{5,}}(?![{HAN}])|(?<=[{HAN}，、（]) ?\d{{1,9}} (?=[{HAN}])"
 )
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]")
+STRUCK = "\u200b"
+"""Stands for text that is struck out. It reads as nothing, and keeps the gap from looking like one between columns."""
 WIDE_GAP = 0.75
 """In the size of the type. A gap this wide may lie between two columns, and a narrower one is a space."""
 
@@ -122,7 +124,7 @@ def rows_of(words: Iterable[Word]) -> list[Row]:
         band.sort(key=lambda word: word.left)
     for index in range(len(bands)):
         _adopt_neighbours(bands, index)
-    return [Row(_without_overprints(band)) for band in bands if band]
+    return [Row(_without_overprints(band)) for band in bands if any(word.text != STRUCK for word in band)]
 
 
 def areas_of(words: Iterable[Word], width: float, height: float) -> list[Area]:

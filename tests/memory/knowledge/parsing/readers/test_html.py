@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.documents import labels, outline, read, texts
+from tests.support.documents import labels, outline, read, texts, whole_text
 
 
 def read_html(body):
@@ -65,3 +65,42 @@ def test_bold_lines_are_headings_where_none_is_declared():
     )
 
     assert outline(document) == ["Leave", "Pay"]
+
+
+@pytest.mark.parametrize(
+    ("markup", "seen"),
+    [
+        ("<s>60</s>14", "14"),
+        ("<font style='text-decoration: line-through'>60</font>14", "14"),
+        ("<style>p .old { display: none }</style><span class='old'>60</span>14", "14"),
+        ("<style>@media print { span { display: none } }</style><span>14</span>", "14"),
+        ("<span hidden>60</span><span style='visibility:hidden'>9</span>14", "14"),
+        ("14<sup><a href='#n'>1</a></sup>", "14^1"),
+        ("14<span style='vertical-align: super'>2</span>", "14^2"),
+        ("1<sup>1</sup>/<sub>2</sub>", "1 1/2"),
+        ("21<sup>st</sup>", "21st"),
+        ("<math><mn>1</mn><mfrac><mn>2</mn><mn>3</mn></mfrac></math>", "1 2/3"),
+        ("<input type=checkbox checked>14 <input type=checkbox>30", "☑ 14 ☐ 30"),
+        ("<select><option>60<option selected>14</select>", "14"),
+        ("<input value=14><input type=hidden value=60>", "14"),
+    ],
+)
+def test_inline_markup_reads_as_a_browser_shows_it(markup, seen):
+    assert whole_text(read_html(f"<p>Pay within {markup} days.</p>")) == f"Pay within {seen} days."
+
+
+def test_hidden_rows_and_columns_are_left_out_and_pictures_of_ticks_are_kept():
+    columns = "<colgroup><col><col style='visibility: collapse'><col></colgroup><tr><th>Perk<th>Old<th>Staff"
+    rows = "<tr hidden><td>Car<td>1<td>2<tr><td>Gym<td>3<td><img src=y.png alt=Yes>"
+
+    assert whole_text(read_html(f"<table>{columns}{rows}</table>")) == "Perk: Gym | Staff: Yes"
+
+
+def test_a_value_that_is_merged_across_columns_stands_under_each_heading():
+    document = read_html("<table><tr><th>Grade<th>Home<th>Abroad<tr><td>Trainee<td colspan=2>110</table>")
+
+    assert whole_text(document) == "Grade: Trainee | Home: 110 | Abroad: 110"
+
+
+def test_markdown_strikes_text_out_too():
+    assert whole_text(read("Pay within ~~60~~14 days.", "rules.md")) == "Pay within 14 days."

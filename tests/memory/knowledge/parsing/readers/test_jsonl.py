@@ -34,3 +34,11 @@ def test_rows_are_grouped_by_document_and_kept_as_written():
 def test_a_bad_row_is_refused_with_its_line(change, message):
     with pytest.raises(InvalidInput, match=f"Line 2.*{message}"):
         parse_rows(ROW, ROW | change)
+
+
+def test_a_page_may_be_written_as_pandas_writes_it():
+    row = '{"document": "Fees", "clause": "1", "text": "Pay.", "page": %s}'
+
+    assert repr(parse((row % "7.0").encode(), "a.jsonl")[0].clauses[0].page) == "7"
+    with pytest.raises(InvalidInput, match="page number"):
+        parse((row % "7.5").encode(), "a.jsonl")

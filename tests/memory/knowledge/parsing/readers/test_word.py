@@ -1,9 +1,22 @@
+import pytest
+from docx.enum.style import WD_STYLE_TYPE
 from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 
-from tests.support.documents import NAMESPACES, labels, outline, paragraph, read, run, texts, word
+from tests.support.documents import (
+    NAMESPACES,
+    labels,
+    outline,
+    paragraph,
+    read,
+    rewritten,
+    run,
+    texts,
+    whole_text,
+    word,
+)
 
 
 def scheme(number, *levels):
@@ -155,3 +168,61 @@ def test_a_table_stays_in_its_article_and_each_row_keeps_the_column_headings():
         "类别: 兽类 | 名称: 蜂猴 | 数量 较轻: 3 | 数量 严重: 4",
         "类别: 兽类 | 名称: 熊猴 | 数量 严重: 3",
     ]
+
+
+def field(data):
+    return f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{data}</w:ffData></w:fldChar></w:r>'
+
+
+def term(name, text):
+    return f"<m:{name}><m:r><m:t>{text}</m:t></m:r></m:{name}>"
+
+
+@pytest.mark.parametrize(
+    ("content", "seen"),
+    [
+        (run("60", "<w:strike/>") + run("14"), "14"),
+        (run("60", "<w:dstrike/>") + run("14", '<w:strike w:val="0"/>'), "14"),
+        (run("60", '<w:rStyle w:val="Note"/>') + run("14"), "14"),
+        (run("14") + run("1", '<w:vertAlign w:val="superscript"/>'), "14^1"),
+        (run("1") + f"<m:oMath><m:f>{term('num', 2)}{term('den', 3)}</m:f></m:oMath>", "1 2/3"),
+        (f"<m:oMath><m:sSup>{term('e', 10)}{term('sup', 2)}</m:sSup></m:oMath>", "10^2"),
+        ('<w:r><w:sym w:font="Wingdings" w:char="F0FE"/></w:r>' + run("14"), "☑14"),
+        (run("£", '<w:rFonts w:ascii="Symbol"/>') + run("14"), "≤14"),
+        (field("<w:checkBox><w:checked/></w:checkBox>") + run("14"), "☑14"),
+        (field('<w:ddList><w:result w:val="1"/><w:listEntry w:val="60"/><w:listEntry w:val="14"/></w:ddList>'), "14"),
+    ],
+    ids=lambda value: value if len(value) < 9 else "",
+)
+def test_runs_read_as_word_shows_them(content, seen):
+    def add_style(document):
+        document.styles.add_style("Note", WD_STYLE_TYPE.CHARACTER).font.hidden = True
+
+    document = read(word(paragraph(run("Pay within ") + content + run(" days.")), change=add_style), "rules.docx")
+
+    assert whole_text(document) == f"Pay within {seen} days."
+
+
+def test_a_sign_that_cannot_be_told_is_named_with_its_clause():
+    sign = '<w:r><w:sym w:font="Company Icons" w:char="E001"/></w:r>'
+
+    document = read(word(paragraph("Article 1 Ask."), paragraph(run("Article 2 Cars: ") + sign)), "rules.docx")
+
+    assert document.warnings == ("A character could not be read, and stands as \ufffd, in: Article 2.",)
+
+
+def as_strict(name, content):
+    for kind in (b"wordprocessingml/2006/main", b"officeDocument/2006/relationships"):
+        strict = b"http://purl.oclc.org/ooxml/" + kind.replace(b"/2006", b"")
+        content = content.replace(b"http://schemas.openxmlformats.org/" + kind, strict)
+    return content
+
+
+def with_a_dead_link(name, content):
+    link = b'<Relationship Id="r99" Type="http://example.invalid/image" Target="../NULL"/></Relationships>'
+    return content.replace(b"</Relationships>", link) if name.endswith("document.xml.rels") else content
+
+
+@pytest.mark.parametrize("change", [as_strict, with_a_dead_link])
+def test_a_file_that_word_opens_is_not_called_corrupt(change):
+    assert labels(read(rewritten(word(paragraph("Article 1 Ask.")), change), "rules.docx")) == ["Article 1"]
