@@ -105,13 +105,15 @@ def _across_languages(wording: NDArray, closeness: NDArray, coverage: NDArray, f
 
     Some text in the query's own language always shares the most words. That counts only as far as a text in that
     language is also the closest in meaning, or has much of the query. Then it also goes before any translation.
+    Where no text has the words, meaning stands in for them in both languages.
     """
     lead = (closeness / (closeness.max() or 1)) ** 2
     at_home = coverage[~foreign].max(initial=0)
     trust = min(max(lead[~foreign].max(initial=0), 2 * at_home), 1)
     # Names and numbers are the same in both languages.
     shared = coverage[foreign].max()
-    return np.where(foreign, shared * wording + (1 - shared) * (1 - at_home / 2) * lead, trust * wording)
+    own = np.maximum(trust * wording, (1 - 4 * at_home) * lead)
+    return np.where(foreign, shared * wording + (1 - shared) * (1 - at_home / 2) * lead, own)
 
 
 def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> tuple[NDArray, NDArray]:

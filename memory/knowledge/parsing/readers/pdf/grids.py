@@ -216,7 +216,7 @@ def _phrases(row: Row, rules: Rules) -> Line:
         gap = (word.left - before.right) / row.size if before else 0
         is_parted = before and (
             gap > _widest_space(before, word)
-            or any(before.centre < x < word.centre and before.right - 2 < x < word.left + 2 for x in posts)
+            or any(before.centre < x < word.centre and before.right - 0.7 * row.size < x < word.left + 2 for x in posts)
         )
         if before is None or is_parted or before.text.endswith(("....", "……")):
             groups.append([])

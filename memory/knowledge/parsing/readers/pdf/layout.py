@@ -226,10 +226,11 @@ def _with_tables_joined(lines: list[Line]) -> list[Line]:
             continue
         pairs = zip(first.rows, rest.rows, strict=False)
         repeated = next((index for index, (old, new) in enumerate(pairs) if _texts(old) != _texts(new)), 0)
-        first.rows += [
-            [replace(cell, is_heading=False) if cell.is_heading else cell for cell in row]
-            for row in rest.rows[repeated:]
-        ]
+        rows = [[Cell(cell.blocks) if cell.is_heading else cell for cell in row] for row in rest.rows[repeated:]]
+        if _is_remainder(rows[0]) and not _is_remainder(first.rows[-1]):
+            ends = zip(first.rows[-1], rows.pop(0), strict=True)
+            first.rows[-1] = [Cell(old.blocks + new.blocks) if new.blocks else old for old, new in ends]
+        first.rows += rows
     return joined
 
 
@@ -238,9 +239,16 @@ def _continues(first: Grid, rest: Grid) -> bool:
         return False
     if _texts(first.rows[0]) == _texts(rest.rows[0]):
         return True
-    has_own_heading = all(cell.is_heading or cell.blocks[0].bold for cell in rest.rows[0] if cell.blocks)
+    is_heading = all(cell.is_heading or cell.blocks[0].bold for cell in rest.rows[0] if cell.blocks)
     offsets = [new - rest.box.left - (old - first.box.left) for old, new in zip(first.edges, rest.edges, strict=True)]
-    return not has_own_heading and max(map(abs, offsets), default=0) < 4 * first.size
+    return (not is_heading or _is_remainder(rest.rows[0])) and max(map(abs, offsets), default=0) < 4 * first.size
+
+
+def _is_remainder(row: list[Cell]) -> bool:
+    """Whether it is only the last words of a row that the end of the page has cut in two."""
+    filled = [cell for cell in row if cell.blocks]
+    is_cut = not row[0].blocks or row[0].text[0].islower()
+    return is_cut and 2 * len(filled) <= len(row) and not any(is_amount(cell.text) for cell in filled)
 
 
 def _texts(row: list[Cell]) -> list[str]:

@@ -18,7 +18,7 @@ from pypdfium2 import raw
 from memory.errors import InvalidInput
 from memory.knowledge.parsing.prose import HAN
 from memory.knowledge.parsing.readers.inline import UNREADABLE, in_font, tick_box, with_private_signs
-from memory.knowledge.parsing.readers.pdf.words import STRUCK, Box, Word
+from memory.knowledge.parsing.readers.pdf.words import STRUCK, Box, Word, close_letter_spacing
 
 # PDFium is not thread-safe, even across documents. Every object is also closed while this is held,
 # because the garbage collector would close it on any thread.
@@ -101,7 +101,8 @@ class Page:
         """Over a scan, these are what another program has recognised in it."""
         self._shaded: list[Box] = []
         self.tints: list[tuple[Box, list[int]]] = []
-        self._patches: list[tuple[int, Box]] = []
+        # Opaque shapes that may hide what was drawn before them, with their order, by each height that they cover.
+        self._patches: dict[int, list[tuple[int, Box]]] = {}
         self._strokes: list[Box] = []
         self._order: dict[int, int] = {}
         self._watermarks: set[int] = set()
@@ -109,6 +110,7 @@ class Page:
         self._walk([raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page))])
         filled_in = list(self._annotations())
         self._read_words()
+        close_letter_spacing(self.words)
         self.words = self._without_struck(self.words) + filled_in
 
     def point(self, x: float, y: float) -> tuple[float, float]:
@@ -206,7 +208,8 @@ class Page:
             if is_inked:
                 self._shaded.append(box)
             if is_box and filled.value and box.height < 40 and not raw.FPDFPageObj_HasTransparency(shape):
-                self._patches.append((len(self._order), box))
+                for y in range(int(box.top), int(box.bottom) + 1):
+                    self._patches.setdefault(y, []).append((len(self._order), box))
 
     def _figures(self, shape: Any, matrix: pdfium.PdfMatrix) -> Iterator[tuple[list[tuple[float, float]], bool]]:
         """The points of each unbroken part of a path, and whether it has curves."""
@@ -241,13 +244,14 @@ class Page:
         """Nearly every word is drawn in one go. One that is not may have changed its size or place on the way."""
         if len(characters) == 1 or self._object(characters.start) == self._object(characters[-1]):
             return [characters]
-        axis = 1 - self.turn % 2
-        groups = groupby(characters, key=lambda index: self._look(index, axis))
-        return [range(indexes[0], indexes[-1] + 1) for indexes in (list(group) for _, group in groups)]
+        groups = [list(group) for _, group in groupby(characters, key=self._extent)]
+        return [range(group[0], group[-1] + 1) for group in groups]
 
-    def _look(self, index: int, axis: int) -> tuple[Any, ...]:
-        kind = self._type(index)
-        return kind.font, kind.size, kind.is_watermark, kind.is_white, round(self._origin(index)[axis])
+    def _extent(self, index: int) -> tuple[int, int]:
+        """From where to where a character's type reaches, across the line."""
+        box = raw.FS_RECTF()
+        raw.FPDFText_GetLooseCharBox(self.handle, index, box)
+        return (round(box.left), round(box.right)) if self.turn % 2 else (round(box.top), round(box.bottom))
 
     def _object(self, index: int) -> int:
         drawn = raw.FPDFText_GetTextObject(self.handle, index)
@@ -328,7 +332,7 @@ class Page:
             return False
         return not any(
             order > kind.order and box.left <= word.left + 1 and word.right - 1 <= box.right and _covers(box, word)
-            for order, box in self._patches
+            for order, box in self._patches.get(int(word.middle), ())
         )
 
     def _without_struck(self, words: list[Word]) -> list[Word]:

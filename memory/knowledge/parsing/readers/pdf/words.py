@@ -15,6 +15,7 @@ from memory.knowledge.parsing.readers.inline import Run, Shift, join_runs
 _FALSE_SPACES = re.compile(
     rf"(?<![{HAN}])[{HAN}](?: [{HAN}，。、；]){{5,}}(?![{HAN}])|(?<=[{HAN}，、（]) ?\d{{1,9}} (?=[{HAN}])"
 )
+_LONE_CHARACTER = re.compile(f"[{HAN}\u3001-\u30ff\uff01-\uff60“”]")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]")
 STRUCK = "\u200b"
 """Stands for text that is struck out. It reads as nothing, and keeps the gap from looking like one between columns."""
@@ -125,6 +126,18 @@ def rows_of(words: Iterable[Word]) -> list[Row]:
     for index in range(len(bands)):
         _adopt_neighbours(bands, index)
     return [Row(_without_overprints(band)) for band in bands if any(word.text != STRUCK for word in band)]
+
+
+def close_letter_spacing(words: list[Word]) -> None:
+    """A page of Chinese may be set with gaps between all its characters. They part neither words nor columns."""
+    pairs = [(a, b) for a, b in pairwise(words) if abs(a.baseline - b.baseline) < 0.2 * a.size and a.right < b.left]
+    gaps = [(b.left - a.right) / a.size for a, b in pairs if _LONE_CHARACTER.fullmatch(a.text)]
+    if len(gaps) < max(len(words) / 2, 5) or (usual := median_low(gaps)) > 1.3:
+        return
+    for before, word in pairs:
+        is_chinese = _LONE_CHARACTER.fullmatch(before.text) or _LONE_CHARACTER.fullmatch(word.text)
+        if is_chinese and word.left - before.right < (usual + 0.2) * before.size:
+            before.right = word.left
 
 
 def areas_of(words: Iterable[Word], width: float, height: float) -> list[Area]:

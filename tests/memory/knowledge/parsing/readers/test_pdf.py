@@ -208,3 +208,10 @@ def test_numbers_that_hang_in_the_margin_make_no_table():
     rows = [cells(700 - 14 * n, f"1.{n}", f"Rule number {n} applies.", columns=(72, 130)) for n in range(1, 5)]
 
     assert labels(read(pdf("".join(rows)), "rules.pdf")) == ["1.1", "1.2", "1.3", "1.4"]
+
+
+def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table():
+    lines = ["第一条用人单位应当", "按月支付工资，不得", "克扣。"]
+    drawn = [at(72 + 20 * x, 700 - 20 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
+
+    assert text_of(*drawn) == "".join(lines)
