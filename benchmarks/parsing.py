@@ -11,9 +11,9 @@ import docx
 from benchmarks.harness import Figure, Skipped, interleaved_medians
 from memory.errors import InvalidInput
 from memory.jsonl import read_lines
+from memory.knowledge.clauses.pieces import split_pieces
+from memory.knowledge.numbering.numerals import write_chinese
 from memory.knowledge.parsing import parse
-from memory.knowledge.parsing.numerals import write_chinese
-from memory.knowledge.parsing.pieces import split_pieces
 
 SMALL = 1000
 GROWTH = 8

@@ -6,8 +6,8 @@ from hashlib import blake2b
 from django.dispatch import Signal
 
 from memory.batches import batches
+from memory.knowledge.clauses.pieces import split_pieces
 from memory.knowledge.models import Clause, Embedding, Version
-from memory.knowledge.parsing.pieces import split_pieces
 from memory.knowledge.parsing.references import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack

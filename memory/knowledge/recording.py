@@ -14,7 +14,7 @@ from memory.knowledge.models import Clause, Collection, Document, Ingestion, Sca
 from memory.knowledge.names import clean_name
 from memory.knowledge.parsing import READERS_VERSION, ParsedDocument
 from memory.knowledge.parsing.process import parse_within_limits
-from memory.knowledge.parsing.progress import Listener
+from memory.knowledge.readers.progress import Listener
 from memory.users import Reader
 
 

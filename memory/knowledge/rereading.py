@@ -16,7 +16,7 @@ from memory.knowledge.models import Clause, IndexState, Reindex, Version
 from memory.knowledge.models.documents import VersionQuerySet
 from memory.knowledge.parsing import READERS_VERSION, ParsedDocument
 from memory.knowledge.parsing.process import parse_within_limits
-from memory.knowledge.parsing.progress import Listener
+from memory.knowledge.readers.progress import Listener
 from memory.knowledge.recording import checksum_of, clauses_of, store_scans
 from memory.search.embedders import Embedder, EmbedderError
 

@@ -1,6 +1,6 @@
-"""Bytes to blocks to clauses. `readers` has a module for each format, and `splitter` lists the stages after that."""
+"""Bytes to clauses: `formats` chooses a reader and splits what it gives, and `process` sets limits on that."""
 
-from memory.knowledge.parsing.documents import ParsedClause, ParsedDocument
 from memory.knowledge.parsing.formats import READERS_VERSION, SUFFIXES, check_file, parse
+from memory.knowledge.readers.documents import ParsedClause, ParsedDocument
 
 __all__ = ["READERS_VERSION", "SUFFIXES", "ParsedClause", "ParsedDocument", "check_file", "parse"]

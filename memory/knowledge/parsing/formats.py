@@ -6,11 +6,11 @@ from pathlib import PurePath
 from django.utils.module_loading import import_string
 
 from memory.errors import InvalidInput
-from memory.knowledge.parsing.documents import ParsedDocument, RunningText
-from memory.knowledge.parsing.limits import check_size
-from memory.knowledge.parsing.prose import name_some, shorten
-from memory.knowledge.parsing.readers.inline import UNREADABLE
-from memory.knowledge.parsing.splitter import split
+from memory.knowledge.clauses.splitter import split
+from memory.knowledge.prose import name_some, shorten
+from memory.knowledge.readers.documents import ParsedDocument, RunningText
+from memory.knowledge.readers.inline import UNREADABLE
+from memory.knowledge.readers.limits import check_size
 
 # Documents that an earlier number stored are read again. Raise it whenever the same file would give better clauses.
 READERS_VERSION = 2
@@ -51,7 +51,7 @@ def check_file(filename: str, size: int) -> None:
 def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     """The file's documents, each with at least one clause. Only JSON Lines can hold more than one document."""
     check_file(filename, 0 if data.isspace() else len(data))
-    read = import_string(f"{__package__}.readers.{_READERS[PurePath(filename).suffix.lower()]}")
+    read = import_string(f"memory.knowledge.readers.{_READERS[PurePath(filename).suffix.lower()]}")
     content: RunningText | list[ParsedDocument] = read(data)
     documents = [split(content)] if isinstance(content, RunningText) else content
     if not any(document.clauses for document in documents):

@@ -20,9 +20,9 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from memory.errors import CrewkeepError, InvalidInput, TooLarge
-from memory.knowledge.parsing import progress
-from memory.knowledge.parsing.documents import ParsedDocument, ScannedPage
-from memory.knowledge.parsing.limits import MEGABYTE, SETTINGS
+from memory.knowledge.readers import progress
+from memory.knowledge.readers.documents import ParsedDocument, ScannedPage
+from memory.knowledge.readers.limits import MEGABYTE, SETTINGS
 
 IDLE_SECONDS = 20
 LOOK_SECONDS = 0.02
@@ -38,7 +38,7 @@ def parse_within_limits(data: bytes, filename: str, *, on_page: progress.Listene
 def mark_within_limits(data: bytes, pages: range, *, before: str, quote: str, scans: list[ScannedPage]) -> bytes:
     """A PNG of the page of a PDF that has the quote, with the quote marked."""
     arguments = (data, pages, before, quote, scans)
-    return _within_limits("memory.knowledge.parsing.readers.pdf.marking.marked_pages", arguments, lambda *_: None)
+    return _within_limits("memory.knowledge.readers.pdf.marking.marked_pages", arguments, lambda *_: None)
 
 
 def _within_limits(function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:

@@ -7,7 +7,7 @@ say "section 3" or "clause 3" of a document that prints "Article 3" or "3.".
 import re
 import unicodedata
 
-from memory.knowledge.parsing.numerals import CHINESE, INSERTION, ROMAN, WORD, read_insertion, read_number
+from memory.knowledge.numbering.numerals import CHINESE, INSERTION, ROMAN, WORD, read_insertion, read_number
 
 _DIGITS = r"\d{1,5}(?:(?:\.|-(?=\d))\d{1,5}){0,7}"
 _NUMBER = rf"(?P<number>{_DIGITS})(?!\d)(?: ?(?P<inserted>{INSERTION}|(?<=\d)[A-Za-z]{{1,2}}|(?<=\d)/\d{{1,3}}))?"

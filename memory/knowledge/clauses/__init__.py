@@ -1,0 +1,1 @@
+"""Blocks of running text to clauses. `splitter` lists the stages."""

@@ -1,0 +1,1 @@
+"""The numbers that open clauses: their styles, their numerals, and how two of them compare."""

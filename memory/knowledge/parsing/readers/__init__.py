@@ -1,1 +1,0 @@
-"""One module for each format. A reader takes a file's bytes and returns its documents."""

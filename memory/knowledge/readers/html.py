@@ -1,0 +1,170 @@
+"""HTML, as a browser would show it."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+from memory.knowledge.prose import ITEM, clean, ends_sentence, join_wrapped, shorten, width
+from memory.knowledge.readers.blocks import Block
+from memory.knowledge.readers.decoding import load_text
+from memory.knowledge.readers.documents import RunningText
+from memory.knowledge.readers.html_elements import (
+    drawn_text,
+    integer,
+    is_shown,
+    load_html,
+    shift_of,
+    takes_up_room,
+)
+from memory.knowledge.readers.html_lists import list_blocks
+from memory.knowledge.readers.inline import Run, Shift, join_runs
+from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting
+from memory.knowledge.readers.office import Element
+from memory.knowledge.readers.tables import Cell, table_blocks
+
+_LEVELS = {f"h{level}": level for level in range(1, 7)}
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "div", "dl", "dt"),
+    *("fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "li", "main", "p", "section", "summary"),
+    *("ol", "pre", "table", "td", "th", "tr", "ul", *_LEVELS),
+}
+_BOLD = re.compile(r"font-weight\s*:\s*(?:bold|[6-9]00)")
+_BREAK = "\u2028"
+_WRAPPED_FROM = 50
+_WIDEST_CELL = 32
+
+
+def read_html(data: bytes) -> RunningText:
+    root = load_html(load_text(data))
+    return RunningText(html_blocks(root), stated_title=shorten(clean(root.findtext("head/title") or "")))
+
+
+def html_blocks(root: Element) -> list[Block]:
+    return _Flow(depth=0, number="").read(root, "")
+
+
+class _Flow:
+    """Gathers inline text until a block element ends the paragraph."""
+
+    def __init__(self, *, depth: int, number: str, bold: bool = False) -> None:
+        self.depth = depth
+        self.number = number
+        self.bold = bold
+        self.shift = Shift.NONE
+        self.in_preformatted = False
+        self.blocks: list[Block] = []
+        self.runs: list[Run] = []
+
+    def _write_content(self, element: Element) -> None:
+        was_bold = self.bold
+        self.bold = was_bold or element.tag in ("b", "strong") or bool(_BOLD.search(element.get("style", "")))
+        self._write(element.text)
+        for child in element:
+            if is_shown(child):
+                self._add(child)
+            self._write(child.tail)
+        self.bold = was_bold
+
+    def _write(self, text: str | None) -> None:
+        if text:
+            self.runs.append(Run(text.replace("\n", _BREAK) if self.in_preformatted else text, self.shift, self.bold))
+
+    def _add(self, element: Element) -> None:
+        tag = element.tag
+        if tag == "br":
+            self._write(_BREAK)
+        elif tag in _BLOCKS:
+            self._end_paragraph()
+            self.blocks += self.read(element, self.number)
+            check_lines(len(self.blocks))
+        elif (text := drawn_text(element)) is not None:
+            self._write(text)
+        else:
+            outer = self.shift
+            self.depth, self.shift = self.depth + 1, shift_of(element) or outer
+            check_nesting(self.depth)
+            self._write_content(element)
+            self.depth, self.shift = self.depth - 1, outer
+
+    def read(self, element: Element, number: str) -> list[Block]:
+        """The blocks of an element that starts on a new line."""
+        flow = _Flow(depth=self.depth + 1, number=number, bold=self.bold)
+        check_nesting(flow.depth)
+        if element.tag in ("ol", "ul"):
+            return list_blocks(element, outer=number, read=flow.read)
+        if element.tag == "table" and (rows := element.xpath("tr | *[not(self::table)]/tr")):
+            return flow._table(element, rows)
+        flow.in_preformatted = element.tag == "pre"
+        flow._write_content(element)
+        flow._end_paragraph()
+        if flow.in_preformatted:
+            is_code = element.find("code") is not None
+            return [Block(line.text, literal=is_code, wrapped=line.wrapped and not is_code) for line in flow.blocks]
+        if (level := _LEVELS.get(element.tag)) and flow.blocks:
+            return [Block(" ".join(block.text for block in flow.blocks), level=level)]
+        return flow.blocks
+
+    def _end_paragraph(self) -> None:
+        lines: list[list[Run]] = [[]]
+        for run in self.runs:
+            for index, part in enumerate(run.text.split(_BREAK)):
+                lines += [[]] if index else []
+                lines[-1].append(Run(part, run.shift, run.bold))
+        self.runs = []
+        self.blocks += _mark_wrapped(
+            [block for runs in lines if (block := _line(runs, keep_tabs=self.in_preformatted)).text]
+        )
+
+    def _table(self, table: Element, rows: list[Element]) -> list[Block]:
+        check_lines(len(rows))
+        spanning: dict[int, tuple[Cell, int]] = {}
+        grid = [self._row(row, index, spanning) for index, row in enumerate(rows)]
+        hidden = _hidden_columns(table)
+        grid = [
+            [cell for column, cell in enumerate(cells) if column not in hidden]
+            for row, cells in zip(rows, grid, strict=True)
+            if is_shown(row) and (row.getparent() is table or is_shown(row.getparent()))
+        ]
+        # A caption, and whatever else stands outside the rows, is drawn above the table.
+        strays = filter(is_shown, table.xpath("*[not(self::tr or tr) or self::table]"))
+        return [*(block for stray in strays for block in self.read(stray, "")), *table_blocks(grid)]
+
+    def _row(self, row: Element, index: int, spanning: dict[int, tuple[Cell, int]]) -> list[Cell]:
+        """`spanning` holds the last cell of each column, with the row before which it ends."""
+        cells: list[Cell] = []
+        # A cell that is struck out or invisible still takes up its column. One that is not displayed does not.
+        for element in [*filter(takes_up_room, row), None] if len(row) else []:
+            while len(cells) in spanning and spanning[len(cells)][1] > index:
+                cells.append(spanning[len(cells)][0])
+            if element is not None:
+                cell = Cell(self.read(element, "") if is_shown(element) else [], is_heading=element.tag == "th")
+                for _ in range(min(integer(element, "colspan", 1) or 1, _WIDEST_CELL)):
+                    spanning[len(cells)] = cell, index + integer(element, "rowspan", 1)
+                    cells.append(cell)
+            check_columns(len(cells))
+        return cells
+
+
+def _hidden_columns(table: Element) -> set[int]:
+    shown = [
+        is_shown(column) for column in table.xpath("col | colgroup/col") for _ in range(integer(column, "span", 1))
+    ]
+    return {index for index, is_seen in enumerate(shown) if not is_seen}
+
+
+def _line(runs: list[Run], *, keep_tabs: bool) -> Block:
+    source = join_runs(runs) if keep_tabs else join_runs(runs).replace("\t", " ")
+    text = join_wrapped([line for line in map(clean, source.split("\n")) if line])
+    return Block(text, bold=all(run.bold for run in runs if run.text.strip()))
+
+
+def _mark_wrapped(lines: list[Block]) -> list[Block]:
+    """A long line that breaks off in mid-sentence was wrapped by hand."""
+    below = [replace(line, wrapped=True) if _breaks_off(above, line) else line for above, line in pairwise(lines)]
+    return lines[:1] + below
+
+
+def _breaks_off(above: Block, line: Block) -> bool:
+    if above.literal or above.bold or ITEM.match(line.text) or ends_sentence(above.text):
+        return False
+    return width(above.text) >= _WRAPPED_FROM or line.text[0].islower()

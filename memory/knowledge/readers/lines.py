@@ -1,0 +1,148 @@
+"""Tell from the layout of a page which lines belong to one paragraph."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise, zip_longest
+from statistics import median_low
+
+from memory.knowledge.numbering.markers import find_marker
+from memory.knowledge.prose import ITEM, SOFT_HYPHEN, clean, ends_sentence, is_title, width
+from memory.knowledge.readers.blocks import Block
+
+_UNDERLINE = re.compile(r"([=~_*-])\1{2,}")
+_LEADER = re.compile(r"(?:[.…·_．] ?){4}\w{1,4}$")
+_FIRST_HALF = re.compile("[A-Za-z]+(?=-$)")
+_SECOND_HALF = re.compile("[a-z]+")
+_PREFIXES = {"anti", "cross", "full", "long", "non", "part", "post", "self", "short", "third", "well"}
+_THAI = re.compile("[\u0e00-\u0e7f]")
+_TYPED_SIZE = 2
+_TYPED_MARGINS = range(50, 133)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """Distances are from the top left of the page, in points or, for plain text, in letter widths."""
+
+    text: str
+    page: int | None
+    left: float
+    right: float
+    top: float
+    size: float
+    page_height: float
+    bold: bool = False
+    ocr: bool = False
+    column: float | None = None
+    """Tells the columns of a page apart. None for a line that has the page's whole width."""
+
+
+def typed_lines(text: str, page: int | None) -> list[Line]:
+    """Lay plain text out on a grid where a letter is one unit wide and two high."""
+    rows = text.splitlines()
+    lines = []
+    for index, (row, below) in enumerate(pairwise([*rows, ""])):
+        if (words := clean(row)) and not _UNDERLINE.fullmatch(words):
+            left = width(row) - width(row.lstrip())
+            top, height = _TYPED_SIZE * index, _TYPED_SIZE * len(rows)
+            underlined = bool(_UNDERLINE.fullmatch(below.strip()))
+            lines.append(Line(words, page, left, left + width(words), top, _TYPED_SIZE, height, bold=underlined))
+    return lines
+
+
+def reflow(lines: list[Line], *, typed: bool = False) -> list[Block]:
+    """A block for each line, marked as wrapped where the line above runs on into it."""
+    if not lines:
+        return []
+    lines = _mend_hyphens(lines)
+    margins = _typed_margins(lines) if typed else _printed_margins(lines)
+    pitch = _TYPED_SIZE if typed else _usual_pitch(lines)
+    wrapped = [
+        _runs_on(above, line, margin, pitch) for (above, line), margin in zip(pairwise(lines), margins, strict=False)
+    ]
+    return [
+        Block(line.text, line.page, size=line.size, bold=line.bold, wrapped=bool(runs_on), ocr=line.ocr)
+        for line, runs_on in zip_longest(lines, [False, *wrapped])
+    ]
+
+
+def _mend_hyphens(lines: list[Line]) -> list[Line]:
+    """The rest of the document tells "termi-nation" from "third-party"."""
+    breaks = [
+        (index, start[0].lower(), end[0])
+        for index, (above, line) in enumerate(pairwise(lines))
+        if above.text[-1] == "-"
+        and (start := _FIRST_HALF.search(above.text[-40:]))
+        and (end := _SECOND_HALF.match(line.text))
+    ]
+    if not breaks:
+        return lines
+    words = Counter(word for line in lines for word in re.findall("[a-z]+", line.text.lower()))
+    mended = [*lines]
+    for index, first, second in breaks:
+        if words[first + second] or (words[first] == words[second] == 1 and first not in _PREFIXES):
+            mended[index] = replace(mended[index], text=mended[index].text[:-1] + SOFT_HYPHEN)
+    return mended
+
+
+def _runs_on(above: Line, line: Line, margin: float, pitch: float) -> bool:
+    drop = line.top - above.top if line.page == above.page else 0
+    if drop > 1.3 * pitch * above.size / 2 or abs(line.size - above.size) > 0.08 * above.size:
+        return False
+    if "\t" in above.text or _LEADER.search(above.text[-16:]):
+        return False
+    finished = ends_sentence(above.text) or above.text.endswith(("; and", "; or"))
+    if line.text[0] in "•·▪◦●" or (finished and (ITEM.match(line.text) or line.page != above.page)):
+        return False
+    if not finished and line.text[0].islower() and not ITEM.match(line.text):
+        return True
+    if not _is_full(above, line, margin) or (above.bold != line.bold and (finished or is_title(above.text))):
+        return False
+    # Thai has no full stops, so only an indent shows that a paragraph has ended.
+    indented = line.left > above.left + above.size and drop > 0
+    if indented and (_THAI.match(line.text) or above.text.endswith(("。", "：", "；"))):
+        return False
+    return not (finished and find_marker(line.text))
+
+
+def _is_full(above: Line, line: Line, margin: float) -> bool:
+    """Whether the next word would not have fitted on the line."""
+    word = line.text.split(maxsplit=1)[0]
+    letters = len(word) + 1 if word.isascii() else 12 if _THAI.match(word) else 4
+    return above.right + (letters + 2) * above.size / 2 >= margin
+
+
+def _typed_margins(lines: list[Line]) -> list[float]:
+    """No margins, unless many lines break off in mid-sentence at about the same column."""
+    ends = sorted(line.right for line in lines)
+    margin = ends[len(ends) * 19 // 20]
+    near = [line for line in lines if margin - 12 <= line.right <= margin]
+    broken = sum(not ends_sentence(line.text) for line in near)
+    is_wrapped = margin in _TYPED_MARGINS and broken >= max(2, len(near) / 4, len(lines) / 8)
+    return [margin] * len(lines) if is_wrapped else []
+
+
+def _printed_margins(lines: list[Line]) -> list[float]:
+    """The right edge of each line's column."""
+
+    def column(line: Line) -> tuple[int | None, float] | None:
+        return None if line.column is None else (line.page, line.column)
+
+    ends: dict[tuple[int | None, float] | None, list[float]] = {}
+    for line in lines:
+        ends.setdefault(column(line), []).append(line.right)
+    edges = {key: sorted(found)[len(found) * 9 // 10] for key, found in ends.items()}
+    return [edges[column(line)] for line in lines]
+
+
+def _usual_pitch(lines: list[Line]) -> float:
+    """The distance between two lines of one paragraph, in half the size of their type."""
+    drops = [
+        2 * (line.top - above.top) / above.size
+        for above, line in pairwise(lines)
+        if line.page == above.page
+        and line.top > above.top + above.size / 2
+        and not is_title(above.text, longest=40)
+        and not ends_sentence(above.text)
+    ]
+    return median_low(drops) if drops else 2

@@ -1,0 +1,22 @@
+"""Plain text, with one paragraph a line or wrapped at a margin, and with or without form feeds between pages."""
+
+import re
+
+from memory.knowledge.readers.decoding import load_text
+from memory.knowledge.readers.documents import RunningText
+from memory.knowledge.readers.lines import reflow, typed_lines
+from memory.knowledge.readers.margins import drop_running_lines
+from memory.knowledge.readers.markdown import markdown_document
+
+_MARKDOWN_TITLE = re.compile(r"\s*#{1,3} \S.*\n *\n")
+
+
+def read_text(data: bytes) -> RunningText:
+    text = load_text(data)
+    if _MARKDOWN_TITLE.match(text):
+        return markdown_document(text)
+    pages = text.split("\f")
+    numbered = [typed_lines(page, number if len(pages) > 1 else None) for number, page in enumerate(pages, start=1)]
+    if len(pages) > 1:
+        numbered = drop_running_lines(numbered)
+    return RunningText(reflow([line for page in numbered for line in page], typed=True))
