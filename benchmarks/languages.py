@@ -31,6 +31,26 @@ QUESTIONS = [
     ("协议终止后客户内容多少天内删除？", CLOUD, "5.5"),
     ("客户逾期不付款，服务商可以暂停服务吗？", CLOUD, "2.2"),
     ("可以处理健康和宗教信仰等敏感数据吗？", GDPR, "Article 9"),
+    ("What is the minimum wage during probation?", CONTRACTS, "第二十条"),
+    ("What happens if the employer does not sign a written contract for over a month?", CONTRACTS, "第八十二条"),
+    ("What must an employment contract contain?", CONTRACTS, "第十七条"),
+    ("What procedure applies when laying off twenty or more workers?", CONTRACTS, "第四十一条"),
+    ("Do I have to repay training costs if I leave early?", CONTRACTS, "第二十二条"),
+    ("Can the employer force me to work overtime?", CONTRACTS, "第三十一条"),
+    ("How is unused annual leave paid?", LEAVE, "第五条"),
+    ("Who cannot serve as a director of a company?", COMPANIES, "第一百七十八条"),
+    ("May shareholders inspect the company's accounting books?", COMPANIES, "第五十七条"),
+    ("For what reasons is a company dissolved?", COMPANIES, "第二百二十九条"),
+    ("我可以撤回同意吗？", GDPR, "Article 7"),
+    ("数据不准确时可以要求更正吗？", GDPR, "Article 16"),
+    ("我可以反对把数据用于直接营销吗？", GDPR, "Article 21"),
+    ("控制者需要保存哪些处理活动记录？", GDPR, "Article 30"),
+    ("需要采取加密等哪些安全措施？", GDPR, "Article 32"),
+    ("遭受损害可以获得赔偿吗？", GDPR, "Article 82"),
+    ("向谁投诉数据处理违规？", GDPR, "Article 77"),
+    ("税费由谁承担？", CLOUD, "4.3"),
+    ("发生不可抗力时可以终止协议吗？", CLOUD, "5.4"),
+    ("服务商可以用我的数据训练机器学习模型吗？", CLOUD, "1.6"),
 ]
 
 
@@ -43,4 +63,4 @@ def measure(data: Path) -> Iterator[Figure]:
         (document, clause) in [(hit.document, hit.clause) for hit in search(question, user=OPERATOR, limit=5)]
         for question, document, clause in QUESTIONS
     )
-    yield Figure(f"Of {len(QUESTIONS)} questions, those with their clause in the top five", found, at_least=15)
+    yield Figure(f"Of {len(QUESTIONS)} questions, those with their clause in the top five", found, at_least=30)

@@ -12,6 +12,7 @@ from memory.search.vectors import Vectors
 
 CANDIDATES = 100
 PIECE_CANDIDATES = 20
+GLOSSED_CANDIDATES = 40
 # How a text's best piece counts against the whole text.
 PIECE_SHARE = 0.7
 # A term that most of the leading texts hold does little to tell them apart.
@@ -41,6 +42,7 @@ class Meaning:
     vectors_of: Callable[[NDArray], Vectors]  # Any pieces' vectors, with NaN for one that has none.
     is_foreign: Callable[[NDArray], NDArray[np.bool_]]  # Whether pieces are in another script than the query.
     cosine_across_scripts: float
+    glossed: NDArray | None  # By text: how well it matches the query's keywords in the other language.
 
     def compare(self, pieces: NDArray) -> tuple[NDArray, NDArray]:
         """Each piece's cosine, and its closeness from 0 to 1, which is on much the same scale for every model."""
@@ -71,6 +73,8 @@ def candidates(corpus: Corpus, matches: Matches, meaning: Meaning | None, *, lim
     ]
     if meaning:
         found.append(corpus.owners[meaning.nearest])
+    if meaning and meaning.glossed is not None:
+        found.append(fusion.best(meaning.glossed, GLOSSED_CANDIDATES))
     return np.unique(np.concatenate(found))
 
 
@@ -90,6 +94,8 @@ def rank(texts: NDArray, corpus: Corpus, sources: NDArray, matches: Matches, mea
     closest, wording = np.maximum.reduceat(closeness, starts), keywords / top
     if meaning and (foreign := np.logical_and.reduceat(meaning.is_foreign(pieces), starts)).any():
         wording = _across_languages(wording, closest, coverage, foreign)
+        if meaning.glossed is not None:
+            wording[foreign] = _blend(wording[foreign], meaning.glossed[texts[foreign]])
     direct = wording + MEANING_WEIGHT * closest
     return Ranking(
         texts=texts,
@@ -114,6 +120,11 @@ def _across_languages(wording: NDArray, closeness: NDArray, coverage: NDArray, f
     shared = coverage[foreign].max()
     own = np.maximum(trust * wording, (1 - 4 * at_home) * lead)
     return np.where(foreign, shared * wording + (1 - shared) * (1 - at_home / 2) * lead, own)
+
+
+def _blend(scores: NDArray, others: NDArray) -> NDArray:
+    """Order by both in equal parts, and keep the best score as it was."""
+    return fusion.scale(fusion.scale(scores) + fusion.scale(others)) * scores.max()
 
 
 def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> tuple[NDArray, NDArray]:

@@ -89,7 +89,8 @@ def saved_picture(picture, kind="PNG", **options):
 def picture_page(picture):
     """The drawing commands of a page that is all one picture, for a `pdf` of that picture's size."""
     width, height = picture.size
-    return f"q {width} 0 0 {height} 0 0 cm BI /W {width} /H {height} /BPC 8 /CS /G /F /AHx ID {picture.tobytes().hex()}> EI Q\n"
+    image = f"BI /W {width} /H {height} /BPC 8 /CS /G /F /AHx ID {picture.tobytes().hex()}> EI"
+    return f"q {width} 0 0 {height} 0 0 cm {image} Q\n"
 
 
 def pdf(*pages, encrypted=False, size=(595, 842), annotations=(), rotate=0):

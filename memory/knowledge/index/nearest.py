@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from memory.knowledge.index.catalog import Scope
 from memory.resting import is_resting, rest
-from memory.search import chroma, fusion
+from memory.search import chroma, fusion, keywords
 from memory.search.embedders import Embedder, EmbedderError, get_embedder
 from memory.search.embedders.base import is_latin
 from memory.search.ranking import Meaning
@@ -17,10 +17,20 @@ NEAREST = 40
 def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> Meaning | None:
     """None when the search has to go by keywords alone."""
     embedder = get_embedder()
-    vector = _embed(query, scope, embedder) if embedder else None
-    if embedder is None or vector is None:
+    if embedder is None or not _has_vectors(scope, embedder) or is_resting(embedder.name):
         return None
-    snapshot, script = scope.catalog.snapshot, is_latin(query)
+    try:
+        return _meaning(query, embedder, scope, unrestricted, limit) if embedder.understands(query) else None
+    except EmbedderError as error:
+        rest(embedder.name, f"Searching by keywords alone. {error}")
+        return None
+
+
+def _meaning(query: str, embedder: Embedder, scope: Scope, unrestricted: Scope, limit: int) -> Meaning:
+    snapshot, script, vector = scope.catalog.snapshot, is_latin(query), embedder.embed_query(query)
+    if vector.shape != snapshot.vectors.shape[1:]:
+        raise EmbedderError(f"{embedder.name} now names another model than before. Run `crewkeep reindex`.")
+    glosses = embedder.glosses(query) if len(scope.rows_by_script[not script]) else ""
     wanted = min(max(limit, NEAREST), len(scope.vector_rows))
     rows = _ask_chroma(vector, scope, unrestricted, wanted)
     found = [_closest(vector, scope, scope.vector_rows, wanted) if rows is None else rows]
@@ -34,6 +44,7 @@ def meaning_of(query: str, scope: Scope, *, unrestricted: Scope, limit: int) -> 
         vectors_of=scope.vectors_of,
         is_foreign=lambda pieces: snapshot.piece_is_latin[pieces] != script,
         cosine_across_scripts=embedder.cosine_across_scripts,
+        glossed=keywords.match(glosses, scope.corpus).by_text.scores if glosses else None,
     )
 
 
@@ -50,21 +61,10 @@ def _pieces_of(rows: NDArray, vector: Vectors, scope: Scope, *, limit: int) -> N
     return pieces[np.argsort(-(scope.vectors_of(pieces) @ vector), kind="stable")[:limit]]
 
 
-def _embed(query: str, scope: Scope, embedder: Embedder) -> Vectors | None:
-    if not scope.is_embedded:
-        if not is_resting("vectors"):
-            rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
-        return None
-    if not len(scope.vector_rows) or is_resting(embedder.name):
-        return None
-    try:
-        vector = embedder.embed_query(query) if embedder.understands(query) else None
-        if vector is not None and vector.shape != scope.catalog.snapshot.vectors.shape[1:]:
-            raise EmbedderError(f"{embedder.name} now names another model than before. Run `crewkeep reindex`.")
-    except EmbedderError as error:
-        rest(embedder.name, f"Searching by keywords alone. {error}")
-        return None
-    return vector
+def _has_vectors(scope: Scope, embedder: Embedder) -> bool:
+    if not scope.is_embedded and not is_resting("vectors"):
+        rest("vectors", f"Searching by keywords alone until `crewkeep reindex` has run with {embedder.name}.")
+    return scope.is_embedded and len(scope.vector_rows) > 0
 
 
 def _ask_chroma(vector: Vectors, scope: Scope, unrestricted: Scope, wanted: int) -> NDArray | None:

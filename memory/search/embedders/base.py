@@ -91,6 +91,10 @@ class Embedder(ABC):
         """An English-only model gives Chinese or Thai text a vector too, but that vector is noise."""
         return is_latin(text) or self.is_multilingual
 
+    def glosses(self, query: str) -> str:
+        """Keywords for the query in the other language, if the embedder can tell any."""
+        return ""
+
     def _own_prefixes(self) -> Prefixes:
         """Those that the model's files state."""
         return Prefixes()

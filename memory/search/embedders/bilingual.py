@@ -7,6 +7,7 @@ brings a Chinese text near its English translation.
 """
 
 import io
+import json
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -14,8 +15,10 @@ import numpy as np
 
 from memory.search.embedders import bert
 from memory.search.embedders.base import Embedder, is_latin
-from memory.search.embedders.files import made_once
+from memory.search.embedders.files import made_once, model_folder
+from memory.search.embedders.glossary import GLOSSES, Glossary, build_glossary, gloss
 from memory.search.embedders.onnx import OnnxEmbedder
+from memory.search.embedders.weights import read_weights, weights_file
 from memory.search.tokens import simplified
 from memory.search.vectors import Vectors
 
@@ -42,6 +45,9 @@ class BilingualEmbedder(Embedder):
     def is_multilingual(self) -> bool:
         return True
 
+    def glosses(self, query: str) -> str:
+        return gloss(query, self._glossary, is_english=is_latin(query))
+
     def _embed(self, texts: Sequence[str]) -> Vectors:
         latin = [index for index, text in enumerate(texts) if is_latin(text)]
         others = sorted(set(range(len(texts))).difference(latin))
@@ -56,11 +62,25 @@ class BilingualEmbedder(Embedder):
     def _rotation(self) -> Vectors:
         return np.load(made_once(f"{ENGLISH} {MULTILINGUAL} {ANCHORS} {bert.GRAPH_VERSION}", ".npy", self._align))
 
-    def _align(self) -> bytes:
-        # The vocabulary lists its words from the most common down.
+    @cached_property
+    def _glossary(self) -> Glossary:
+        return json.loads(made_once(f"{ENGLISH} {MULTILINGUAL} {GLOSSES}", ".json", self._compile).read_bytes())
+
+    def _english_words(self) -> list[str]:
+        """The most common come first."""
         vocabulary = self.english.loaded.tokenizer.get_vocab()
-        words = sorted((word for word in vocabulary if word.isascii() and word.isalpha()), key=vocabulary.__getitem__)
-        anchors = [word for word in words if len(word) > 2][:ANCHORS]
+        words = (word for word in vocabulary if word.isascii() and word.isalpha() and len(word) > 2)
+        return sorted(words, key=vocabulary.__getitem__)
+
+    def _compile(self) -> bytes:
+        tokenizer, source = self.multilingual.loaded.tokenizer, weights_file(model_folder(MULTILINGUAL))
+        if source is None:
+            return b"{}"  # The cache has only the model's ONNX export, from when it was named as the embedder.
+        table = read_weights(source)["embeddings.word_embeddings.weight"]
+        return json.dumps(build_glossary(tokenizer, np.asarray(table), self._english_words())).encode()
+
+    def _align(self) -> bytes:
+        anchors = self._english_words()[:ANCHORS]
         left, _, right = np.linalg.svd(
             self.multilingual.embed_documents(anchors).T @ self.english.embed_documents(anchors)
         )

@@ -7,6 +7,7 @@ from memory.knowledge.ingestion import ingest
 from memory.knowledge.retrieval import search
 from memory.recall import recall
 from memory.recall.indexing import reindex_memories
+from memory.search.embedders import get_embedder
 from memory.search.embedders.bilingual import BilingualEmbedder
 from memory.search.embedders.onnx import OnnxEmbedder
 from memory.users import OPERATOR
@@ -31,6 +32,13 @@ def test_english_is_embedded_as_by_the_english_model_and_loads_no_other():
 
     np.testing.assert_allclose(embedder.embed_query("sick leave"), MODEL.embed_query("sick leave"), atol=1e-6)
     assert embedder.multilingual._model is None
+
+
+@pytest.mark.parametrize(("query", "word"), [("向誰投訴？", "complaint"), ("Is there a contract?", "合同")])
+def test_a_question_gets_keywords_in_the_other_language(settings, query, word):
+    settings.CREWKEEP_EMBEDDER = "default"
+
+    assert word in get_embedder().glosses(query).split()
 
 
 def test_a_question_finds_its_clause_in_either_language_beside_vectors_from_before(db, with_embedder, settings):

@@ -12,7 +12,8 @@ def span(name, text):
 def test_text_reads_as_it_looks_with_its_notes_after_it():
     styles = style("Struck", 'style:text-line-through-style="solid"') + style("Hidden", 'text:display="none"')
     styles += style("Raised", 'style:text-position="super 58%"')
-    note = "<text:note><text:note-citation>1</text:note-citation><text:note-body><text:p>Net.</text:p></text:note-body></text:note>"
+    note = "<text:note-citation>1</text:note-citation><text:note-body><text:p>Net.</text:p></text:note-body>"
+    note = f"<text:note>{note}</text:note>"
     remark = "<office:annotation><text:p>Too low?</text:p></office:annotation>"
     body = f"Pay {span('Struck', 60)}14{note} for 10{span('Raised', 2)} units{span('Hidden', ' only')}{remark}."
 

@@ -127,7 +127,7 @@ def test_a_page_reads_as_it_looks(drawn, expected):
 def test_form_fields_are_read_in_their_places_and_an_annotation_strikes_text_out():
     annotations = [
         "/Subtype /Widget /FT /Tx /T (fee) /V (EUR 90) /Rect [110 675 200 691]",
-        "/Subtype /Widget /FT /Ch /Ff 131072 /T (term) /V (2) /Opt [[(1) (short)] [(2) (long)]] /Rect [110 655 200 671]",
+        "/Subtype /Widget /FT /Ch /Ff 131072 /T (t) /V (2) /Opt [[(1) (short)] [(2) (long)]] /Rect [110 655 200 671]",
         "/Subtype /Widget /FT /Btn /T (car) /V /Yes /AS /Yes /AP << /N << /Yes null >> >> /Rect [110 638 120 648]",
         "/Subtype /StrikeOut /Rect [132 697 144 709]",
     ]
@@ -135,7 +135,7 @@ def test_form_fields_are_read_in_their_places_and_an_annotation_strikes_text_out
 
     text = text_of(NOTICE, names, annotations=annotations)
 
-    assert text.split() == "Notice is 14 days. Fee: EUR 90 Term: long Car: ☑".split()
+    assert " ".join(text.split()) == "Notice is 14 days. Fee: EUR 90 Term: long Car: ☑"
 
 
 def test_columns_that_are_drawn_row_by_row_are_read_one_after_the_other():
