@@ -53,7 +53,7 @@ class Migration(migrations.Migration):
         migrations.AlterField(
             model_name='clause',
             name='version',
-            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='all_clauses', to='knowledge.version', verbose_name='version'),
+            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='all_clauses', related_query_name='clauses', to='knowledge.version', verbose_name='version'),
         ),
         migrations.AlterField(
             model_name='reindex',

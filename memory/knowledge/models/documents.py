@@ -152,7 +152,12 @@ def in_force(versions: Iterable[Version], day: date) -> list[Version]:
 
 class Clause(models.Model):
     version = models.ForeignKey(
-        Version, models.CASCADE, verbose_name=_("version"), related_name="all_clauses", db_index=False
+        Version,
+        models.CASCADE,
+        verbose_name=_("version"),
+        related_name="all_clauses",
+        related_query_name="clauses",
+        db_index=False,
     )
     position = models.PositiveIntegerField(_("position"))
     label = models.TextField(_("clause"))
