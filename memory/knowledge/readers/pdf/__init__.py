@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
 
-import numpy as np
 import pypdfium2 as pdfium
 
 from memory.knowledge.prose import HAN, name_pages
@@ -26,6 +25,7 @@ _LETTERS = 60
 """Curved shapes. A page with more of them than it has characters may have letters that were turned into outlines."""
 _ILLUSTRATION = 0.08
 """The share of a page that a logo stays under."""
+_UNSPEAKABLE = re.compile("[bcdfghjklmnpqrstvwxz]{6}|q(?![ui])|[jv][bcfghjpqvwxz]|[bcfgp][jvxz]")
 _HAN = re.compile(f"[{HAN}]")
 
 
@@ -43,7 +43,8 @@ def read_pdf(data: bytes) -> RunningText:
                     sheet = scans[-1].sheet
                 else:
                     sheet = printed_sheet(page, number)
-                    pictured += [number] * (_share(_bare_pictures(page), page) > _ILLUSTRATION)
+                    if _share(_bare_pictures(page), page) > _ILLUSTRATION:
+                        pictured.append(number)
             pages.append(page_lines(sheet))
             count += len(pages[-1])
             check_lines(count)
@@ -55,9 +56,9 @@ def read_pdf(data: bytes) -> RunningText:
 
 def doubts_about(scans: list[ocr.Scan]) -> list[str]:
     pages = [scan.sheet.number for scan in scans if scan.is_doubtful]
-    return [f"OCR could not read all of {name_pages(pages)} with confidence. Compare the clauses with it."] * bool(
-        pages
-    )
+    if not pages:
+        return []
+    return [f"OCR could not read all of {name_pages(pages)} with confidence. Compare the clauses with it."]
 
 
 @contextmanager
@@ -100,7 +101,7 @@ def needs_ocr(page: Page) -> bool:
         return True
     if characters < _STAMP and pictured > (0.6 if characters > 100 else 0.25):
         return True
-    return _share([picture for picture in _bare_pictures(page, least=0.1) if _looks_printed(picture, page)], page) > 0
+    return any(_looks_printed(picture, page) for picture in _bare_pictures(page, least=0.1))
 
 
 def _recognised_before(page: Page) -> list[Word]:
@@ -125,6 +126,8 @@ def _bare_pictures(page: Page, *, least: float = 0.02) -> list[Box]:
 
 def _looks_printed(picture: Box, page: Page) -> bool:
     """Lines of ink on paper, unlike a photograph or a coloured chart."""
+    import numpy as np
+
     image = page.render(1).crop((max(picture.left, 0), max(picture.top, 0), picture.right, picture.bottom))
     pixels = np.asarray(image).astype(np.int16)
     is_ink = pixels.max(axis=2) < 190
@@ -132,9 +135,8 @@ def _looks_printed(picture: Box, page: Page) -> bool:
     # A row through a line of print enters and leaves ink at every letter.
     busy_rows = np.count_nonzero(np.diff(is_ink, axis=1), axis=1) > is_ink.shape[1] / 12
     bands = [len(list(rows)) for is_busy, rows in groupby(busy_rows) if is_busy]
-    return bool(
-        is_plain and busy_rows.mean() > 0.2 and sum(height for height in bands if 3 < height < 20) > sum(bands) / 2
-    )
+    in_lines = sum(height for height in bands if 3 < height < 20)
+    return bool(is_plain and busy_rows.mean() > 0.2 and 2 * in_lines > sum(bands))
 
 
 def _is_junk(words: list[Word]) -> bool:
@@ -151,6 +153,11 @@ def _is_garbled(words: list[Word]) -> bool:
     letters = re.findall("[a-z]", text.lower())
     # Every language that is written in these letters has far more vowels than letters taken at random do.
     if len(letters) > max(60, len(text) / 2) and sum(map("aeiouy".__contains__, letters)) < 0.24 * len(letters):
+        return True
+    spelled = [
+        word.text.lower() for word in words if len(word.text) > 2 and word.text.isalpha() and word.text.isascii()
+    ]
+    if len(spelled) > 15 and sum(1 for word in spelled if _UNSPEAKABLE.search(word)) > 0.2 * len(spelled):
         return True
     if len(text) > 60 and len(re.findall(r"[!\"#$&'*+;<=>?@\\^`{|}~\x80-\xbf]", text)) > 0.25 * len(text):
         return True

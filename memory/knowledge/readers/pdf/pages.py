@@ -80,6 +80,7 @@ class _Type:
     is_invisible: bool
     is_white: bool
     is_watermark: bool
+    is_large_and_faint: bool
 
 
 class Page:
@@ -230,6 +231,8 @@ class Page:
             yield points, is_curved
 
     def _read_words(self) -> None:
+        doubtful: list[Word] = []
+        faint: dict[_Type, list[Word]] = {}
         for token in _TOKEN.finditer(self.content):
             for characters in self._uniform_parts(range(*token.span())):
                 kind = self._type(characters.start)
@@ -237,8 +240,41 @@ class Page:
                     continue
                 if kind.is_invisible:
                     self.invisible.append(word)
-                elif self._can_be_seen(word, kind):
-                    self.words.append(word)
+                elif kind.is_large_and_faint:
+                    faint.setdefault(kind, []).append(word)
+                else:
+                    (doubtful if self._may_be_hidden(word, kind) else self.words).append(word)
+        seen = self._showing(doubtful)
+        seen += [word for words in faint.values() if not self._lies_behind_text(words) for word in words]
+        if seen:
+            self.words = sorted(self.words + seen, key=lambda word: word.characters.start)
+
+    def _showing(self, words: list[Word]) -> list[Word]:
+        """Those that leave a trace in a picture of the page, with no other word in their place."""
+        if not words:
+            return []
+        picture = self.render(1).convert("L")
+
+        def leaves_a_trace(word: Word) -> bool:
+            left, top = max(word.left, 0), max(word.baseline - 0.6 * word.size, 0)
+            darkest, lightest = picture.crop(
+                (left, top, max(word.right, left + 1), max(word.baseline, top + 1))
+            ).getextrema()
+            return lightest - darkest > 40
+
+        return [word for word in words if leaves_a_trace(word) and not self._overlaps_text(word)]
+
+    def _lies_behind_text(self, words: list[Word]) -> bool:
+        """Whether large, pale words are a watermark, and not a title."""
+        is_central = all(0.3 < word.middle / self.height < 0.7 and word.text == word.text.upper() for word in words)
+        return any(map(self._overlaps_text, words)) or (is_central and len(self.words) > 10)
+
+    def _overlaps_text(self, word: Word) -> bool:
+        box = Box(word.left, word.baseline - 0.7 * word.size, word.right, word.baseline)
+        return any(
+            box.holds(other) or (other.left < word.centre < other.right and box.top < other.middle < box.bottom)
+            for other in self.words
+        )
 
     def _uniform_parts(self, characters: range) -> list[range]:
         """Nearly every word is drawn in one go. One that is not may have changed its size or place on the way."""
@@ -285,8 +321,8 @@ class Page:
                 is_white=is_white,
                 is_watermark=key in self._watermarks
                 or (abs((angle + 45) % 90 - 45) > _SLANT and (size > 14 or is_faint))
-                or (size >= _WATERMARK_SIZE and (opacity < 160 or (is_faint and size >= 1.5 * _WATERMARK_SIZE)))
                 or (size > 14 and _is_marked_watermark(drawn)),
+                is_large_and_faint=size >= _WATERMARK_SIZE and (is_faint or opacity < 160),
             )
         return self._types[key]
 
@@ -327,10 +363,11 @@ class Page:
         box = self.box(*self.text.get_charbox(first, loose=True))
         return (box.left + box.right) / 2, self.point(*self._origin(first))[1]
 
-    def _can_be_seen(self, word: Word, kind: _Type) -> bool:
+    def _may_be_hidden(self, word: Word, kind: _Type) -> bool:
+        """White on white, or painted over."""
         if kind.is_white and not any(box.holds(word) for box in (*self._shaded, *self.pictures)):
-            return False
-        return not any(
+            return True
+        return any(
             order > kind.order and box.left <= word.left + 1 and word.right - 1 <= box.right and _covers(box, word)
             for order, box in self._patches.get(int(word.middle), ())
         )

@@ -1,5 +1,7 @@
 """Real OCR, on pictures that are as small as will do."""
 
+import codecs
+
 import pytest
 
 from memory.errors import InvalidInput
@@ -50,7 +52,13 @@ SHIFTED = "".join(chr(ord(letter) - 29) if letter.islower() else letter for lett
 
 
 @pytest.mark.parametrize(
-    ("text", "is_junk"), [(SENTENCE, False), (SHIFTED, True), ("\x01\x03\x04\x05 \x06\x07\x0e" * 9, True)]
+    ("text", "is_junk"),
+    [
+        (SENTENCE, False),
+        (SHIFTED, True),
+        (codecs.encode(SENTENCE, "rot13"), True),
+        ("\x01\x03\x04\x05 \x06\x07\x0e" * 9, True),
+    ],
 )
 def test_a_page_whose_font_maps_to_junk_goes_to_ocr(text, is_junk):
     with open_pdf(pdf(page(text, text))) as document, open_page(document, 1) as first:

@@ -113,11 +113,21 @@ NOTICE = at(72, 700, "Notice is 6014 days.")
         (NOTICE + at(72, 500, "Keep it.") + at(72.4, 700.2, "Notice is 6014 days."), "Notice is 6014 days.\nKeep it."),
         (NOTICE + at(0, 0, "DRAFT", size=60, state="0.7 0.7 -0.7 0.7 100 600 cm"), "Notice is 6014 days."),
         (NOTICE + at(60, 690, "COPY", size=70, state="0.85 g"), "Notice is 6014 days."),
+        (at(72, 700, "Rules", size=40, state="0.7 g"), "Rules"),
+        (NOTICE + "q 0 0 9 9 re W n 60 690 200 24 re f Q", "Notice is 6014 days."),
         (at(72, 700, "Pay EUR 50") + at(132, 704, "1", size=6) + at(140, 700, "a day."), "Pay EUR 50^1 a day."),
     ],
     ids=[
         *("struck by a line", "struck by a bar", "underlined", "on a grid", "drawn late", "painted over", "invisible"),
-        *("reversed", "overprinted", "slanting watermark", "pale watermark", "raised"),
+        *(
+            "reversed",
+            "overprinted",
+            "slanting watermark",
+            "pale watermark",
+            "pale title",
+            "under a clipped shape",
+            "raised",
+        ),
     ],
 )
 def test_a_page_reads_as_it_looks(drawn, expected):
@@ -212,6 +222,6 @@ def test_numbers_that_hang_in_the_margin_make_no_table():
 
 def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table():
     lines = ["第一条用人单位应当", "按月支付工资，不得", "克扣。"]
-    drawn = [at(72 + 20 * x, 700 - 20 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
+    drawn = [at(72 + 20 * x, 700 - 12 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
 
     assert text_of(*drawn) == "".join(lines)
