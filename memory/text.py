@@ -4,11 +4,8 @@ import math
 import re
 from typing import Any
 
-import chardet
-
 from memory.errors import InvalidInput
 
-IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 HAN = re.compile("[\u3400-\u9fff]")
@@ -17,7 +14,10 @@ LATIN_WORD = re.compile("[A-Za-z]+")
 
 def decode(data: bytes) -> str:
     """The detector also honours a byte order mark, and the charset that HTML or XML declares."""
-    encoding = chardet.detect(data, encoding_era=IN_USE, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+    import chardet
+
+    in_use = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+    encoding = chardet.detect(data, encoding_era=in_use, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
     try:
         return data.decode(encoding or "")
     except (LookupError, UnicodeError):

@@ -6,7 +6,6 @@ from pathlib import PurePath
 from django.utils.module_loading import import_string
 
 from memory.errors import InvalidInput
-from memory.knowledge.clauses.splitter import split
 from memory.knowledge.prose import name_some, shorten
 from memory.knowledge.readers.documents import ParsedDocument, RunningText
 from memory.knowledge.readers.inline import UNREADABLE
@@ -50,6 +49,8 @@ def check_file(filename: str, size: int) -> None:
 
 def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     """The file's documents, each with at least one clause. Only JSON Lines can hold more than one document."""
+    from memory.knowledge.clauses.splitter import split
+
     check_file(filename, 0 if data.isspace() else len(data))
     read = import_string(f"memory.knowledge.readers.{_READERS[PurePath(filename).suffix.lower()]}")
     content: RunningText | list[ParsedDocument] = read(data)

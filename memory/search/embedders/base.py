@@ -19,7 +19,8 @@ from memory.search.vectors import Vectors, unit
 
 LATIN_WORD = regex.compile(r"\p{Latin}+")
 # Two Chinese characters say about as much as one English word.
-OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[\p{L}--\p{Latin}--\p{Han}]{1,5}", regex.VERSION1)
+# A lone letter of another script, as in 5 μg, is a symbol.
+OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Latin}--\p{Han}--\p{Inherited}]{2,5}", regex.VERSION1)
 CHINESE_SAMPLE = "员工请假需要部门经理审批"
 RELOAD_AFTER_SECONDS = 60
 # One model, quantised or not, agrees with itself far better than this, and two models far worse.

@@ -39,6 +39,7 @@ def test_vectors_are_of_unit_length_and_in_the_order_of_their_texts():
     ("text", "understood"),
     [
         ("Café rules", True),
+        ("5 μg", True),
         ("Is 年假 the same as annual leave?", True),
         ("中国人", False),
         ("VPN 密码多久更换", False),
