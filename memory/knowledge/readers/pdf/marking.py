@@ -28,7 +28,7 @@ class _Match:
 
 def marked_pages(data: bytes, pages: range, before: str, quote: str, scans: Sequence[ScannedPage]) -> bytes:
     """A PNG of the page among these that has the quote, or of the two that share it, or else of the first."""
-    before, quote = _plain(before)[-_CONTEXT:], _plain(quote)[:_LONGEST_QUOTE]
+    before, quote = _plain(_without_headings(before))[-_CONTEXT:], _plain(_without_headings(quote))[:_LONGEST_QUOTE]
     scanned = {scan.number: scan for scan in scans}
     with open_pdf(data) as document:
         matches = []
@@ -53,12 +53,18 @@ def marked_pages(data: bytes, pages: range, before: str, quote: str, scans: Sequ
     return _stacked(pictures)
 
 
+def _without_headings(text: str) -> str:
+    """A table's row has only its values on the page."""
+    rows = [line.split(" | ") for line in text.split("\n")]
+    return " ".join(cell.rpartition(": ")[2] if row[1:] else cell for row in rows for cell in row)
+
+
 def _plain(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
 
 
 def _find(areas: Iterable[Area], before: str, quote: str) -> list[Area]:
-    """Where each letter of the quote is. A table's row has its headings elsewhere, so parts of it count too."""
+    """Where each letter of the quote is. Parts of it count too, as a page may end in its middle."""
     letters = []
     for area in areas:
         step = (area.right - area.left) / len(area.text)
@@ -69,21 +75,12 @@ def _find(areas: Iterable[Area], before: str, quote: str) -> list[Area]:
     for context in (before, ""):
         if (start := text.find(context + quote)) >= 0:
             return letters[start + len(context) :][: len(quote)]
-    # Each part is looked for by itself, nearest to the longest one.
     matcher = SequenceMatcher(None, text, quote, autojunk=False)
     anchor = matcher.find_longest_match()
-    found, parts = [], [(0, len(quote))]
-    while parts:
-        low, high = parts.pop()
-        near = matcher.find_longest_match(
-            max(anchor.a - len(quote), 0), min(anchor.a + 2 * len(quote), len(text)), low, high
-        )
-        if near.size >= (5 if quote[near.b : near.b + near.size].isascii() else 3) or (
-            near.size and near.size == high - low
-        ):
-            found += letters[near.a : near.a + near.size]
-            parts += [(low, near.b), (near.b + near.size, high)]
-    return found[: len(quote) - 1]
+    start = max(anchor.a - 2 * anchor.b, 0)
+    matcher.set_seq1(text[start : anchor.a + 2 * (len(quote) - anchor.b)])
+    parts = [letters[start + part.a : start + part.a + part.size] for part in matcher.get_matching_blocks()]
+    return [letter for part in parts if len(part) >= (8 if quote.isascii() else 4) for letter in part]
 
 
 def _best(matches: list[_Match], length: int) -> list[_Match]:
