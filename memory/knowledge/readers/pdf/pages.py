@@ -277,17 +277,23 @@ class Page:
         )
 
     def _uniform_parts(self, characters: range) -> list[range]:
-        """Nearly every word is drawn in one go. One that is not may have changed its size or place on the way."""
-        if len(characters) == 1 or self._object(characters.start) == self._object(characters[-1]):
+        """Nearly every word is drawn in one go. Any other may change its size on the way, or leap to the next cell."""
+        if len(characters) == 1:
             return [characters]
-        groups = [list(group) for _, group in groupby(characters, key=self._extent)]
-        return [range(group[0], group[-1] + 1) for group in groups]
+        is_figure = self.content[characters.start].isdigit()
+        if not is_figure and self._object(characters.start) == self._object(characters[-1]):
+            return [characters]
+        starts = [characters.start]
+        for index, (before, box) in zip(characters[1:], pairwise(map(self._extent, characters)), strict=True):
+            is_level = abs(box.top - before.top) < 0.7 and abs(box.bottom - before.bottom) < 0.7
+            if not is_level or box.left - before.right > 0.25 * box.height:
+                starts.append(index)
+        return [range(*span) for span in pairwise([*starts, characters.stop])]
 
-    def _extent(self, index: int) -> tuple[int, int]:
-        """From where to where a character's type reaches, across the line."""
+    def _extent(self, index: int) -> Box:
         box = raw.FS_RECTF()
         raw.FPDFText_GetLooseCharBox(self.handle, index, box)
-        return (round(box.left), round(box.right)) if self.turn % 2 else (round(box.top), round(box.bottom))
+        return self.box(box.left, box.bottom, box.right, box.top)
 
     def _object(self, index: int) -> int:
         drawn = raw.FPDFText_GetTextObject(self.handle, index)

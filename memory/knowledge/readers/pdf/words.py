@@ -172,7 +172,7 @@ def _is_spaced(before: Word, word: Word) -> bool:
     if word.ocr or not word.characters or not before.characters:
         return True
     if _follows(before, word):
-        return gap > 0.6
+        return gap > (0.3 if before.text[-1].isdigit() and word.text[0].isdigit() else 0.6)
     return gap > (0.05 if word.after_space and word.shift is Shift.NONE else 0.17) or gap < -0.5
 
 

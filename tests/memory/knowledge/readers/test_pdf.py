@@ -225,3 +225,10 @@ def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table():
     drawn = [at(72 + 20 * x, 700 - 12 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
 
     assert text_of(*drawn) == "".join(lines)
+
+
+def test_figures_that_are_drawn_in_one_go_across_columns_stay_apart():
+    figures = "".join(at(220, y, "57", state="94 Tc") for y in (686, 672))
+    names = cells(700, "City", "Hotel", "Meals") + cells(686, "Oslo") + cells(672, "Rome")
+
+    assert text_of(names, figures).splitlines()[0] == "City: Oslo | Hotel: 5 | Meals: 7"
