@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median_low
@@ -11,7 +11,7 @@ from statistics import median_low
 from memory.knowledge.numbering.markers import find_marker
 from memory.knowledge.prose import ITEM, LEADER, ends_sentence, is_amount, is_year, join_wrapped
 from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.pdf.words import Box, Row, Word, rows_of, text_of
+from memory.knowledge.readers.pdf.words import WIDE_GAP, Box, Row, Word, rows_of, text_of
 from memory.knowledge.readers.tables import Cell
 
 _TOUCH = 3
@@ -19,6 +19,8 @@ _TOUCH = 3
 _MOST_RULES = 600
 """A page with more is a drawing."""
 _CAPTION = re.compile(r"(?i:table|figure|exhibit|chart|[表图]) ?[A-Z]?[\d.-]*\d|(?i:notes?|sources?) ?:")
+_TIGHT_GAP = 0.4
+"""In the size of the type. It parts two cells only with some other sign of a column."""
 _MOST_HEADER_LINES = 10
 _NO_VALUE = {"-", "–", "—", "−", "†", "‡", "#", "*", "..", "...", "…", "n/a", "N/A", "NA", "n.a.", "x", "X", "✓", "✗"}
 
@@ -166,7 +168,13 @@ def _is_axis(lines: list[Line]) -> bool:
 
 def open_grids(rows: list[Row], rules: Rules, page: int) -> list[Row | Grid]:
     """The rows, with a grid in the place of each run of them that white space alone sets out in columns."""
-    lines = [_phrases(row, rules) if len(row.phrases()) > 1 or _has_leader(row) else None for row in rows]
+    starts = [{round(phrase[0].left) for phrase in row.phrases()} for row in rows]
+    lines: list[Line | None] = []
+    for index, row in enumerate(rows):
+        nearby = Counter(x for other in starts[max(index - 3, 0) : index + 4] for x in other)
+        stops = {x for x, count in nearby.items() if count > 1}
+        is_cut = len(starts[index]) > 1 or any(round(phrase[0].left) in stops for phrase in row.phrases(_TIGHT_GAP)[1:])
+        lines.append(_phrases(row, rules, stops) if is_cut or _has_leader(row) else None)
 
     def line_at(index: int) -> Line:
         row = rows[index]
@@ -208,14 +216,15 @@ def _has_leader(row: Row) -> bool:
     return any(word.text.endswith(("....", "……")) for word in row.words)
 
 
-def _phrases(row: Row, rules: Rules) -> Line:
+def _phrases(row: Row, rules: Rules, stops: Collection[int] = ()) -> Line:
+    """`stops` are the places where the rows nearby begin a phrase."""
     posts = [rule.left for rule in rules.upright if rule.top <= row.middle <= rule.bottom]
     groups: list[list[Word]] = []
     for word in row.words:
         before = groups[-1][-1] if groups else None
         gap = (word.left - before.right) / row.size if before else 0
         is_parted = before and (
-            gap > _widest_space(before, word)
+            gap > (_TIGHT_GAP if round(word.left) in stops else _widest_space(before, word))
             or any(before.centre < x < word.centre and before.right - 0.7 * row.size < x < word.left + 2 for x in posts)
         )
         if before is None or is_parted or before.text.endswith(("....", "……")):
@@ -232,10 +241,10 @@ def _phrases(row: Row, rules: Rules) -> Line:
 
 
 def _widest_space(before: Word, word: Word) -> float:
-    """In the size of the type. Two figures need less between them than two words, and a typewriter's space is wide."""
+    """In the size of the type. Two figures need less between them than two words."""
     if before.text[-1].isdigit() and word.text[0].isdigit() and not before.text.isdigit():
-        return 0.4
-    return 0.75
+        return _TIGHT_GAP
+    return WIDE_GAP
 
 
 def _has_cells(line: Line | None) -> bool:
@@ -259,7 +268,7 @@ def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> 
     run, end, plain = [line_at(start)], start + 1, 0
     for index in range(start + 1, len(rows)):
         line, above, row = line_at(index), rows[index - 1], rows[index]
-        if row.baseline - above.baseline > 3.6 * max(row.size, above.size):
+        if row.baseline - above.baseline > 3.6 * max(row.size, above.size) or _opens_section(line, rows[start]):
             break
         cells = [each for each in run[-12:] if len(each) > 1]
         if len(line) > 1:
@@ -270,7 +279,7 @@ def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> 
             plain += 1
             spans = _crossings(line, cells) > 0
             is_long = line[0].right - line[0].left > 0.7 * (max(each[-1].right for each in cells) - cells[0][0].left)
-            if plain > (2 if spans else 8) or (spans and is_long) or row.size > 1.25 * rows[start].size:
+            if plain > (2 if spans else 8) or (spans and is_long):
                 break
             # The last cell of the table may have further lines.
             is_close = row.baseline - above.baseline < 1.45 * row.size and abs(row.size - above.size) < 0.6
@@ -283,6 +292,13 @@ def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> 
                 end = index + 1
         run.append(line)
     return end
+
+
+def _opens_section(line: Line, first: Row) -> bool:
+    """Whether the line is a heading of the document, and not the name of a group of the table's rows."""
+    row = line[0].row
+    is_numbered = row.bold and find_marker(line[0].text) is not None and row.left < first.left - 1
+    return not _has_cells(line) and (row.size > 1.12 * first.size or is_numbered)
 
 
 def _crossings(line: Line, others: list[Line]) -> int:
@@ -430,6 +446,8 @@ class _Builder:
         is_stacked = depth and row.baseline - lines[depth - 1][0].row.baseline < 1.4 * row.size
         if is_stacked and across and depth < across[0] <= depth + 2 and len(self.lines) - across[0] > 2:
             return across[0]  # The headings are figures themselves.
+        # The first row may begin above its figures, which are centred in it.
+        depth = max((index for index in across if index <= depth), default=depth)
         for index in range(1, depth):
             line, above = self.lines[index], self.lines[index - 1]
             heads_groups = any(each.last > each.first for earlier in self.lines[:index] for each in earlier)

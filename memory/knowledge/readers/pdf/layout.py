@@ -143,6 +143,9 @@ def _trimmed(rows: list[Row], x: float, start: int, end: int) -> tuple[int, int]
         if rows[index].baseline - rows[index - 1].baseline > 2.6 * rows[index].size
     ]
     beside = [index for index in range(start, end) if rows[index].right > x]
+    # So does the heading of whatever comes below them.
+    tail = range(max(beside[-1] + 1, end - 3), end)
+    breaks += [index for index in tail if rows[index].bold and not rows[index - 1].bold]
     if end - start > 8:
         beside = beside[1:-1] or beside
     return (

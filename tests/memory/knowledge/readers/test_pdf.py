@@ -232,3 +232,16 @@ def test_figures_that_are_drawn_in_one_go_across_columns_stay_apart():
     names = cells(700, "City", "Hotel", "Meals") + cells(686, "Oslo") + cells(672, "Rome")
 
     assert text_of(names, figures).splitlines()[0] == "City: Oslo | Hotel: 5 | Meals: 7"
+
+
+def test_a_heading_between_two_tables_belongs_to_neither():
+    def table(y, *rows):
+        return "".join(cells(y - 14 * index, *row, bold=not index) for index, row in enumerate(rows))
+
+    first = table(700, ["City", "Hotel", "Meals"], ["Oslo", "190", "60"], ["Rome", "150", "45"])
+    second = table(630, ["Vehicle", "Cents", "Limit"], ["Car", "42", "900"], ["Bike", "18", "200"])
+    headings = at(72, 720, "Article 1 Stays", size=12) + at(72, 650, "Article 2 Mileage", size=12)
+
+    document = read(pdf(headings + first + second), "rates.pdf")
+
+    assert texts(document)["Article 2"].splitlines()[1] == "Vehicle: Car | Cents: 42 | Limit: 900"
