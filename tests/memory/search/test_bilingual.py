@@ -50,7 +50,7 @@ def test_a_question_finds_its_clause_in_either_language_beside_vectors_from_befo
         "How many days is maternity leave?": "第二条",
         "员工住酒店每晚最多花多少钱？": "Article 1",
         "密碼多久更換一次？": "Article 2",
-        "什么时候发薪水？": "第三条",
+        "工资哪天发？": "第三条",
         "Can I work remotely?": "Article 3",
     }
 
