@@ -4,7 +4,7 @@ from project.settings.environment import env
 
 # The largest file that is read, in megabytes.
 CREWKEEP_MAX_DOCUMENT_MB = env.int("CREWKEEP_MAX_DOCUMENT_MB", 100, least=1)
-# The most that a PDF, Word or Excel file may hold once it is unpacked, in megabytes.
+# The most that a PDF or an Office file may hold once it is unpacked, in megabytes.
 CREWKEEP_MAX_UNPACKED_MB = env.int("CREWKEEP_MAX_UNPACKED_MB", 200, least=1)
 # The most pages in a PDF.
 CREWKEEP_MAX_DOCUMENT_PAGES = env.int("CREWKEEP_MAX_DOCUMENT_PAGES", 5000, least=1)
