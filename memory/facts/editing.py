@@ -62,6 +62,9 @@ def retire(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> 
 def restore(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
     """Make a fact hold again. One that was superseded comes back as the newest version."""
     now = timezone.now()
+    # Embedding may take seconds, so it comes before the lock. A fact's text never changes.
+    found = find_fact(get_bank(user=user, team=team), fact_id)
+    embedding = embed_fact(found) if found.state == "superseded" else None
     with _locked(user, team, fact_id) as (bank, fact):
         expires_at = fact.expires_at if fact.expires_at and fact.expires_at > now else None
         if fact.state != "superseded":
@@ -69,8 +72,9 @@ def restore(*, user: User | None = None, team: str = "", fact_id: UUID | str) ->
             return fact
         new = encode(**_fields(fact) | {"expires_at": expires_at})
         restored = consolidate(bank, new, supersedes=[_latest_version(fact)], made_from=[fact])
-        if restored is new:
-            keep_vector(bank, embed_fact(new))
+        if restored is new and embedding:
+            embedding.fact = new
+            keep_vector(bank, embedding)
     return restored
 
 
