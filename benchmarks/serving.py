@@ -17,7 +17,7 @@ from tests.support.installation import Installation
 QUESTIONS = 200
 USERS = 10
 # One reply that serves as an answer which cites nothing, and as a learning step which finds nothing.
-REPLY = {"basis": "none", "answer": "The rulebooks do not say.", "citations": [], "facts": []}
+REPLY = 'Not covered. {"facts": []}'
 
 
 def measure(data: Path) -> Iterator[Figure]:

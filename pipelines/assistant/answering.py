@@ -1,63 +1,66 @@
-"""What a worker does with a question: gather, search, research, report, store."""
+"""What a worker does with a question: its date and subject, clauses, the model, the check, and the stored answer."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from memory.chats.messages import add_message
 from memory.models import Message
-from pipelines.assistant.asking import CREW, clean_question, clean_report, question_message
+from pipelines.assistant import history, intents, reports
+from pipelines.assistant.asking import clean_inputs, question_message
 from pipelines.assistant.evidence import search_for_question
 from pipelines.assistant.findings import Finding, quoted
+from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.models import Answer, Citation
-from pipelines.assistant.reports import save_report
-from pipelines.assistant.wording import wording_for
+from pipelines.assistant.research import Research
+from pipelines.assistant.wording import Wording, wording_for
 from pipelines.execution import Execution
-from pipelines.learning.context import Context, gather, previous_questions
+from pipelines.learning.context import previous_questions
 from pipelines.learning.queue import learn_from
 from pipelines.llm import chat
 from pipelines.models import Call
 
 
 def answer(execution: Execution) -> None:
-    inputs = execution.run.inputs
-    question, report = clean_question(inputs["question"]), clean_report(inputs.get("report", ""))
-    wording, context = wording_for(question), _recall(execution, question)
-    evidence = search_for_question(execution, question, context.previous_questions)
-    details = ""
-    if chat.is_configured():
-        # CrewAI takes seconds to import, and an answer without a model needs none of it.
-        from pipelines.assistant.research import research, write_details
-
-        finding = research(execution, question=question, evidence=evidence, memory=context.text, wording=wording)
-        finding = finding or quoted(evidence, reason=wording.unchecked, wording=wording)
-        if report and finding.basis == Answer.Basis.CHECKED:
-            details = write_details(execution, question=question, finding=finding, wording=wording)
+    inputs = clean_inputs(execution.run.inputs)
+    question, extension = inputs["question"], inputs["report"]
+    wording = wording_for(question)
+    kind = inputs.get("report_kind") or intents.deliverable_for(question, wants_file=bool(extension))
+    if kind:
+        finding = reports.deliver(execution, Deliverable(kind), question, wording, extension or "md")
     else:
-        finding = quoted(evidence, reason=wording.no_model, wording=wording)
-    if report:
-        save_report(execution, question=question, finding=finding, details=details, wording=wording, extension=report)
+        finding = _find(execution, question, wording)
+        if extension:
+            reports.report_on_answer(execution, question, finding, wording, extension)
     _finish(execution, finding)
 
 
-def _recall(execution: Execution, question: str) -> Context:
+def _find(execution: Execution, question: str, wording: Wording) -> Finding:
     run = execution.run
-
-    if not chat.is_configured():
-        # Only a model reads memory. The search needs no more than the questions that this one may follow up.
-        earlier = partial(previous_questions, conversation=run.conversation, run_id=run.pk)
-        return Context("", execution.record(Call.Kind.RECALL, "questions", None, earlier))
-
-    def produce() -> dict[str, Any]:
-        return asdict(gather(user=run.user, query=question, conversation=run.conversation, run_id=run.pk, crew=CREW))
-
-    return Context(**execution.record(Call.Kind.RECALL, "context", {"query": question}, produce))
+    if intents.asks_what_changed(question):
+        differences = history.find_differences(execution, question)
+        if differences or intents.asks_only_what_changed(question):
+            return history.tell_differences(differences, wording)
+    recall = partial(previous_questions, conversation=run.conversation, run_id=run.pk)
+    earlier = execution.record(Call.Kind.RECALL, "questions", None, recall)
+    moment = history.moment_of(execution, question, earlier)
+    if moment.day and (finding := history.nothing_in_force(run.user, moment.day, wording)):
+        return finding
+    evidence = search_for_question(execution, moment.query, earlier, moment.day)
+    if chat.is_configured():
+        finding = Research(execution, question, evidence, moment.day, wording).finding()
+    else:
+        finding = quoted(evidence, reason=wording.no_model, wording=wording)
+        if not finding.quotes and intents.is_statement(question):
+            finding = Finding(Answer.Basis.PERSONAL, f"{wording.noted}\n\n{wording.personal}")
+    if moment.day is None or finding.basis == Answer.Basis.PERSONAL:
+        return finding
+    return replace(finding, text=f"{history.versions_used(finding, moment, wording)}\n{finding.text}", is_dated=True)
 
 
 def _finish(execution: Execution, finding: Finding) -> None:
     run = execution.run
     with execution.finishing(finding.text):
-        stored = Answer.objects.create(run=run, basis=finding.basis)
+        stored = Answer.objects.create(run=run, basis=finding.basis, by_sentence=True, is_dated=finding.is_dated)
         Citation.objects.bulk_create(
             Citation(answer=stored, number=quote.number, clause=quote.clause, quote=quote.text, start=quote.start)
             for quote in finding.quotes

@@ -13,6 +13,7 @@ from memory.knowledge.models import Clause
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.asking import CREW
 from pipelines.assistant.models import Citation
+from pipelines.assistant.outdated import changes_since
 from pipelines.models import Run
 from pipelines.runs.submission import find_run
 
@@ -27,6 +28,8 @@ class Cited:
     path: tuple[str, ...]
     page: int | None
     quote: str
+    # What has become of the clause since the answer: "changed", "removed" or "retired".
+    change: str | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Exchange:
     # The report's storage key, which `find_artifact` takes.
     report: str | None
     error: str
+    # False for a `checked` answer from the time when only the quotes were checked.
+    by_sentence: bool = False
+
+    @property
+    def is_outdated(self) -> bool:
+        return any(cited.change for cited in self.citations)
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,9 @@ def get_exchanges(*, user: User, run_ids: Iterable[UUID]) -> dict[UUID, Exchange
     """Those of the runs that are this user's questions, in a fixed number of queries. Messages carry the ids."""
     runs = user.runs.filter(pk__in=run_ids, crew=CREW).select_related("answer", "conversation")
     citations = Prefetch("answer__citations", Citation.objects.select_related("clause__version__document"))
-    return {run.pk: _exchange(run) for run in runs.prefetch_related(citations, "artifacts")}
+    runs = runs.prefetch_related(citations, "artifacts")
+    changes = changes_since([each for run in runs if hasattr(run, "answer") for each in run.answer.citations.all()])
+    return {run.pk: _exchange(run, changes) for run in runs}
 
 
 def open_citation(*, user: User, citation_id: int) -> MarkedClause:
@@ -81,7 +92,7 @@ def open_citation(*, user: User, citation_id: int) -> MarkedClause:
     return MarkedClause(clause, clause.text[: citation.start], citation.quote, clause.text[end:], in_force)
 
 
-def _exchange(run: Run) -> Exchange:
+def _exchange(run: Run, changes: dict[int, str]) -> Exchange:
     answer = getattr(run, "answer", None)
     return Exchange(
         run=run.pk,
@@ -90,13 +101,14 @@ def _exchange(run: Run) -> Exchange:
         question=str(run.inputs.get("question", "")),
         answer=run.output,
         basis=answer.basis if answer else None,
-        citations=tuple(map(_cited, answer.citations.all())) if answer else (),
+        citations=tuple(_cited(each, changes.get(each.pk)) for each in answer.citations.all()) if answer else (),
         report=next((file.key for file in run.artifacts.all() if file.kind == Artifact.Kind.REPORT), None),
         error=run.error,
+        by_sentence=bool(answer and answer.by_sentence),
     )
 
 
-def _cited(citation: Citation) -> Cited:
+def _cited(citation: Citation, change: str | None) -> Cited:
     clause = citation.clause
     return Cited(
         id=citation.pk,
@@ -107,4 +119,5 @@ def _cited(citation: Citation) -> Cited:
         path=tuple(clause.path),
         page=clause.page,
         quote=citation.quote,
+        change=change,
     )

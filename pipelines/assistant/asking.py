@@ -1,5 +1,9 @@
 """Putting a question to the policy assistant."""
 
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -9,6 +13,8 @@ from memory.chats.messages import add_message
 from memory.errors import InvalidInput, TooLarge
 from memory.models import Message
 from memory.text import storable
+from memory.times import parse_day
+from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.rendering import FORMATS
 from pipelines.learning.queue import conversation_of
 from pipelines.models import Run
@@ -18,15 +24,36 @@ CREW = "policy-assistant"
 
 
 @transaction.atomic
-def ask(*, user: User, question: str, session: str = "", report: str = "", key: str = "") -> Run:
+def ask(
+    *,
+    user: User,
+    question: str,
+    session: str = "",
+    report: str = "",
+    report_kind: str = "",
+    as_of: date | str | None = None,
+    key: str = "",
+) -> Run:
     """Store the question and queue its run. `report` is "md", "docx" or empty. A key used before gives its run."""
-    inputs = {"question": clean_question(question), "report": clean_report(report)}
+    inputs = clean_inputs({"question": question, "report": report, "report_kind": report_kind, "as_of": as_of})
     if earlier := run_with_key(user=user, key=key, crew=CREW, inputs=inputs):
         return earlier
     conversation = get_conversation(user=user, session=session)
     run = submit(crew=CREW, user=user, inputs=inputs, conversation=conversation, key=key)
     question_message(run)
     return run
+
+
+def clean_inputs(given: Mapping[str, Any]) -> dict[str, str]:
+    """An option that is not used is left out, so that a key stands for the same request as before it existed."""
+    inputs = {"question": clean_question(given["question"]), "report": clean_report(given.get("report", ""))}
+    if kind := given.get("report_kind"):
+        if kind not in list(Deliverable):
+            raise InvalidInput(f"A report's kind is one of {', '.join(Deliverable)}.")
+        inputs["report_kind"] = str(kind)
+    if day := given.get("as_of"):
+        inputs["as_of"] = parse_day(str(day)).isoformat()
+    return inputs
 
 
 def clean_question(question: object) -> str:

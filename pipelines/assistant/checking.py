@@ -1,101 +1,238 @@
-"""Checking a researcher's reply. Its form may vary, but every citation must hold, or none is kept."""
+"""Checking a model's reply, sentence by sentence. The model writes; code finds the clause and puts the number on."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
-
-from memory.text import storable
-from pipelines.assistant.evidence import Evidence
+from memory.text import is_chinese, storable
 from pipelines.assistant.findings import Finding, Quote
 from pipelines.assistant.models import Answer
-from pipelines.assistant.quotes import locate
-from pipelines.assistant.wording import Wording
-from pipelines.llm.replies import json_objects
+from pipelines.assistant.support import VERDICT_WORD, Grounds, Passage, Phrase, Support, Verdict, sentences_of
 
-MAX_CITATIONS = 20
-NOT_COVERED = {"none", "not covered", "not_covered", "无"}
+MAX_CHARACTERS = 8000
 # [1], [1, 2] or 【1】. Four digits would be a year, as in the file number 国办发[2024]5号.
-MARKER = re.compile(r"[\[【［]\s*(\d{1,3}(?:\s*[,，、]\s*\d{1,3})*)\s*[\]】］]")
-REFERENCE = re.compile(r"\W*(\d{1,3})\W*")
+MARKER = re.compile(r" ?[\[【［]\s*(\d{1,3}(?:\s*[,，、]\s*\d{1,3})*)\s*[\]】］]")
+MARKER_AFTER_STOP = re.compile(rf"([.!?。！？；])((?:{MARKER.pattern})+)")
+LINK = re.compile(r" ?!\[[^\]\n]*\]\([^)\n]*\)|\[(?!\d+\])([^\]\n]*)\]\([^)\n]*\)|(?<=\])\(\w+:[^)\n]*\)")
+LINE_START = re.compile(r"\s*(?:[-*+>] |\d{1,2}[.)] |#{1,6} )*(?:(?:final )?answer: *|回?答[:：] *)?", re.IGNORECASE)
+TABLE_RULE = re.compile(r"\s*\|[\s:|-]+")
+STOP = re.compile(r"[.!?:;。！？：；|\s]*$")
+NOT_COVERED = re.compile(
+    r"^\W*(?:not covered|未涉及)\W*$|^\W*not covered\b"
+    r"|\b(?:text|clauses?|documents?|passages?|excerpts?|information|handbook)\b[\w ]{0,20}"
+    r" (?:do(?:es)? ?n[o'’]t|cannot)"
+    r" (?:\w+ly )?(?:say|mention|specify|state|provide|contain|address|answer|include|give|cover (?:this|that))\b"
+    r"|\bnot (?:\w+ly )?(?:covered|mentioned|specified|stated|provided|addressed) (?:in|by) the"
+    r" (?:\w+ )?(?:text|clause|doc)"
+    r"|\bno (?:information|mention)\b|\bI do(?: not|n['’]t) (?:know|have (?:\w+ ){0,2}information)"
+    r"|(?:条款|文档|文本|资料|手册).{0,4}(?:未|没有)(?:涉及|提[及到]|说明|规定)",
+    re.IGNORECASE,
+)
+RULE = re.compile(
+    r"\b(?:must|shall|may|entitle\w*|eligible|allow\w*|permit\w*|forbid\w*|prohibit\w*|requir\w*|polic(?:y|ies)|rules?"
+    r"|limits?|reimburs\w*|approv\w*|employees|staff|everyone|everybody"
+    r"|you(?:['’]ll| will| also| do not| don['’]t| now| still)*"
+    r" (?:can|could|should|get|receive|need|have to|qualify))\b"
+    r"|必须|应当|须|可以|不得|不能|允许|禁止|有权|享[有受]|规定|制度|标准|上限|报销|审批",
+    re.IGNORECASE,
+)
+SMALL_TALK = Phrase(
+    "hello hi thanks thank noted note remember remembered keep mind understood ok okay sure done set saved help "
+    "glad good great congratulations know letting told said mentioned earlier reminder remind file report last latest "
+    "here found stored future today tomorrow 好 您好 谢谢 已 记住 记下 收到 明白 设置 提醒 文件 报告 之前 说过 明天"
+    " 今天"
+).words
+ASKS_BACK = re.compile(r"(?!.*(?:else|help|question|know|其他|帮))(?=.*(?:\byour?\b|[你您])).*[?？]", re.IGNORECASE)
+MIN_PERSONAL = 0.5
+
+# It is given the quoted words and the sentences, and says whether the first support the second.
+Judge = Callable[[str, str], bool]
 
 
 class Rejected(Exception):
-    """The message is for the model, which gets one more try."""
+    """Nothing of the reply can be shown. The message says why, for the run's trace."""
 
 
-class Claim(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+@dataclass
+class Sentence:
+    line: int
+    # The bullet or number that begins its line.
+    prefix: str
+    text: str
+    cites: list[int]
+    support: Support = field(default=Support(Verdict.UNSUPPORTED))
+    # It is about the user, or is the head of a list or a table, so it is kept beside others without a citation.
+    is_aside: bool = False
 
-    reference: str = Field(validation_alias=AliasChoices("number", "id", "index", "source", "clause"))
-    quote: str = Field(validation_alias=AliasChoices("quote", "text"))
-
-
-class Reply(BaseModel):
-    basis: str = "documents"
-    answer: str = ""
-    citations: list[Claim] = []
-
-    @field_validator("citations", mode="before")
-    @classmethod
-    def _accept_one(cls, citations: Any) -> Any:
-        return [citations] if isinstance(citations, dict) else citations
+    @property
+    def is_supported(self) -> bool:
+        return bool(self.support.passages)
 
 
-def check_reply(text: str, evidence: Sequence[Evidence], *, wording: Wording, may_be_personal: bool) -> Finding:
-    reply = _parse(text)
-    basis, answer = reply.basis.strip().lower(), storable(reply.answer).strip()
-    if basis in NOT_COVERED:
-        # The model's own words are dropped: after "not covered" it tends to guess.
-        return Finding(Answer.Basis.NOT_COVERED, wording.not_covered)
-    if not any(char.isalnum() for char in MARKER.sub("", answer)):
-        raise Rejected('"answer" is empty.')
-    if basis == "personal" and may_be_personal and not reply.citations and not cited_numbers(answer):
-        return Finding(Answer.Basis.PERSONAL, f"{answer}\n\n{wording.personal}")
-    if not 0 < len(reply.citations) <= MAX_CITATIONS:
-        raise Rejected(f'Give 1 to {MAX_CITATIONS} citations, or set "basis" to "none" if no clause applies.')
-    return _renumbered(answer, [_check_claim(claim, evidence) for claim in reply.citations])
+def says_not_covered(reply: str) -> bool:
+    """The opening counts, because after it a model tends to guess. So does a bare verdict at the end."""
+    sentences = [match[0] for match in sentences_of(reply)] or [""]
+    is_verdict = re.fullmatch(r"(?:answer)?\W*not covered\W*", sentences[-1], re.IGNORECASE)
+    return bool(NOT_COVERED.search(sentences[0]) or is_verdict)
+
+
+def check_reply(reply: str, grounds: Grounds, *, judge: Judge, note: Callable[[str], None]) -> Finding:
+    """The reply without the sentences that no clause supports. `note` is told of each of those."""
+    sentences = list(_read(reply))
+    last_cited = max((index for index, sentence in enumerate(sentences) if sentence.cites), default=len(sentences))
+    for index, sentence in enumerate(sentences):
+        if not sentence.is_aside and not NOT_COVERED.search(sentence.text):
+            sentence.support = grounds.support(_bare(sentence), cites=sentence.cites, is_uncited=index > last_cited)
+        is_first = not any(earlier.is_supported for earlier in sentences[:index])
+        if not sentence.is_supported:
+            said = Phrase(_bare(sentence))
+            sentence.is_aside = sentence.is_aside or _asks_back(said) or _is_about_the_user(said, grounds)
+        if sentence.is_supported or sentence.is_aside:
+            continue
+        fault = f"Not shown, because {sentence.support.verdict.value}: {sentence.text[:300]}"
+        if is_first and (sentence.support.verdict == Verdict.WRONG_FIGURE or VERDICT_WORD.match(sentence.text)):
+            # It was the answer itself, and what follows only qualifies it.
+            raise Rejected(fault)
+        note(fault)
+    if grounds.passes_over_the_point({passage for sentence in sentences for passage in sentence.support.passages}):
+        raise Rejected("The reply is about another line of the clause than the question is.")
+    _settle_doubts([sentence for sentence in sentences if sentence.is_supported], judge, note)
+    if not any(sentence.is_supported for sentence in sentences):
+        raise Rejected("No clause supports any sentence of the reply.")
+    return _cited([sentence for sentence in sentences if sentence.is_supported or sentence.is_aside])
+
+
+def personal_reply(reply: str, grounds: Grounds) -> str:
+    """The sentences that state no rule, and say only what the user or their own tools said."""
+    known = grounds.known.words | grounds.asked.words | SMALL_TALK
+    kept = [each for each in _read(reply) if _states_nothing_new(Phrase(_bare(each)), known, grounds)]
+    return _joined(kept, [sentence.text for sentence in kept])
+
+
+def tells_of_the_user(reply: str, grounds: Grounds) -> bool:
+    """Whether it draws on what is remembered, and is not merely the question turned round."""
+    return any(_is_about_the_user(Phrase(_bare(sentence)), grounds) for sentence in _read(reply))
+
+
+def only_asks_back(reply: str) -> bool:
+    """True of "It depends. Where are you going?" """
+    sentences = [Phrase(sentence.text) for sentence in _read(reply)]
+    return bool(sentences) and _asks_back(sentences[-1]) and not any(sentence.figures for sentence in sentences)
 
 
 def cited_numbers(text: str) -> list[int]:
     return [int(number) for marker in MARKER.findall(text) for number in re.findall(r"\d+", marker)]
 
 
-def _parse(text: str) -> Reply:
-    objects = [{str(key).lower(): v for key, v in found.items() if v is not None} for found in json_objects(text)]
-    # A model may repeat the example, or correct itself, before it gives its answer.
-    replies = [found for found in objects if "answer" in found or "basis" in found]
-    try:
-        return Reply.model_validate(replies[-1])
-    except (IndexError, ValidationError):
-        raise Rejected('It is not a JSON object with "answer" and "citations" of "number" and "quote".') from None
+def _read(reply: str) -> Iterator[Sentence]:
+    reply = LINK.sub(lambda link: link[1] or "", storable(reply[:MAX_CHARACTERS]))
+    lines = MARKER_AFTER_STOP.sub(r"\2\1", reply).splitlines()
+    for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=False)):
+        start = LINE_START.match(line)
+        assert start
+        prefix, body = re.sub(r"[^\s\d.)*+>#-].*", "", start[0]), line[start.end() :]
+        texts = [body] if body.startswith("|") else [match[0] for match in sentences_of(body)]
+        if len(texts) > 1 and VERDICT_WORD.fullmatch(MARKER.sub("", texts[0])):
+            # "No." stands or falls with its reason.
+            texts[:2] = [("" if is_chinese(body) else " ").join(texts[:2])]
+        for text in texts:
+            is_head = bool(TABLE_RULE.fullmatch(line) or (TABLE_RULE.fullmatch(following) and not Phrase(text).figures))
+            if is_head or any(char.isalnum() for char in MARKER.sub("", text)):
+                yield Sentence(number, prefix, MARKER.sub("", text).strip(), cited_numbers(text), is_aside=is_head)
 
 
-def _check_claim(claim: Claim, evidence: Sequence[Evidence]) -> Quote:
-    if number := REFERENCE.fullmatch(claim.reference):
-        named = [item for item in evidence if item.number == int(number[1])]
-    else:
-        named = [item for item in evidence if item.clause.label == claim.reference.strip()]
-    if not named:
-        raise Rejected(f"There is no clause {claim.reference[:50]!r}. Cite a number that is shown in brackets.")
-    for item in named:
-        if span := locate(claim.quote, item.clause.text):
-            return Quote(item.number, item.clause, *span)
-    raise Rejected(
-        f"The quote {claim.quote[:200]!r} is not a sentence of clause [{named[0].number}]. "
-        "Copy a whole sentence, word for word, from the clause that you cite."
+def _bare(sentence: Sentence) -> str:
+    return re.sub("[*`]", "", sentence.text)
+
+
+def _asks_back(sentence: Phrase) -> bool:
+    return bool(ASKS_BACK.fullmatch(sentence.text)) and not sentence.figures and not RULE.search(sentence.text)
+
+
+def _is_about_the_user(sentence: Phrase, grounds: Grounds) -> bool:
+    is_remembered = bool((sentence.words & grounds.known.words) - grounds.asked.words) or any(
+        figure.value not in [asked.value for asked in grounds.asked.figures] for figure in sentence.figures
     )
+    known = grounds.known.words | grounds.asked.words | SMALL_TALK
+    return is_remembered and _states_nothing_new(sentence, known, grounds) and _share(sentence, known) >= 0.75
 
 
-def _renumbered(answer: str, quotes: list[Quote]) -> Finding:
+def _states_nothing_new(sentence: Phrase, known: set[str], grounds: Grounds) -> bool:
+    if _asks_back(sentence):
+        return True
+    own = [*grounds.known.figures, *grounds.asked.figures]
+    for figure in sentence.figures:
+        if not any(
+            figure.base == each.base or (figure.value == each.value and "" in (figure.unit, each.unit)) for each in own
+        ):
+            return False
+    if grounds.speaks_of_a_rule(sentence):
+        return False
+    # A rule's words are the user's own only in a reminder or a name, such as "Ask for approval".
+    rule_words = [word for word in RULE.findall(sentence.text) if not _is_errand(word, sentence, grounds)]
+    return not rule_words and _share(sentence, known) >= MIN_PERSONAL
+
+
+def _is_errand(word: str, sentence: Phrase, grounds: Grounds) -> bool:
+    names_one = re.search("remind|report|file|提醒|报告|文件", sentence.text, re.IGNORECASE) is not None
+    is_noun = re.match("polic|rule|limit|reimburs|approv|staff|规定|制度|标准|报销|审批", word.lower()) is not None
+    return names_one and is_noun and word.lower() in f"{grounds.personal} {grounds.question}".lower()
+
+
+def _share(sentence: Phrase, known: set[str]) -> float:
+    return len(sentence.words & known) / len(sentence.words) if sentence.words else 1
+
+
+def _settle_doubts(sentences: list[Sentence], judge: Judge, note: Callable[[str], None]) -> None:
+    """One call for all of them. After a no, only what code proved is left."""
+    doubtful = [sentence for sentence in sentences if sentence.support.verdict == Verdict.DOUBTFUL]
+    if not doubtful:
+        return
+    # The whole of what was shown, since the next sentence may hold the exception.
+    items = dict.fromkeys(passage.item for sentence in doubtful for passage in sentence.support.passages)
+    claim = " ".join(map(_bare, doubtful))
+    if judge("\n\n".join(f"{item.subject}\n{item.shown}" for item in items), claim):
+        return
+    fault = f"Not shown, because the judging call did not confirm it: {claim[:300]}"
+    if doubtful[0] is sentences[0]:
+        raise Rejected(fault)
+    note(fault)
+    for sentence in doubtful:
+        sentence.support = Support(Verdict.UNSUPPORTED)
+
+
+def _cited(sentences: list[Sentence]) -> Finding:
     """The reader sees 1, 2, 3 in the order of the text, whatever numbers the evidence had."""
-    marked, quoted = cited_numbers(answer), [quote.number for quote in quotes]
-    if unquoted := [number for number in marked if number not in quoted]:
-        raise Rejected(f'The answer cites [{unquoted[0]}], and "citations" has no quote from that clause.')
-    new = {old: number for number, old in enumerate(dict.fromkeys(marked + quoted), start=1)}
-    text = MARKER.sub(lambda marker: "".join(f"[{new[old]}]" for old in cited_numbers(marker[0])), answer)
-    if unmarked := [old for old in new if old not in marked]:
-        text += " " + "".join(f"[{new[old]}]" for old in unmarked)
-    kept = {Quote(new[quote.number], quote.clause, quote.start, quote.end) for quote in quotes}
-    return Finding(Answer.Basis.CHECKED, text, tuple(sorted(kept, key=lambda quote: (quote.number, quote.start))))
+    numbers: dict[int, int] = {}
+    texts = []
+    for sentence in sentences:
+        own = [numbers.setdefault(each.item.number, len(numbers) + 1) for each in sentence.support.passages]
+        markers = "".join(f"[{number}]" for number in dict.fromkeys(own))
+        stop = STOP.search(sentence.text)
+        assert stop
+        gap = " " if markers and not is_chinese(sentence.text) else ""
+        texts.append(sentence.text[: stop.start()] + gap + markers + stop[0])
+    passages = {passage for sentence in sentences for passage in sentence.support.passages}
+    return Finding(Answer.Basis.CHECKED, _joined(sentences, texts), tuple(_quotes(passages, numbers)))
+
+
+def _joined(sentences: Sequence[Sentence], texts: Sequence[str]) -> str:
+    written, last = "", 0
+    for line, group in groupby(zip(sentences, texts, strict=True), lambda pair: pair[0].line):
+        pairs = list(group)
+        written += "\n" * min(line - last, 2) + pairs[0][0].prefix
+        written += "".join(text if is_chinese(text) else f"{text} " for _, text in pairs).rstrip()
+        last = line
+    return written.strip()
+
+
+def _quotes(passages: set[Passage], numbers: dict[int, int]) -> list[Quote]:
+    """Passages that follow one another make one quote."""
+    quotes: list[Quote] = []
+    for passage in sorted(passages, key=lambda passage: (numbers[passage.item.number], passage.start)):
+        clause, start = passage.item.clause, passage.start
+        if quotes and quotes[-1].clause == clause and not clause.text[quotes[-1].end : start].strip():
+            start = quotes.pop().start
+        quotes.append(Quote(numbers[passage.item.number], clause, start, passage.end))
+    return quotes

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
+
 from memory.knowledge.embedding import wording
+from memory.knowledge.models import Version
 from memory.knowledge.parsing.references import clause_key, named_clauses
 from memory.knowledge.retrieval import Hit
 from memory.search.embedders import Embedder, get_embedder
@@ -23,28 +26,66 @@ CHINESE_GRAMMAR = re.compile(
     "怎么办|怎么样|怎[么样]|为?什么|如何|多少|多久|多长时间|是否|能否|可以|请问|哪[些里个]?"
     "|[的了吗呢吧啊我你他她它是有在要能会几被把给就都还也和与或谁]"
 )
-# Likeness is 0 for unrelated texts and 1 for equal ones. It settles the matter above or below these.
-ALIKE = 0.4
+# Likeness is 0 for a rule on another subject, and 1 for one that answers the question. Below this, no words make up.
 UNLIKE = 0.25
-UNRELATED = {
-    "How do bees find their way home?": "The tenant pays the rent on the first day of each month.",
-    "Which chords does this song use?": "Records must be kept for six years after an audit.",
-    "Why is the sea salty?": "A manager approves each purchase order.",
+# Beside likeness count the words in common, and whether the best hits agree on a document, as chance hits do not.
+OVERLAP_WEIGHT = 0.4
+AGREEMENT_WEIGHT = 0.4
+AGREEING_HITS = 6
+ENOUGH = 1.53
+# A clause that has nearly all of a question's telling words is about it, whatever the embedder says.
+MOST_WORDS = 0.8
+# Against the best hit, one with a smaller share of its score is noise, and one with nothing more to offer needs this.
+MIN_SCORE_SHARE = 0.7
+MIN_LESSER_SCORE_SHARE = 0.85
+# Every model has its own scale of cosines, which these pairs measure.
+ANSWERED = {
+    "When do I have to pay my rent?": "The tenant pays on the first day of each month, by bank transfer.",
+    "How long do we keep invoices?": "Accounting records must be kept for six years after an audit.",
+    "Who signs off what I want to buy?": "A manager approves each purchase order before it is sent.",
+    "Can I return a faulty kettle?": "Customers may have a defective product repaired, replaced or refunded.",
+    "Where can my guests leave their cars?": "Visitors park in the marked bays behind the building.",
+    "My son missed his exam because he was ill. Can he take it again?": "Students who were sick may resit in August.",
+    "Do I need a licence to fish in the river?": "Anglers over 13 must hold a rod licence for fresh water.",
+    "What happens if I bring a library book back late?": "A fine is charged for each day that a loan is overdue.",
+}
+ANSWERED_IN_CHINESE = {
+    "房租什么时候交？": "承租人应当于每月一日通过银行转账支付租金。",
+    "发票要留多久？": "会计凭证应当在审计结束后保存六年。",
+    "买东西要谁签字？": "采购订单发出前应当经部门负责人批准。",
+    "水壶坏了能退吗？": "商品存在质量问题的，消费者可以要求修理、更换或者退货。",
+    "客人的车停哪里？": "来访车辆应当停放在大楼后侧的指定车位。",
+    "孩子生病没参加考试，还能再考吗？": "因病缺考的学生可以在八月参加补考。",
+    "在河里钓鱼要办证吗？": "年满十三周岁的垂钓者应当持有淡水垂钓许可。",
+    "图书馆的书还晚了会怎样？": "逾期未归还的，按日收取滞纳金。",
 }
 
 
-def is_close(question: str, hit: Hit) -> bool:
+def is_close(question: str, hit: Hit, among: Sequence[Hit]) -> bool:
     if hit.named:
         return True
-    likeness = _likeness(hit)
-    if likeness is not None and not UNLIKE <= likeness < ALIKE:
-        return likeness >= ALIKE
-    shared = shared_words(question, hit)
-    enough = MIN_OVERLAP_UNSPACED if any(map(is_word_part, shared)) else MIN_OVERLAP
-    return hit.coverage * math.sqrt(len(shared)) >= enough or _spelled_out(question, hit) >= MIN_SPELLED_OUT
+    shared, likeness = shared_words(question, hit), _likeness(question, hit)
+    overlap = hit.coverage * math.sqrt(len(shared))
+    is_unspaced = any(map(is_word_part, shared))
+    has_the_words = overlap >= (MIN_OVERLAP_UNSPACED if is_unspaced else MIN_OVERLAP)
+    has_the_words = has_the_words or _spelled_out(question, hit) >= MIN_SPELLED_OUT
+    if likeness is None:
+        return has_the_words
+    if likeness < UNLIKE:
+        return False
+    if has_the_words and (is_unspaced or hit.coverage >= MOST_WORDS):
+        return True
+    return likeness + OVERLAP_WEIGHT * overlap + AGREEMENT_WEIGHT * _agreement(among) >= ENOUGH
 
 
-def is_looked_up(question: str, hit: Hit, *, among: Sequence[Hit]) -> bool:
+def is_outdone(question: str, hit: Hit, best: Hit) -> bool:
+    """True of "Sick leave" for a question on annual leave, when "Annual leave" has all that it has and more."""
+    share = hit.score / best.score if best.score > 0 else 1
+    is_lesser = shared_words(question, hit) < shared_words(question, best)
+    return not hit.named and share < (MIN_LESSER_SCORE_SHARE if is_lesser else MIN_SCORE_SHARE)
+
+
+def is_looked_up(question: str, hit: Hit, among: Sequence[Hit]) -> bool:
     """For a question that only names clauses. Every other clause of that document shares its words too."""
     keys = named_clauses(question)
     if documents := {each.document for each in among if each.named}:
@@ -76,16 +117,25 @@ def _spelled_out(question: str, hit: Hit) -> float:
     return len(found) / (len(set("".join(words))) or 1)
 
 
-def _likeness(hit: Hit) -> float | None:
+def _agreement(hits: Sequence[Hit]) -> float:
+    """The share of the best hits that are from the first one's document, of as many as could be."""
+    best = hits[:AGREEING_HITS]
+    size = Version.objects.filter(clauses=best[0].clause_id).values_list("clause_count", flat=True).first() or 1
+    return sum(hit.document == best[0].document for hit in best) / min(len(best), size)
+
+
+def _likeness(question: str, hit: Hit) -> float | None:
     if hit.similarity is None or (embedder := get_embedder()) is None:
         return None
-    floor = _unrelated_cosine(embedder)
-    return (hit.similarity - floor) / (1 - floor)
+    unrelated, answering = _scale(embedder, in_chinese=is_chinese(question))
+    return (hit.similarity - unrelated) / max(answering - unrelated, 0.01)
 
 
 @cache
-def _unrelated_cosine(embedder: Embedder) -> float:
-    """About 0 for MiniLM and 0.7 for E5, so no fixed cosine suits every model."""
-    clauses = embedder.embed_documents(list(UNRELATED.values()))
-    cosines = [float(embedder.embed_query(query) @ clause) for query, clause in zip(UNRELATED, clauses, strict=True)]
-    return min(max(sum(cosines) / len(cosines), 0), 0.99)
+def _scale(embedder: Embedder, *, in_chinese: bool) -> tuple[float, float]:
+    """The usual cosine of a question with a rule on another subject, and with the rule that answers it."""
+    pairs = ANSWERED_IN_CHINESE if in_chinese else ANSWERED
+    questions = np.array([embedder.embed_query(question) for question in pairs])
+    cosines = questions @ embedder.embed_documents(list(pairs.values())).T
+    answers = np.eye(len(pairs), dtype=bool)
+    return float(cosines[~answers].mean()), float(cosines[answers].mean())

@@ -1,6 +1,6 @@
 """An answer before it is stored, and the answers that need no model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from memory.knowledge.models import Clause
@@ -30,6 +30,7 @@ class Finding:
     basis: str
     text: str
     quotes: tuple[Quote, ...] = ()
+    is_dated: bool = False
 
 
 def quoted(evidence: Sequence[Evidence], *, reason: str, wording: Wording) -> Finding:
@@ -38,17 +39,27 @@ def quoted(evidence: Sequence[Evidence], *, reason: str, wording: Wording) -> Fi
     if not close:
         return Finding(Answer.Basis.NOT_COVERED, wording.none_close.format(reason=reason))
     quotes = tuple(_quote(item, number) for number, item in enumerate(close, start=1))
-    entries = [f"[{quote.number}] {source(quote.clause, wording)}\n{quote.text}" for quote in quotes]
-    return Finding(Answer.Basis.QUOTED, "\n\n".join([wording.closest.format(reason=reason), *entries]), quotes)
+    opening = wording.closest.format(reason=reason)
+    return Finding(Answer.Basis.QUOTED, "\n\n".join([opening, *quotations(quotes, wording)]), quotes)
+
+
+def quotations(quotes: Iterable[Quote], wording: Wording) -> list[str]:
+    return [f"[{quote.number}] {source(quote.clause, wording)}\n{quote.text}" for quote in quotes]
 
 
 def source(clause: Clause, wording: Wording) -> str:
     return wording.name_source(clause.version.document.name, clause.version.number, clause.label, clause.page)
 
 
+def quote_from(clause: Clause, number: int, *, around: int = 0) -> Quote:
+    """The whole of a short clause, and of a long one the part around that character."""
+    item = Evidence(number, clause, clause.text[around : around + 40], characters=QUOTED_CHARACTERS)
+    return Quote(number, clause, *item.span)
+
+
 def _quote(item: Evidence, number: int) -> Quote:
     text = item.clause.text
     start = text.find(item.excerpt) if item.excerpt and len(text) > QUOTED_CHARACTERS else -1
     if start < 0:
-        return Quote(number, item.clause, 0, min(len(text), QUOTED_CHARACTERS))
+        return quote_from(item.clause, number)
     return Quote(number, item.clause, start, start + len(item.excerpt))

@@ -16,6 +16,10 @@ class Answer(models.Model):
 
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="answer", verbose_name=_("run"))
     basis = models.CharField(_("basis"), max_length=16, choices=Basis)
+    # False for an answer from the time when only its quotes were checked, and not what it said.
+    by_sentence = models.BooleanField(default=False, db_default=False, editable=False)
+    # It is about a named day or compares versions, so no later version makes it outdated.
+    is_dated = models.BooleanField(default=False, db_default=False, editable=False)
 
     class Meta:
         verbose_name = _("answer")

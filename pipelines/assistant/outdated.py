@@ -1,7 +1,9 @@
-"""Earlier answers that cited a clause which has changed since. For operators: it spans users and collections."""
+"""Earlier answers that cited a clause which has changed since. The listings span users and collections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -44,16 +46,40 @@ def outdated_between(old: Version, new: Version | None) -> list[Outdated]:
     """One entry for each quote from a clause of `old` that `new` does not have as it was."""
     if old == new:
         return []
-    citations = Citation.objects.filter(clause__version=old)
+    citations = Citation.objects.filter(clause__version=old, answer__is_dated=False)
     citations = citations.select_related("answer__run__user", "clause__version__document")
     if new is None:
         return [_outdated(citation, "retired", None, None) for citation in citations]
     changes = {change.old: change for change in compare(old, new)}
     return [
         _outdated(citation, change.kind, new, change.new)
-        for citation in citations.iterator()
+        for citation in citations
         if (change := changes.get(citation.clause))
     ]
+
+
+def changes_since(citations: Sequence[Citation]) -> dict[int, str]:
+    """For each citation whose clause no longer says the same: "changed", "removed" or "retired"."""
+    if not citations:
+        return {}
+    versions = {citation.clause.version for citation in citations}
+    in_force = Version.objects.filter(document__in={version.document_id for version in versions}).in_force()
+    current = {version.document_id: version for version in in_force}
+    found = {}
+    for citation in citations:
+        old = citation.clause.version
+        new = current.get(old.document_id)
+        if old != new and not citation.answer.is_dated:
+            kinds = _kinds_of_change(old, new, old.index_token) if new else {citation.clause_id: "retired"}
+            if kinds.get(citation.clause_id) in ("changed", "removed", "retired"):
+                found[citation.pk] = kinds[citation.clause_id]
+    return found
+
+
+@lru_cache(maxsize=32)
+def _kinds_of_change(old: Version, new: Version, token: UUID) -> dict[int, str]:
+    """A version's clauses never change. The token tells it from one that has the same id in a restored database."""
+    return {change.old.pk: change.kind for change in compare(old, new) if change.old}
 
 
 def _outdated(citation: Citation, change: str, version: Version | None, successor: Clause | None) -> Outdated:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 
 from django.contrib.auth.models import User
@@ -11,7 +12,7 @@ from memory.knowledge.named import is_lookup
 from memory.knowledge.parsing.references import named_clauses
 from memory.knowledge.retrieval import Hit, search
 from memory.text import is_chinese
-from pipelines.assistant.closeness import is_close, is_looked_up, shared_words, subject_words
+from pipelines.assistant.closeness import is_close, is_looked_up, is_outdone, shared_words, subject_words
 
 # "And for part-timers?", "那兼职员工呢？"
 CONTINUES = re.compile(
@@ -41,21 +42,26 @@ class Match:
     is_close: bool
 
 
-def find_clauses(*, user: User, question: str, earlier: Sequence[str], limit: int) -> list[Match]:
+def find_clauses(
+    *, user: User, question: str, earlier: Sequence[str], limit: int, as_of: date | None = None
+) -> list[Match]:
     """Best first. `earlier` has the conversation's last questions, oldest first."""
     topic = _topic(earlier) if is_follow_up(question) else ""
     query = f"{question}\n{topic}".strip()
+    find = partial(search, user=user, as_of=as_of)
     if topic:
-        alone = search(question, user=user, limit=CANDIDATES)
-        hits = _merged(search(query, user=user, limit=CANDIDATES), alone)[:limit]
-        judged = [is_close(query, hit) and _bears_on_follow_up(question, hit, alone) for hit in hits[:JUDGED]]
+        alone = find(question, limit=CANDIDATES)
+        hits = _merged(find(query, limit=CANDIDATES), alone)[:limit]
+        judged = [is_close(query, hit, hits) and _bears_on_follow_up(question, hit, alone) for hit in hits[:JUDGED]]
     else:
-        hits = search(query, user=user, limit=limit)
-        judge = partial(is_looked_up, among=hits) if is_lookup(query) else is_close
-        judged = [judge(query, hit) for hit in hits[:JUDGED]]
-    # The ranking knows more than the test of closeness, so whatever it puts above a close clause counts as close.
-    close = [rank for rank, verdict in enumerate(judged, start=1) if verdict]
-    return [Match(hit, rank <= max(close, default=0)) for rank, hit in enumerate(hits, start=1)]
+        hits = find(query, limit=limit)
+        judge = is_looked_up if is_lookup(query) else is_close
+        judged = [judge(query, hit, hits) for hit in hits[:JUDGED]]
+    if topic or is_lookup(query):
+        # The ranking knows more than the test of closeness, so whatever it puts above a close clause counts as close.
+        last = max((rank for rank, verdict in enumerate(judged, start=1) if verdict), default=0)
+        return [Match(hit, rank <= last) for rank, hit in enumerate(hits, start=1)]
+    return [Match(hit, any(judged) and not is_outdone(query, hit, hits[0])) for hit in hits]
 
 
 def is_follow_up(question: str) -> bool:
@@ -75,7 +81,7 @@ def _bears_on_follow_up(question: str, hit: Hit, alone: list[Hit]) -> bool:
     """The earlier question makes its own clauses look close, even if the follow-up turns to another subject."""
     if POINTS_BACK.search(question) or not subject_words(question) or shared_words(question, hit):
         return True
-    return any(is_close(question, own) for own in alone if own.clause_id == hit.clause_id)
+    return any(is_close(question, own, alone) for own in alone if own.clause_id == hit.clause_id)
 
 
 def _merged(together: list[Hit], alone: list[Hit]) -> list[Hit]:

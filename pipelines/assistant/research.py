@@ -1,59 +1,228 @@
-"""The steps of an answer that need a model. Importing this module imports CrewAI."""
+"""Getting an answer from the model: one short call, tools only where they can help, and then the check."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date
+from functools import partial
+from typing import Any
 
+from django.conf import settings
 from django.utils import timezone
 
-from pipelines.assistant.checking import Rejected, check_reply, cited_numbers
-from pipelines.assistant.evidence import Evidence, describe, evidence_so_far
-from pipelines.assistant.findings import Finding
+from memory.knowledge.parsing.references import clause_key, named_clauses
+from memory.text import estimate_tokens
+from pipelines.assistant import intents
+from pipelines.assistant.asking import CREW
+from pipelines.assistant.checking import (
+    Rejected,
+    check_reply,
+    only_asks_back,
+    personal_reply,
+    says_not_covered,
+    tells_of_the_user,
+)
+from pipelines.assistant.consultation import RESEARCHER, Message, consult, judge, prompt
+from pipelines.assistant.evidence import Evidence, describe, fitted
+from pipelines.assistant.findings import Finding, quoted
+from pipelines.assistant.models import Answer
+from pipelines.assistant.support import Grounds
+from pipelines.assistant.toolbox import OPEN_TOOLS, READING_TOOLS, Toolbox, written_call, written_out
 from pipelines.assistant.wording import Wording
-from pipelines.engine.kickoff import CrewFailed, kickoff
 from pipelines.execution import Execution
-from pipelines.llm.replies import without_fence, without_thinking
+from pipelines.learning.context import gather
+from pipelines.llm import chat
+from pipelines.llm.replies import Unfinished
+from pipelines.llm.retries import PromptTooLong
+from pipelines.llm.servers import tokens_in
 from pipelines.models import Call
 from pipelines.runs.readings import POLICY_TOOL
 
-RESEARCHER = "pipelines.engine.crews.policy_assistant.crew:PolicyResearch"
-WRITER = "pipelines.engine.crews.policy_assistant.crew:PolicyReport"
-TRIES = 2
+# By our estimate. It stays under 1,000 by a tokenizer's count.
+FIRST_PROMPT_TOKENS = 840
+BRIEF_MEMORY_TOKENS = 320
+# However long the question is, it gets this much of its clauses.
+MIN_CLAUSE_TOKENS = 250
+# A small model takes its figure from the wrong clause more often with each one that it is shown.
+ALWAYS_SHOWN = 3
+# A small model overlooks things. Where a close clause has this share of the question's words, it is not offered the
+# reply "not covered", and if it gives it anyway the clause is quoted.
+LIKELY_COVERED = 0.6
+MAX_ROUNDS = 6
+MAX_SHRINKS = 3
+# An earlier answer is no source: its clause may have changed since.
+ASSISTANTS_LINE = re.compile(r"^- (?:\[[\d-]+\] )?assistant: .*$|\bassistant: .*?(?=\buser: |$)", re.MULTILINE)
 
 
-def research(
-    execution: Execution, *, question: str, evidence: Sequence[Evidence], memory: str, wording: Wording
-) -> Finding | None:
-    """The researcher's answer, or None if it failed the check twice."""
-    now = f"{timezone.localtime(execution.run.created_at):%A %Y-%m-%d %H:%M %Z}"
-    inputs = {"question": question, "memory": memory, "language": wording.language, "now": now, "correction": ""}
-    for _ in range(TRIES):
+@dataclass
+class Research:
+    execution: Execution
+    question: str
+    evidence: Sequence[Evidence]
+    day: date | None
+    wording: Wording
+    # What the last prompt held, which is all that a reply may rest on.
+    shown: list[Evidence] = field(default_factory=list)
+    memory: str = ""
+
+    def __post_init__(self) -> None:
+        self.errands = intents.tools_for(self.question)
+        self.is_statement = intents.is_statement(self.question)
+        self.coverage = max((item.coverage for item in self.evidence if item.is_close), default=0)
+        self.toolbox = Toolbox(self.execution, self.day, self._first_tools())
+
+    def finding(self) -> Finding:
+        if self.is_statement and not self.errands and chat.capacity().is_small:
+            # It would recite whatever clauses it was shown.
+            return self._personal("")
         try:
-            reply = kickoff(execution, RESEARCHER, inputs | {"clauses": describe(evidence)}).output
-            evidence = evidence_so_far(execution)
-            personal = bool(memory) or _used_a_personal_tool(execution)
-            return check_reply(reply, evidence, wording=wording, may_be_personal=personal)
-        except (Rejected, CrewFailed) as fault:
-            execution.note("answer_rejected", str(fault))
-            inputs["correction"] = f"\nYour last reply was rejected. {fault}"
-    return None
+            reply = self._reply()
+            capacity = chat.capacity()
+            could_search = capacity.takes_tools and not (capacity.is_small or self.toolbox.offered or self.is_statement)
+            if could_search and says_not_covered(reply):
+                self.toolbox.offered = [POLICY_TOOL, OPEN_TOOLS]
+                reply = self._reply()
+        except Unfinished as fault:
+            self.execution.note("answer_rejected", str(fault))
+            return quoted(self.evidence, reason=self.wording.unfinished.format(cause=fault), wording=self.wording)
+        return self._checked(reply)
 
+    def _first_tools(self) -> list[str]:
+        """None when the clauses look sufficient: some are close, and those refer to no clause that is missing."""
+        if self.errands:
+            return [POLICY_TOOL, *self.errands]
+        if chat.capacity().is_small:
+            return []
+        close = [item for item in self.evidence if item.is_close]
+        cited = {key for item in close for key in named_clauses(item.shown)}
+        if close and cited <= {clause_key(item.clause.label) for item in close}:
+            return []
+        return [POLICY_TOOL, OPEN_TOOLS]
 
-def write_details(execution: Execution, *, question: str, finding: Finding, wording: Wording) -> str:
-    """The report writer's Markdown, or nothing if it does not keep to the checked citations."""
-    cited = {quote.number: Evidence(quote.number, quote.clause, quote.text) for quote in finding.quotes}
-    inputs = {"question": question, "answer": finding.text, "language": wording.language}
-    try:
-        reply = kickoff(execution, WRITER, inputs | {"clauses": describe(cited.values())}).output
-    except CrewFailed as fault:
-        execution.note("details_rejected", str(fault))
-        return ""
-    details = without_fence(without_thinking(reply))
-    numbers = set(cited_numbers(details))
-    if numbers and numbers <= cited.keys():
-        return details
-    execution.note("details_rejected", "The report writer cited nothing, or a clause that the answer does not cite.")
-    return ""
+    def _reply(self) -> str:
+        """A prompt that the server cannot take is sent again: shorter, or with its tools written out."""
+        room, shrinks = chat.prompt_room(), 0
+        while True:
+            try:
+                return self._converse(room, first=FIRST_PROMPT_TOKENS >> shrinks)
+            except chat.ToolsRefused:
+                continue
+            except PromptTooLong:
+                if shrinks == MAX_SHRINKS:
+                    raise
+                room, shrinks = min(chat.prompt_room(), room // 2), shrinks + 1
 
+    def _converse(self, room: int, *, first: int) -> str:
+        is_native = chat.capacity().takes_tools
+        # The tool calls that a shorter prompt leads to again are replayed, so that none acts twice.
+        self.execution.journal.scope.rewind(Call.Kind.TOOL)
+        self.toolbox.found, self.toolbox.results = [], []
+        messages = self._opening(room, first, is_native=is_native)
+        for _ in range(MAX_ROUNDS):
+            tools = self.toolbox.schemas if is_native else []
+            left = room - tokens_in({"messages": messages, "tools": tools})
+            if left < 0 and len(messages) > 2:
+                break
+            turn = consult(self.execution, messages, agent=RESEARCHER, tools=tools)
+            written = written_call(turn.text) if self.errands and not is_native else None
+            if not turn.tool_calls and not written:
+                return turn.text
+            messages = [*messages, turn.message, *self._results(turn.tool_calls, written, tokens=left // 2)]
+        last = {"role": "user", "content": "Use no more tools. Answer now, from what you have."}
+        return consult(self.execution, [*messages, last], agent=RESEARCHER).text
 
-def _used_a_personal_tool(execution: Execution) -> bool:
-    calls = execution.run.calls.filter(kind=Call.Kind.TOOL, outcome=Call.Outcome.OK, discarded=False)
-    return calls.exclude(name=POLICY_TOOL).exists()
+    def _opening(self, room: int, first: int, *, is_native: bool) -> list[Message]:
+        tools = self.toolbox.schemas if is_native or self.errands else []
+        is_small = chat.capacity().is_small
+        template = "errand" if self.errands or self.is_statement else "brief_answer" if is_small else "answer"
+        # A request about the user's own affairs needs more of what is remembered than a question on a rule does.
+        budget = room // 2 if self.errands else min(first, room)
+        memory = min(
+            settings.CREWKEEP_CONTEXT_TOKENS,
+            budget // 2 if self.errands else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
+        )
+        self.memory = self._recall(memory)
+        write = partial(
+            prompt,
+            template,
+            question=self.question,
+            memory=self.memory,
+            language=self.wording.language_of(self.question),
+            day=self.day and self.day.isoformat(),
+            now=f"{timezone.localtime(self.execution.run.created_at):%A %Y-%m-%d %H:%M %Z}",
+            tools=bool(tools),
+            is_covered=self.coverage >= LIKELY_COVERED,
+            written_tools="" if is_native else written_out(tools),
+        )
+        used = tokens_in({"messages": write(clauses=" "), "tools": tools if is_native else []})
+        wanted = [
+            item for rank, item in enumerate(self.evidence) if rank < ALWAYS_SHOWN or (item.is_close and not is_small)
+        ]
+        least = MIN_CLAUSE_TOKENS * first // FIRST_PROMPT_TOKENS
+        self.shown = fitted(wanted, max(min(budget - used, first), least))
+        return write(clauses=describe(self.shown, day=self.day, is_bare=is_small))
+
+    def _recall(self, tokens: int) -> str:
+        run = self.execution.run
+        options: dict[str, Any] = {"query": self.question, "tokens": tokens, "is_brief": not self.errands}
+
+        def produce() -> dict[str, Any]:
+            return asdict(gather(user=run.user, conversation=run.conversation, run_id=run.pk, crew=CREW, **options))
+
+        self.execution.journal.scope.rewind(Call.Kind.RECALL)
+        return str(self.execution.record(Call.Kind.RECALL, "context", options, produce)["text"])
+
+    def _results(self, calls: list[dict[str, Any]], written: dict[str, Any] | None, *, tokens: int) -> list[Message]:
+        if written:
+            result = self.toolbox.use(written["tool"], written.get("arguments"), tokens=tokens)
+            return [{"role": "user", "content": f"The tool returned: {result}"}]
+        results = []
+        for call in calls:
+            function = call.get("function") or {}
+            result = self.toolbox.use(str(function.get("name")), function.get("arguments"), tokens=tokens // len(calls))
+            results.append({"role": "tool", "tool_call_id": call.get("id"), "content": result})
+        return results
+
+    def _checked(self, reply: str) -> Finding:
+        close = {item.number for item in self.shown if item.is_close}
+        seen = [*self.shown, *self.toolbox.found]
+        clauses = {item.number: replace(item, is_close=item.number in close) for item in seen}
+        personal = "\n".join([self.memory.partition("\n")[2], *(text for _, text in self.toolbox.results)])
+        grounds = Grounds(list(clauses.values()), self.question, ASSISTANTS_LINE.sub("", personal))
+        is_personal = bool(self.errands or self.is_statement or self.toolbox.results)
+        if says_not_covered(reply) and not self.is_statement and not self._deeds():
+            return self._owning_up(self._not_covered())
+        own = "" if says_not_covered(reply) else personal_reply(reply, grounds)
+        is_wholly_own = estimate_tokens(own) >= estimate_tokens(reply.strip())
+        if not (is_wholly_own and (is_personal or tells_of_the_user(reply, grounds))):
+            note = partial(self.execution.note, "sentence_withheld")
+            try:
+                ask_model = partial(judge, self.execution, self.question)
+                return self._owning_up(check_reply(reply, grounds, judge=ask_model, note=note))
+            except Rejected as fault:
+                self.execution.note("answer_rejected", str(fault))
+        is_wanted = is_personal or only_asks_back(reply) or tells_of_the_user(own, grounds)
+        if self.is_statement or self._deeds() or (own and is_wanted):
+            return self._personal(own)
+        return self._owning_up(quoted(self.evidence, reason=self.wording.unchecked, wording=self.wording))
+
+    def _not_covered(self) -> Finding:
+        if chat.capacity().is_small and self.coverage >= LIKELY_COVERED:
+            return quoted(self.evidence, reason=self.wording.overlooked, wording=self.wording)
+        return Finding(Answer.Basis.NOT_COVERED, self.wording.not_covered)
+
+    def _deeds(self) -> list[str]:
+        return [text for name, text in self.toolbox.results if name not in READING_TOOLS]
+
+    def _lacks_reminder(self) -> bool:
+        return "set_reminder" in self.errands and "set_reminder" not in dict(self.toolbox.results)
+
+    def _personal(self, text: str) -> Finding:
+        # A model says that it has set a reminder, whether or not it has.
+        text = self.wording.no_reminder if self._lacks_reminder() else text or self.wording.noted
+        return Finding(Answer.Basis.PERSONAL, f"{text}\n\n{self.wording.personal}")
+
+    def _owning_up(self, finding: Finding) -> Finding:
+        if not self._lacks_reminder():
+            return finding
+        return Finding(finding.basis, self.wording.no_reminder + self.wording.gap + finding.text, finding.quotes)

@@ -9,6 +9,8 @@ from crewai.utilities.agent_utils import extract_tool_call_info, is_tool_call_li
 from django.utils.module_loading import import_string
 from pydantic import BaseModel, ValidationError
 
+from pipelines.llm.replies import Reply
+
 
 def dump_reply(reply: Any) -> dict[str, Any]:
     if isinstance(reply, BaseModel):
@@ -52,6 +54,33 @@ def dump_tool_call(call: Any, call_id: str, name: str, arguments: Any) -> dict[s
 def load_tool_call(stored: dict[str, Any]) -> Any:
     part = stored.get("part")
     return import_string(part["class"]).model_validate_json(part["json"]) if part else stored
+
+
+def dump_echoes(reply: Reply) -> dict[str, Any]:
+    """What a provider wants back beside its tool calls, and CrewAI drops: thoughts, or Gemini's signature of them."""
+    echoes = {}
+    for call in reply.tool_calls:
+        signature = {"extra_content": call["extra_content"]} if "extra_content" in call else {}
+        if "id" in call and (signature or reply.thoughts):
+            echoes[_echo_key(call)] = {"message": reply.thoughts, "call": signature}
+    return {"echoes": echoes} if echoes else {}
+
+
+def with_echoes(messages: list[dict[str, Any]], echoes: dict[str, Any]) -> list[dict[str, Any]]:
+    completed = []
+    for message in messages:
+        thoughts: dict[str, Any] = {}
+        calls = []
+        for call in message.get("tool_calls") or []:
+            echo = echoes.get(_echo_key(call), {})
+            thoughts |= echo.get("message", {})
+            calls.append(call | echo.get("call", {}))
+        completed.append(message | thoughts | {"tool_calls": calls} if calls else message)
+    return completed
+
+
+def _echo_key(call: dict[str, Any]) -> str:
+    return f"{call.get('id')} {(call.get('function') or {}).get('name')}"
 
 
 def dump_error(error: Exception) -> dict[str, str]:

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from memory import provenance
 from memory.blocks import read_blocks
-from memory.chats.extracts import extract_summary
+from memory.chats.extracts import extract_summary, sentences
 from memory.chats.state import note_sources
 from memory.chats.window import Window, read_window
 from memory.errors import NotFound
@@ -56,11 +56,20 @@ class Line(NamedTuple):
 
 
 def gather(
-    *, user: User, query: str, conversation: Conversation | None, run_id: UUID | None, crew: str = "", task: str = ""
+    *,
+    user: User,
+    query: str,
+    conversation: Conversation | None,
+    run_id: UUID | None,
+    crew: str = "",
+    task: str = "",
+    tokens: int | None = None,
+    is_brief: bool = False,
 ) -> Context:
     """Core blocks, working state, facts, summaries, recent messages and older ones that bear on the query.
 
     `query` is what the user said. Facts are also recalled for `task`, and from the team memory of `crew`.
+    A brief context leaves out other conversations in which the user only asked: they lead a small model astray.
     """
     if conversation and conversation.user_id != user.pk:
         raise NotFound("The conversation is not one of this user's.")
@@ -74,11 +83,13 @@ def gather(
             "blocks": [_block(block) for block in read_blocks(user=user)],
             "state": _state(conversation, window) if conversation else [],
             "facts": _facts(user, subject, run_id, crew),
-            "summaries": _summaries(user, conversation, is_long=is_long),
+            "summaries": _summaries(user, conversation, is_long=is_long, is_brief=is_brief),
             "recent": [Line(f"{message.speaker}: {message.content}", message.sources) for message in reversed(recent)],
             "passages": _passages(user, query, run_id, shown=window.messages),
         }
-    kept = fit(offered, settings.CREWKEEP_CONTEXT_TOKENS)
+    if is_brief:
+        offered["passages"] = [line for line in offered["passages"] if not _is_only_a_question(line.text)]
+    kept = fit(offered, settings.CREWKEEP_CONTEXT_TOKENS if tokens is None else tokens)
     questions = _questions(window, run_id)
     provenance.seen(source for lines in (*kept.values(), questions) for line in lines for source in line.sources)
     return Context(render(kept), tuple(line.text for line in questions))
@@ -188,7 +199,16 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     return [Line(text, [provenance.message(id)]) for text, id in ids.items()][:RECALLED_PASSAGES]
 
 
-def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) -> list[Line]:
+def _is_only_a_question(text: str) -> bool:
+    return all(sentence.endswith(("?", "？")) for sentence in sentences(text))
+
+
+def _only_asked_in(conversation: Conversation) -> bool:
+    said = conversation.messages.said().filter(role=Role.USER).order_by("-pk").values_list("content", flat=True)[:20]
+    return bool(said) and all(map(_is_only_a_question, said))
+
+
+def _summaries(user: User, conversation: Conversation | None, *, is_long: bool, is_brief: bool) -> list[Line]:
     """This conversation's own summary, if the window may not show all of it, and that of the one before."""
     others = user.conversations.filter(active_at__isnull=False).order_by("-active_at", "-pk")
     lines: list[Line] = []
@@ -196,7 +216,8 @@ def _summaries(user: User, conversation: Conversation | None, *, is_long: bool) 
         others = others.exclude(pk=conversation.pk)
         # A short window says nothing of the messages that have moved to the archive.
         lines += _summary(conversation, up_to_date=is_long)
-    if previous := others.first():
+    previous = others.first()
+    if previous and not (is_brief and _only_asked_in(previous)):
         lines += _summary(previous, up_to_date=True)
     return lines
 

@@ -1,81 +1,101 @@
-"""The configured chat model, for single calls outside a crew. It speaks OpenAI's protocol."""
+"""Single calls to the configured chat model, outside a crew."""
 
-import os
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-import httpx
 from django.conf import settings
 
-from pipelines.llm.keys import protect, redact
-from pipelines.llm.retries import ModelUnavailable, with_retries
+from pipelines.llm.client import Endpoint, client_for, endpoint, within
+from pipelines.llm.keys import redact
+from pipelines.llm.replies import Reply
+from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, diagnose, with_retries
+from pipelines.llm.servers import NO_TOOLS, Capacity, server_of, tokens_in
 
-OPENAI_URL = "https://api.openai.com/v1"
-NOT_CONFIGURED = (
-    "No chat model is set. Set CREWKEEP_LLM_MODEL, with CREWKEEP_LLM_BASE_URL for a server other than OpenAI's."
-)
+# What is kept free of a context window, for the reply and for the error of an estimate.
+REPLY_SHARE = 0.25
+MAX_REPLY_TOKENS = 8000
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    model: str
-    url: str
-    key: str = field(repr=False)
+class ToolsRefused(ModelUnavailable):
+    pass
 
 
 def is_configured() -> bool:
     return bool(settings.CREWKEEP_LLM_MODEL)
 
 
-def endpoint() -> Endpoint:
-    if not is_configured():
-        raise ModelUnavailable(NOT_CONFIGURED)
-    model, url, key = settings.CREWKEEP_LLM_MODEL, settings.CREWKEEP_LLM_BASE_URL, settings.CREWKEEP_LLM_API_KEY
-    if url:
-        # OpenAI's key is never sent to another server. Clients insist on some key, and local servers take any.
-        return Endpoint(model, url.rstrip("/"), sendable(key) or "none")
-    if not (key := key or os.environ.get("OPENAI_API_KEY", "").strip()):
-        raise ModelUnavailable(
-            f"The model {model} has no server. Set CREWKEEP_LLM_BASE_URL, or CREWKEEP_LLM_API_KEY to use OpenAI."
+def capacity() -> Capacity:
+    target = endpoint()
+    return server_of(target.url, target.model).capacity(target)
+
+
+def prompt_room() -> int:
+    """The tokens that a prompt may have."""
+    context = capacity().context
+    return context - min(int(context * REPLY_SHARE), MAX_REPLY_TOKENS)
+
+
+def refuse_if_truncated(request: dict[str, Any]) -> None:
+    """Report the overflow that the server would hide."""
+    if capacity().truncates and tokens_in(request) > prompt_room():
+        raise PromptTooLong(
+            f"It has about {tokens_in(request):,} tokens, and the context holds {capacity().context:,}."
         )
-    protect(key)
-    return Endpoint(model.removeprefix("openai/"), OPENAI_URL, sendable(key))
-
-
-def sendable(key: str) -> str:
-    if not (key.isascii() and key.isprintable()):
-        raise ModelUnavailable("The API key has a character that HTTP cannot carry. Copy CREWKEEP_LLM_API_KEY again.")
-    return key
 
 
 def complete(messages: Sequence[Mapping[str, str]]) -> str:
     """The model's reply to messages with a role and a content. Raises ModelUnavailable."""
+    return send({"messages": list(messages)}).text
+
+
+def send(
+    request: dict[str, Any],
+    *,
+    wait: Callable[[float, str], None] = lambda seconds, _: time.sleep(seconds),
+    watch: Callable[[], None] = lambda: None,
+) -> Reply:
+    """The whole reply to a request in OpenAI's form.
+
+    `wait` passes the time before a retry, and `watch` may abandon the call.
+    """
     target = endpoint()
-    response = with_retries(
-        lambda: post(target, messages), model=target.model, wait=lambda seconds, _: time.sleep(seconds)
-    )
-    try:
-        return redact(response.json()["choices"][0]["message"]["content"] or "")
-    except (ValueError, LookupError, TypeError):
+    server = server_of(target.url, target.model)
+    refuse_if_truncated(request)
+    request = request | {"model": target.model, "extra_body": settings.CREWKEEP_LLM_EXTRA_BODY}
+
+    def attempt() -> Reply:
+        while True:
+            adapted = server.adapt(request)
+            try:
+                return _post(target, adapted, watch)
+            except Exception as error:
+                fault = diagnose(error)
+                if fault is None or not server.learn(fault, adapted):
+                    raise
+
+    def raise_if_caller_can_mend(error: Exception, fault: Fault) -> bool:
+        if fault.is_overflow:
+            server.learn_context(fault)
+            raise PromptTooLong(fault.describe(target.model))
+        if "tools" in request and NO_TOOLS.search(fault.message):
+            server.refused.add("tools")
+            raise ToolsRefused(fault.describe(target.model))
+        return False
+
+    reply = with_retries(attempt, model=target.model, wait=wait, handled_by_caller=raise_if_caller_can_mend)
+    reply.refuse_if_unfinished(target.model)
+    return reply
+
+
+def _post(target: Endpoint, request: dict[str, Any], watch: Callable[[], None]) -> Reply:
+    completions = client_for(target).chat.completions.with_raw_response
+    response = within(settings.CREWKEEP_LLM_TIMEOUT_SECONDS, lambda: completions.create(**request), watch=watch)
+    reply = Reply()
+    reply.read_body(response.text)
+    if not reply.has_choice:
         raise ModelUnavailable(
             f"The server of the model {target.model} did not send a chat completion. Check CREWKEEP_LLM_BASE_URL."
-        ) from None
-
-
-def post(target: Endpoint, messages: Sequence[Mapping[str, str]]) -> httpx.Response:
-    response = client().post(
-        f"{target.url}/chat/completions",
-        json={"model": target.model, "messages": list(messages)},
-        headers={"Authorization": f"Bearer {target.key}"},
-        timeout=settings.CREWKEEP_LLM_TIMEOUT_SECONDS,
-    )
-    if not response.is_success:
-        raise httpx.HTTPStatusError(response.text, request=response.request, response=response)
-    return response
-
-
-@cache
-def client() -> httpx.Client:
-    return httpx.Client()
+        )
+    reply.content = redact(reply.content)
+    return reply

@@ -1,11 +1,15 @@
-"""Reading what a chat model wrote: it thinks aloud, and wraps its JSON in prose and fences."""
+"""Reading what a chat model sent: it stops short, refuses, thinks aloud, and wraps its JSON in prose and fences."""
 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import json_repair
+
+from pipelines.llm.keys import redact
+from pipelines.llm.retries import ErrorInReply, ModelUnavailable
 
 # Far above any structured reply, and low enough that repairing a runaway one stays quick.
 MAX_CHARACTERS = 30_000
@@ -14,6 +18,78 @@ MAX_OBJECTS = 50
 OBJECT_START = re.compile(r"""\{\s*(?:["'“][^\n"'”]{1,80}["'”]|\w+)\s*[:：]""")
 FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 DECODER = json.JSONDecoder(strict=False)
+
+# Why a reply ended, in the words of OpenAI, Anthropic, Bedrock and Gemini.
+CUT_OFF = {"length", "max_tokens", "max_output_tokens", "incomplete", "model_context_window_exceeded"}
+FILTERED = {"content_filter", "content_filtered", "guardrail_intervened", "safety", "recitation", "prohibited_content"}
+BROKEN = {"error", "insufficient_system_resource"}
+# DeepSeek and OpenRouter want their thoughts back with the results of the tools that they called.
+THOUGHTS = ("reasoning_content", "reasoning_details")
+
+
+class Unfinished(ModelUnavailable):
+    """The model was cut off, filtered or refused. The same request would end the same way, so it is not retried."""
+
+
+@dataclass
+class Reply:
+    """A completion, read from one body or from the chunks of a stream."""
+
+    content: str = ""
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    thoughts: dict[str, Any] = field(default_factory=dict)
+    refusal: str = ""
+    ending: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    has_choice: bool = False
+
+    @property
+    def text(self) -> str:
+        return without_thinking(self.content)
+
+    def read_body(self, body: str) -> None:
+        try:
+            self.read(json.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self.has_choice = False
+
+    def read(self, payload: dict[str, Any]) -> None:
+        choice = (payload.get("choices") or [{}])[0]
+        self.ending = choice.get("finish_reason") or self.ending
+        error = payload.get("error") or choice.get("error")
+        if error or self.ending in BROKEN:
+            raise ErrorInReply(error or self.ending)
+        usage = payload.get("usage") or {}
+        self.prompt_tokens = usage.get("prompt_tokens") or self.prompt_tokens
+        self.completion_tokens = usage.get("completion_tokens") or self.completion_tokens
+        message = choice.get("message") or choice.get("delta") or {}
+        self.has_choice = self.has_choice or bool(message or self.ending)
+        self.content += _text_of(message.get("content"))
+        self.refusal += message.get("refusal") or ""
+        self.tool_calls += message.get("tool_calls") or []
+        for name in THOUGHTS:
+            if (part := message.get(name)) is not None:
+                self.thoughts[name] = self.thoughts[name] + part if name in self.thoughts else part
+
+    def refuse_if_unfinished(self, model: str) -> None:
+        ending = self.ending.lower()
+        if self.refusal or ending == "refusal":
+            raise Unfinished(f"The model {model} refused: {redact(self.refusal or self.text)[:500]}")
+        if ending in FILTERED:
+            raise Unfinished(f"The provider's content filter stopped the reply of the model {model} ({ending}).")
+        if ending in CUT_OFF:
+            raise Unfinished(
+                f"The reply of the model {model} was cut off at its length limit ({ending}). "
+                "Raise max_tokens or the server's context size, or ask for less."
+            )
+
+
+def _text_of(content: Any) -> str:
+    """Mistral's reasoning models send a list of parts, of which some are thoughts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+    return content or ""
 
 
 def without_thinking(reply: str) -> str:

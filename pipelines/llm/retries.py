@@ -2,10 +2,11 @@
 
 import logging
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from time import time
+from time import monotonic, sleep, time
 from typing import Any, TypeVar
 
 import httpx
@@ -20,6 +21,20 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 TRANSIENT_STATUSES = {408, 429}
+NAP_SECONDS = 0.5
+# Rate limits count by the minute. Starting this many times longer, four waits outlast one.
+RATE_LIMIT_FACTOR = 6
+# DashScope's throttle also says insufficient_quota, so the code alone does not mean that the money has run out.
+OUT_OF_CREDIT = re.compile(r"(?s)(?=.*insufficient_quota).*(?:openai\.com|Free allocated quota)")
+# Gemini and OpenAI give the wait in the body.
+STATED_WAIT = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s\b", re.IGNORECASE)
+OVERFLOW = re.compile(
+    r"maximum (?:context|model) length|context[ _](?:length|size|window)[ _](?:exceeded|full)|exceed_context_size"
+    r"|exceeds? the (?:available |model's )?context|context length of only|(?:prompt|input) is too long"
+    r"|range of input length|input token count.{0,40}exceeds|exceeded model token limit|longer than the model's"
+    r" context",
+    re.IGNORECASE,
+)
 ADVICE = {
     401: "Check the API key (CREWKEEP_LLM_API_KEY, unless the crew sets its own).",
     403: "Check the API key (CREWKEEP_LLM_API_KEY, unless the crew sets its own) and what it may use.",
@@ -32,6 +47,20 @@ class ModelUnavailable(Unavailable):
     """The model's server refused the call, or went on failing."""
 
 
+class PromptTooLong(ModelUnavailable):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The prompt is over the model's maximum context length. {cause} Give the model a larger one.")
+
+
+class ErrorInReply(Exception):
+    """A gateway answers 200 as soon as it has passed a request on, so it can report a failure only in the body."""
+
+    def __init__(self, error: Any) -> None:
+        super().__init__(str(error))
+        code = str(error.get("code") or error.get("status")) if isinstance(error, dict) else ""
+        self.status_code = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+
+
 @dataclass(frozen=True)
 class Fault:
     """A failure on the way to a model, whichever SDK reported it. With no status, no answer came."""
@@ -42,9 +71,13 @@ class Fault:
 
     @property
     def is_transient(self) -> bool:
-        if "insufficient_quota" in self.message:
+        if OUT_OF_CREDIT.match(self.message) or self.is_overflow:
             return False
         return self.status is None or self.status in TRANSIENT_STATUSES or self.status >= 500
+
+    @property
+    def is_overflow(self) -> bool:
+        return self.status != 429 and OVERFLOW.search(self.message) is not None
 
     @property
     def summary(self) -> str:
@@ -86,17 +119,32 @@ def delay_after(fault: Fault, tries: int, model: str) -> float:
         raise ModelUnavailable(" ".join(filter(None, [fault.describe(model), effort, ADVICE.get(fault.status)])))
     if fault.retry_after is None:
         # The jitter keeps workers that were refused together from coming back together.
-        return min(settings.CREWKEEP_LLM_BACKOFF_SECONDS * 2 ** (tries - 1) * random.uniform(0.75, 1), longest)
+        first = settings.CREWKEEP_LLM_BACKOFF_SECONDS * (RATE_LIMIT_FACTOR if fault.status == 429 else 1)
+        return min(first * 2 ** (tries - 1) * random.uniform(0.75, 1), longest)
     if fault.retry_after > longest:
         raise ModelUnavailable(f"{fault.describe(model)} It asks to wait {fault.retry_after:.0f} s. Retry after that.")
     return fault.retry_after
 
 
+def wait_watchfully(seconds: float, *, check: Callable[[], None]) -> None:
+    """Wait, unless `check` raises meanwhile."""
+    until = monotonic() + seconds
+    while True:
+        check()
+        left = until - monotonic()
+        if left <= 0:
+            return
+        sleep(min(left, NAP_SECONDS))
+
+
 def diagnose(error: BaseException) -> Fault | None:
+    if isinstance(error, ModelUnavailable):
+        return None
     for cause in causes(error):
         status, headers = http_answer(cause)
         if status:
-            return Fault(status, str(cause), parse_retry_after(headers.get("retry-after")))
+            stated = STATED_WAIT.search(str(cause))
+            return Fault(status, str(cause), parse_retry_after(headers.get("retry-after") or (stated and stated[1])))
     lost = [
         cause for cause in causes(error) if isinstance(cause, ConnectionError | TimeoutError | httpx.TransportError)
     ]

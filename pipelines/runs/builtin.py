@@ -13,7 +13,7 @@ class Builtin:
 
 BUILTINS = {
     "policy-assistant": Builtin(
-        source="pipelines.engine.crews.policy_assistant.crew:PolicyResearch",
+        source="pipelines.assistant.answering:answer",
         required_inputs=("question",),
         driver="pipelines.assistant.answering.answer",
     ),

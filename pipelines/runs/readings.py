@@ -14,10 +14,9 @@ from memory.models import Block, Contribution, Mention, Message
 from pipelines.models import Call, Reading, Run
 from pipelines.runs.builtin import BUILTINS
 
-# The journal's names for a search of the policy documents, for the tool that makes one, and for a count of its hits.
+# The journal's names for a search of the policy documents, and for the tool that makes one.
 POLICY_SEARCH = "policies"
 POLICY_TOOL = "search_policies"
-CLAUSES_SHOWN = "clauses shown"
 # Crewkeep's other tools, none of which searches the documents. Any tool that is not named here may.
 PLAIN_TOOLS = (
     *("recall", "search_conversations", "remember", "append_core_note", "replace_core_note", "note_for_conversation"),
@@ -123,6 +122,6 @@ def discard_barred_clauses(run: Run) -> None:
     check_replay(run)
     if first := first_barred_search(run):
         searches = Q(kind=Call.Kind.SEARCH, name=POLICY_SEARCH) | Q(kind=Call.Kind.TOOL, name=POLICY_TOOL)
-        run.calls.filter(searches | Q(kind=Call.Kind.VALUE, name=CLAUSES_SHOWN)).update(discarded=True)
+        run.calls.filter(searches).update(discarded=True)
         run.checkpoints.filter(finished_at__gte=first.started_at).delete()
         run.note("access_changed", "The user may no longer read a clause that the run had found, so it searches again.")

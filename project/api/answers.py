@@ -7,7 +7,7 @@ from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
 from pipelines.runs.submission import find_run
 from project.api.callers import Request
-from project.api.shapes import IDEMPOTENCY_KEY, Body
+from project.api.shapes import IDEMPOTENCY_KEY, Body, Day
 from project.api.waiting import WAIT, accepted, settled
 from project.web.guards.rates import count_run
 
@@ -18,6 +18,10 @@ class Question(Body):
     question: str = Field(examples=["How many days of annual leave do I get?"])
     session: str = Field("", description="A conversation's name. Use it again to ask a follow-up.")
     report: Literal["", "md", "docx"] = Field("", description="Also store a report in this format.")
+    report_kind: Literal["", "topic", "comparison", "training"] = Field(
+        "", description="Write this report on the question's subject. By default, the question's words decide."
+    )
+    as_of: Day | None = Field(None, description="Answer from the versions that were in force on this day.")
 
 
 @router.post("/ask", response={200: Exchange, 202: Exchange})

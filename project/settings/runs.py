@@ -14,9 +14,9 @@ CREWKEEP_RUN_MEMORY_MB = env.int("CREWKEEP_RUN_MEMORY_MB", 2048)
 # The size of a run's inputs, as JSON.
 CREWKEEP_MAX_INPUT_CHARS = env.int("CREWKEEP_MAX_INPUT_CHARS", 1_000_000, least=1)
 
-# How long one call to the configured model may take.
+# How long one call to a model may take, from its first byte to its last.
 CREWKEEP_LLM_TIMEOUT_SECONDS = env.float("CREWKEEP_LLM_TIMEOUT_SECONDS", 300, least=0.1)
-# The configured model's context window. 0 means CrewAI's figure for OpenAI's models, and 32,768 on other servers.
+# The configured model's context window, for a server that does not tell it. 0 then means 32,768.
 CREWKEEP_LLM_CONTEXT_TOKENS = env.int("CREWKEEP_LLM_CONTEXT_TOKENS", 0)
 # How often a model call is tried again after a rate limit, a server error or a lost connection.
 CREWKEEP_LLM_RETRIES = env.int("CREWKEEP_LLM_RETRIES", 4)

@@ -8,6 +8,8 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 
+from pipelines.assistant.rendering import chinese_bold
+
 MARKER = re.compile(r"\[([0-9]{1,3})\]")
 TAGS = {
     *("p", "br", "hr", "blockquote", "pre", "ul", "ol", "li", "h1", "h2", "h3", "h4", "h5", "h6"),
@@ -29,7 +31,7 @@ def citation_marker(state: StateInline, silent: bool) -> bool:
 
 
 # Without references, a line that starts with "[1]:" stays in the text.
-parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"])
+parser = MarkdownIt("js-default", {"breaks": True}).disable(["image", "reference"]).use(chinese_bold)
 parser.inline.ruler.before("link", "citation", citation_marker)
 
 

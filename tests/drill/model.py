@@ -6,7 +6,6 @@ import time
 
 from tests.support.chat_server import ChatServer, ToolCall
 
-QUOTE = "Full-time employees get 25 days of paid annual leave in each calendar year."
 # Everything that a user sends carries their mark.
 MARK = re.compile(r"mark\d\dx")
 THINKING_SECONDS = 0.15
@@ -36,9 +35,10 @@ def reply(request, mark):
         return "Saved." if request.tool_results else write
     if "Sales analyst" in request.text:
         return analysis
-    if "Policy researcher" in request.text:
-        number = int(re.findall(r"^\[(\d+)\] ", request.text[: request.text.index(QUOTE)], re.MULTILINE)[-1])
-        return {"answer": f"25 days, {mark} [{number}].", "citations": [{"number": number, "quote": QUOTE}]}
+    if request.is_judging:
+        return "Yes."
+    if "You answer questions" in request.text:
+        return f"Full-time employees get 25 days of paid annual leave, {mark}."
     if "Reply with one JSON object" in request.text:
         return {"facts": [], "same": [], "contradicts": [], "queries": [], "importance": 0.5}
     return f"Leave was discussed with {mark}."

@@ -52,20 +52,18 @@ class Assistant:
             return {"same": [], "contradicts": []}
         if "Summarise a conversation" in request.text:
             return " ".join(request.messages[-1]["content"].split())
-        if "Write the body of a report" in request.text:
-            return "That is the rule [1]."
+        if "Write the part of a report" in request.text:
+            return "Nothing is to be added."
+        if request.is_judging:
+            return "Yes."
         reply = self.replies.popleft() if self.replies else "Noted."
         reply = reply(request) if callable(reply) else reply
-        if isinstance(reply, ToolCall | Failure):
+        if not isinstance(reply, tuple):
             return reply
-        text, quote = reply if isinstance(reply, tuple) else (reply, None)
-        if quote is None:
-            # An answer that cites nothing is accepted only if the model knew something of the user.
-            knows_user = "What you know about this user" in request.text or request.tool_results
-            return {"basis": "personal" if knows_user else "none", "answer": text, "citations": []}
-        before = request.text.rpartition("Clauses found")[2].partition(quote)[0]
-        number = int(before.rpartition("\n[")[2].partition("]")[0])
-        return {"basis": "documents", "answer": text, "citations": [{"number": number, "quote": quote}]}
+        text, quote = reply
+        before = request.text.rpartition("Text")[2].partition(quote)[0]
+        number = before.rpartition("\n[")[2].partition("]")[0]
+        return f"{text} [{number}]"
 
     def everything_a_model_gets(self, user, about, *, sessions=("",)):
         """The prompts and tool results of new questions that look everywhere, and what a recall finds."""

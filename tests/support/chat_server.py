@@ -2,10 +2,13 @@
 
 import json
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from pipelines.llm.servers import server_of
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,22 @@ class Failure:
     status: int
     message: str = "scripted failure"
     headers: dict = field(default_factory=dict)
+    # More fields of the error object, such as its code.
+    details: dict = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A reply with a provider's own fields: in its message, in each tool call, or as the reason why it ended."""
+
+    reply: object
+    finish_reason: str = ""
+    message: dict = field(default_factory=dict)
+    call: dict = field(default_factory=dict)
+
+
+class Trickle:
+    """A reply that never ends, and is never silent for long."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,10 @@ class Request:
         return "\n".join(str(message.get("content") or "") for message in self.messages)
 
     @property
+    def is_judging(self):
+        return self.text.endswith("Yes or no?")
+
+    @property
     def tools(self):
         return [tool["function"]["name"] for tool in self.body.get("tools", [])]
 
@@ -46,8 +69,9 @@ class Request:
 class ChatServer:
     """Gives the `script`ed replies in order, and `default` after them.
 
-    A reply is text, a dict (sent as JSON text), a ToolCall or a list of them, a Failure,
+    A reply is text, a dict (sent as JSON text), a ToolCall or a list of them, a Completion, a Failure, a Trickle,
     or a function from the Request to one of those, which may block.
+    `pages` has what the server says of itself, by path.
     """
 
     model = "scripted-model"
@@ -56,6 +80,7 @@ class ChatServer:
     def __init__(self):
         self.requests = []
         self.replies = deque()
+        self.pages = {}
         self.default = Failure(400, "The script has no more replies.")
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.http.chat = self
@@ -71,6 +96,8 @@ class ChatServer:
     def stop(self):
         self.http.shutdown()
         self.http.server_close()
+        # The next server may get the same port.
+        server_of.cache_clear()
 
     @property
     def environment(self):
@@ -79,6 +106,10 @@ class ChatServer:
             "CREWKEEP_LLM_BASE_URL": self.url,
             "CREWKEEP_LLM_API_KEY": self.api_key,
         }
+
+    def play_ollama(self, *capabilities):
+        self.pages["/api/ps"] = {"models": [{"name": f"{self.model}:latest", "context_length": 4096}]}
+        self.pages["/api/show"] = {"capabilities": ["completion", *capabilities]}
 
     def script(self, *replies):
         self.replies.extend(replies)
@@ -90,12 +121,21 @@ class ChatServer:
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        page = self.server.chat.pages.get(self.path)
+        self.send(404 if page is None else 200, json.dumps(page), {})
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.startswith("/api/"):
+            self.do_GET()
+            return
         request = Request(body, self.headers.get("Authorization", "").removeprefix("Bearer "))
         reply = self.server.chat.reply_to(request)
         if isinstance(reply, Failure):
-            self.send(reply.status, json.dumps({"error": {"message": reply.message}}), reply.headers)
+            self.send(reply.status, json.dumps({"error": {"message": reply.message} | reply.details}), reply.headers)
+        elif isinstance(reply, Trickle):
+            self.trickle()
         elif body.get("stream"):
             self.send(200, as_stream(completion(request, reply)), {"Content-Type": "text/event-stream"})
         else:
@@ -111,6 +151,14 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
+    def trickle(self):
+        with suppress(ConnectionError):
+            self.send_response(200)
+            self.end_headers()
+            while True:
+                self.wfile.write(b" ")
+                time.sleep(0.02)
+
     def log_message(self, *_):
         pass
 
@@ -121,8 +169,11 @@ def as_text(value):
 
 def completion(request, reply):
     """Every call counts as 100 prompt tokens and 20 completion tokens."""
+    own = reply if isinstance(reply, Completion) else Completion(reply)
+    reply = own.reply
     calls = [reply] if isinstance(reply, ToolCall) else reply if isinstance(reply, list) else []
-    message = {"role": "assistant", "content": None if calls else as_text(reply)}
+    message = {"role": "assistant", "content": None if calls else as_text(reply)} | own.message
+    ending = own.finish_reason or ("tool_calls" if calls else "stop")
     if calls:
         message["tool_calls"] = [
             {
@@ -130,6 +181,7 @@ def completion(request, reply):
                 "id": f"call_{len(request.messages)}_{index}",
                 "type": "function",
                 "function": {"name": call.name, "arguments": as_text(call.arguments)},
+                **own.call,
             }
             for index, call in enumerate(calls)
         ]
@@ -138,7 +190,7 @@ def completion(request, reply):
         "object": "chat.completion",
         "created": 0,
         "model": request.body["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
         "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
     }
 

@@ -59,9 +59,9 @@ def error_of(response):
     return response.status_code, error["code"]
 
 
-def cited_reply(request, text="You get **25 days** [{number}]."):
-    number = re.findall(r"\[(\d+)\] ", request.text[: request.text.index(QUOTE)])[-1]
-    return {"answer": text.format(number=number), "citations": [{"number": number, "quote": QUOTE}]}
+def cited_reply(request, text="Employees get **25 days** of paid annual leave [{number}]."):
+    """In the clause's own words, so that it needs no judging call."""
+    return text.format(number=re.findall(r"\[(\d+)\] ", request.text[: request.text.index(QUOTE)])[-1])
 
 
 def restrict(collection, *readers):

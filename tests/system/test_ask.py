@@ -18,8 +18,8 @@ def test_a_worker_answers_through_every_server_and_the_report_is_in_the_bucket(
     distributed.env["CREWKEEP_EMBEDDER"] = "onnx:Xenova/all-MiniLM-L6-v2"
     chat_model.script(
         ToolCall("search_policies", {"query": "hotel"}),
-        {"answer": "It is $260 a night [1].", "citations": [{"number": 1, "quote": QUOTE}]},
-        "Elsewhere it is $180 [1].",
+        QUOTE,
+        "The limit for a hotel is $180 a night.",
     )
     chat_model.default = {"facts": []}
     # Only the worker knows of the model, so a written answer can come from no other process.
@@ -29,12 +29,12 @@ def test_a_worker_answers_through_every_server_and_the_report_is_in_the_bucket(
 
     result = distributed.json("ask", QUESTION, "--user", "alice", "--report")
 
-    assert (result["basis"], result["answer"]) == ("checked", "It is $260 a night [1].")
+    assert (result["basis"], result["answer"]) == ("checked", f"{QUOTE[:-1]} [1].")
     assert [(cited["clause"], cited["quote"]) for cited in result["citations"]] == [("3.1", QUOTE)]
     assert QUOTE in chat_model.requests[1].tool_results[0]
     stored = s3_server.client().get_object(Bucket=distributed.env["CREWKEEP_S3_BUCKET"], Key=result["report"])
     report = stored["Body"].read().decode()
-    assert all(part in report for part in (QUESTION, "Elsewhere it is $180 [1].", QUOTE))
+    assert all(part in report for part in (QUESTION, "is $180 a night [1].", QUOTE))
     collections = f"{chroma_server.url}/api/v2/tenants/default_tenant/databases/default_database/collections"
     assert [httpx.get(f"{collections}/{each['id']}/count").json() for each in httpx.get(collections).json()] == [14]
 

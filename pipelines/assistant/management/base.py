@@ -9,9 +9,11 @@ from pipelines.assistant.wording import wording_for
 class AnswerCommand(CrewkeepCommand):
     def show_answer(self, exchange: Exchange) -> None:
         self.say(exchange.answer)
+        wording = wording_for(exchange.question)
+        if exchange.is_outdated:
+            self.warn(wording.outdated)
         if exchange.basis == Answer.Basis.QUOTED:
             return
-        wording = wording_for(exchange.question)
         for cited in exchange.citations:
             source = wording.name_source(cited.document, cited.version, cited.clause, cited.page)
             self.say(f"\n[{cited.number}] {source}", style="bold")

@@ -11,6 +11,7 @@ class SearchArguments(Arguments):
         max_length=1000,
         description="What to find, in the language and the words that the documents would use, or a clause's number.",
     )
+    as_of: str = Field(default="", description="An ISO date, to search the versions in force then. Empty for today.")
 
 
 class SearchPolicies(RunTool):
@@ -18,9 +19,9 @@ class SearchPolicies(RunTool):
     description: str = (
         "Searches the organisation's policy documents, and returns the best clauses, each with a number to cite. "
         "Use it when the clauses that you have do not settle the question, or refer to another clause. "
-        "`query` is a few words or a whole question."
+        "`query` is a few words or a whole question, and `as_of` is for a question about another time."
     )
     args_schema: type[BaseModel] = SearchArguments
 
-    def _run(self, query: str) -> str:
-        return on_worker(search_policies, query)
+    def _run(self, query: str, as_of: str = "") -> str:
+        return on_worker(search_policies, query, as_of)

@@ -123,7 +123,7 @@ def fact(assistant, user):
     # What only a crew of the user's own, or a failure, would write.
     run.row().update(data={"pet": WORD}, error=WORD)
     run.calls.update(agent=WORD)
-    run.checkpoints.update(agent=WORD, data={"pet": WORD}, step={"result": WORD})
+    run.checkpoints.create(task="write", position=1, agent=WORD, output=WORD, data={"pet": WORD}, step={"result": WORD})
     run.flow_states.create(state={"pet": WORD}, saved_at=timezone.now())
     run.artifacts.filter(name__contains=WORD).update(path=f"out/{WORD}.txt")
     run.note("model_retry", WORD)

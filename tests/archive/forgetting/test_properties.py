@@ -78,8 +78,9 @@ class World:
         return f"Mind {' with '.join(self.rng.sample(known, min(len(known), self.rng.randrange(3))))} here."
 
     def answer(self, request):
-        text = f"{self.echo(request)} Ticket {self.code()}."
-        return (text, LEAVE) if LEAVE in request.text else text
+        """One sentence, since a second that no clause supports would not be shown."""
+        text = f"{self.echo(request)[:-1]} for {self.code()}"
+        return (f"{text} with your 20 days of annual leave.", LEAVE) if LEAVE in request.text else f"Noted: {text}."
 
     def facts(self, user):
         return sorted(user.facts.all(), key=lambda fact: fact.text)

@@ -73,7 +73,7 @@ def test_an_answer_that_saw_the_fact_without_repeating_it_stays_readable_and_rea
     result = forget_now(user, pregnant)
 
     assert sorted(item.kind for item in result.withheld) == ["answer", "file"]
-    assert contents(user) == ["How much leave?", "Rest well for 20 days. [1]"]
+    assert contents(user) == ["How much leave?", "Rest well for 20 days [1]."]
     assert get_exchange(user=user, run_id=run.pk).citations
     assert get_exchange(user=user, run_id=run.pk).report in stored_keys()
     assert summarise(conversation=run.conversation).text == "user: How much leave?"
@@ -82,7 +82,7 @@ def test_an_answer_that_saw_the_fact_without_repeating_it_stays_readable_and_rea
 
 def test_the_mark_passes_through_an_answer_to_a_run_that_never_saw_the_fact_itself(assistant, user, pregnant):
     assistant.ask(user, "Am I pregnant, then?", "As you are pregnant, rest.", session="second")
-    assistant.ask(user, "Hotel cost?", ("300, and mind the pregnancy.", HOTEL), session="second")
+    assistant.ask(user, "Hotel cost, please.", ("300, and mind the pregnancy.", HOTEL), session="second")
     last = assistant.ask(user, "Thanks, and again?", "Mind the pregnancy.", session="third")
     assert "The user is pregnant" not in repr(whole_trace(last))
 
@@ -163,7 +163,7 @@ def test_an_identical_answer_given_earlier_is_untouched(assistant, user):
 
     earlier.refresh_from_db()
     assert (whole_trace(earlier), contents(user)) == before
-    assert "You get 20 days. [1]" in recalled(user, "20 days")
+    assert "You get 20 days [1]." in recalled(user, "20 days")
 
 
 def test_a_figure_that_the_policy_holds_too_does_not_cost_an_answer(assistant, user):
@@ -174,7 +174,7 @@ def test_a_figure_that_the_policy_holds_too_does_not_cost_an_answer(assistant, u
 
     forget_now(user, user.facts.get())
 
-    assert contents(user, session="policy")[1].startswith("超过5000元须经总经理批准。")
+    assert contents(user, session="policy")[1].startswith("超过5000元须经总经理批准")
     assert contents(user, session="salary")[1] == "此回答已随被遗忘的内容一并删除。"
 
 
@@ -183,7 +183,7 @@ def test_forgetting_a_pinned_fact_wipes_no_history_unless_that_is_asked_for(assi
     assistant.ask(user, "Hotels?", ("For work, 300 dollars.", HOTEL))
 
     forget_now(user, facts[0])
-    assert contents(user) == ["Hotels?", "For work, 300 dollars. [1]"]
+    assert contents(user) == ["Hotels?", "For work, 300 dollars [1]."]
 
     forget_now(user, facts[1], delete_withheld=True)
     assert contents(user) == ["Hotels?", NOTE]
@@ -191,7 +191,7 @@ def test_forgetting_a_pinned_fact_wipes_no_history_unless_that_is_asked_for(assi
 
 def test_a_dry_run_changes_nothing_and_lists_what_the_real_one_then_does(assistant, user, pregnant, command):
     assistant.ask(user, "Leave?", ("As you are pregnant, 20 days.", LEAVE))
-    assistant.ask(user, "Hotels?", ("300 dollars.", HOTEL))
+    assistant.ask(user, "Hotels?", ("300 dollars.", HOTEL), session="first")
     before = places_with("pregnant"), contents(user)
     options = ("forget", "--user", "alice", "--id", pregnant.pk)
 
@@ -201,8 +201,8 @@ def test_a_dry_run_changes_nothing_and_lists_what_the_real_one_then_does(assista
 
     gone = {item["text"] for item in dry["removed"] if item["kind"] in ("message", "answer")}
     assert gone == set(before[1]) - set(contents(user))
-    assert [item["text"] for item in dry["withheld"]] == ["300 dollars. [1]"]
-    assert all(text in shown for text in [*gone, "300 dollars."])
+    assert [item["text"] for item in dry["withheld"]] == ["300 dollars [1]."]
+    assert all(text.splitlines()[0] in shown for text in [*gone, "300 dollars"])
     for name in ("removed", "withheld"):
         assert real[name] == [item | {"text": ""} for item in dry[name]]
 
@@ -272,7 +272,7 @@ def test_a_conversation_goes_with_all_that_its_runs_made(assistant, user, comman
     command("forget", "--user", "alice", "--session", "gone")
 
     assert [each.session for each in user.conversations.all()] == ["other"]
-    assert (contents(user), places_with("KX-4417")) == (["Leave?", "20 days. [1]"], [])
+    assert (contents(user), places_with("KX-4417")) == (["Leave?", "20 days [1]."], [])
 
 
 def test_a_deleted_file_leaves_the_runs_that_read_it_and_spares_its_own_answer(assistant, user, command):
@@ -284,8 +284,8 @@ def test_a_deleted_file_leaves_the_runs_that_read_it_and_spares_its_own_answer(a
     command("artifacts", "delete", key, "--user", "alice")
 
     assert (stored_keys("reports/"), places_with("Policy report")) == ([], [])
-    assert get_exchange(user=user, run_id=written.pk).answer == "20 days. [1]"
-    assert "20 days. [1]" in recalled(user, "20 days")
+    assert get_exchange(user=user, run_id=written.pk).answer == "20 days [1]."
+    assert "20 days [1]." in recalled(user, "20 days")
 
 
 @pytest.mark.parametrize(
@@ -375,7 +375,7 @@ def test_an_agents_copy_of_the_fact_does_not_keep_its_sentence_alive(assistant, 
 def test_the_second_fact_of_a_message_is_followed_after_the_first_has_taken_the_message(assistant, user, restored):
     facts = ["The user is pregnant", "The user's badge is KX-4417"]
     assistant.ask(user, "I am pregnant. My badge is KX-4417.", learn=facts)
-    run = assistant.ask(user, "Hotels?", ("300 dollars. Show KX-4417 at the desk.", HOTEL), session="second")
+    run = assistant.ask(user, "Hotels?", ("300 dollars with badge KX-4417.", HOTEL), session="second")
     assert facts[1] not in repr(whole_trace(run))
     key = backup().key if restored else None
     forget_now(user, user.facts.get(text=facts[0]))
@@ -388,7 +388,7 @@ def test_the_second_fact_of_a_message_is_followed_after_the_first_has_taken_the_
 
     drain()
     assert [place for place in places_with("KX-4417") if "backups/" not in place] == []
-    assert "20 days. [1]" in recalled(user, "20 days")
+    assert "20 days [1]." in recalled(user, "20 days")
 
 
 def test_deleting_a_conversation_spares_the_one_that_held_its_facts_earlier_version(assistant, user):

@@ -52,7 +52,7 @@ def test_a_restore_forgets_again(assistant, user, pregnant, settings, days, fini
     restore(first=timezone.localdate(), last=timezone.localdate())
 
     assert outside_backups("pregnant") == []
-    assert contents(user) == ["Leave?", NOTE, "Hotels?", "Up to 300 dollars. [1]"]
+    assert contents(user) == ["Leave?", NOTE, "Hotels?", "Up to 300 dollars [1]."]
     assert [block.text for block in read_blocks(user=user)] == ["Vegetarian."]
     assert "Up to 300" not in assistant.everything_a_model_gets(user, "hotels 300 dollars")
 

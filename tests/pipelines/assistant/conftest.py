@@ -1,7 +1,10 @@
 import pytest
 
+from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
+from pipelines.assistant.answers import get_exchange
+from pipelines.assistant.asking import ask
 from project.management.commands.demo import HANDBOOKS
 
 
@@ -18,3 +21,22 @@ def load(db):
 def handbooks(load):
     for path in HANDBOOKS.iterdir():
         load(path.read_text(encoding="utf-8"), path.name)
+
+
+@pytest.fixture
+def asked_for(user):
+    """Ask, and leave out the learning that a command would do afterwards."""
+
+    def asked_for(question, **options):
+        return get_exchange(user=user, run_id=wait_for(ask(user=user, question=question, **options)).pk)
+
+    return asked_for
+
+
+@pytest.fixture
+def answer(asked_for, chat_model):
+    def answer(question, *replies, **options):
+        chat_model.script(*replies)
+        return asked_for(question, **options)
+
+    return answer

@@ -66,10 +66,10 @@ def test_a_clause_no_longer_opens_once_its_collection_is_closed(asked, user):
         open_citation(user=user, citation_id=asked[0].citations[0].id)
 
 
-def test_a_conversations_answers_take_three_queries(asked, user, django_assert_num_queries):
+def test_a_conversations_answers_take_four_queries(asked, user, django_assert_num_queries):
     waiting = ask(user=user, question="Not answered yet?")
 
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(4):
         exchanges = get_exchanges(user=user, run_ids=[waiting.pk, *(exchange.run for exchange in asked)])
 
     assert (exchanges[waiting.pk].status, exchanges[waiting.pk].basis) == ("queued", None)

@@ -74,6 +74,14 @@ def test_a_question_that_only_names_a_clause_gets_that_clause_or_nothing(command
     assert sorted(clauses(command("ask", question))) == expected
 
 
+def test_only_what_bears_on_the_question_is_quoted(command):
+    assert "2.3" not in clauses(command("ask", LEAVE))
+
+
+def test_a_statement_about_oneself_is_acknowledged(command):
+    assert command("ask", "I live in Leeds.")["answer"].startswith("Noted.")
+
+
 def test_a_number_that_the_documents_only_mention_gives_the_clause_that_mentions_it(command):
     ingest(content=b"# Pay\n\nDeferred bonuses follow Section 409A of the tax code.", filename="pay.md", user=OPERATOR)
 

@@ -3,79 +3,176 @@ import json
 import pytest
 
 from memory.knowledge.models import Clause
-from pipelines.assistant.checking import Rejected, check_reply
+from pipelines.assistant.checking import Rejected, check_reply, says_not_covered
 from pipelines.assistant.evidence import Evidence
-from pipelines.assistant.wording import ENGLISH
+from pipelines.assistant.support import Grounds
 
-LEAVE = "Employees get 25 days of leave."
-HOTEL = "The limit for a hotel is $180 a night."
-EVIDENCE = [
-    Evidence(1, Clause(pk=11, label="Article 7", text=f"{LEAVE} Five days carry over."), ""),
-    Evidence(2, Clause(pk=12, label="Article 9", text=HOTEL), ""),
-]
+LEAVE = "How many days of annual leave do I get?"
 
 
-def check(reply, *, may_be_personal=False):
-    text = reply if isinstance(reply, str) else json.dumps(reply)
-    return check_reply(text, EVIDENCE, wording=ENGLISH, may_be_personal=may_be_personal)
+@pytest.fixture
+def check(handbooks):
+    """What is shown of a reply over these clauses, or None, and the claims that were put to the judge."""
 
+    def check(reply, labels, question=LEAVE, *, vouches=True, personal=""):
+        clauses = [Clause.objects.get(label=label) for label in labels.split()]
+        evidence = [Evidence(number, clause, is_close=True) for number, clause in enumerate(clauses, start=1)]
+        check.claims = []
 
-def cited(finding):
-    return [(quote.number, quote.clause.label, quote.text) for quote in finding.quotes]
+        def judge(quote, claim):
+            check.claims.append(claim)
+            return vouches
 
+        try:
+            return check_reply(reply, Grounds(evidence, question, personal), judge=judge, note=print)
+        except Rejected:
+            return None
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        {"basis": "documents", "answer": "$180 [2]", "citations": [{"number": 2, "quote": HOTEL}]},
-        {"Answer": "$180 【2】", "Citations": [{"id": "[2]", "quote": HOTEL}]},
-        {"basis": None, "answer": "$180", "citations": {"clause": "Article 9", "text": HOTEL}},
-        {"answer": "$180 [2]", "citations": [{"number": 2, "quote": HOTEL}] * 2},
-        f'Like {{"answer": "..."}}? Here: {{"answer": "$180 [2]", "citations": [{{"id": 2, "quote": "{HOTEL}"}}]}}',
-    ],
-)
-def test_the_form_of_a_reply_may_vary(reply):
-    finding = check(reply)
-
-    assert (finding.basis, finding.text, cited(finding)) == ("checked", "$180 [1]", [(1, "Article 9", HOTEL)])
-
-
-def test_citations_are_numbered_in_the_order_of_the_text():
-    quotes = [(1, "Five days carry over."), (1, LEAVE), (2, HOTEL)]
-    citations = [{"number": number, "quote": quote} for number, quote in quotes]
-
-    finding = check({"answer": "Hotels [2], leave [1], both [2, 1], as of [2024].", "citations": citations})
-
-    assert finding.text == "Hotels [1], leave [2], both [1][2], as of [2024]."
-    assert cited(finding) == [(1, "Article 9", HOTEL), (2, "Article 7", LEAVE), (2, "Article 7", quotes[0][1])]
+    return check
 
 
 @pytest.mark.parametrize(
-    ("reply", "reason"),
+    ("question", "labels", "reply"),
     [
-        ("You get 25 days [1].", "not a JSON object"),
-        ({"answer": "25 days", "citations": [1]}, "not a JSON object"),
-        ({"answer": "25 days", "citations": []}, "Give 1 to 20 citations"),
-        ({"basis": "personal", "answer": "25 days"}, "Give 1 to 20 citations"),
-        ({"answer": "... [1]", "citations": [{"number": 1, "quote": LEAVE}]}, "is empty"),
-        ({"answer": "25 days", "citations": [{"number": 3, "quote": LEAVE}]}, "There is no clause '3'"),
-        ({"answer": "25 days", "citations": [{"number": 2, "quote": LEAVE}]}, r"not a sentence of clause \[2\]"),
-        ({"answer": "25 days [1][2]", "citations": [{"number": 1, "quote": LEAVE}]}, r"cites \[2\]"),
-        ({"answer": "Yes", "citations": [{"id": 1, "quote": LEAVE}, {"id": 2, "quote": "Made up words."}]}, "Made up"),
+        (LEAVE, "2.1 2.2 2.3", "You get twenty-five days a year, and up to 5 carry over until March 31."),
+        (LEAVE, "2.1", "According to section 2.1 of version 1, you get 25 days."),
+        (LEAVE, "2.1", "您每年有二十五天带薪年假。"),
+        ("What is the hotel limit in London?", "3.1", "The hotel limit in London is 260 dollars per night."),
+        ("What may a hotel in Paris cost?", "3.1", "Outside London, New York and Tokyo the limit is $180 a night."),
+        ("What can I claim for three nights in Tokyo?", "3.1", "Up to $780."),
+        ("I took 10 days of annual leave. How many are left?", "2.1", "You have 15 days left."),
+        ("What is my notice during probation?", "4.3", "During probation the notice period is seven days."),
+        ("How is overtime paid?", "1.2", "Overtime is paid at 150% of the hourly rate."),
+        ("Do I get 30 days of annual leave?", "2.1", "No, you do not get 30 days."),
+        ("Can I take cash from a customer?", "4.1", "No."),
+        ("加班费怎么算？", "第三条", "工作日加班按1.5倍支付加班费。"),
+        ("去上海出差住三晚能报多少？", "第七条", "每晚不超过600元，三晚共1800元。"),
+        ("工作满五年有几天年假？", "第四条", "工作满5年的，每年有15天年假。"),
     ],
 )
-def test_one_fault_rejects_the_whole_reply(reply, reason):
-    with pytest.raises(Rejected, match=reason):
-        check(reply)
+def test_a_right_answer_is_shown_however_its_figures_are_written(check, question, labels, reply):
+    assert check(reply, labels, question).text.replace(" [1]", "").replace("[1]", "") == reply
 
 
-def test_not_covered_keeps_neither_the_guess_nor_the_citations():
-    finding = check({"basis": "None", "answer": "Probably 30 days.", "citations": [{"number": 1, "quote": LEAVE}]})
+@pytest.mark.parametrize(
+    ("question", "labels", "reply"),
+    [
+        (LEAVE, "2.1", "You get 90 days of paid annual leave [1]."),
+        (LEAVE, "2.1", "You get 25 working days of paid annual leave."),
+        (LEAVE, "2.1", "You get 25 days of paid annual leave a month."),
+        (LEAVE, "2.1", "You get five days of annual leave."),
+        (LEAVE, "2.1", "You get 5 days of annual leave, and 25 days carry over."),
+        (LEAVE, "2.1 2.3", "You get ten days of annual leave a year [2]."),
+        (LEAVE, "2.1", "Unused days lapse on 30 April."),
+        (LEAVE, "2.1", "Under section 9.9 you get 25 days."),
+        (LEAVE, "2.1", "You get 25 days, plus your birthday cake."),
+        (LEAVE, "2.1", "您每年有三十天带薪年假。"),
+        ("Do I get 30 days of annual leave?", "2.1", "Yes, you get 30 days of annual leave."),
+        ("What is the hotel limit in London?", "3.1", "The limit for a hotel is $180 a night."),
+        ("What is the hotel limit in London?", "3.1", "In London it is €260 a night."),
+        ("What can I claim for three nights in Tokyo?", "3.1", "Up to $780 a night."),
+        ("What is my notice during probation?", "4.3", "The notice period is one month."),
+        ("How long is bereavement leave?", "2.3", "You get up to ten days of bereavement leave."),
+        ("加班费怎么算？", "第三条", "工作日加班按百分之三百支付加班费。"),
+        ("礼品多久内登记？", "第十条", "应当在三个月内向合规部登记。"),
+    ],
+)
+def test_no_model_can_vouch_for_a_wrong_figure_or_an_addition(check, question, labels, reply):
+    assert check(reply, labels, question) is None
+    assert check.claims == []
 
-    assert (finding.basis, finding.text, finding.quotes) == ("not_covered", ENGLISH.not_covered, ())
+
+@pytest.mark.parametrize(
+    ("text", "right", "wrong"),
+    [
+        ("Passwords have 12 characters, and change every 90 days.", "Every ninety days.", "Every 12 days."),
+        ("Passwords change every 90 days.", "Passwords change every 90 days.", "Passwords change weekly."),
+        ("Grade | Days\nJunior | 20\nSenior | 28", "A senior gets 28 days.", "A senior gets 20 days."),
+    ],
+)
+def test_a_bare_number_takes_its_unit_only_from_its_own_row(check, load, text, right, wrong):
+    load(json.dumps({"document": "More", "clause": "9.9", "text": text}), "more.jsonl")
+
+    assert check(right, "9.9", "What is the rule?")
+    assert check(wrong, "9.9", "What is the rule?") is None
 
 
-def test_a_personal_reply_says_that_it_is_not_from_the_documents():
-    finding = check({"basis": "personal", "answer": "Your locker is 4417."}, may_be_personal=True)
+def test_a_true_sentence_on_another_line_than_the_one_asked_about_is_no_answer(check):
+    question = "How many days of annual leave carry over?"
 
-    assert (finding.text, finding.quotes) == (f"Your locker is 4417.\n\n{ENGLISH.personal}", ())
+    assert check("Full-time employees get 25 days of paid annual leave.", "2.1", question) is None
+    assert check("Up to five unused days carry over.", "2.1", question)
+
+
+def test_what_the_user_once_said_is_not_a_rule(check):
+    assert check("You get 90 days of annual leave.", "2.1", personal="I get 90 days of annual leave") is None
+
+
+def test_a_sentence_in_the_clauses_own_words_needs_no_judge_and_gets_its_quote(check):
+    finding = check("Up to 5 unused days carry over [7]. You also get your birthday off.", "2.3 2.1", vouches=False)
+
+    assert (finding.text, check.claims) == ("Up to 5 unused days carry over [1].", [])
+    assert [(quote.number, quote.clause.label, quote.text[:22]) for quote in finding.quotes] == [
+        (1, "2.1", "Up to five unused days")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "reply"),
+    [
+        ("4.1", "Yes, cash is fine."),
+        ("2.3", "Employees get at least ten days of paid sick leave a year."),
+        ("1.2", "The manager needs approval for overtime in advance."),
+        ("第十条", "员工可以收受客户或者供应商的现金。"),
+    ],
+)
+def test_the_same_words_in_another_sense_are_not_shown_without_a_yes(check, labels, reply):
+    assert check(reply, labels, "Is cash fine?", vouches=False) is None
+
+
+def test_all_doubts_go_into_one_call_and_a_no_leaves_what_code_proved(check):
+    reply = "Up to five unused days carry over. They expire on 31 March. Your annual leave is generous and paid."
+
+    assert check(reply, "2.1", vouches=False).text == "Up to five unused days carry over [1]."
+    assert len(check.claims) == 1
+
+
+def test_lists_and_tables_keep_their_shape_and_lose_their_links(check):
+    reply = "1. You get **25 days** ![x](http://127.0.0.1/leak).\n2. Pets are welcome.\n\n"
+    reply += "| Kind | Days |\n|---|---|\n| Sick leave | 10 |"
+
+    assert check(reply, "2.1 2.3", "Which kinds of leave are there?").text == (
+        "1. You get **25 days** [1].\n\n| Kind | Days |\n|---|---|\n| Sick leave | 10 [2] |"
+    )
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Not covered. But it is probably 5 days.", True),
+        ("The text does not mention dogs.", True),
+        ("现有条款未提及股票期权。", True),
+        ("Dental care is not covered.", False),
+    ],
+)
+def test_not_covered_is_told_from_a_rule_that_excludes_something(reply, expected):
+    assert says_not_covered(reply) is expected
+
+
+@pytest.mark.parametrize("vouches", [True, False])
+def test_the_labelled_answers(db, load, shared_data, vouches):
+    for number, line in enumerate((shared_data.parent / "cases" / "answers.jsonl").read_text().splitlines()):
+        case = json.loads(line)
+        load(json.dumps(case | {"document": f"{case['document']} {number}"}), "case.jsonl")
+        grounds = Grounds([Evidence(1, Clause.objects.latest("pk"), is_close=True)], case["question"])
+        try:
+            shown = check_reply(case["answer"], grounds, judge=lambda *_: vouches, note=print).text
+        except Rejected:
+            shown = ""
+        is_whole = shown.replace("[1]", "").replace(" ", "") == case["answer"].replace("[1]", "").replace(" ", "")
+        if case["kind"] == "right":
+            assert is_whole or not vouches, case
+        elif case["kind"] == "added":
+            assert not is_whole, case
+        elif case["kind"] == "figure" or not vouches:
+            assert shown == "", case

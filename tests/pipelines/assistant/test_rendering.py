@@ -28,7 +28,9 @@ def test_text_stays_text_in_markdown(style, text):
 def test_a_models_markdown_keeps_its_shape_and_loses_its_links():
     markdown = "# Rule\n\nSee **this** [page](http://127.0.0.1/) [1].\n\n- ![logo](http://127.0.0.1/x)\n- two"
 
-    assert to_markdown(list(read_markdown(markdown))).decode() == "### Rule\n\nSee this page [1].\n\n- logo\n\n- two\n"
+    assert (
+        to_markdown(list(read_markdown(markdown))).decode() == "### Rule\n\nSee **this** page [1].\n\n- logo\n\n- two\n"
+    )
 
 
 def test_word_gets_real_styles_and_no_control_characters():
@@ -37,3 +39,15 @@ def test_word_gets_real_styles_and_no_control_characters():
     document = docx.Document(io.BytesIO(to_word(paragraphs)))
 
     assert [(each.style.name, each.text) for each in document.paragraphs] == [("Title", "报告"), ("Quote", "a b <w:p>")]
+
+
+def test_word_gets_chinese_bold_tables_and_numbered_lists():
+    markdown = "**注意：**未休年假作废。\n\n1. 申请\n2. 审批\n\n| 假别 | 天数 |\n|---|---|\n| 年假 | 10 |"
+    blocks = list(read_markdown(markdown))
+
+    document = docx.Document(io.BytesIO(to_word(blocks)))
+
+    assert [(run.text, run.bold) for run in document.paragraphs[0].runs] == [("注意：", True), ("未休年假作废。", None)]
+    assert [each.style.name for each in document.paragraphs[1:]] == ["List Number"] * 2
+    assert [[cell.text for cell in row.cells] for row in document.tables[0].rows] == [["假别", "天数"], ["年假", "10"]]
+    assert "<strong>注意</strong>：未休" in MarkdownIt().render(to_markdown(blocks).decode())

@@ -171,7 +171,7 @@ def test_turning_prose_into_json_goes_through_the_journal(add_code, run_crew, mo
     run = run_crew("mine")
 
     assert run.data == {"title": "x", "due": "2030-01-02"}
-    assert run.model_calls == 4
+    assert run.model_calls == 3
 
 
 def test_a_model_class_of_the_crews_own_is_journalled_and_its_tokens_estimated(add_code, model, user):

@@ -4,6 +4,7 @@ from time import sleep, time
 import pytest
 
 from pipelines.llm import chat
+from pipelines.llm.client import endpoint
 from pipelines.llm.keys import protect_environment, redact
 from pipelines.llm.retries import ModelUnavailable, parse_retry_after
 from tests.support.chat_server import Failure
@@ -30,9 +31,9 @@ def test_a_passing_fault_is_retried_and_logged_without_the_servers_words(chat_mo
         (Failure(401, "sk-scripted-0123456789abcdef is wrong"), r"\[API key\] is wrong.*CREWKEEP_LLM_API_KEY"),
         (Failure(404), "CREWKEEP_LLM_MODEL"),
         (Failure(400, "arrears:" + "账户欠费" * 100), "arrears:"),
-        (Failure(429, "insufficient_quota"), "insufficient_quota"),
+        (Failure(429, "insufficient_quota: see https://platform.openai.com/docs"), "insufficient_quota"),
         (Failure(429, headers={"Retry-After": 7200}), "wait 7200 s"),
-        (Failure(200), "did not send a chat completion"),
+        (Failure(200, "No such key", details={"code": 401}), "HTTP 401"),
     ],
 )
 def test_a_fault_that_waiting_will_not_mend_fails_at_once(failure, message, chat_model):
@@ -67,7 +68,7 @@ def test_a_key_that_ends_in_a_line_break_is_used_and_masked_without_it(settings,
     settings.CREWKEEP_LLM_MODEL = "gpt-4o"
     protect_environment()
 
-    assert chat.endpoint().key == "sk-from-a-file-1"
+    assert endpoint().key == "sk-from-a-file-1"
     assert redact(repr(b"Bearer sk-from-a-file-2\n")) == r"b'Bearer [API key]\n'"
 
 

@@ -40,7 +40,7 @@ def test_without_a_model_the_answer_is_the_clauses_and_each_opens_with_its_quote
 
 
 def test_a_models_answer_links_its_marker_to_the_quote_and_offers_the_report(visitor, handbook, chat_model):
-    chat_model.script(cited_reply, "You get 25 days [1].")
+    chat_model.script(cited_reply, QUOTE)
 
     answer = read(visitor, answered(visitor, report="md")).select_one(".answer")
 

@@ -57,7 +57,7 @@ def test_a_person_deletes_a_file_a_message_and_a_conversation(visitor, assistant
     assert (stored_keys("reports/"), len(contents(user))) == ([], 4)
 
     visitor.post(link(visitor.get(f"/conversations/{run.conversation_id}/"), "/delete/"))
-    assert contents(user) == ["Hotels?", "Up to 300 dollars. [1]"]
+    assert contents(user) == ["Hotels?", "Up to 300 dollars [1]."]
 
     visitor.post(link(visitor.get("/conversations/"), "/delete/"))
     drain()

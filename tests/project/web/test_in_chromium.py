@@ -21,8 +21,8 @@ def visit(live_server, member, handbook, open_page):
 
 
 def test_by_keyboard_a_question_is_followed_through_a_reload_and_an_outage_to_its_citation(visit, chat_model):
-    leak = " ![x](http://127.0.0.1:9/leak) <script>throw 1</script>"
-    chat_model.script(lambda request: cited_reply(request, "You get 25 days [{number}]." + leak))
+    leak = " ![x](http://127.0.0.1:9/leak) <script>throw e</script>"
+    chat_model.script(lambda request: cited_reply(request, f"You get 25 days of paid annual leave{leak}."), "Yes")
     page = visit()
     box = page.get_by_label("Your question")
     expect(box).to_be_focused()
@@ -37,7 +37,7 @@ def test_by_keyboard_a_question_is_followed_through_a_reload_and_an_outage_to_it
     expect(page.get_by_text("The server cannot be reached")).to_be_visible()
     drain()
     page.context.set_offline(False)
-    expect(page.locator(".prose")).to_contain_text("<script>throw 1</script>")
+    expect(page.locator(".prose")).to_contain_text("<script>throw e</script>")
     expect(box).to_have_value("And hotels?")
 
     marker = page.locator(".prose .cite")

@@ -22,7 +22,7 @@ print(submit(crew="outline", user=alice, inputs={{"topic": "sheep"}}).pk)
 
 
 def reply(request):
-    if "The user asks" in request.text:
+    if "You answer questions" in request.text:
         return cited_reply(request)
     return shape_model.reply(request) if "sheep" in request.text else {"facts": []}
 

@@ -51,3 +51,7 @@ def test_no_text_makes_an_image_a_script_or_a_style(pieces):
         assert element.name in TAGS - {"img", "script", "style"}
         assert set(element.attrs) <= {"href", "rel", "class", "start"}
         assert not element.get("href", "").startswith(("javascript:", "data:"))
+
+
+def test_chinese_bold_needs_no_space_after_its_punctuation():
+    assert to_html("**注意：**未休年假作废", citations={}).strip() == "<p><strong>注意：</strong>未休年假作废</p>"

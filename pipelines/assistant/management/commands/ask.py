@@ -8,6 +8,7 @@ from memory.knowledge.models import Document
 from memory.users import DEFAULT_USER, get_user
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
+from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.management.base import AnswerCommand
 from pipelines.assistant.rendering import FORMATS
 
@@ -23,12 +24,17 @@ class Command(AnswerCommand):
         parser.add_argument(
             "--report-format", type=str.lower, choices=FORMATS, help="Store the report in this format instead."
         )
+        parser.add_argument(
+            "--report-kind", choices=list(map(str, Deliverable)), help="Write this report on the question's subject."
+        )
+        parser.add_argument("--as-of", metavar="DATE", help="Answer from the versions that were in force on this day.")
         parser.add_argument("--key", default="", help="An idempotency key. Using it again joins the same run.")
 
     def run(self, *, question: str, session: str, key: str, **options: Any) -> Exchange:
         user = get_user(options["user"])
         report = options["report_format"] or ("md" if options["report"] else "")
-        run = ask(user=user, question=question, session=session, report=report, key=key)
+        wishes = {"report": report, "report_kind": options["report_kind"] or "", "as_of": options["as_of"]}
+        run = ask(user=user, question=question, session=session, key=key, **wishes)
         if not Document.objects.exists():
             self.warn("No documents are loaded yet. Load yours with `crewkeep ingest PATH`.")
         return get_exchange(user=user, run_id=wait_for(run).pk)

@@ -1,0 +1,60 @@
+from fractions import Fraction
+
+import pytest
+from hypothesis import given, strategies
+
+from pipelines.assistant.figures import figures_in
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("twenty-five days a year", [(25, "day", "year")]),
+        ("25 paid days per calendar year", [(25, "day", "year")]),
+        ("每年二十五天", [(25, "day", "year")]),
+        ("２５个工作日", [(25, "working day", "")]),
+        ("百分之三百", [(300, "percent", "")]),
+        ("fifty percent (50%)", [(50, "percent", ""), (50, "percent", "")]),
+        ("one hundred and eighty pounds per night", [(180, "£", "day")]),
+        ("£180 a night so £540 for three nights", [(180, "£", "day"), (540, "£", ""), (3, "night", "")]),
+        ("$1.5 million or USD 2k", [(1_500_000, "$", ""), (2000, "$", "")]),
+        ("5万元，两千五百元，一万五", [(50_000, "¥", ""), (2500, "¥", ""), (15_000, "", "")]),
+        ("600元/晚", [(600, "¥", "day")]),
+        ("31.4p per mile", [(Fraction("31.4"), "pence", "mile")]),
+        ("one and a half times, 一年半, 半年", [(1.5, "times", ""), (1.5, "year", ""), (0.5, "year", "")]),
+        ("a week's notice, from the third day", [(1, "week", ""), (3, "day", "")]),
+        ("31 March", [(3, "month name", ""), (331, "date", "")]),
+        ("三月三十一日", [(3, "month name", ""), (331, "date", "")]),
+        ("4pm or 16:00 or 下午四点", [(960, "clock", "")] * 3),
+        ("No one may first ask. 一般周一统一办理。", []),
+    ],
+)
+def test_a_figure_is_read_with_its_unit_and_period(text, expected):
+    assert [(figure.value, figure.unit, figure.period) for figure in figures_in(text)] == expected
+
+
+PIECES = [
+    "1",
+    "0",
+    ",",
+    ".",
+    " ",
+    "-",
+    ":",
+    "/",
+    "k",
+    "pm",
+    "$",
+    "half",
+    "ten",
+    "hundred",
+    " and ",
+    "a day",
+    "May",
+    "İ",
+]
+
+
+@given(strategies.lists(strategies.sampled_from([*PIECES, *"一两十百千万点半月日年每分之元米"])).map("".join))
+def test_any_text_can_be_read(text):
+    assert all(0 <= figure.start < figure.end <= len(text) for figure in figures_in(text))
