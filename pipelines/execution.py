@@ -34,8 +34,6 @@ class Execution:
         self.run = lease.job
         self.user = self.run.user
         self.journal = Journal(lease)
-        # The tasks of every crew started so far. A driver may start several crews in one run.
-        self.task_names: list[str] = []
         self._recorded: set[str] = set()
 
     @property

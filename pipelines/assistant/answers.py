@@ -30,6 +30,8 @@ class Cited:
     quote: str
     # What has become of the clause since the answer: "changed", "removed" or "retired".
     change: str | None = None
+    # Some of the clause was recognised in a picture, so it may be misread.
+    ocr: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,4 +122,5 @@ def _cited(citation: Citation, change: str | None) -> Cited:
         page=clause.page,
         quote=citation.quote,
         change=change,
+        ocr=clause.ocr,
     )

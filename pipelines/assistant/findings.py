@@ -48,7 +48,8 @@ def quotations(quotes: Iterable[Quote], wording: Wording) -> list[str]:
 
 
 def source(clause: Clause, wording: Wording) -> str:
-    return wording.name_source(clause.version.document.name, clause.version.number, clause.label, clause.page)
+    version = clause.version
+    return wording.name_source(version.document.name, version.number, clause.label, clause.page, ocr=clause.ocr)
 
 
 def quote_from(clause: Clause, number: int, *, around: int = 0) -> Quote:

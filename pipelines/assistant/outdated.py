@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef
 
-from memory.knowledge.changes import compare
+from memory.knowledge.changes import changes_by_clause
 from memory.knowledge.models import Clause, Document, Version
 from pipelines.assistant.models import Citation
 from pipelines.assistant.quotes import locate
@@ -50,7 +50,7 @@ def outdated_between(old: Version, new: Version | None) -> list[Outdated]:
     citations = citations.select_related("answer__run__user", "clause__version__document")
     if new is None:
         return [_outdated(citation, "retired", None, None) for citation in citations]
-    changes = {change.old: change for change in compare(old, new)}
+    changes = changes_by_clause(old, new)
     return [
         _outdated(citation, change.kind, new, change.new)
         for citation in citations
@@ -70,16 +70,18 @@ def changes_since(citations: Sequence[Citation]) -> dict[int, str]:
         old = citation.clause.version
         new = current.get(old.document_id)
         if old != new and not citation.answer.is_dated:
-            kinds = _kinds_of_change(old, new, old.index_token) if new else {citation.clause_id: "retired"}
+            kinds = {citation.clause_id: "retired"}
+            if new:
+                kinds = _kinds_of_change(old, new, (old.index_token, new.index_token))
             if kinds.get(citation.clause_id) in ("changed", "removed", "retired"):
                 found[citation.pk] = kinds[citation.clause_id]
     return found
 
 
 @lru_cache(maxsize=32)
-def _kinds_of_change(old: Version, new: Version, token: UUID) -> dict[int, str]:
-    """A version's clauses never change. The token tells it from one that has the same id in a restored database."""
-    return {change.old.pk: change.kind for change in compare(old, new) if change.old}
+def _kinds_of_change(old: Version, new: Version, tokens: tuple[UUID, UUID]) -> dict[int, str]:
+    """A version's token changes when it is read again, and tells it from one with its id in a restored database."""
+    return {clause.pk: change.kind for clause, change in changes_by_clause(old, new).items()}
 
 
 def _outdated(citation: Citation, change: str, version: Version | None, successor: Clause | None) -> Outdated:

@@ -16,6 +16,7 @@ class Wording:
     personal: str
     source: str
     page: str
+    ocr: str
     report: str
     about: str
     question: str
@@ -67,9 +68,9 @@ class Wording:
         """For a prompt. A question in plain ASCII is left to speak for itself, which keeps the prompt short."""
         return "" if question.isascii() else self.language
 
-    def name_source(self, document: str, version: int, clause: str, page: int | None) -> str:
+    def name_source(self, document: str, version: int, clause: str, page: int | None, *, ocr: bool) -> str:
         source = self.source.format(document=document, version=version, clause=clause)
-        return source + (self.page.format(page=page) if page else "")
+        return source + (self.page.format(page=page) if page else "") + (self.ocr if ocr else "")
 
 
 ENGLISH = Wording(
@@ -82,6 +83,7 @@ ENGLISH = Wording(
     personal="(This reply does not come from the policy documents, so it cites nothing.)",
     source="{document}, version {version}, {clause}",
     page=", page {page}",
+    ocr=", read by OCR",
     report="Policy report",
     about="Asked by {user} on {day}. Run {run}.",
     question="Question",
@@ -140,6 +142,7 @@ CHINESE = Wording(
     personal="（此回复并非出自制度文档，因此没有引用。）",
     source="{document}，第 {version} 版，{clause}",
     page="，第 {page} 页",
+    ocr="，由 OCR 识别",
     report="制度查询报告",
     about="提问人：{user}。日期：{day}。运行编号：{run}。",
     question="问题",

@@ -29,14 +29,13 @@ def tools_of(crew: Crew) -> dict[str, Any]:
     return {sanitize_tool_name(t.name): t for holder in (*agents_of(crew), *crew.tasks) for t in holder.tools or []}
 
 
-def task_names(crew: Crew, *, after: Iterable[str] = ()) -> list[str]:
-    """A name for each task, different from the others and from those of the run's earlier crews."""
-    names = list(after)
-    for task in crew.tasks:
-        position = len(names) + 1
+def task_names(crew: Crew) -> list[str]:
+    """A name for each task, different from the others."""
+    names: list[str] = []
+    for position, task in enumerate(crew.tasks, 1):
         name = " ".join((task.name or "").split())[:MAX_TASK_NAME_LENGTH] or "task"
         names.append(f"{name}-{position}" if name in (*names, "task") else name)
-    return names[len(names) - len(crew.tasks) :]
+    return names
 
 
 def placeholders(crew: Crew) -> list[str]:

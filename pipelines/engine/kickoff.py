@@ -4,30 +4,19 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from crewai.hooks.dispatch import HookAborted
-
 from memory.database import OUTAGES
 from memory.errors import CrewkeepError
 from pipelines.engine.flows.values import data_of, text_of
+from pipelines.engine.processes.relay import PipeRelay
 from pipelines.engine.program import Program
 from pipelines.engine.projects.loading import explain, launch, load_failure, take_charge
 from pipelines.engine.results import CrewFailed, CrewResult
 from pipelines.execution import Execution
 from pipelines.journal.calls import as_stored
-from pipelines.journal.limits import check_may_go_on
-from pipelines.journal.relay import Relay, ThreadRelay
 from pipelines.journal.scopes import Scope
 
-__all__ = ["CrewFailed", "kickoff", "run_source"]
 
-
-def kickoff(execution: Execution, source: str, inputs: Mapping[str, Any]) -> CrewResult:
-    """Run one of Crewkeep's own crews on a thread of the worker. A user's crew gets a process instead."""
-    relay = ThreadRelay(HookAborted, watch=partial(check_may_go_on, execution.lease))
-    return run_source(execution, source, inputs, relay)
-
-
-def run_source(execution: Execution, source: str, inputs: Mapping[str, Any], relay: Relay) -> CrewResult:
+def run_source(execution: Execution, source: str, inputs: Mapping[str, Any], relay: PipeRelay) -> CrewResult:
     """Build the crew or Flow and run it, replaying whatever earlier attempts stored."""
     program, journal = Program(source, dict(inputs)), execution.journal
     try:

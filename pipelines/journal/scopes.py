@@ -115,8 +115,6 @@ class Scope:
         except Exception as error:
             raise self.stop(error) from None
 
-    at_home = on_worker
-
     def ask_worker(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """The same, but a refusal is the caller's to handle, as a tool does by telling the model."""
         request = partial(function, *args, **kwargs)

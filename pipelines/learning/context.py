@@ -148,7 +148,9 @@ def _cost(line: Line) -> int:
 
 
 def _window(conversation: Conversation | None) -> Window:
-    return read_window(conversation=conversation) if conversation else Window([], {}, {})
+    # Only a part of it is passed on.
+    with provenance.choosing():
+        return read_window(conversation=conversation) if conversation else Window([], {}, {})
 
 
 def _questions(window: Window, run_id: UUID | None) -> list[Line]:

@@ -15,6 +15,6 @@ class AnswerCommand(CrewkeepCommand):
         if exchange.basis == Answer.Basis.QUOTED:
             return
         for cited in exchange.citations:
-            source = wording.name_source(cited.document, cited.version, cited.clause, cited.page)
+            source = wording.name_source(cited.document, cited.version, cited.clause, cited.page, ocr=cited.ocr)
             self.say(f"\n[{cited.number}] {source}", style="bold")
             self.say(cited.quote)

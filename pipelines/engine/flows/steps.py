@@ -41,7 +41,6 @@ class Branch(Relay):
     """A step's line to the worker. When the step has to wait for a person, the other steps go on."""
 
     def __init__(self, trunk: Relay) -> None:
-        super().__init__(lambda _: trunk.abort())
         self.trunk = trunk
 
     def resume(self) -> None:
@@ -49,13 +48,13 @@ class Branch(Relay):
         if step := current_step.get():
             step.uses_state()
 
-    def serve(self, work: Callable[[], T]) -> T:
-        return work()
+    def abort(self) -> Exception:
+        return self.trunk.abort()
 
     def ask(self, request: Callable[[], T]) -> T:
         return self.trunk.ask(request)
 
-    def busy(self) -> AbstractContextManager[None]:  # type: ignore[override]
+    def busy(self) -> AbstractContextManager[None]:
         return self.trunk.busy()
 
     def stop(self, reason: BaseException) -> Exception:

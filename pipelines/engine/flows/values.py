@@ -99,7 +99,7 @@ def instance_of(kind: Any, value: Any) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_construct(**value)
     if dataclasses.is_dataclass(kind):
-        made = object.__new__(cast(type, kind))
+        made: Any = object.__new__(cast(type, kind))
         for name, item in value.items():
             object.__setattr__(made, name, item)
         return made

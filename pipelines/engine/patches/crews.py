@@ -144,18 +144,11 @@ def check_models(models: list[Any]) -> None:
 
 
 def plan_first_crew(crew: Crew) -> dict[Task, PlannedTask]:
-    execution, definition = current(), definition_hash(crew)
-    scope = execution.journal.scope
+    scope, definition = current().journal.scope, definition_hash(crew)
     current_program.get().has_memory |= attach(crew)
-    if not execution.task_names:
-        scope.on_worker(
-            record_definition, definition, tools=sorted(tools_of(crew)), notes=substitutions(models_of(crew))
-        )
-    stored, planned = scope.on_worker(checkpoints_of_tasks), {}
-    for task, name in zip(crew.tasks, task_names(crew, after=execution.task_names), strict=True):
-        execution.task_names.append(name)
-        planned[task] = PlannedTask(name, position=len(execution.task_names), stored=stored.get(name))
-    return planned
+    scope.on_worker(record_definition, definition, tools=sorted(tools_of(crew)), notes=substitutions(models_of(crew)))
+    stored, tasks = scope.on_worker(checkpoints_of_tasks), zip(crew.tasks, task_names(crew), strict=True)
+    return {task: PlannedTask(name, position, stored.get(name)) for position, (task, name) in enumerate(tasks, 1)}
 
 
 def plan_other_crew(crew: Crew, within: str) -> dict[Task, PlannedTask]:
@@ -179,4 +172,4 @@ def settle_inputs(program: Program, crew: Crew, given: dict[str, Any], inputs: d
         return inputs
     used = {name: inputs[name] for name in placeholders(crew) if name in inputs}
     added = {name: value for name, value in used.items() if value != given.get(name)}
-    return inputs | execution.journal.pin(f"inputs of crew {len(execution.task_names)}", added) if added else inputs
+    return inputs | execution.journal.pin(f"inputs of crew {len(crew.tasks)}", added) if added else inputs

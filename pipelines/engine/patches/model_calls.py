@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from crewai.hooks.dispatch import HookAborted
 from crewai.llms import retry
-from crewai.llms.base_llm import BaseLLM, LLMCallBlockedError, MissingAPIKeyError
+from crewai.llms.base_llm import BaseLLM, LLMCallBlockedError, MissingAPIKeyError, llm_call_context
 from crewai.llms.cache import CACHE_BREAKPOINT_KEY
 from crewai.llms.providers.openai import completion
 from crewai.types.usage_metrics import UsageMetrics
@@ -51,6 +51,7 @@ class ModelCall:
     kwargs: dict[str, Any]
     usage: UsageMetrics = field(default_factory=UsageMetrics)
     live_object: BaseModel | None = None
+    was_sent: bool = False
     # The last request in OpenAI's form, and what came back. CrewAI passes on only a part of that.
     sent: dict[str, Any] = field(default_factory=dict)
     received: Reply = field(default_factory=Reply)
@@ -79,6 +80,10 @@ class ModelCall:
         if answer.outcome != Call.Outcome.OK:
             raise load_error(answer.result)
         echoes.setdefault(self.execution, {}).update(answer.result.get("echoes", {}))
+        if self.llm.stream and not self.was_sent and isinstance(text := answer.result.get("text"), str):
+            # Whoever reads the stream gets a replayed reply too.
+            with llm_call_context():
+                self.llm._emit_stream_chunk_event(text, self.kwargs.get("from_task"), self.kwargs.get("from_agent"))
         return self.live_object or load_reply(answer.result, self.response_model)
 
     def request(self) -> dict[str, Any]:
@@ -95,6 +100,7 @@ class ModelCall:
         return {name: value for name, value in request.items() if value is not None}
 
     def ask(self, send: Callable[..., Any], request: dict[str, Any]) -> Answer:
+        self.was_sent = True
         turn_off_sdk_retries(self.llm)
         token = in_flight.set(self)
         try:

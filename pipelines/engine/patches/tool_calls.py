@@ -60,7 +60,7 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
 def journal_tool(tool: Any, arguments: Any, produce: Callable[[], Answer]) -> Answer:
     """Inside a Flow's step, what the tool does to the state is stored with its result, and replays with it."""
     step, name = current_step.get(), sanitize_tool_name(tool.name)
-    log = step and step.flow_run.log
+    log = step.flow_run.log if step else None
     if step is None or log is None or current().journal.scope.in_call:
         return current().journal.call(Call.Kind.TOOL, name, arguments, produce)
     replayed = True

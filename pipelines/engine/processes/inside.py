@@ -20,23 +20,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from crewai.hooks.dispatch import HookAborted
 from django.conf import settings
 from django.core.files.storage import storages
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from memory.errors import InvalidInput
-from memory.jobs import LeaseLost, dispatch
+from memory.jobs import dispatch
 from pipelines.engine.kickoff import run_source
 from pipelines.engine.patches.names import use_model_of_project
-from pipelines.engine.processes.pipe import Assignment, Pipe, Reply, Request
+from pipelines.engine.processes.pipe import Assignment, Pipe, Reply
+from pipelines.engine.processes.relay import PipeRelay
 from pipelines.engine.processes.warming import exercise_crewai
 from pipelines.engine.processes.workspace import make_writable, working_folder
 from pipelines.engine.projects.inspection import inspect_source
 from pipelines.engine.questions import Screen
 from pipelines.execution import Execution
-from pipelines.journal.relay import Relay
-from pipelines.journal.scopes import Scope, current_scope
 from pipelines.llm.keys import learnt, protect_environment, secrets_among
 
 T = TypeVar("T")
@@ -54,42 +51,6 @@ CHANGES = {
     "os.truncate": 1,
     "sqlite3.connect": 1,
 }
-
-
-class PipeRelay(Relay):
-    def __init__(self, pipe: Pipe) -> None:
-        super().__init__(HookAborted)
-        self._pipe = pipe
-        self._asking = threading.Lock()
-        self._pid = os.getpid()
-
-    def serve(self, work: Callable[[], T]) -> T:
-        # On the main thread, as scripts expect: only there can they take signals or find an event loop.
-        try:
-            return work()
-        finally:
-            with self._changed:
-                self._changed.wait_for(lambda: not self._busy)
-            if self.reason:
-                raise self.reason
-
-    def ask(self, request: Callable[[], T]) -> T:
-        if os.getpid() != self._pid:
-            raise InvalidInput("A process that a crew starts cannot call a model or Crewkeep's tools. Use threads.")
-        scope = current_scope.get(Scope())
-        with self._asking:
-            try:
-                self._pipe.send(Request(request, scope.path, scope.task, scope.agent))
-                reply = self._pipe.receive()
-            except (EOFError, OSError):
-                raise LeaseLost() from None
-        return reply.result()
-
-    def finish(self, reply: Reply) -> None:
-        # The lock is kept, so that no thread that is left over asks anything more.
-        self._asking.acquire()
-        with suppress(OSError):
-            self._pipe.send(reply)
 
 
 def warm_up() -> None:
@@ -134,7 +95,7 @@ def take_signals_again() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def perform(assignment: Assignment, pipe: Pipe, relay: Relay) -> Any:
+def perform(assignment: Assignment, pipe: Pipe, relay: PipeRelay) -> Any:
     if assignment.lease is None:
         return inspect_source(assignment.source)
     execution = Execution(assignment.lease)

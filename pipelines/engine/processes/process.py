@@ -25,10 +25,10 @@ from pipelines.engine.processes.template import Exit, Order, signal_group
 from pipelines.engine.processes.workspace import Workspace
 from pipelines.execution import Execution
 from pipelines.journal.limits import LimitReached
-from pipelines.journal.relay import WATCH_SECONDS
 from pipelines.journal.scopes import Scope
 from pipelines.models import Run
 
+WATCH_SECONDS = 1
 OTHER_SETTINGS = ("LANGUAGE_CODE", "MEDIA_ROOT", "SECRET_KEY", "STORAGES", "TIME_ZONE")
 
 

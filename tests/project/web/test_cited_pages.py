@@ -55,4 +55,6 @@ def test_a_scan_shows_its_progress_and_its_citation_says_that_it_was_read_by_ocr
 
     assert stages == ["Reading by OCR"]
     assert "read by OCR" in client.get(url).text
+    assert "page 1, read by OCR" in user.runs.get().output
+    assert "read by OCR" in client.get(f"/conversations/{user.runs.get().conversation_id}/").text
     assert 0.45 < top < bottom < 0.75
