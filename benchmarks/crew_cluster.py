@@ -17,9 +17,16 @@ from tests.support.chat_server import ChatServer
 from tests.support.installation import Installation
 from tests.support.projects import write
 from tests.support.servers import MissingServer, Postgres, Redis
-from tests.support.shape_model import SHAPES_FILE
 
 INPUTS = {"topic": "sheep"}
+CREW = """
+from crewai import Agent, Crew, Task
+
+def simple(**options):
+    clerk = Agent(role="Clerk", goal="Do the work.", backstory="Careful.", **options)
+    texts = ["Outline {topic}.", "Write it.", "Polish it."]
+    return Crew(agents=[clerk], tasks=[Task(description=text, expected_output="Text.", agent=clerk) for text in texts])
+"""
 
 
 @contextmanager
@@ -36,7 +43,7 @@ def cluster(reply: Callable[[Any], Any]) -> Iterator[Installation]:
         installation = stack.enter_context(Installation(folder, CREWKEEP_EMBEDDER="none", **urls, **model.environment))
         installation.run("migrate")
         # In a folder of its own, as a project is.
-        project = write(Path(folder, "project"), {"main.py": SHAPES_FILE.read_text()})
+        project = write(Path(folder, "project"), {"main.py": CREW})
         installation.run("add_crew", "simple", f"{project}/main.py:simple")
         yield installation
 

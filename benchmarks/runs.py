@@ -1,7 +1,9 @@
 """What durability costs: a three-task crew and an instant model, in a Celery worker and as a bare `kickoff()`."""
 
+import runpy
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,20 +12,20 @@ from statistics import median
 import psutil
 from django.conf import settings
 
-from benchmarks.crew_cluster import INPUTS, call_inside, cluster, do_runs, reply_after
+from benchmarks.crew_cluster import CREW, INPUTS, call_inside, cluster, do_runs, reply_after
 from benchmarks.harness import Figure, seconds
-from tests.support.installation import ROOT
 
-WARM_UP = 30
-RUNS = 100
+WARM_UP = 10
+RUNS = 50
 COLD_RUNS = 5
-MAIN = """
+PAUSE_SECONDS = 0.25
+MAIN = f"""
+{CREW}
 import os
 from crewai import LLM
-from tests.support.shapes import simple
 
 llm = LLM("openai/scripted", base_url=os.environ["CREWKEEP_LLM_BASE_URL"], api_key="none")
-simple(llm=llm).kickoff({"topic": "sheep"})
+simple(llm=llm).kickoff({INPUTS})
 """
 
 
@@ -47,7 +49,7 @@ def take_turns(worker: int) -> dict:
     """The bare side is given every advantage: one model object throughout, and only `kickoff()` itself timed."""
     from crewai import LLM
 
-    from tests.support.shapes import simple
+    simple = runpy.run_path("project/main.py")["simple"]
 
     llm = LLM(
         f"openai/{settings.CREWKEEP_LLM_MODEL}",
@@ -57,6 +59,8 @@ def take_turns(worker: int) -> dict:
 
     def turn() -> tuple[float, float, float]:
         crew = simple(llm=llm)
+        # After a run the worker gets a process ready for the next, which must not slow the bare side.
+        time.sleep(PAUSE_SECONDS)
         bare = seconds(lambda: crew.kickoff(INPUTS))
         [run] = do_runs(1)
         assert run.started_at
@@ -67,7 +71,7 @@ def take_turns(worker: int) -> dict:
         turn()
     before = footprint(worker)
     bare, worked, waited = map(median, zip(*(turn() for _ in range(RUNS)), strict=True))
-    script = partial(subprocess.run, [sys.executable, "-c", MAIN], cwd=ROOT, check=True, capture_output=True)
+    script = partial(subprocess.run, [sys.executable, "-c", MAIN], check=True, capture_output=True)
     cold = median(seconds(script) for _ in range(COLD_RUNS))
     return {
         "cold": cold,

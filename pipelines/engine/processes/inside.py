@@ -29,7 +29,7 @@ from pipelines.engine.kickoff import run_source
 from pipelines.engine.patches.names import use_model_of_project
 from pipelines.engine.processes.pipe import Assignment, Pipe, Reply
 from pipelines.engine.processes.relay import PipeRelay
-from pipelines.engine.processes.warming import exercise_crewai
+from pipelines.engine.processes.warming import exercise_crewai, run_a_crew
 from pipelines.engine.processes.workspace import make_writable, working_folder
 from pipelines.engine.projects.inspection import inspect_source
 from pipelines.engine.questions import Screen
@@ -62,6 +62,11 @@ def warm_up() -> None:
     gc.freeze()
     gc.enable()
     gc.set_threshold(50_000)
+
+
+def rehearse() -> None:
+    """Done in a fork that waits for the next run."""
+    copy_context().run(run_a_crew)
 
 
 def main(connection: Connection) -> None:

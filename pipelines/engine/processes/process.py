@@ -18,7 +18,7 @@ from django.conf import settings
 from django.db import connection
 
 from memory.errors import CrewkeepError
-from memory.jobs import Lease
+from memory.jobs import Lease, turns
 from memory.jobs.connections import without_connection
 from pipelines.engine.processes.pipe import Assignment, Pipe, Reply, Request
 from pipelines.engine.processes.template import Exit, Order, signal_group
@@ -86,7 +86,8 @@ class RunProcess:
         self.workspace = workspace
         self.watch = watch
         self._watched_at = monotonic()
-        self._line, pipe = template.fork(Order(workspace.scratch, settings.CREWKEEP_RUN_MEMORY_MB * 2**20))
+        order = Order(workspace.scratch, settings.CREWKEEP_RUN_MEMORY_MB * 2**20, expect_more=turns.serving.is_set())
+        self._line, pipe = template.fork(order)
         self._pipe = Pipe(pipe)
         self._pid = 0
         self._exit: Exit | None = None

@@ -24,12 +24,17 @@ GRACE_SECONDS = 1.5
 WEIGH_SECONDS = 0.5
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
+# A process that has no run yet: its id, and the socket by which it is given one.
+Fork = tuple[int, socket.socket]
+
 
 @dataclass(frozen=True)
 class Order:
     scratch: Path
     # In bytes. 0 is no limit.
     memory_limit: int
+    # Whether to have a process ready for the next order.
+    expect_more: bool
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,10 @@ class Template:
         self.control: socket.socket | None = control
         self.inside = inside
         self.children: dict[int, Child] = {}
+        self.spare: Fork | None = None
         self.signalled, self.signals = socket.socketpair()
-        self.weighed_at = 0.0
+        self.expects_more = False
+        self.ordered_at = self.weighed_at = 0.0
 
     def serve(self) -> None:
         self.signals.setblocking(False)
@@ -87,6 +94,7 @@ class Template:
                     signal_group(child.pid, signal.SIGKILL)
             self.reap()
             self.weigh()
+            self.keep_a_spare()
 
     def take_order(self, control: socket.socket) -> None:
         try:
@@ -99,20 +107,44 @@ class Template:
             for child in self.children.values():
                 child.kill_at = 0
             return
-        line, pipe, output = Connection(descriptors[0]), descriptors[1], descriptors[2]
+        line = Connection(descriptors[0])
         with suppress(EOFError, OSError):
             order = line.recv()
-            if not (pid := os.fork()):
-                self.become_run(pipe, output, closing=[line, control])
-            # Also here, so that the group exists before anybody signals it.
+            self.expects_more, self.ordered_at = order.expect_more, time.monotonic()
+            pid, door = self.ready_spare() or self.fork(rehearse=False, closing=descriptors)
             self.children[pid] = Child(pid, order, line)
-            with suppress(OSError):
-                os.setpgid(pid, pid)
+            with door:
+                socket.send_fds(door, [b"."], descriptors[1:])
             line.send(pid)
-        os.close(pipe)
-        os.close(output)
+        for descriptor in descriptors[1:]:
+            os.close(descriptor)
 
-    def become_run(self, pipe: int, output: int, closing: list[Connection | socket.socket]) -> NoReturn:
+    def keep_a_spare(self) -> None:
+        """Not while a run has only just started, which it would slow down."""
+        is_calm = not self.children or time.monotonic() - self.ordered_at > WEIGH_SECONDS
+        if self.control and self.expects_more and self.spare is None and is_calm:
+            self.spare = self.fork(rehearse=True, closing=[])
+
+    def ready_spare(self) -> Fork | None:
+        """In a rush the spare is still rehearsing, and a plain fork is quicker."""
+        if self.spare is None or not wait([self.spare[1]], timeout=0):
+            return None
+        spare, self.spare = self.spare, None
+        # One that has died has closed its door, and is reaped with the orphans.
+        spare[1].recv(1)
+        return None if wait([spare[1]], timeout=0) else spare
+
+    def fork(self, *, rehearse: bool, closing: list[int]) -> Fork:
+        door, inner_door = socket.socketpair()
+        if not (pid := os.fork()):
+            self.become_run(inner_door, rehearse, [door.fileno(), *closing])
+        inner_door.close()
+        # Also here, so that the group exists before anybody signals it.
+        with suppress(OSError):
+            os.setpgid(pid, pid)
+        return pid, door
+
+    def become_run(self, door: socket.socket, rehearse: bool, closing: list[int]) -> NoReturn:
         try:
             os.setpgid(0, 0)
             set_option(PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -120,17 +152,33 @@ class Template:
             set_option(PR_SET_CHILD_SUBREAPER, 1)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for other in (*closing, self.signalled, self.signals, *(child.line for child in self.children.values())):
+            lines = [child.line for child in self.children.values()]
+            for other in filter(
+                None, [self.control, self.signalled, self.signals, self.spare and self.spare[1], *lines]
+            ):
                 other.close()
-            os.dup2(output, 1)
-            os.dup2(output, 2)
-            os.close(output)
-            os.set_inheritable(pipe, False)
-            self.inside.main(Connection(pipe))
+            for descriptor in closing:
+                os.close(descriptor)
+            if rehearse:
+                self.inside.rehearse()
+                door.send(b".")
+            if descriptors := socket.recv_fds(door, 1, 2)[1]:
+                door.close()
+                self.run(*descriptors)
+            os._exit(0)
+        except ConnectionError:
+            # The template has ended.
             os._exit(0)
         except BaseException:
             sys.excepthook(*sys.exc_info())
         os._exit(1)
+
+    def run(self, pipe: int, output: int) -> None:
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        os.set_inheritable(pipe, False)
+        self.inside.main(Connection(pipe))
 
     def reap(self) -> None:
         for child in list(self.children.values()):
@@ -149,7 +197,8 @@ class Template:
 
     def kill_orphans(self) -> None:
         """What a run started is handed to this process when the run ends, even if it has left the run's group."""
-        while orphans := [process for process in psutil.Process().children() if process.pid not in self.children]:
+        known = {*self.children, self.spare and self.spare[0]}
+        while orphans := [process for process in psutil.Process().children() if process.pid not in known]:
             for orphan in orphans:
                 try:
                     orphan.kill()
