@@ -4,9 +4,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from queue import LifoQueue
+from time import monotonic
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+
+# A connection that was in use this recently is not checked again, which would cost a query.
+TRUSTED_SECONDS = 0.1
 
 _borrower = threading.local()
 
@@ -14,11 +18,11 @@ _borrower = threading.local()
 class ConnectionPool:
     def __init__(self, size: int) -> None:
         # Last in, first out, so that a connection is opened only when all the open ones are in use.
-        self._free: LifoQueue[BaseDatabaseWrapper] = LifoQueue()
+        self._free: LifoQueue[tuple[BaseDatabaseWrapper, float]] = LifoQueue()
         for _ in range(size):
             connection = connections.create_connection(DEFAULT_DB_ALIAS)
             connection.inc_thread_sharing()
-            self._free.put(connection)
+            self._free.put((connection, 0))
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -30,16 +34,18 @@ class ConnectionPool:
             self.give_back()
 
     def take(self) -> None:
-        connections[DEFAULT_DB_ALIAS], _borrower.pool = self._free.get(), self
-        connections[DEFAULT_DB_ALIAS].close_if_unusable_or_obsolete()
+        connection, idle_since = self._free.get()
+        connections[DEFAULT_DB_ALIAS], _borrower.pool = connection, self
+        if connection.errors_occurred or monotonic() - idle_since > TRUSTED_SECONDS:
+            connection.close_if_unusable_or_obsolete()
 
     def give_back(self) -> None:
-        self._free.put(connections[DEFAULT_DB_ALIAS])
+        self._free.put((connections[DEFAULT_DB_ALIAS], monotonic()))
         del connections[DEFAULT_DB_ALIAS], _borrower.pool
 
     def close(self) -> None:
         while not self._free.empty():
-            self._free.get().close()
+            self._free.get()[0].close()
 
 
 @contextmanager

@@ -32,6 +32,7 @@ from pipelines.engine.services.checkpoints import checkpoints_of_tasks, record_d
 from pipelines.execution import current
 from pipelines.llm.keys import protect
 from pipelines.llm.retries import ModelUnavailable
+from pipelines.models import Run
 from pipelines.runs.crews import missing_inputs_error
 
 
@@ -147,7 +148,9 @@ def plan_first_crew(crew: Crew) -> dict[Task, PlannedTask]:
     scope, definition = current().journal.scope, definition_hash(crew)
     current_program.get().has_memory |= attach(crew)
     scope.on_worker(record_definition, definition, tools=sorted(tools_of(crew)), notes=substitutions(models_of(crew)))
-    stored, tasks = scope.on_worker(checkpoints_of_tasks), zip(crew.tasks, task_names(crew), strict=True)
+    run = current().run
+    stored = scope.on_worker(checkpoints_of_tasks) if run.attempt > 1 or run.origin == Run.Origin.FORK else {}
+    tasks = zip(crew.tasks, task_names(crew), strict=True)
     return {task: PlannedTask(name, position, stored.get(name)) for position, (task, name) in enumerate(tasks, 1)}
 
 
