@@ -152,11 +152,11 @@ class Template:
             set_option(PR_SET_CHILD_SUBREAPER, 1)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            lines = [child.line for child in self.children.values()]
-            for other in filter(
-                None, [self.control, self.signalled, self.signals, self.spare and self.spare[1], *lines]
-            ):
-                other.close()
+            for child in self.children.values():
+                child.line.close()
+            for other in (self.control, self.signalled, self.signals, self.spare[1] if self.spare else None):
+                if other:
+                    other.close()
             for descriptor in closing:
                 os.close(descriptor)
             if rehearse:
