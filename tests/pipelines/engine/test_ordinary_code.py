@@ -227,7 +227,7 @@ def test_a_retry_asks_afresh_for_the_answer_that_a_step_failed_on(call, flow, ru
 )
 def test_an_approval_holds_when_an_input_is_the_time(text, target, flow, run_crew, through):
     flow(text, target=target)
-    run = through(run_crew("mine"), most=3)
+    run = through(run_crew("mine"))
     assert (run.status, run.asked) == ("succeeded", 1)
 
 

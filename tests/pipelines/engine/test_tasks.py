@@ -123,7 +123,7 @@ def test_a_retry_asks_afresh_for_an_answer_that_the_guardrail_refused(add_code, 
 def test_an_error_in_the_crews_own_code_names_its_line(add_code, run_crew):
     file = add_code("def build():\n    return crew_of(step('Write it.', worker(), callback=lambda output: 1 / 0))")
 
-    assert f"ZeroDivisionError: division by zero [{file}, line 6]" in run_crew("mine").error
+    assert f"ZeroDivisionError: division by zero [{file}, line 7]" in run_crew("mine").error
 
 
 def test_output_files_become_artifacts_and_nothing_else_is_written(

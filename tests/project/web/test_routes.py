@@ -164,5 +164,7 @@ def test_the_walk_reaches_the_data_for_its_owner(ids, user):
 
     reached = {route for route, _, response, _ in walked if response.status_code != 404}
     shown = {route for route, _, _, shows_secret in walked if shows_secret}
-    assert {route for route, *_ in walked if not route.startswith("/admin/")} <= reached
+    # Only a PDF has pages. `test_cited_pages.py` opens that route as its owner and as a stranger.
+    missed = {route for route, *_ in walked if not route.startswith("/admin/")} - reached
+    assert missed == {"/citations/<int:citation_id>/page/"}
     assert {"/", "/admin/", "/admin/memory/fact/<path:object_id>/change/", "/api/v1/runs/<uuidstr:run_id>"} <= shown
