@@ -11,8 +11,7 @@ from crewai.utilities.string_utils import _VARIABLE_PATTERN, sanitize_tool_name
 
 from pipelines.engine.default_model import ConfiguredModel, MissingModel
 from pipelines.journal.scopes import digest
-
-MAX_TASK_NAME_LENGTH = 190
+from pipelines.models.journal import MAX_TASK_NAME_LENGTH
 
 
 def agents_of(crew: Crew) -> list[Any]:

@@ -8,6 +8,8 @@ from pipelines.models.runs import Run
 
 # Covers how keys are made and the shape of results. A row in another format is never replayed.
 JOURNAL_FORMAT = 1
+# Leaves room in a checkpoint's name for the number that tells it from another of that name.
+MAX_TASK_NAME_LENGTH = 190
 
 
 class Call(models.Model):

@@ -13,7 +13,6 @@ def structure_of(flow: Any) -> list[dict[str, Any]]:
             "after": names_in(method.listen) + names_in(method.start),
             "all": isinstance(method.listen, dict) and "and" in method.listen,
             "labels": labels_of(flow, name, method),
-            "asks": method.human_feedback is not None,
         }
         for name, method in flow._definition.methods.items()
     ]

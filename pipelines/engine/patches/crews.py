@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from crewai import Agent, Crew, Task
+from crewai.utilities import llm_utils
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from pipelines.engine.default_model import MissingModel
@@ -24,7 +25,6 @@ from pipelines.engine.definition import (
     tools_of,
 )
 from pipelines.engine.memory import attach, attach_to_agent
-from pipelines.engine.patches.names import chosen_model
 from pipelines.engine.patches.tasks import PlannedTask, plan
 from pipelines.engine.patching import Original, around
 from pipelines.engine.program import Program, current_program
@@ -127,9 +127,9 @@ def make_unattended(crew: Crew) -> None:
     for agent in agents_of(crew):
         silence(agent)
     if crew.manager_llm:
-        crew.manager_llm = chosen_model(crew.manager_llm)
+        crew.manager_llm = llm_utils.create_llm(crew.manager_llm)
     if crew.planning:
-        crew.planning_llm = chosen_model(crew.planning_llm)
+        crew.planning_llm = llm_utils.create_llm(crew.planning_llm)
 
 
 def silence(agent: Any) -> None:

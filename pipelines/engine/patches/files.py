@@ -37,8 +37,8 @@ def keep_output_file(original: Original, task: Task, result: Any) -> None:
     """Outside the run's working folder it is not written, because one user's report.md would overwrite another's."""
     text = redact(json.dumps(result, ensure_ascii=False, indent=2) if isinstance(result, dict) else str(result))
     file = Path(os.path.abspath(str(task.output_file)))  # noqa: PTH100 (links are to stay)
-    path = ""
-    if (folder := working_folder.get(None)) and file.is_relative_to(folder):
+    folder, path = working_folder.get(), ""
+    if file.is_relative_to(folder):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8", newline="")
         path = str(file.relative_to(folder))

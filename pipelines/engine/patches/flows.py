@@ -234,5 +234,4 @@ def load_state(original: Original, store: Any, flow_uuid: str) -> Any:
 
 def is_in_scratch(store: Any) -> bool:
     """A database there would end with the run. One at a path of the project's choice is its own business."""
-    folder = working_folder.get(None)
-    return folder is not None and Path(store.db_path).resolve().is_relative_to(folder.parent)
+    return Path(store.db_path).resolve().is_relative_to(working_folder.get().parent)

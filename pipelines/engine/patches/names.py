@@ -43,10 +43,6 @@ def create_llm(original: Original, llm_value: Any = None) -> Any:
     return configured_model(like=llm) if lacks_openai_key(llm) else llm
 
 
-def chosen_model(llm_value: Any) -> Any:
-    return llm_utils.create_llm(llm_value)
-
-
 @around(OpenAICompletion, "call")
 @around(OpenAICompletion, "acall")
 def call_stand_in(original: Original, llm: OpenAICompletion, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,6 @@ import builtins
 import gc
 import io
 import os
-import random
 import signal
 import sys
 import tempfile
@@ -131,8 +130,7 @@ def take_over(assignment: Assignment) -> None:
     sys.dont_write_bytecode = True
     atexit._clear()
     os.register_at_fork(after_in_child=take_signals_again)
-    # Forks would otherwise all draw the same numbers.
-    random.seed()
+    # Python seeds its own generator again after a fork, and NumPy does not.
     np.random.seed()
     screen = Screen(sys.stderr)
     sys.stdout, builtins.input = screen, screen.input

@@ -11,6 +11,7 @@ from crewai.flow.runtime import Flow
 from crewai.flow.runtime._actions import _resolve_crew_declaration
 from crewai.project.crew_loader import load_crew, load_crew_from_definition
 from crewai.project.json_loader import load_agent_from_definition
+from crewai.utilities import llm_utils
 
 from memory.errors import InvalidInput
 from pipelines.engine.default_model import ConfiguredModel, MissingModel
@@ -18,7 +19,6 @@ from pipelines.engine.definition import agents_of, placeholders, substitutions, 
 from pipelines.engine.flows.state import fields_of, snapshot
 from pipelines.engine.flows.values import Unstorable
 from pipelines.engine.patches.crews import make_unattended
-from pipelines.engine.patches.names import chosen_model
 from pipelines.engine.program import Program, Reached, Refused
 from pipelines.engine.projects import loading
 from pipelines.engine.projects.layout import Entry, Project
@@ -136,7 +136,7 @@ def with_models(found: Inspection, parts: list[Crew | Agent]) -> Inspection:
     for crew in (part for part in parts if isinstance(part, Crew)):
         pairs += [(agent.role, agent.llm) for agent in agents_of(crew)]
         others = {"The manager": crew.manager_llm, "The planner": crew.planning and crew.planning_llm}
-        pairs += [(role, chosen_model(llm)) for role, llm in others.items() if llm]
+        pairs += [(role, llm_utils.create_llm(llm)) for role, llm in others.items() if llm]
     models = [llm for _, llm in pairs]
     # Each reason ends in the same advice, so the fullest says it all.
     missing = sorted({llm.reason for llm in models if isinstance(llm, MissingModel)}, key=len)[-1:]

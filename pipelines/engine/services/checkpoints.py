@@ -12,8 +12,7 @@ from memory.chats.log import log_messages
 from memory.models import Message
 from pipelines.execution import current
 from pipelines.models import Approval, Call, Checkpoint
-
-MAX_STEP_NAME_LENGTH = 190
+from pipelines.models.journal import MAX_TASK_NAME_LENGTH
 
 
 def record_definition(
@@ -58,7 +57,7 @@ def start_step(name: str) -> None:
 def save_step(checkpoint: Checkpoint) -> None:
     finished = current().run.checkpoints
     checkpoint.position = (finished.aggregate(last=Max("position"))["last"] or 0) + 1
-    checkpoint.task = checkpoint.task[:MAX_STEP_NAME_LENGTH]
+    checkpoint.task = checkpoint.task[:MAX_TASK_NAME_LENGTH]
     if finished.filter(task=checkpoint.task).exists():
         checkpoint.task += f"#{checkpoint.position}"
     save_task(checkpoint)
