@@ -33,6 +33,8 @@ T = TypeVar("T")
 # How long a step waits for an earlier one to be restored. That one never comes if the Flow has been edited.
 PATIENCE_SECONDS = 2
 NAP_SECONDS = 0.02
+# How long a stopping run waits for its other async steps. One may be waiting for the step that stopped.
+GRACE_SECONDS = 30
 
 current_step: ContextVar["Step | None"] = ContextVar("crewkeep_step", default=None)
 
@@ -121,6 +123,7 @@ class FlowRun:
             if branch.reason:
                 await self._let_others_finish()
                 self.scope.relay.stop(branch.reason)
+            await self._let_others_stop()
             self.scope.refuse_if_stopping()
             if isinstance(error, Exception):
                 self.errors[name] = error
@@ -211,6 +214,13 @@ class FlowRun:
         while quiet < 2 and not self.scope.relay.is_stopping:
             await asyncio.sleep(NAP_SECONDS)
             quiet = 0 if self._active else quiet + 1
+
+    async def _let_others_stop(self) -> None:
+        """Each ends, or stops at its next call. CrewAI would cancel an async one before its checkpoint."""
+        assert self.scope.relay
+        end = monotonic() + GRACE_SECONDS
+        while self.scope.relay.is_stopping and self._active and monotonic() < end:
+            await asyncio.sleep(NAP_SECONDS)
 
     def _save(self, step: Step, log: StateLog, result: Any) -> Any:
         step.scope.refuse_if_interrupted()

@@ -44,6 +44,40 @@ def test_a_flow_handed_back_after_every_call_repeats_none(shape, add_shape, mode
     assert run.attempt > 1
 
 
+def test_an_async_step_may_finish_when_its_sibling_hands_the_run_back(add_flow, model, user):
+    add_flow(
+        """
+        import asyncio, threading
+
+        paid, halted = threading.Event(), threading.Event()
+
+        class Mine(Flow):
+            @start()
+            async def pay(self):
+                await asyncio.to_thread(report, "pay")
+                paid.set()
+                await asyncio.to_thread(halted.wait)
+                await asyncio.sleep(0.3)
+
+            @start()
+            def write(self):
+                paid.wait()
+                try:
+                    ask("Write")
+                finally:
+                    halted.set()
+        """
+    )
+    model.default = lambda request: shutdown.request() or "ok"
+    run = submit(crew="mine", user=user, inputs={})
+
+    work(Run, run.pk)
+    shutdown.reset()
+
+    run.refresh_from_db()
+    assert (run.status, finished(run), effects(model)) == (Status.QUEUED, ["pay"], {"pay": 1})
+
+
 def test_a_retry_goes_on_after_the_steps_that_finished_with_their_types_and_attributes(add_flow, run_crew, model):
     add_flow(
         """
