@@ -17,6 +17,7 @@ from project.admin.lists import UserFilter
 from project.admin.operations import Operation, RowsForm
 from project.models import Token
 from project.tokens import issue_token, revoke_tokens
+from project.web.repeats import acted
 
 
 class EraseForm(RowsForm):
@@ -129,7 +130,7 @@ class TokenAdmin(RecordAdmin):
                     _("Only a superuser can issue a service token, or one for staff or anyone with more rights.")
                 )
             secret = issue_token(user=user, service=service, for_staff=for_staff, name=name)
-            return self.render(request, "token", _("Issue a token"), secret=secret)
+            return acted(self.render(request, "token", _("Issue a token"), secret=secret), then=self.url("changelist"))
 
         return self.form_page(request, _("Issue a token"), TokenForm, save)
 

@@ -1,7 +1,5 @@
 """The forms repeat the commonest checks of the functions behind them, so that those are said in the user's language."""
 
-import hashlib
-import secrets
 from datetime import datetime
 from typing import Any
 
@@ -42,13 +40,6 @@ class QuestionForm(forms.Form):
         choices=[("", _("No report")), ("docx", _("With a Word report")), ("md", _("With a Markdown report"))],
         required=False,
     )
-    key = forms.CharField(widget=forms.HiddenInput, initial=secrets.token_hex, required=False)
-
-    def clean(self) -> dict[str, Any]:
-        # A form that is sent twice asks once. One that Back brought up again may ask something else.
-        if self.cleaned_data.get("key"):
-            self.cleaned_data["key"] = hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
-        return self.cleaned_data
 
 
 class FactForm(forms.Form):

@@ -74,16 +74,6 @@ def test_markup_in_questions_and_documents_stays_text(visitor, db):
     assert {image["src"] for page in pages for image in page("img")} == {"/static/web/logo.svg"}
 
 
-def test_a_form_sent_twice_asks_once_and_a_changed_one_asks_again(visitor, user):
-    key = read(visitor, "/").select_one("[name=key]")["value"]
-
-    urls = [visitor.post("/", {"question": question, "key": key}).url for question in ("Leave?", "Leave?", "Hotels?")]
-
-    assert urls[0] == urls[1] != urls[2]
-    assert user.runs.count() == 2
-    assert key != read(visitor, "/").select_one("[name=key]")["value"]
-
-
 @pytest.mark.parametrize(("question", "advice"), [("???", "in words"), ("a" * 4001, "at most 4000")], ids=len)
 def test_a_refused_question_stays_in_the_box(visitor, user, question, advice):
     page = BeautifulSoup(visitor.post("/", {"question": question}).text, "lxml")
