@@ -64,6 +64,7 @@ def _messages(pks: list[Any], user: User) -> Found:
                 "created_at": row.created_at,
                 "session": row.conversation__session,
                 "speaker": row.name or row.role,
+                "role": row.role,
                 "sources": message_sources(row.event_id, role=row.role, run_id=row.run_id),
             }
             yield row.pk, fields

@@ -1,4 +1,7 @@
-"""Finds the facts that say nearly the same as a text."""
+"""Finds facts that are alike: those that say nearly the same as a text, and groups about one thing."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 from django.contrib.auth.models import User
@@ -9,11 +12,18 @@ from memory.recall.cache import cache
 from memory.recall.filters import Filters, eligible
 from memory.recall.queries import clean_query, read_query
 from memory.recall.recollections import Kind
+from memory.recall.shelf import Shelf
 from memory.search.fusion import best
+from memory.search.tokens import tokenize
 
 # One changed word costs a short sentence more of its words than of its cosine, so the threshold is lower for words.
 OVERLAP_PER_COSINE = 0.6
 CANDIDATES = 30
+RELATED_COSINE = 0.6
+RELATED_COVERAGE = 0.25
+SMALLEST_GROUP, LARGEST_GROUP = 3, 8
+# Each group costs a model call, and each seed a search, so one pass does this much for a user. The newest come first.
+MAX_GROUPS, MAX_SEEDS = 20, 1000
 
 
 def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> list[tuple[Fact, float]]:
@@ -31,3 +41,30 @@ def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> lis
         elif (share := overlap(text, fact.text)) >= threshold * OVERLAP_PER_COSINE:
             close.append((fact, share))
     return sorted(close, key=lambda pair: -pair[1])[:limit]
+
+
+def related_groups(user: User, facts: Sequence[Fact]) -> list[list[Fact]]:
+    """Groups of one scope and type, each oldest first. No fact is in two."""
+    if len(facts) < SMALLEST_GROUP:
+        return []
+    with cache.shelf(user_id=user.pk) as shelf:
+        positions = shelf.positions[Kind.FACT]
+        by_row = {positions[fact.pk]: fact for fact in facts if fact.pk in positions}
+        return [sorted(group, key=lambda fact: fact.valid_from) for group in islice(_groups(shelf, by_row), MAX_GROUPS)]
+
+
+def _groups(shelf: Shelf, facts: dict[int, Fact]) -> Iterator[list[Fact]]:
+    families: dict[tuple[str, str], int] = {}
+    family = np.full(len(shelf), -1)
+    for row, fact in facts.items():
+        family[row] = families.setdefault((fact.scope, fact.type), len(families))
+    for seed in sorted(facts, key=lambda row: facts[row].stated_at, reverse=True)[:MAX_SEEDS]:
+        if family[seed] < 0:
+            continue
+        cosines = shelf.similarities(shelf.vector(seed))
+        coverage = shelf.keywords.coverage(tokenize(facts[seed].text))
+        closeness = np.where(np.isnan(cosines), coverage / RELATED_COVERAGE, cosines / RELATED_COSINE)
+        rows = best(closeness * (closeness >= 1) * (family == family[seed]), LARGEST_GROUP)
+        if len(rows) >= SMALLEST_GROUP:
+            family[rows] = -1
+            yield [facts[row] for row in rows]

@@ -29,6 +29,8 @@ class ScoreParts:
     substance: float
     recency: float
     importance: float
+    # Below zero for an outdated message, and above for what replaced it.
+    correction: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,12 @@ class Recollection:
     source_id: str | None = None
     session: str = ""
     speaker: str = ""
+    role: str = ""
     scope: str = ""
     key: str = ""
     type: str = ""
     categories: tuple[str, ...] = ()
     importance: float = 0.5
     is_team: bool = False
+    # A message that stated a fact which has since been superseded.
+    outdated: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from django.utils import timezone
 from memory.errors import InvalidInput
 from memory.facts.banks import clean_team
 from memory.recall.cache import cache
+from memory.recall.corrections import find_corrections
 from memory.recall.filters import Filters, eligible
 from memory.recall.hits import read_hits
 from memory.recall.log import log_recall
@@ -53,6 +55,8 @@ def recall(
         allowed = np.concatenate([eligible(shelf, kinds=wanted, as_of=as_of, filters=filters) for shelf in shelves])
         ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now()) if allowed.any() else []
     hits = read_hits(ranked, user=user, team=team)
+    outdated = find_corrections((UUID(hit.id) for hit in hits if hit.kind is Kind.MESSAGE), at=as_of)
+    hits = [replace(hit, outdated=hit.kind is Kind.MESSAGE and UUID(hit.id) in outdated) for hit in hits]
     if log:
         options = {"kinds": wanted, "limit": limit, "as_of": as_of, "team": team, **vars(filters)}
         log_recall(user=user, query=query, options=options, hits=hits, run_id=run_id)

@@ -47,7 +47,7 @@ def test_a_warm_recall_reads_only_a_mark_and_its_hits(user, django_assert_num_qu
     say(user, "I like tea")
     recalled(user, "tea")
 
-    with django_assert_num_queries(3):  # The third writes the log.
+    with django_assert_num_queries(4):  # The last writes the log.
         recalled(user, "tea")
 
 
