@@ -1,6 +1,6 @@
 from memory.models.chats import Contribution, Conversation, ForgottenMessage, Message, RejectedMessage, Summary
 from memory.models.facts import Bank, Block, Distillation, DistilledFact, Fact, FactType, Mention, Retirement
-from memory.models.recall import Embedding, Indexing, RecallLog
+from memory.models.recall import Embedding, Indexing, RecallIndex, RecallLog
 
 __all__ = [
     "Bank",
@@ -16,6 +16,7 @@ __all__ = [
     "Indexing",
     "Mention",
     "Message",
+    "RecallIndex",
     "RecallLog",
     "RejectedMessage",
     "Retirement",

@@ -1,4 +1,4 @@
-"""What recall keeps: vectors, the jobs that make them, and the log of what was asked and found."""
+"""What recall keeps: vectors, the jobs that make them, the state of each index, and the log of what was asked and found."""
 
 from django.conf import settings
 from django.db import models
@@ -39,6 +39,22 @@ class Indexing(Job):
 
     def __str__(self) -> str:
         return f"indexing of {self.bank}"
+
+
+class RecallIndex(models.Model):
+    """What all processes must know about a bank's index, beyond what the bank's own rows tell."""
+
+    bank = models.OneToOneField(Bank, models.CASCADE, primary_key=True, related_name="recall_index")
+    # Raised when the bank's archived messages change, and when something is forgotten.
+    revision = models.BigIntegerField(default=0)
+    # Names the copy of the index in storage, which only a large bank has.
+    snapshot = models.UUIDField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"index of {self.bank}"
 
 
 class RecallLog(models.Model):
