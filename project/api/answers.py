@@ -1,14 +1,14 @@
 from typing import Any, Literal
 from uuid import UUID
 
-from ninja import Field, Router, Status
+from ninja import Field, Router
 
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
 from pipelines.runs.submission import find_run
 from project.api.callers import Request
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Day
-from project.api.waiting import WAIT, accepted, settled
+from project.api.waiting import WAIT, once_settled
 from project.web.guards.rates import count_run
 
 router = Router(tags=["Answers"])
@@ -28,11 +28,11 @@ class Question(Body):
 def ask_question(request: Request, body: Question, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
     """Queue a question for the policy assistant. After a 202, read the answer from `/answers/{run_id}`."""
     count_run(request.auth)
-    run = settled(ask(user=request.auth, key=key, **body.given()), wait)
-    return Status(accepted(run), get_exchange(user=request.auth, run_id=run.pk))
+    run = ask(user=request.auth, key=key, **body.given())
+    return once_settled(request, [run], wait, lambda: get_exchange(user=request.auth, run_id=run.pk))
 
 
 @router.get("/answers/{uuid:run_id}", response=Exchange)
 def get_answer(request: Request, run_id: UUID, wait: float = WAIT) -> Any:
-    settled(find_run(run_id, user=request.auth), wait)
-    return get_exchange(user=request.auth, run_id=run_id)
+    run = find_run(run_id, user=request.auth)
+    return once_settled(request, [run], wait, lambda: get_exchange(user=request.auth, run_id=run.pk))

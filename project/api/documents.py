@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import FileResponse
-from ninja import Field, File, Form, Query, Router, Schema, Status, UploadedFile
+from ninja import Field, File, Form, Query, Router, Schema, UploadedFile
 
 from memory import jobs
 from memory.errors import NotFound
@@ -18,7 +18,7 @@ from memory.knowledge.retrieval import MAX_LIMIT, Hit, search
 from project.api.callers import Request, require
 from project.api.openapi import BINARY
 from project.api.shapes import Body, Day, Page, Paging, Results
-from project.api.waiting import WAIT, accepted, settled
+from project.api.waiting import WAIT, once_settled
 from project.web.guards.downloads import download
 
 router = Router(tags=["Documents"])
@@ -108,13 +108,13 @@ def upload_document(request: Request, file: File[UploadedFile], place: Form[Plac
         effective_on=place.effective,
         user=request.auth,
     )
-    return Status(accepted(settled(job, wait)), job)
+    return once_settled(request, [job], wait, lambda: Upload.from_orm(job).model_dump())
 
 
 @router.get("/uploads/{int:upload_id}", response=Upload)
 def get_upload(request: Request, upload_id: int, wait: float = WAIT) -> Any:
     if job := visible_uploads(user=request.auth).filter(user=request.auth, pk=upload_id).first():
-        return settled(job, wait)
+        return once_settled(request, [job], wait, lambda: Upload.from_orm(job).model_dump())
     raise NotFound(f"There is no upload {upload_id}.")
 
 

@@ -1,4 +1,3 @@
-import time
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -7,7 +6,7 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from ninja import Field, Query, Router, Schema, Status
+from ninja import Field, Query, Router, Schema
 from ninja.errors import HttpError
 
 from archive import journals
@@ -20,7 +19,7 @@ from pipelines.runs.submission import find_run, submit, submit_each, visible_run
 from pipelines.runs.traces import ApprovalEntry, Listing, Outcome, Trace, approval_entry, listing_of, outcome_of
 from project.api.callers import Request
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Page, Paging
-from project.api.waiting import WAIT, accepted, settled
+from project.api.waiting import WAIT, once_settled
 from project.web.guards.rates import count_run
 
 router = Router(tags=["Runs"])
@@ -102,9 +101,7 @@ def submit_run(request: Request, body: Submission, key: str = IDEMPOTENCY_KEY, w
         conversation = get_conversation(user=request.auth, session=body.session) if body.session else None
         asked = {"user": request.auth, "conversation": conversation, "key": key, **body.model_dump(exclude={"session"})}
         runs = submit_each(**asked) if is_list else [submit(**asked)]
-    until = time.monotonic() + wait
-    status = max(accepted(settled(run, max(until - time.monotonic(), 0))) for run in runs)
-    return Status(status, list(map(outcome_of, runs)) if is_list else outcome_of(runs[0]))
+    return once_settled(request, runs, wait, lambda: list(map(outcome_of, runs)) if is_list else outcome_of(runs[0]))
 
 
 @router.get("/runs", response=Page[Listing])
@@ -116,7 +113,8 @@ def list_runs(request: Request, paging: Query[Paging], status: jobs.Status | Non
 
 @router.get("/runs/{uuid:run_id}", response=Outcome)
 def get_run(request: Request, run_id: UUID, wait: float = WAIT) -> Any:
-    return outcome_of(settled(find_run(run_id, user=request.auth), wait))
+    run = find_run(run_id, user=request.auth)
+    return once_settled(request, [run], wait, lambda: outcome_of(run))
 
 
 @router.get("/runs/{uuid:run_id}/events", response=Page[RunEvent])

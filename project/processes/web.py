@@ -1,74 +1,91 @@
 """The HTTP server."""
 
-from typing import Any
+import asyncio
+import resource
+import socket
+from contextlib import suppress
+from types import FrameType
 
-from django.conf import settings
-from django.core.wsgi import get_wsgi_application
-from waitress.channel import HTTPChannel
-from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
-from waitress.task import ErrorTask
-from waitress.utilities import RequestEntityTooLarge
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from memory.errors import Unavailable
-from project.web.guards.bodies import too_large
-from project.web.guards.refusals import refusal
+from memory.jobs import shutdown
+from project.server.handler import PATIENCE_SECONDS, Handler
+from project.server.proxies import behind_proxy
+
+MAX_HEADER_BYTES = 256 * 1024
+MAX_OPEN_FILES = 65_536
+# For the requests that are being answered. Streams and long polls end at once.
+STOPPING_SECONDS = 5
 
 
-class ExplainedError(ErrorTask):
-    """Waitress refuses the largest bodies itself, before it stores them. This gives that refusal the API's shape."""
+class Connection(H11Protocol):
+    """Uvicorn times the silence after a response. This also times the wait for a request's headers."""
 
-    # Waitress's stubs have the wrong types for these two.
-    request: Any
-    response_headers: list[tuple[str, str]]
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self.time_silence()
 
-    def execute(self) -> None:
-        if not isinstance(self.request.error, RequestEntityTooLarge):
-            return super().execute()
-        body = refusal(413, too_large(largest_body())).content
-        self.status, self.content_length = "413 Content Too Large", len(body)
-        self.response_headers.append(("Content-Type", "application/json"))
-        self.set_close_on_finish()
-        return self.write(body)
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is None or self.cycle.response_complete:
+            self.time_silence()
 
-
-class Channel(HTTPChannel):
-    error_task_class = ExplainedError
+    def time_silence(self) -> None:
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
 
 
-def listen(host: str, port: int) -> BaseWSGIServer | MultiSocketServer:
-    sockets: dict[int, Any] = {}
-    try:
-        server = create_server(
-            get_wsgi_application(),
-            sockets,
-            host=host,
-            port=port,
-            threads=settings.CREWKEEP_WEB_THREADS,
-            ident="Crewkeep",
-            max_request_body_size=getattr(settings, largest_body()) * 2**20 + 1,
-            # Each open browser keeps up to six connections, and the default of 100 would serve few people.
-            connection_limit=500,
-            asyncore_use_poll=True,
-            **proxy_options(),
+class Server(uvicorn.Server):
+    def __init__(self, host: str, port: int) -> None:
+        self.sockets = listen(host, port)
+        config = uvicorn.Config(
+            behind_proxy(Handler()),
+            interface="asgi3",
+            loop="asyncio",
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            log_config=None,
+            access_log=False,
+            headers=[("server", "Crewkeep")],
+            h11_max_incomplete_event_size=MAX_HEADER_BYTES,
+            timeout_keep_alive=PATIENCE_SECONDS,
+            timeout_graceful_shutdown=STOPPING_SECONDS,
         )
+        super().__init__(config)
+
+    def serve_until_stopped(self) -> None:
+        allow_many_connections()
+        self.run(self.sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Uvicorn's own would raise the signal again after it has stopped, while the workers are handing back.
+        self.should_exit = True
+        shutdown.request()
+
+
+def listen(host: str, port: int) -> list[socket.socket]:
+    """On each address that the host name has."""
+    try:
+        if not 0 <= port < 2**16:
+            raise ValueError("there is no such port")
+        name = None if host == "*" else host.strip("[]")
+        found = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        sockets = [socket.create_server(address, family=family) for family, *_, address in dict.fromkeys(found)]
     except (OSError, ValueError) as error:
         raise Unavailable(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
-    for listener in sockets.values():
-        if isinstance(listener, BaseWSGIServer):
-            listener.channel_class = Channel
-    return server
+    for each in sockets:
+        # Connections inherit it. Otherwise a body would wait 40 ms behind its headers.
+        each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return sockets
 
 
-def largest_body() -> str:
-    return max("CREWKEEP_MAX_UPLOAD_MB", "CREWKEEP_MAX_BODY_MB", key=lambda name: getattr(settings, name))
-
-
-def proxy_options() -> dict[str, Any]:
-    """Waitress applies a trusted proxy's headers to the request, and drops those of anybody else."""
-    if not settings.CREWKEEP_TRUSTED_PROXY:
-        return {}
-    return {
-        "trusted_proxy": settings.CREWKEEP_TRUSTED_PROXY,
-        "trusted_proxy_count": settings.CREWKEEP_TRUSTED_PROXY_COUNT,
-        "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-proto"},
-    }
+def allow_many_connections() -> None:
+    """Each is an open file, and a shell allows 1,024 of those unless it is asked for more."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MAX_OPEN_FILES if most == resource.RLIM_INFINITY else min(most, MAX_OPEN_FILES)
+    if 0 <= allowed < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))

@@ -12,7 +12,7 @@ LIBRARIES = """
     django.core.management.commands.migrate django.core.management.commands.shell django.core.wsgi
     django.db.backends.postgresql.base django.db.backends.sqlite3.base django.template.defaulttags django_stubs_ext
     docx environ filelock httpx huggingface_hub kombu.transport.redis markdown_it numpy onnxruntime
-    openai.resources.chat prometheus_client psycopg2.extras redis regex rich.progress rich.table tokenizers waitress
+    openai.resources.chat prometheus_client psycopg2.extras redis regex rich.progress rich.table tokenizers uvicorn
 """
 
 # As Crewkeep's settings do before any of these is imported.

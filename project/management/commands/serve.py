@@ -13,7 +13,7 @@ from memory.management.base import CrewkeepCommand
 from project.health.watchdog import watchdog
 from project.processes.embedded import embedded_workers
 from project.processes.logs import log_as_server
-from project.processes.web import listen
+from project.processes.web import Server
 
 
 class Command(CrewkeepCommand):
@@ -26,13 +26,13 @@ class Command(CrewkeepCommand):
     def run(self, *, host: str, port: int, **options: Any) -> None:
         require_migrated()
         log_as_server()
-        server = listen(host, port)
+        server = Server(host, port)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         with ExitStack() as parts:
             parts.enter_context(presence.present(presence.WEB) if settings.CREWKEEP_REDIS_URL else embedded_workers())
             parts.enter_context(watchdog())
             self.welcome(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
-            server.run()
+            server.serve_until_stopped()
             self.say("Stopping. Each run hands back at its next call, and resumes at the next start.")
 
     def welcome(self, url: str) -> None:

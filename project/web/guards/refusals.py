@@ -69,7 +69,12 @@ def refusal(status: int, message: str, fields: Sequence[WrongField] = ()) -> Jso
 
 
 def refuse(request: HttpRequest, status: int, message: object) -> HttpResponse:
-    if is_for_api(request):
+    return refuse_path(request.path_info, status, message)
+
+
+def refuse_path(path: str, status: int, message: object) -> HttpResponse:
+    """In the form that those who call this address expect."""
+    if path.startswith("/api/"):
         return refusal(status, str(message))
     # Rendered without the request, whose user is in a database that may be down.
     context = {"status": status, "heading": REASONS[status][1], "message": message}

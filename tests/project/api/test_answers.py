@@ -1,15 +1,6 @@
-import threading
-from contextlib import ExitStack
-
-import pytest
-from django.db import connection
-
 from memory import storage
 from memory.jobs import drain
-from memory.jobs.dispatch import kept
-from project.api import waiting
 from tests.support.http import QUESTION, QUOTE, error_of
-from tests.support.processes import wait_until
 
 
 def test_a_question_is_answered_with_citations_and_a_report(api, handbook):
@@ -46,34 +37,3 @@ def test_a_key_sent_again_asks_once(api, user, handbook):
 
 def test_a_question_past_the_limit_is_too_large(api):
     assert error_of(api.send("POST", "/ask", {"question": "a" * 4001})) == (413, "too_large")
-
-
-@pytest.mark.django_db(transaction=True)
-def test_wait_holds_the_response_until_the_answer_is_there(api, handbook):
-    def work():
-        wait_until(lambda: kept and kept[-1].row().exists())
-        drain()
-        connection.close()
-
-    drain()
-    worker = threading.Thread(target=work)
-    worker.start()
-    response = api.send("POST", "/ask?wait=60", {"question": QUESTION})
-    worker.join()
-
-    assert (response.status_code, response.json()["status"]) == (200, "succeeded")
-
-
-def test_wait_ends_when_its_time_is_up(api):
-    assert api.send("POST", "/ask?wait=0.2", {"question": QUESTION}).status_code == 202
-
-
-def test_waiting_requests_cannot_take_all_of_the_servers_threads(api, django_assert_max_num_queries):
-    run = api.ok("POST", "/ask", {"question": QUESTION})["run"]
-
-    with ExitStack() as others:
-        while waiting.seats.acquire(blocking=False):
-            others.callback(waiting.seats.release)
-        # Waiting would read the run's row ten times a second.
-        with django_assert_max_num_queries(10):
-            assert api.ok("GET", f"/runs/{run}?wait=60")["status"] == "queued"

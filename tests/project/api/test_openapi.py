@@ -1,7 +1,5 @@
 """Schemathesis makes requests from the OpenAPI document, sound and unsound, and checks each response against it."""
 
-import threading
-
 import pytest
 import schemathesis
 from bs4 import BeautifulSoup
@@ -18,7 +16,6 @@ from memory.facts.remembering import remember
 from memory.jobs import drain
 from memory.knowledge.models import Document, Ingestion
 from pipelines.assistant.asking import ask
-from project.api import waiting
 from tests.support.http import QUESTION, Api
 
 CHECKS = [
@@ -33,7 +30,6 @@ CHECKS = [
 def schema(db, settings, monkeypatch):
     settings.CREWKEEP_REQUESTS_PER_MINUTE = settings.CREWKEEP_RUNS_PER_MINUTE = 0
     # No worker runs here, so `wait` would only sleep.
-    monkeypatch.setattr(waiting, "seats", threading.Semaphore(0))
     # As Django's test client does, so that the end of a request leaves the test's transaction open.
     for signal in (request_started, request_finished):
         signal.disconnect(close_old_connections)

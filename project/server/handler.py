@@ -1,0 +1,165 @@
+"""The ASGI application.
+
+Django's own handler starts a thread and opens a database connection for each request, and keeps both for as long as the
+client waits. This one borrows a thread only while the middleware and the view run.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import IO, Any
+
+from django.conf import settings
+from django.core import signals
+from django.core.exceptions import RequestAborted
+from django.core.handlers.asgi import ASGIHandler, ASGIRequest
+from django.http import FileResponse, HttpRequest, HttpResponseBase
+from django.urls import ResolverMatch
+from django.views.decorators.csrf import csrf_exempt
+from starlette.datastructures import Headers
+from starlette.types import Message, Receive, Scope, Send
+
+from project.server.responses import Handover, Held
+from project.server.threads import in_thread
+from project.web.guards.bodies import too_large
+from project.web.guards.refusals import refuse_path
+
+# A client that for this long neither sends what it announced, nor reads what it asked for, is dropped.
+PATIENCE_SECONDS = 120
+
+
+class Oversized(Exception):
+    pass
+
+
+class Request(ASGIRequest):
+    # Stands in for the view when a held request passes the middleware again.
+    then: Callable[[], HttpResponseBase] | None = None
+
+
+class Handler(ASGIHandler):
+    request_class = Request
+
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        with suppress(RequestAborted):
+            try:
+                body = await self.read_body(limited(scope, receive))
+            except Oversized:
+                await self.send_response(refuse_path(scope["path"], 413, too_large(largest_body())), send)
+                return
+            with body:
+                await self.serve(with_length(scope, body), body, receive, patient(send))
+
+    async def serve(self, scope: Scope, body: IO[bytes], receive: Receive, send: Any) -> None:
+        request, refusal = self.create_request(scope, body)
+        if not isinstance(request, Request):
+            assert refusal
+            await self.send_response(refusal, send)
+            return
+        response = await in_thread(self.respond, request)
+        try:
+            if isinstance(response, Held):
+                await while_connected(response.until(), receive)
+                request.then = response.then
+                response = await in_thread(self.respond, request)
+            if isinstance(response, Handover):
+                await response.app(scope, replaying(response.body, receive), send)
+            elif response.streaming:
+                await while_connected(self.send_response(response, send), receive)
+            else:
+                await self.send_response(response, send)
+        finally:
+            if response.streaming:
+                await in_thread(response.close)
+
+    def respond(self, request: Request) -> HttpResponseBase:
+        signals.request_started.send(sender=type(self), scope=request.scope)
+        response: Any = self.get_response(request)
+        if isinstance(response, FileResponse):
+            response.block_size = self.chunk_size
+        if not response.streaming:
+            response.close()
+        elif not response.is_async:
+            response.streaming_content = read_in_threads(response.streaming_content)
+        return response
+
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        if isinstance(request, Request) and (then := request.then):
+            return ResolverMatch(csrf_exempt(lambda request: then()), (), {})
+        return super().resolve_request(request)
+
+
+def largest_body() -> str:
+    return max("CREWKEEP_MAX_UPLOAD_MB", "CREWKEEP_MAX_BODY_MB", key=lambda name: getattr(settings, name))
+
+
+def limited(scope: Scope, receive: Receive) -> Receive:
+    """Refuses a body that no address takes, before it is stored. The middleware applies the lower limits."""
+    left = getattr(settings, largest_body()) * 2**20
+    if int(Headers(scope=scope).get("content-length", 0)) > left:
+        raise Oversized
+
+    async def receive_within_limits() -> Message:
+        nonlocal left
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                message = await receive()
+        except TimeoutError:
+            raise RequestAborted from None
+        left -= len(message.get("body", b""))
+        if left < 0:
+            raise Oversized
+        return message
+
+    return receive_within_limits
+
+
+def with_length(scope: Scope, body: IO[bytes]) -> Scope:
+    """Django goes by the declared length, which a body in chunks lacks."""
+    length = body.seek(0, 2)
+    body.seek(0)
+    headers = [(name, value) for name, value in scope["headers"] if name != b"content-length"]
+    return {**scope, "headers": [*headers, (b"content-length", b"%d" % length)]}
+
+
+def patient(send: Send) -> Send:
+    async def send_in_time(message: Message) -> None:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await send(message)
+        except TimeoutError:
+            raise RequestAborted from None
+
+    return send_in_time
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return receive_again
+
+
+async def while_connected(work: Awaitable[object], receive: Receive) -> None:
+    """Do the work, unless the client leaves first. After the body, that is all that is left to receive."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise RequestAborted
+        working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+
+
+async def read_in_threads(content: Iterable[bytes]) -> AsyncIterator[bytes]:
+    """Django would read a whole file into memory. Between chunks, a slow client holds no thread."""
+    chunks = iter(content)
+    while (chunk := await in_thread(lambda: next(chunks, None))) is not None:
+        yield chunk
