@@ -28,6 +28,19 @@ CREWKEEP_RUNS_PER_MINUTE = env.int("CREWKEEP_RUNS_PER_MINUTE", 60)
 # How many wrong passwords one address may try for one name in 15 minutes. 0 is no limit.
 CREWKEEP_LOGIN_ATTEMPTS = env.int("CREWKEEP_LOGIN_ATTEMPTS", 10)
 
+# The OpenID Connect provider through which people may sign in, and Crewkeep's registration there.
+CREWKEEP_OIDC_ISSUER = env.str("CREWKEEP_OIDC_ISSUER")
+CREWKEEP_OIDC_CLIENT_ID = env.str("CREWKEEP_OIDC_CLIENT_ID")
+CREWKEEP_OIDC_CLIENT_SECRET = env.str("CREWKEEP_OIDC_CLIENT_SECRET")
+CREWKEEP_OIDC_SCOPES = env.list("CREWKEEP_OIDC_SCOPES", ["profile", "email"])
+# The claims that give a new account its name, and a person their groups.
+CREWKEEP_OIDC_NAME_CLAIM = env.str("CREWKEEP_OIDC_NAME_CLAIM", "preferred_username")
+CREWKEEP_OIDC_GROUPS_CLAIM = env.str("CREWKEEP_OIDC_GROUPS_CLAIM", "groups")
+# Set it if nobody can choose their own name at the provider. An equal name then opens an existing account.
+CREWKEEP_OIDC_TRUST_NAMES = env.bool("CREWKEEP_OIDC_TRUST_NAMES", False)
+# How long such a login lasts, and so how long a change in the directory can take to reach the pages.
+CREWKEEP_OIDC_LOGIN_HOURS = env.float("CREWKEEP_OIDC_LOGIN_HOURS", 12, least=0.1)
+
 INSTALLED_APPS += [
     "project.web",
     # The URLconf discovers the admin, so that commands do not import it.
@@ -48,6 +61,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "project.web.repeats.ActOnce",
     "project.web.guards.refusals.ExplainFailures",
 ]
 TEMPLATES = [
