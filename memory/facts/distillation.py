@@ -23,10 +23,10 @@ from memory.facts.banks import change, writing
 from memory.facts.consolidation import absorb, mention
 from memory.facts.editing import survivor_first
 from memory.facts.encoding import encode, join_labels
-from memory.facts.relatedness import related_groups
 from memory.facts.wording import gist
 from memory.models import Bank, Distillation, DistilledFact, Fact, Retirement
 from memory.recall.indexing import queue_bank
+from memory.recall.neighbours import related_groups
 
 # Given related facts, it returns one statement that keeps all they say, or None to leave them as they are.
 Condense = Callable[[Sequence[Fact]], str | None]
