@@ -36,11 +36,13 @@ serving = threading.Event()
 
 @dataclass
 class Lane:
-    """Jobs that compete for the same places. Each job has a `user`."""
+    """Jobs that compete for the same places."""
 
     jobs: QuerySet[Any]
     places: int
     connections: ConnectionPool
+    # The foreign key that says whose job it is. Below, that is called its user.
+    owner: str = "user"
     # The thread of each job that is at work here, with its user's id.
     working: dict[threading.Thread, int] = field(default_factory=dict)
     last_turns: dict[int, datetime] = field(default_factory=dict)
@@ -53,7 +55,7 @@ class Lane:
                 thread.start()
 
     def take(self, lease: Lease[Any], thread: threading.Thread) -> None:
-        user = lease.job.user_id
+        user = getattr(lease.job, f"{self.owner}_id")
         self.working[thread], self.last_turns[user] = user, timezone.now()
 
     def next_job(self) -> Any:
@@ -62,16 +64,16 @@ class Lane:
         if len(set(users_here)) >= self.places:
             return None
         due = self.jobs.filter(DUE)
-        oldest = dict(due.values_list("user").annotate(Min("created_at")).order_by())
+        oldest = dict(due.values_list(self.owner).annotate(Min("created_at")).order_by())
         if not oldest:
             return None
         self.last_turns = {user: turn for user, turn in self.last_turns.items() if user in oldest}
-        at_work = Counter(self.jobs.filter(status=Status.RUNNING).values_list("user", flat=True))
+        at_work = Counter(self.jobs.filter(status=Status.RUNNING).values_list(self.owner, flat=True))
         user = min(oldest, key=lambda user: (at_work[user], max(oldest[user], self.last_turns.get(user, oldest[user]))))
         # When some hold several places each, a user who has none gets an extra one and does not wait for them.
         if len(users_here) >= self.places and (at_work[user] or user in users_here):
             return None
-        return due.filter(user=user).order_by("created_at").first()
+        return due.filter(**{self.owner: user}).order_by("created_at").first()
 
     def work(self, lease: Lease[Any]) -> None:
         try:

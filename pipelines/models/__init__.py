@@ -1,6 +1,22 @@
 from pipelines.models.carried import FlowState, KnowledgeVector
 from pipelines.models.crews import Crew
 from pipelines.models.journal import Call, Checkpoint
+from pipelines.models.outgoing import ApprovalMail, TraceExport
 from pipelines.models.runs import Approval, Event, Reading, Run, Usage
+from pipelines.models.usage import CrewUsage
 
-__all__ = ["Approval", "Call", "Checkpoint", "Crew", "Event", "FlowState", "KnowledgeVector", "Reading", "Run", "Usage"]
+__all__ = [
+    "Approval",
+    "ApprovalMail",
+    "Call",
+    "Checkpoint",
+    "Crew",
+    "CrewUsage",
+    "Event",
+    "FlowState",
+    "KnowledgeVector",
+    "Reading",
+    "Run",
+    "TraceExport",
+    "Usage",
+]
