@@ -42,6 +42,7 @@ INSTALLED_APPS = [
     "pipelines.reminders",
     "memory",
     "memory.knowledge",
+    "memory.webhooks",
     "django_celery_beat",
     "django.contrib.auth",
     "django.contrib.contenttypes",

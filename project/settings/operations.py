@@ -1,5 +1,6 @@
 """The web process, e-mail, health checks and alerts."""
 
+import os
 from typing import Any
 
 from environ import Env
@@ -17,7 +18,7 @@ def mail_server(url: str) -> dict[str, Any]:
     return config
 
 
-# The mail server for alerts and reminders. Without one, no e-mail is sent.
+# The mail server for alerts, reminders and approvers. Without one, no e-mail is sent.
 mail: dict[str, Any] = env.read("CREWKEEP_EMAIL_URL", {}, mail_server, "a URL like smtp+tls://USER:PASSWORD@HOST:587")
 CREWKEEP_EMAIL_URL = env.str("CREWKEEP_EMAIL_URL")
 EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if mail else 'dummy'}.EmailBackend"
@@ -29,6 +30,18 @@ EMAIL_USE_TLS = mail.get("EMAIL_USE_TLS", False)
 EMAIL_USE_SSL = mail.get("EMAIL_USE_SSL", False)
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = env.str("CREWKEEP_EMAIL_FROM", "crewkeep@localhost")
+
+# The address at which people reach the server, for links in e-mail.
+CREWKEEP_PUBLIC_URL = env.str("CREWKEEP_PUBLIC_URL").rstrip("/")
+
+# How long the receiver of a webhook may take to answer.
+CREWKEEP_WEBHOOK_TIMEOUT_SECONDS = env.float("CREWKEEP_WEBHOOK_TIMEOUT_SECONDS", 15, least=0.1)
+# Where OpenTelemetry traces are posted. Unset, the standard variables decide, and without them there are none.
+collector = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip().rstrip("/")
+standard_url = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (collector and f"{collector}/v1/traces")
+CREWKEEP_TRACES_URL = env.str("CREWKEEP_TRACES_URL", standard_url)
+# Whether traces hold prompts, replies, and the arguments and results of tools.
+CREWKEEP_TRACES_TEXT = env.bool("CREWKEEP_TRACES_TEXT", False)
 
 # Who is told when a check turns bad or recovers.
 CREWKEEP_ALERT_EMAILS = env.list("CREWKEEP_ALERT_EMAILS", [])
