@@ -18,6 +18,7 @@ URL_SCHEMES = {
     "CREWKEEP_LLM_BASE_URL": ("http", "https"),
     "CREWKEEP_EMBEDDER_BASE_URL": ("http", "https"),
     "CREWKEEP_ALERT_WEBHOOK_URL": ("http", "https"),
+    "CREWKEEP_PUBLIC_URL": ("http", "https"),
 }
 CHOICES = {
     "CREWKEEP_S3_ADDRESSING_STYLE": ("auto", "path", "virtual"),

@@ -3,16 +3,21 @@
 from contextlib import suppress
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.models import Group, User
+from django.core.mail import send_mail
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.utils import timezone
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
 
 from memory.errors import Conflict, Forbidden, InvalidInput, TooLarge
-from memory.jobs import Lease, Status, requeue
+from memory.jobs import Lease, Status, enqueue, requeue
+from memory.jobs.connections import without_connection
+from memory.jobs.outgoing import try_later
 from memory.knowledge.access import hidden_collections
-from memory.text import storable
-from pipelines.models import Approval, Crew, Run
+from memory.text import is_chinese, storable
+from pipelines.models import Approval, ApprovalMail, Crew, Run
 from pipelines.runs.submission import find_run
 
 MAX_COMMENT_LENGTH = 20_000
@@ -29,6 +34,34 @@ def pause_for(lease: Lease[Run], approval: Approval) -> None:
         approval.run = lease.job
         approval.save()
         lease.pause()
+        if settings.CREWKEEP_EMAIL_URL:
+            for user in deciders_of(lease.job):
+                if user.email:
+                    enqueue(approval.mails.create(user=user))
+
+
+def send_mail_to_approver(lease: Lease[ApprovalMail]) -> None:
+    """It quotes nothing of the draft, since forgetting cannot reach a mailbox."""
+    user, approval = lease.job.user, lease.job.approval
+    # Someone may have decided while the mail server was down.
+    if not (user.is_active and waiting_for(user).filter(pk=approval.pk).exists()):
+        return
+    run = approval.run
+    values = {"crew": run.crew, "user": run.user.username, "run": run.pk}
+    with translation.override("zh-hans" if is_chinese(approval.draft) else "en"):
+        subject = _("%(crew)s waits for your decision") % values
+        lines = [_("The run %(run)s of %(crew)s, which %(user)s started, waits for your decision.") % values]
+        if settings.CREWKEEP_PUBLIC_URL:
+            lines.append(f"{settings.CREWKEEP_PUBLIC_URL}/approvals/")
+        else:
+            lines.append(_("You find it in Crewkeep, under Approvals."))
+    try:
+        with without_connection():
+            send_mail(subject, "\n\n".join(lines), None, [user.email])
+    except OSError as error:
+        try_later(lease, f"The mail server failed: {type(error).__name__}")
+    else:
+        lease.finish(error="")
 
 
 def pending_approval(run: Run) -> Approval | None:
@@ -52,6 +85,12 @@ def runs_decided_by(user: User) -> QuerySet[Run]:
         saw_hidden = Run.documents.through.objects.filter(document__collection__in=hidden).values("run")
         others &= Q(links=Run.Links.RECORDED) & ~Q(pk__in=saw_hidden)
     return Run.objects.filter(own | others)
+
+
+def deciders_of(run: Run) -> list[User]:
+    group = approvers_of(run)
+    people = group.user_set.all() if group else [run.user]
+    return [user for user in people if user.is_active and runs_decided_by(user).filter(pk=run.pk).exists()]
 
 
 def waiting_for(user: User) -> QuerySet[Approval]:

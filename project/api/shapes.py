@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, Generic, TypeVar
 
 from django.db.models import QuerySet
 from ninja import Header, Schema
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetCoreSchemaHandler, model_validator
+from pydantic_core import CoreSchema
 
 from memory.errors import InvalidInput
 from memory.times import parse_day, parse_time
@@ -16,6 +18,7 @@ T = TypeVar("T")
 
 MAX_PAGE = 200
 MAX_OFFSET = 2**31 - 1
+MAX_UNKNOWN_FIELDS = 20
 
 
 def read_with(parse: Callable[[str], object], value: object) -> object:
@@ -34,7 +37,39 @@ Time = Annotated[datetime, BeforeValidator(partial(read_with, parse_time))]
 IDEMPOTENCY_KEY: Any = Header("", alias="Idempotency-Key", description="Sending a key again joins the run that has it.")
 
 
-class Body(BaseModel):
+def stop_at_first_wrong_item(schema: Any) -> None:
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            stop_at_first_wrong_item(part)
+    elif isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple", "set", "frozenset", "dict"):
+            schema["fail_fast"] = True
+        # These two hold a field's own data, which may look like a schema.
+        is_node = isinstance(schema.get("type"), str)
+        stop_at_first_wrong_item([schema[key] for key in schema if not (is_node and key in ("default", "metadata"))])
+
+
+class FailsFast(BaseModel):
+    """Stops at the first few mistakes. Pydantic would describe each of a million, and take gigabytes to do it."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        stop_at_first_wrong_item(schema)
+        return schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def keep_few_unknown_fields(cls, given: Any) -> Any:
+        if cls.model_config.get("extra") != "forbid" or not isinstance(given, dict):
+            return given
+        # So many names cannot all be known, and one that is not is enough for a refusal.
+        most = len(cls.model_fields) + MAX_UNKNOWN_FIELDS
+        known = {name: given[name] for name in cls.model_fields if name in given}
+        return dict(islice(given.items(), most)) | known
+
+
+class Body(FailsFast):
     # A misspelt field would otherwise be dropped without a word.
     model_config = ConfigDict(extra="forbid")
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import Count, Max, Sum
+from django.db.models import Count, Max
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from memory.chats.stream import backlog
 from memory.jobs import Status, job_models
-from pipelines.models import Run
+from pipelines.models import CrewUsage
 from project.health.probes import oldest_queued_run
 from project.health.report import recent_report
 from project.models import Chore
@@ -43,12 +43,11 @@ def job_metrics() -> Iterator[Metric]:
 
 
 def usage_metrics() -> Iterator[Metric]:
-    fields = ("model_calls", "tool_calls", "prompt_tokens", "completion_tokens")
-    totals = Run.objects.values("crew").annotate(**{f"all_{field}": Sum(field) for field in fields})
-    for field in fields:
+    totals = CrewUsage.objects.all()
+    for field in CrewUsage.COUNTS:
         counter = CounterMetricFamily(f"crewkeep_{field}", f"The {field.replace('_', ' ')} of runs.", labels=["crew"])
         for row in totals:
-            counter.add_metric([row["crew"]], row[f"all_{field}"])
+            counter.add_metric([row.crew], getattr(row, field))
         yield counter
 
 

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from memory.jobs import Status
 from memory.jobs.locks import file_lock
 from memory.models import Embedding
-from pipelines.models import Event, Run
+from pipelines.models import CrewUsage, Event, Run
 from project.health.report import check_health, recent_report
 from project.health.rounds import scheduled_round
 from project.models import Chore, Token
@@ -160,7 +160,7 @@ def test_healthz_gives_detail_only_to_operators(client, old_run, user, admin_use
 
 
 def test_metrics_need_a_valid_token(client, user, command):
-    Run.objects.create(user=user, crew='a "crew"', prompt_tokens=120)
+    CrewUsage.add('a "crew"', {"prompt_tokens": 120})
     secret = command("token", "--user", "alice")["token"]
     headers = {"Authorization": f"Bearer {secret}"}
 

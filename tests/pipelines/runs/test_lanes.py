@@ -33,7 +33,7 @@ def finish_one(lane):
 
 @pytest.mark.django_db
 def test_users_take_turns_whatever_their_backlog():
-    _, crews = lanes(1)
+    _, crews, *_ = lanes(1)
     queue("alice", 60), queue("bob", 2), queue("carol", 1)
     order = []
 
@@ -46,7 +46,7 @@ def test_users_take_turns_whatever_their_backlog():
 
 @pytest.mark.django_db
 def test_a_user_who_holds_every_place_makes_nobody_wait_and_the_places_stay_bounded():
-    _, crews = lanes(3)
+    _, crews, *_ = lanes(3)
     queue("alice", 60)
     assert start_all(crews) == ["alice"] * 3
 
@@ -57,7 +57,7 @@ def test_a_user_who_holds_every_place_makes_nobody_wait_and_the_places_stay_boun
 
 @pytest.mark.django_db
 def test_a_question_never_waits_behind_crews():
-    questions, crews = lanes(1)
+    questions, crews, *_ = lanes(1)
     queue("alice", 2)
     start_all(crews)
 
