@@ -15,7 +15,9 @@ PREFIX_LENGTH = 11
 MAX_NAME_LENGTH = 100
 
 
-def issue_token(*, user: User, service: bool = False, for_staff: bool = False, name: str = "") -> str:
+def issue_token(
+    *, user: User, service: bool = False, for_staff: bool = False, name: str = "", by: User | None = None
+) -> str:
     """Return the secret. It cannot be shown again."""
     if len(name) > MAX_NAME_LENGTH or not name.isprintable():
         raise InvalidInput(f"A token's name can have up to {MAX_NAME_LENGTH} printable characters.")
@@ -25,6 +27,7 @@ def issue_token(*, user: User, service: bool = False, for_staff: bool = False, n
     Token.objects.create(
         user=user,
         name=name,
+        issued_by=by,
         is_service=service,
         acts_for_staff=for_staff,
         prefix=secret[:PREFIX_LENGTH],

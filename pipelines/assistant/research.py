@@ -36,6 +36,7 @@ from pipelines.llm.replies import Unfinished
 from pipelines.llm.retries import PromptTooLong
 from pipelines.llm.servers import tokens_in
 from pipelines.models import Call
+from pipelines.reminders.zones import zone_of
 from pipelines.runs.readings import POLICY_TOOL
 
 # By our estimate. It stays under 1,000 by a tokenizer's count.
@@ -142,6 +143,7 @@ class Research:
             budget // 2 if self.errands else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
         )
         self.memory = self._recall(memory)
+        asked_at = timezone.localtime(self.execution.run.created_at, zone_of(self.execution.user))
         write = partial(
             prompt,
             template,
@@ -149,7 +151,7 @@ class Research:
             memory=self.memory,
             language=self.wording.language_of(self.question),
             day=self.day and self.day.isoformat(),
-            now=f"{timezone.localtime(self.execution.run.created_at):%A %Y-%m-%d %H:%M %Z}",
+            now=f"{asked_at:%A %Y-%m-%d %H:%M %Z}",
             tools=bool(tools),
             is_covered=self.coverage >= LIKELY_COVERED,
             written_tools="" if is_native else written_out(tools),

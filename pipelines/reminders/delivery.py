@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.mail import send_mail
 from django.db import transaction
 from django.utils import timezone
@@ -42,16 +43,20 @@ def deliver_reminders() -> Deliveries:
     return Deliveries(delivered, emailed)
 
 
+def gets_email(user: User) -> bool:
+    return bool(settings.CREWKEEP_EMAIL_URL and user.email and user.is_active)
+
+
 @transaction.atomic
 def _post(reminder: Reminder) -> bool:
     user, now = reminder.user, timezone.now()
-    can_email = settings.CREWKEEP_EMAIL_URL and user.email and user.is_active
     waiting = Reminder.objects.filter(pk=reminder.pk, delivered_at=None)
-    if not waiting.update(delivered_at=now, email_due_at=now if can_email else None):
+    if not waiting.update(delivered_at=now, email_due_at=now if gets_email(user) else None):
         return False
     # Something may have been forgotten since the row was read.
     reminder.refresh_from_db()
     conversation = reminder.conversation or get_conversation(user=user, session=SESSION)
+    Reminder.objects.filter(pk=reminder.pk).update(conversation=conversation)
     add_message(
         conversation=conversation,
         role=Role.ASSISTANT,

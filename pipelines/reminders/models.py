@@ -27,6 +27,7 @@ class Reminder(models.Model):
     due_at = models.DateTimeField(_("due"))
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     delivered_at = models.DateTimeField(_("delivered"), null=True, blank=True)
+    seen_at = models.DateTimeField(_("seen"), null=True, blank=True)
 
     # When to try the e-mail next. It is empty before delivery, and once the e-mail is sent or given up.
     email_due_at = models.DateTimeField(null=True, editable=False)
@@ -40,7 +41,21 @@ class Reminder(models.Model):
         indexes = [
             models.Index(fields=["due_at"], condition=Q(delivered_at=None), name="reminders_to_deliver"),
             models.Index(fields=["email_due_at"], condition=Q(email_due_at__isnull=False), name="reminders_to_email"),
+            models.Index(fields=["user"], condition=Q(seen_at=None), name="reminders_unseen"),
         ]
 
     def __str__(self) -> str:
         return Truncator(self.text).chars(60)
+
+
+class TimeZone(models.Model):
+    """Where a person's browser last was. It says what they mean by "tomorrow at nine"."""
+
+    user = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="time_zone")
+    name = models.CharField(max_length=64)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,4 +1,4 @@
-"""Setting, listing and cancelling a user's reminders."""
+"""Setting, listing, reading and cancelling a user's reminders."""
 
 from datetime import datetime, timedelta
 
@@ -10,6 +10,7 @@ from memory.errors import InvalidInput, NotFound, TooLarge
 from memory.text import storable
 from pipelines.models import Run
 from pipelines.reminders.models import Reminder
+from pipelines.reminders.zones import zone_of
 
 MAX_TEXT_LENGTH = 1000
 MAX_PENDING = 200
@@ -25,7 +26,7 @@ def set_reminder(*, user: User, text: str, due_at: datetime, run: Run | None = N
     # A run that waited in the queue still sets the reminder that was in the future when it was asked for.
     asked_at = run.created_at if run else timezone.now()
     if not asked_at < due_at < asked_at + timedelta(days=365.25 * MAX_YEARS_AHEAD):
-        now = timezone.localtime().isoformat(timespec="minutes")
+        now = timezone.localtime(timezone=zone_of(user)).isoformat(timespec="minutes")
         raise InvalidInput(f"A reminder's time must be in the next {MAX_YEARS_AHEAD} years. It is now {now}.")
     if run and (same := run.reminders.filter(text=text, due_at=due_at).first()):
         return same
@@ -36,6 +37,16 @@ def set_reminder(*, user: User, text: str, due_at: datetime, run: Run | None = N
 
 def pending_reminders(*, user: User) -> QuerySet[Reminder]:
     return user.reminders.filter(delivered_at=None).order_by("due_at", "pk")
+
+
+def unread_reminders(*, user: User) -> QuerySet[Reminder]:
+    return user.reminders.filter(delivered_at__isnull=False, seen_at=None).order_by("-delivered_at", "-pk")
+
+
+def mark_read(*, user: User, **which: object) -> None:
+    # Most pages have none, and a write would wait for SQLite's one writer.
+    if unread := list(unread_reminders(user=user).filter(**which).values_list("pk", flat=True)):
+        Reminder.objects.filter(pk__in=unread).update(seen_at=timezone.now())
 
 
 def cancel_reminder(*, user: User, reminder_id: int) -> None:

@@ -1,10 +1,12 @@
 """People, their groups, their logins and their tokens."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth.admin import GroupAdmin, UserAdmin
 from django.contrib.auth.models import Group, Permission, User
-from django.db.models import Q
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
@@ -12,7 +14,7 @@ from archive.erasure.erasing import erase_user
 from memory.errors import Conflict
 from memory.knowledge.access import hidden_collections
 from project.admin.base import OperatorAdmin, Page, RecordAdmin, operator
-from project.admin.fields import UserField
+from project.admin.fields import UserField, text_area
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation, RowsForm
 from project.models import Token
@@ -35,11 +37,19 @@ admin.site.unregister([User, Group])
 @admin.register(User)
 class PersonAdmin(OperatorAdmin, UserAdmin):
     list_display = ["username", "email", "has_login", "is_staff", "is_active", "date_joined"]
+    prefetch = ("identities",)
     actions = ["erase"]
 
     @admin.display(description=_("can log in"), boolean=True)
     def has_login(self, user: User) -> bool:
-        return user.is_active and user.has_usable_password()
+        return user.is_active and (user.has_usable_password() or bool(user.identities.all()))
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        fieldsets = super().get_fieldsets(request, obj)
+        if obj is None or self.has_change_permission(request, obj):
+            return fieldsets
+        # The field for the password has a link to the page that sets it.
+        return [(None, {"fields": ["username", "has_login"]}), *fieldsets[1:]]
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         # Archive objects and schedules know a person by name, so it never changes.
@@ -84,8 +94,63 @@ def may_alter(request: HttpRequest, group: Group | None) -> bool:
     return group is None or not hidden_collections(user=operator(request)).filter(groups=group).exists()
 
 
+class MemberField(forms.ModelMultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
+
+    def label_from_instance(self, user: Any) -> str:
+        return _("%(name)s (from the directory)") % {"name": user} if user.is_from_directory else user.username
+
+
+class MembersForm(forms.ModelForm):
+    joining = text_area(_("Add members"), help_text=_("Their user names, one on each line."), required=False)
+    leaving = MemberField(
+        User.objects.none(),
+        label=_("Members"),
+        help_text=_("Tick those to remove. One from the directory returns at their next sign-in."),
+        required=False,
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk and isinstance(leaving := self.fields["leaving"], MemberField):
+            is_named = Exists(self.instance.identities.filter(user=OuterRef("pk")))
+            leaving.queryset = self.instance.user_set.annotate(is_from_directory=is_named).order_by("username")
+
+    def clean_joining(self) -> list[User | None]:
+        return [UserField().clean(name) for name in self.cleaned_data["joining"].splitlines() if name.strip()]
+
+
 @admin.register(Group)
 class GuardedGroupAdmin(GroupAdmin):
+    list_display = ["name", "size"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).annotate(size=Count("user"))
+
+    def get_form(self, request: HttpRequest, obj: Group | None = None, change: bool = False, **kwargs: Any) -> Any:
+        # A group gives its members rights, so only a superuser chooses them.
+        form = MembersForm if operator(request).is_superuser else forms.ModelForm
+        return super().get_form(request, obj, change, **kwargs | {"form": form})
+
+    def get_fields(self, request: HttpRequest, obj: Group | None = None) -> list[Any]:
+        members = ["members"] if obj and operator(request).has_perm("auth.view_user") else []
+        if operator(request).is_superuser:
+            members = ["leaving", "joining"] if obj else ["joining"]
+        return ["name", *members, "permissions"]
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        form.instance.user_set.remove(*form.cleaned_data.get("leaving", ()))
+        form.instance.user_set.add(*form.cleaned_data.get("joining", ()))
+
+    @admin.display(description=_("members"), ordering="size")
+    def size(self, group: Any) -> int:
+        return group.size
+
+    @admin.display(description=_("members"))
+    def members(self, group: Group) -> str:
+        return ", ".join(group.user_set.order_by("username").values_list("username", flat=True))
+
     def has_change_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
         return super().has_change_permission(request, obj) and may_alter(request, obj)
 
@@ -94,7 +159,7 @@ class GuardedGroupAdmin(GroupAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Group | None = None) -> list[str]:
         # Else whoever may edit groups could give their own one everything.
-        return [] if operator(request).is_superuser else ["permissions"]
+        return [] if operator(request).is_superuser else ["permissions", "members"]
 
 
 class TokenForm(forms.Form):
@@ -114,12 +179,13 @@ class TokenAdmin(RecordAdmin):
         "name",
         "is_service",
         "acts_for_staff",
+        "issued_by",
         "created_at",
         "last_used_at",
         "revoked_at",
     )
     list_filter = [UserFilter, "is_service"]
-    prefetch = ("user",)
+    prefetch = ("user", "issued_by")
     actions = ["revoke"]
 
     @Page(_("Issue a token"), "create")
@@ -129,7 +195,7 @@ class TokenAdmin(RecordAdmin):
                 raise Conflict(
                     _("Only a superuser can issue a service token, or one for staff or anyone with more rights.")
                 )
-            secret = issue_token(user=user, service=service, for_staff=for_staff, name=name)
+            secret = issue_token(user=user, service=service, for_staff=for_staff, name=name, by=operator(request))
             return acted(self.render(request, "token", _("Issue a token"), secret=secret), then=self.url("changelist"))
 
         return self.form_page(request, _("Issue a token"), TokenForm, save)

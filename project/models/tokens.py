@@ -20,6 +20,10 @@ class Token(models.Model):
         default=False,
         help_text=_("A service token may also act for staff, and use each user's permissions."),
     )
+    # Empty for one from the command line, and once that person has been erased.
+    issued_by = models.ForeignKey(
+        User, models.SET_NULL, null=True, blank=True, related_name="issued_tokens", verbose_name=_("issued by")
+    )
     created_at = models.DateTimeField(_("created"), default=timezone.now)
     last_used_at = models.DateTimeField(_("last used"), null=True, blank=True)
     revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True)

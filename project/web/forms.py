@@ -11,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from memory.facts.secrets import find_secret
 from pipelines.reminders.scheduling import MAX_TEXT_LENGTH
+from project.web.models import Feedback
 
 
 class TextField(forms.CharField):
@@ -40,6 +41,10 @@ class QuestionForm(forms.Form):
         choices=[("", _("No report")), ("docx", _("With a Word report")), ("md", _("With a Markdown report"))],
         required=False,
     )
+
+
+class FeedbackForm(forms.Form):
+    verdict = forms.ChoiceField(choices=Feedback.Verdict.choices, required=False)
 
 
 class FactForm(forms.Form):

@@ -1,7 +1,10 @@
 """A conversation as the chat page shows it: messages, with the citations or the progress of their runs."""
 
 import logging
+import re
 from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
 
 from django.core.paginator import Page, Paginator
 
@@ -9,13 +12,23 @@ from archive.history import transcript
 from memory.chats.transcripts import read_messages
 from memory.errors import Unavailable
 from memory.jobs import Status
-from memory.models import Conversation, Message
+from memory.models import Conversation, Mention, Message
 from pipelines.assistant.answers import Exchange, get_exchanges
+from pipelines.assistant.intents import GREETING, is_statement
+from pipelines.llm import chat
+from project.web.models import Feedback
 from project.web.progress import Progress, progress_of
 
 logger = logging.getLogger(__name__)
 
 PAGE_SIZE = 60
+REMEMBER = re.compile(r"\W*(?:(?:please )?(?:remember|note) (?:that|i|my)\b|请?记住)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Unlearned:
+    statement: Message
+    is_remembered: bool
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,12 @@ class Turn:
     exchange: Exchange | None
     # For a question that has no answer yet.
     progress: Progress | None
+    # The question's time for its answer too, so that no date comes between them.
+    asked_at: datetime
+    # What the person marked this answer as.
+    verdict: str = ""
+    # For the reply to a statement that nothing learns from, as no model is set.
+    unlearned: Unlearned | None = None
 
 
 @dataclass(frozen=True)
@@ -48,16 +67,42 @@ def read_transcript(*, conversation: Conversation, page: str | None = None) -> T
     except Unavailable as error:
         logger.warning("Showing a conversation without its archived messages: %s", error)
         messages, lacks_archive = read_messages(user=user, session=conversation.session), True
-    spoken = [message for message in reversed(messages) if message.role in (Message.Role.USER, Message.Role.ASSISTANT)]
-    shown = Paginator(spoken, PAGE_SIZE).get_page(page)
-    exchanges = get_exchanges(user=user, run_ids={message.run_id for message in shown if message.run_id})
+    spoken = in_turns([message for message in messages if message.role in (Message.Role.USER, Message.Role.ASSISTANT)])
+    shown = Paginator(spoken[::-1], PAGE_SIZE).get_page(page)
+    run_ids = {message.run_id for message in shown if message.run_id}
+    questions = {each.run_id: each for each in spoken if each.run_id in run_ids and each.role == Message.Role.USER}
+    exchanges = get_exchanges(user=user, run_ids=run_ids)
+    verdicts = dict(Feedback.objects.filter(run__in=run_ids).values_list("run", "verdict"))
+    unlearned = _unlearned([question for run_id, question in questions.items() if run_id in exchanges])
 
     def turn(message: Message) -> Turn:
-        if message.run_id is None:
-            return Turn(message, None, None)
+        run_id, asked_at = message.run_id, questions.get(message.run_id, message).created_at
+        if run_id is None:
+            return Turn(message, None, None, asked_at)
         if message.role == Message.Role.ASSISTANT:
-            return Turn(message, exchanges.get(message.run_id), None)
-        run = unanswered.get(message.run_id)
-        return Turn(message, None, progress_of(run) if run else None)
+            return Turn(message, exchanges.get(run_id), None, asked_at, verdicts.get(run_id, ""), unlearned.get(run_id))
+        run = unanswered.get(run_id)
+        return Turn(message, None, progress_of(run) if run else None, asked_at)
 
     return Transcript([turn(message) for message in reversed(shown)], shown, lacks_archive)
+
+
+def in_turns(messages: list[Message]) -> list[Message]:
+    """Messages are stored as they are said, so a slow or retried answer comes after later questions. Move it up."""
+    turns: dict[UUID, list[Message]] = {}
+    for message in messages:
+        turns.setdefault(message.run_id or message.event_id, []).append(message)
+    return [message for turn in turns.values() for message in turn]
+
+
+def _unlearned(questions: list[Message]) -> dict[UUID | None, Unlearned]:
+    if chat.is_configured():
+        return {}
+    statements = [message for message in questions if _tells_a_fact(message.content)]
+    mentions = Mention.objects.filter(event_id__in=[message.event_id for message in statements])
+    remembered = set(mentions.values_list("event_id", flat=True))
+    return {message.run_id: Unlearned(message, message.event_id in remembered) for message in statements}
+
+
+def _tells_a_fact(text: str) -> bool:
+    return bool(REMEMBER.match(text)) or (is_statement(text) and not GREETING.fullmatch(text))

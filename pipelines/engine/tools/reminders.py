@@ -13,7 +13,7 @@ class ReminderArguments(Arguments):
 class SetReminder(RunTool):
     name: str = "set_reminder"
     description: str = (
-        "Sets a reminder that reaches the user at its time, in their conversation and by e-mail. "
+        "Sets a reminder that reaches the user at its time. "
         "Use it only when the user asks to be reminded. "
         "`text` is the message. Give the time either as `at` or as `in_minutes`."
     )

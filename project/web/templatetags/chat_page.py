@@ -1,12 +1,16 @@
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django import template
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from pipelines.assistant.models import Answer
+from pipelines.reminders.scheduling import unread_reminders
+from pipelines.reminders.zones import zone_of
 from project.web.conversations import titled_conversations
 from project.web.markdown import to_html
 from project.web.transcripts import Turn
@@ -30,6 +34,21 @@ def as_html(turn: Turn) -> SafeString:
 @register.simple_tag
 def recent_conversations(user: User) -> Any:
     return titled_conversations(user=user).exclude(active_at=None)[:RECENT]
+
+
+@register.simple_tag
+def unread_for(user: User) -> Any:
+    return unread_reminders(user=user)
+
+
+@register.simple_tag
+def zone_for(user: User) -> ZoneInfo:
+    return zone_of(user)
+
+
+@register.simple_tag
+def has_directory() -> bool:
+    return bool(settings.CREWKEEP_OIDC_ISSUER)
 
 
 @register.simple_tag

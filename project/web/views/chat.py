@@ -1,25 +1,33 @@
 from contextlib import suppress
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.contrib import messages
+from django.core.exceptions import BadRequest
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.translation import gettext as _
 
 from archive import journals
+from archive.history import find_message
 from memory.errors import Conflict
-from memory.knowledge.access import searched_documents
+from memory.facts.remembering import remember
+from memory.jobs import Status
+from memory.knowledge.access import may_upload, searched_documents
 from memory.knowledge.models import Version
-from memory.models import Conversation
+from memory.models import Conversation, Message
 from pipelines.assistant.asking import ask
 from pipelines.models import Run
+from pipelines.reminders.scheduling import mark_read
 from pipelines.runs.control import cancel_run
 from pipelines.runs.submission import find_run
 from project.web.conversations import titled_conversations
-from project.web.forms import QuestionForm
+from project.web.forms import FactForm, FeedbackForm, QuestionForm
 from project.web.guards.rates import RateLimited, count_run
+from project.web.models import Feedback
 from project.web.progress import progress_of
 from project.web.transcripts import read_transcript
-from project.web.views.base import Request, errors_on, page_of, personal, posted
+from project.web.views.base import Request, errors_on, is_visit, page_of, personal, posted, previous_page
 
 DOCUMENTS_SHOWN = 6
 
@@ -47,11 +55,14 @@ def show(request: Request, conversation_id: int | None = None) -> HttpResponse:
 def draw(request: Request, conversation: Conversation | None, form: QuestionForm) -> HttpResponse:
     if conversation:
         transcript = read_transcript(conversation=conversation, page=request.GET.get("page"))
+        if is_visit(request):
+            mark_read(user=request.user, event_id__in=[turn.message.event_id for turn in transcript.turns])
         return render(request, "web/chat.html", {"form": form, "conversation": conversation, "transcript": transcript})
     searched = Version.objects.filter(document__in=searched_documents(user=request.user))
     versions = searched.in_force().select_related("document").order_by("-created_at")
     shown = versions[:DOCUMENTS_SHOWN]
     context = {"form": form, "versions": shown, "unshown": versions.count() - len(shown)}
+    context["may_upload"] = request.user.is_staff and may_upload(request.user)
     return render(request, "web/welcome.html", context)
 
 
@@ -83,10 +94,46 @@ def stop(request: Request, run_id: UUID) -> HttpResponse:
 def retry(request: Request, run_id: UUID) -> HttpResponse:
     run = find_run(run_id, user=request.user)
     count_run(request.user)
-    # After a double click it is under way already.
-    with suppress(Conflict):
+    try:
         journals.retry(run=run)
+    except Conflict:
+        # It may have been tried again from another tab, which is no failure.
+        if run.status in (Status.FAILED, Status.CANCELLED):
+            messages.error(request, _("That question cannot be tried again. Ask it anew."))
+            return redirect(previous_page(request))
     return back_to(run)
+
+
+@personal("POST")
+def feedback(request: Request, run_id: UUID) -> HttpResponse:
+    run = get_object_or_404(request.user.runs.filter(answer__isnull=False), pk=run_id)
+    form = FeedbackForm(request.POST)
+    if not form.is_valid():
+        raise BadRequest("An answer is marked as helpful or wrong.")
+    if verdict := form.cleaned_data["verdict"]:
+        Feedback.objects.update_or_create(run=run, defaults={"verdict": verdict})
+    else:
+        Feedback.objects.filter(run=run).delete()
+    return back_to_turn(request, run.pk)
+
+
+@personal("POST")
+def remember_message(request: Request, event_id: UUID) -> HttpResponse:
+    said = find_message(user=request.user, event_id=event_id)
+    if said.role != Message.Role.USER:
+        raise Http404
+    form = FactForm({"text": said.content})
+    if form.is_valid():
+        with errors_on(form):
+            remember(user=request.user, source=said, **form.cleaned_data)
+            return back_to_turn(request, said.run_id)
+    messages.error(request, " ".join(str(error) for errors in form.errors.values() for error in errors))
+    return redirect(previous_page(request))
+
+
+def back_to_turn(request: Request, run_id: UUID | None) -> HttpResponse:
+    """The turn may be on an older page of its conversation."""
+    return redirect(f"{previous_page(request)}#run-{run_id}")
 
 
 def back_to(run: Run) -> HttpResponse:

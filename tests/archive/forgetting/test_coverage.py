@@ -56,6 +56,7 @@ EXEMPT = {
     "pipelines.Run": {"key": LABEL, "version": OURS, "definition": OURS}
     | dict.fromkeys(["crew", "follow_ups", "steps", "tools"], DEFINED),
     "project.Token": ACCOUNT,
+    "reminders.TimeZone": ACCOUNT,
     "web.Identity": ACCOUNT,
     "web.Submission": {"key": "A keyed hash", "location": "A page's address without its query, which has ids only"},
 }

@@ -10,6 +10,7 @@ from pipelines.models import Run
 from pipelines.reminders.delivery import MAX_EMAIL_ATTEMPTS, Deliveries, deliver_reminders
 from pipelines.reminders.models import Reminder
 from pipelines.reminders.scheduling import set_reminder
+from tests.support.mail import MailServer
 from tests.support.processes import free_port
 
 HOUR = timedelta(hours=1)
@@ -90,3 +91,21 @@ def test_only_its_user_lists_and_cancels_a_reminder(due, command, other_user):
 
     assert command("reminders", "cancel", due.pk, "--user", "alice") == []
     assert deliver_reminders() == Deliveries(0, 0)
+
+
+def test_a_reminder_goes_through_a_real_mail_server_as_the_settings_name_it(crewkeep):
+    deliver = """
+from django.utils import timezone
+from pipelines.reminders.delivery import deliver_reminders
+from project.people import set_up_person
+set_up_person(name="alice", email="alice@example.com").reminders.create(text="提交报销\\nBcc: x", due_at=timezone.now())
+print(deliver_reminders().emailed, deliver_reminders().emailed)
+"""
+    with MailServer() as server:
+        crewkeep.env |= {"CREWKEEP_EMAIL_URL": server.url, "CREWKEEP_EMAIL_FROM": "policies@example.com"}
+        assert crewkeep.python(deliver) == "1 0"
+
+    [(recipients, mail)] = server.received
+    assert (recipients, mail["From"]) == (["alice@example.com"], "policies@example.com")
+    assert mail["Subject"] == "提醒：提交报销 Bcc: x"
+    assert mail.get_content().splitlines() == ["提醒：提交报销", "Bcc: x"]

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -110,6 +111,49 @@ def test_a_failed_answer_says_why(visitor, handbook, chat_model):
     assert answer.button.text == "Try again"
 
 
+def test_an_answer_that_comes_after_a_later_question_stands_under_its_own(visitor, user, handbook):
+    url = visitor.post("/", {"question": QUESTION}).url
+    slow = user.runs.get()
+    visitor.post(f"/runs/{slow.pk}/stop/")
+    answered(visitor, "What is the limit for a hotel?", at=url)
+    visitor.post(f"/runs/{slow.pk}/retry/")
+    drain()
+
+    _, first, _, second = read(visitor, url).select("#transcript article")
+
+    assert (QUOTE in first.text, "$180" in second.text) == (True, True)
+
+
+def test_a_question_that_cannot_be_tried_again_says_so(visitor, user):
+    visitor.post("/", {"question": QUESTION})
+    user.runs.update(status="failed", cleared="inputs")
+
+    assert "cannot be tried again" in visitor.post(f"/runs/{user.runs.get().pk}/retry/", follow=True).text
+
+
+@pytest.mark.parametrize("said", ["I live in Leeds.", "Remember that I live in Leeds", "我住在苏州。"])
+def test_without_a_model_the_page_says_why_nothing_was_learned_and_offers_to_remember(visitor, user, handbook, said):
+    url = answered(visitor, said)
+    answered(visitor, "Thanks", at=url)
+    answered(visitor, QUESTION, at=url)
+    [offer] = read(visitor, url).select(".offer")
+    assert "chat model" in offer.text
+
+    visitor.post(offer["action"])
+
+    assert (user.facts.get().text, user.facts.get().mentions.get().conversation) == (said, user.conversations.get())
+    assert "I have remembered" in read(visitor, url).text
+
+
+def test_a_secret_is_not_remembered_and_with_a_model_nothing_is_offered(visitor, user, settings):
+    url = answered(visitor, "My password is hunter2!x")
+
+    assert "another secret" in visitor.post(read(visitor, url).select_one(".offer")["action"], follow=True).text
+    assert not user.facts.exists()
+    settings.CREWKEEP_LLM_MODEL, settings.CREWKEEP_LLM_BASE_URL = "small", "http://127.0.0.1:9"
+    assert not read(visitor, url).select(".offer")
+
+
 def test_a_conversation_takes_as_many_queries_however_long_it_is(visitor, handbook):
     def queries():
         with CaptureQueriesContext(connection) as captured:
@@ -141,12 +185,15 @@ def test_a_long_conversation_opens_at_its_end_and_pages_back(visitor, user):
 def test_an_archived_conversation_reads_as_before_and_says_when_the_archive_is_out_of_reach(
     visitor, handbook, settings
 ):
+    def transcript():
+        return re.sub(r"<input name=.csrf.*?>", "", str(read(visitor, url).select_one("#transcript")))
+
     url = answered(visitor)
-    before = read(visitor, url).select_one("#transcript")
+    before = transcript()
     settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
 
     assert archive().removed == 2
-    assert read(visitor, url).select_one("#transcript") == before
+    assert transcript() == before
 
     for stored in storage.walk(""):
         storage.write(stored.key, b"damaged")

@@ -6,18 +6,8 @@ from playwright.sync_api import expect
 from memory.facts.remembering import remember
 from memory.jobs import drain
 from project.tokens import issue_token
-from tests.support.browser import PHONE, log_in, overflows
+from tests.support.browser import PHONE, overflows
 from tests.support.http import QUESTION, QUOTE, cited_reply
-
-
-@pytest.fixture
-def visit(live_server, member, handbook, open_page):
-    def visit(**options):
-        page = open_page(live_server.url, **options)
-        log_in(page, member.username)
-        return page
-
-    return visit
 
 
 def test_by_keyboard_a_question_is_followed_through_a_reload_and_an_outage_to_its_citation(visit, chat_model):

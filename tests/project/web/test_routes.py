@@ -166,5 +166,6 @@ def test_the_walk_reaches_the_data_for_its_owner(ids, user):
     shown = {route for route, _, _, shows_secret in walked if shows_secret}
     # Only a PDF has pages. `test_cited_pages.py` opens that route as its owner and as a stranger.
     missed = {route for route, *_ in walked if not route.startswith("/admin/")} - reached
-    assert missed == {"/citations/<int:citation_id>/page/"}
+    # Sign-in is there only with a provider, and `test_sign_in.py` has one.
+    assert missed == {"/citations/<int:citation_id>/page/", "/login/sso/", "/login/sso/callback/"}
     assert {"/", "/admin/", "/admin/memory/fact/<path:object_id>/change/", "/api/v1/runs/<uuidstr:run_id>"} <= shown

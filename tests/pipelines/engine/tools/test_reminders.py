@@ -1,6 +1,8 @@
 from datetime import UTC, datetime, timedelta
 
 from memory.chats.conversations import get_conversation
+from pipelines.engine.tools import SetReminder
+from pipelines.reminders.zones import note_zone
 from tests.support.chat_server import ToolCall
 
 
@@ -24,3 +26,14 @@ def test_a_time_is_local_and_a_wrong_one_tells_the_model_the_date(use_tools, use
     for result, words in zip(results, ["It is now", "ISO 8601", "exactly one", f"{year}-03-01 09:00"], strict=True):
         assert words in result
     assert user.reminders.get().due_at == datetime(year, 3, 1, 1, tzinfo=UTC)
+
+
+def test_a_time_is_the_persons_own_and_no_email_is_promised_without_a_mail_server(use_tools, user, model):
+    note_zone(user=user, name="Asia/Tokyo")
+    year = datetime.now(UTC).year + 2
+
+    _, [result] = use_tools(ToolCall("set_reminder", {"text": "Call home", "at": f"{year}-03-01T09:00"}))
+
+    assert user.reminders.get().due_at == datetime(year, 3, 1, 0, tzinfo=UTC)
+    assert "09:00 JST" in result
+    assert "e-mail" not in result + model.requests[-1].text + SetReminder().description
