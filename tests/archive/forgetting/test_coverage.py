@@ -47,6 +47,7 @@ EXEMPT = {
     "memory.RecallLog": {"hits": "Ids and scores only"},
     "memory.RejectedMessage": {"entry_id": OURS},
     "pipelines.Approval": {"key": OURS, "task": DEFINED, "outcomes": DEFINED},
+    "pipelines.ApprovalMail": {"error": JOB},
     "pipelines.Call": {"key": OURS, "task": DEFINED},
     "pipelines.Checkpoint": {"key": OURS, "task": DEFINED},
     "pipelines.Event": {"kind": OURS},
@@ -55,10 +56,13 @@ EXEMPT = {
     "pipelines.Reading": {"sources": "Ids only"},
     "pipelines.Run": {"key": LABEL, "version": OURS, "definition": OURS}
     | dict.fromkeys(["crew", "follow_ups", "steps", "tools"], DEFINED),
+    "pipelines.TraceExport": {"error": JOB},
     "project.Token": ACCOUNT,
     "reminders.TimeZone": ACCOUNT,
     "web.Identity": ACCOUNT,
     "web.Submission": {"key": "A keyed hash", "location": "A page's address without its query, which has ids only"},
+    "webhooks.Delivery": {"error": JOB, "body": "Ids, names and counts only"},
+    "webhooks.Webhook": "Set by an operator. One that is for a user goes with the account",
 }
 
 
