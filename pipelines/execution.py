@@ -16,10 +16,15 @@ from memory.version import VERSION
 from pipelines.journal.calls import Answer, Journal, as_stored
 from pipelines.journal.limits import HandBack
 from pipelines.journal.scopes import digest
+from pipelines.journal.updates import discard_unfinished
 from pipelines.llm.keys import protect_environment, redact
 from pipelines.models import Run
+from pipelines.models.runs import Update
 from pipelines.runs.follow_ups import start_follow_up
 from pipelines.runs.readings import discard_barred_clauses, record_reading
+
+# The events that a run's stream shows as steps, with their kind there.
+STEPS = {"step_started": "flow", "model_retry": "retry"}
 
 active: ContextVar["Execution | None"] = ContextVar("crewkeep_execution", default=None)
 
@@ -52,6 +57,12 @@ class Execution:
     def _note(self, event: str, detail: str) -> None:
         with self.journal.writing():
             self.run.note(event, detail)
+            if kind := STEPS.get(event):
+                scope, name = self.journal.scope, detail if kind == "flow" else ""
+                self.run.tell(
+                    Update.Kind.STEP,
+                    **as_stored({"kind": kind, "name": name, "task": scope.task, "agent": scope.agent}),
+                )
 
     def record_sources(self, sources: set[str]) -> None:
         """Link the run to what has just been read for it, before any of that is used.
@@ -108,6 +119,7 @@ def executing(lease: Lease[Run]) -> Iterator[Execution]:
     if lease.attempt > 1:
         with lease.guard():
             discard_barred_clauses(run)
+            discard_unfinished(run)
     execution = Execution(lease)
     change = f"The run was submitted to Crewkeep {run.version} and goes on with {VERSION}."
     is_changed = run.version != VERSION

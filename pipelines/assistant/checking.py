@@ -45,9 +45,18 @@ SMALL_TALK = Phrase(
 ).words
 ASKS_BACK = re.compile(r"(?!.*(?:else|help|question|know|其他|帮))(?=.*(?:\byour?\b|[你您])).*[?？]", re.IGNORECASE)
 MIN_PERSONAL = 0.5
+# The end of a text at which its sentence is over. After a figure or an abbreviation, a stop may yet go on.
+AT_A_STOP = re.compile(
+    r"(?:[!?。！？；]|\.\s|(?:[\])%*]|(?<![\w@/.])(?!(?:etc|approx|incl|inc|ltd|art|sec|max|min|mrs|www)\.)[a-z]{3,})\.)"
+    r"[\"”’)*]*\s*$",
+    re.IGNORECASE,
+)
+OPEN_TABLE = re.compile(r"(?:^[ \t]*\|.*\n?)+\Z", re.MULTILINE)
 
 # It is given the quoted words and the sentences, and says whether the first support the second.
 Judge = Callable[[str, str], bool]
+# What the judge has said of each sentence, by its words and the numbers of its clauses.
+Verdicts = dict[tuple[str, frozenset[int]], bool]
 
 
 class Rejected(Exception):
@@ -77,8 +86,13 @@ def says_not_covered(reply: str) -> bool:
     return bool(NOT_COVERED.search(sentences[0]) or is_verdict)
 
 
-def check_reply(reply: str, grounds: Grounds, *, judge: Judge, note: Callable[[str], None]) -> Finding:
-    """The reply without the sentences that no clause supports. `note` is told of each of those."""
+def check_reply(
+    reply: str, grounds: Grounds, *, judge: Judge, note: Callable[[str], None], verdicts: Verdicts | None = None
+) -> Finding:
+    """The reply without the sentences that no clause supports. `note` is told of each of those.
+
+    A reply that is checked again as it grows keeps its `verdicts`, so that no sentence is judged twice.
+    """
     sentences = list(_read(reply))
     last_cited = max((index for index, sentence in enumerate(sentences) if sentence.cites), default=len(sentences))
     for index, sentence in enumerate(sentences):
@@ -97,10 +111,27 @@ def check_reply(reply: str, grounds: Grounds, *, judge: Judge, note: Callable[[s
         note(fault)
     if grounds.passes_over_the_point({passage for sentence in sentences for passage in sentence.support.passages}):
         raise Rejected("The reply is about another line of the clause than the question is.")
-    _settle_doubts([sentence for sentence in sentences if sentence.is_supported], judge, note)
+    supported = [sentence for sentence in sentences if sentence.is_supported]
+    _settle_doubts(supported, judge, note, {} if verdicts is None else verdicts)
     if not any(sentence.is_supported for sentence in sentences):
         raise Rejected("No clause supports any sentence of the reply.")
     return _cited([sentence for sentence in sentences if sentence.is_supported or sentence.is_aside])
+
+
+def whole_sentences(growing: str) -> str:
+    """The start of a reply that is being written, as far as the rest will not change how it is read."""
+    text = MARKER_AFTER_STOP.sub(r"\2\1", growing[:MAX_CHARACTERS])
+    if table := OPEN_TABLE.search(text):
+        return text[: table.start()]
+    start = LINE_START.match(text, text.rfind("\n") + 1)
+    assert start
+    body = text[start.end() :]
+    # A sentence is whole once another has begun, so one is made to begin after a clear stop.
+    whole = list(sentences_of(f"{body} A" if AT_A_STOP.search(body[-40:]) else body))[:-1]
+    end = whole[-1].end() if whole else 0
+    if not end or VERDICT_WORD.fullmatch(MARKER.sub("", body[:end])):
+        return text[: start.start()]
+    return text[: start.end() + end]
 
 
 def personal_reply(reply: str, grounds: Grounds) -> str:
@@ -184,22 +215,27 @@ def _share(sentence: Phrase, known: set[str]) -> float:
     return len(sentence.words & known) / len(sentence.words) if sentence.words else 1
 
 
-def _settle_doubts(sentences: list[Sentence], judge: Judge, note: Callable[[str], None]) -> None:
-    """One call for all of them. After a no, only what code proved is left."""
+def _settle_doubts(sentences: list[Sentence], judge: Judge, note: Callable[[str], None], verdicts: Verdicts) -> None:
+    """One call for all that have no verdict yet. After a no, only the others are left."""
     doubtful = [sentence for sentence in sentences if sentence.support.verdict == Verdict.DOUBTFUL]
-    if not doubtful:
+    if new := [sentence for sentence in doubtful if _claim(sentence) not in verdicts]:
+        # The whole of what was shown, since the next sentence may hold the exception.
+        items = dict.fromkeys(passage.item for sentence in new for passage in sentence.support.passages)
+        verdict = judge("\n\n".join(f"{item.subject}\n{item.shown}" for item in items), " ".join(map(_bare, new)))
+        verdicts.update(dict.fromkeys(map(_claim, new), verdict))
+    refuted = [sentence for sentence in doubtful if not verdicts[_claim(sentence)]]
+    if not refuted:
         return
-    # The whole of what was shown, since the next sentence may hold the exception.
-    items = dict.fromkeys(passage.item for sentence in doubtful for passage in sentence.support.passages)
-    claim = " ".join(map(_bare, doubtful))
-    if judge("\n\n".join(f"{item.subject}\n{item.shown}" for item in items), claim):
-        return
-    fault = f"Not shown, because the judging call did not confirm it: {claim[:300]}"
-    if doubtful[0] is sentences[0]:
+    fault = f"Not shown, because the judging call did not confirm it: {' '.join(map(_bare, refuted))[:300]}"
+    if refuted[0] is sentences[0]:
         raise Rejected(fault)
     note(fault)
-    for sentence in doubtful:
+    for sentence in refuted:
         sentence.support = Support(Verdict.UNSUPPORTED)
+
+
+def _claim(sentence: Sentence) -> tuple[str, frozenset[int]]:
+    return _bare(sentence), frozenset(passage.item.number for passage in sentence.support.passages)
 
 
 def _cited(sentences: list[Sentence]) -> Finding:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,19 +43,35 @@ def prompt(template: str, **context: Any) -> list[Message]:
     return [{"role": role, "content": text} for role, text in texts.items()]
 
 
-def consult(execution: Execution, messages: Sequence[Message], *, agent: str, tools: Sequence[Any] = ()) -> Turn:
+def consult(
+    execution: Execution,
+    messages: Sequence[Message],
+    *,
+    agent: str,
+    tools: Sequence[Any] = (),
+    show: Callable[[str], None] | None = None,
+) -> Turn:
+    """`show` is given the text so far while the model writes. It may consult the model itself."""
     request: dict[str, Any] = {"messages": list(messages)} | ({"tools": list(tools)} if tools else {})
+    scope = execution.journal.scope
 
     def wait(seconds: float, reason: str) -> None:
         execution.note("model_retry", f"{reason} Trying again in {seconds:.1f} s.")
         wait_watchfully(seconds, check=partial(execution.journal.check_before_call, Call.Kind.MODEL))
+
+    def show_beside_the_call(text: str) -> None:
+        # What it asks is no part of this call, and has an agent of its own.
+        if show:
+            with scope.enter():
+                show(text)
 
     def produce() -> Answer:
         # Thinking models loop at temperature 0, and their thoughts count towards the length.
         limits: dict[str, Any] = {} if chat.capacity().may_think else {"temperature": 0, "max_tokens": MAX_REPLY_TOKENS}
         if limits and agent == JUDGE:
             limits["stop"] = [".", ","]
-        reply = chat.send(request | limits, wait=wait, watch=partial(check_may_go_on, execution.lease))
+        watch = partial(check_may_go_on, execution.lease)
+        reply = chat.send(request | limits, wait=wait, watch=watch, show=show_beside_the_call if show else None)
         result = (
             {"tool_calls": reply.tool_calls, "thoughts": reply.thoughts} if reply.tool_calls else {"text": reply.text}
         )

@@ -17,8 +17,9 @@ from memory.jobs import Lease, LeaseLost
 from pipelines.journal.limits import reason_not_to_call
 from pipelines.journal.prompts import Prompts, is_prompt
 from pipelines.journal.scopes import Scope, current_scope, digest
+from pipelines.journal.updates import tell_of_call, tell_of_tool
 from pipelines.llm.keys import redact_json
-from pipelines.models import Call, Run
+from pipelines.models import Call, CrewUsage, Run
 from pipelines.models.journal import JOURNAL_FORMAT
 
 # A write proves the lease. A call that follows it this closely need not ask the database again.
@@ -99,10 +100,14 @@ class Journal:
         }
 
     def _answer(self, scope: Scope, call: Call, produce: Callable[[], Answer]) -> Answer:
-        with scope.busy(), scope.enter(f"{call.key[:16]}.{call.occurrence}", is_call=True) as inside:
+        with scope.busy(), scope.enter(call.label, is_call=True) as inside:
             inside.refuse_if_stopping()
             if known := inside.on_worker(self._look_up, call.kind, call.key, call.occurrence):
                 return known
+            if call.kind == Call.Kind.TOOL:
+                name, task, agent = as_stored([call.name, scope.task, scope.agent])
+                started = Call(key=call.key, occurrence=call.occurrence, name=name, task=task, agent=agent)
+                inside.on_worker(self._announce, started)
             call.started_at = timezone.now()
             answer = produce()
             inside.refuse_if_interrupted()
@@ -124,6 +129,10 @@ class Journal:
         if reason := reason_not_to_call(self.run, kind=kind):
             raise reason
 
+    def _announce(self, call: Call) -> None:
+        with self.writing():
+            tell_of_tool(self.run, call, state="started")
+
     def _store(self, call: Call, answer: Answer) -> None:
         if call.kind in (Call.Kind.TOOL, Call.Kind.VALUE):
             self.keep_files()
@@ -138,6 +147,8 @@ class Journal:
         }
         with self.writing(**{name: getattr(self.run, name) + amount for name, amount in usage.items()}):
             call.save(force_insert=True)
+            tell_of_call(self.run, call)
+            CrewUsage.add(self.run.crew, usage)
         self._answers[call.key, call.occurrence] = answer
 
     def discard_dead_end(self, task: str) -> None:

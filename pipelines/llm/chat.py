@@ -11,6 +11,7 @@ from pipelines.llm.keys import redact
 from pipelines.llm.replies import Reply
 from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, diagnose, with_retries
 from pipelines.llm.servers import NO_TOOLS, Capacity, server_of, tokens_in
+from pipelines.llm.streaming import gathering, streamed
 
 # What is kept free of a context window, for the reply and for the error of an estimate.
 REPLY_SHARE = 0.25
@@ -54,21 +55,24 @@ def send(
     *,
     wait: Callable[[float, str], None] = lambda seconds, _: time.sleep(seconds),
     watch: Callable[[], None] = lambda: None,
+    show: Callable[[str], None] | None = None,
 ) -> Reply:
     """The whole reply to a request in OpenAI's form.
 
-    `wait` passes the time before a retry, and `watch` may abandon the call.
+    `wait` passes the time before a retry, and `watch` may abandon the call. While the model writes, `show` is given
+    the text so far, again and again. After a retry that text starts anew.
     """
     target = endpoint()
     server = server_of(target.url, target.model)
     refuse_if_truncated(request)
     request = request | {"model": target.model, "extra_body": settings.CREWKEEP_LLM_EXTRA_BODY}
+    request = streamed(request) if show else request
 
     def attempt() -> Reply:
         while True:
             adapted = server.adapt(request)
             try:
-                return _post(target, adapted, watch)
+                return _post(target, adapted, watch, show)
             except Exception as error:
                 fault = diagnose(error)
                 if fault is None or not server.learn(fault, adapted):
@@ -88,14 +92,26 @@ def send(
     return reply
 
 
-def _post(target: Endpoint, request: dict[str, Any], watch: Callable[[], None]) -> Reply:
-    completions = client_for(target).chat.completions.with_raw_response
-    response = within(settings.CREWKEEP_LLM_TIMEOUT_SECONDS, lambda: completions.create(**request), watch=watch)
+def _post(
+    target: Endpoint, request: dict[str, Any], watch: Callable[[], None], show: Callable[[str], None] | None
+) -> Reply:
+    server, growing = server_of(target.url, target.model), Reply()
+
+    def glance() -> None:
+        if show and not (growing.ending or growing.tool_calls):
+            show(server.showable(growing))
+
+    def post() -> Any:
+        with gathering(growing):
+            return client_for(target).chat.completions.with_raw_response.create(**request)
+
+    response = within(settings.CREWKEEP_LLM_TIMEOUT_SECONDS, post, watch=watch, glance=glance if show else None)
     reply = Reply()
     reply.read_body(response.text)
     if not reply.has_choice:
         raise ModelUnavailable(
             f"The server of the model {target.model} did not send a chat completion. Check CREWKEEP_LLM_BASE_URL."
         )
+    server.learn_thinking(reply)
     reply.content = redact(reply.content)
     return reply

@@ -15,6 +15,7 @@ from django.conf import settings
 
 from pipelines.llm.keys import protect
 from pipelines.llm.retries import ModelUnavailable
+from pipelines.llm.streaming import send_gathering
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 WATCH_SECONDS = 1
+GLANCE_SECONDS = 0.02
 OPENAI_URL = "https://api.openai.com/v1"
 NOT_CONFIGURED = (
     "No chat model is set. Set CREWKEEP_LLM_MODEL, with CREWKEEP_LLM_BASE_URL for a server other than OpenAI's."
@@ -68,7 +70,11 @@ def _client(url: str, key: str, seconds: float) -> "OpenAI":
     def limit(response: httpx.Response) -> None:
         response.stream = LimitedStream(response.stream, until=monotonic() + seconds)
 
-    http = openai.DefaultHttpxClient(event_hooks={"response": [limit]})
+    class Http(openai.DefaultHttpxClient):
+        def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+            return send_gathering(super().send, request, **options)
+
+    http = Http(event_hooks={"response": [limit]})
     return openai.OpenAI(base_url=url, api_key=key, timeout=seconds, max_retries=0, http_client=http)
 
 
@@ -89,10 +95,16 @@ class LimitedStream(httpx.SyncByteStream):
         self.stream.close()
 
 
-def within(seconds: float, call: Callable[[], T], *, watch: Callable[[], None] = lambda: None) -> T:
+def within(
+    seconds: float,
+    call: Callable[[], T],
+    *,
+    watch: Callable[[], None] = lambda: None,
+    glance: Callable[[], None] | None = None,
+) -> T:
     """Bound a whole call. An SDK's time-out bounds only each read, and a server that trickles bytes never meets it.
 
-    `watch` is called now and then, and abandons the call by raising.
+    `watch` is called now and then, and abandons the call by raising. `glance` is called often, to show what has come.
     """
     outcome: Future[T] = Future()
 
@@ -103,9 +115,13 @@ def within(seconds: float, call: Callable[[], T], *, watch: Callable[[], None] =
             outcome.set_exception(error)
 
     threading.Thread(target=copy_context().run, args=[work], name="model call", daemon=True).start()
-    until = monotonic() + seconds
-    while not wait([outcome], timeout=min(until - monotonic(), WATCH_SECONDS)).done:
+    until, watch_at = monotonic() + seconds, monotonic() + WATCH_SECONDS
+    while not wait([outcome], timeout=min(until - monotonic(), GLANCE_SECONDS if glance else WATCH_SECONDS)).done:
         if monotonic() >= until:
             raise TimeoutError(f"timed out after {seconds:g} s; CREWKEEP_LLM_TIMEOUT_SECONDS sets the limit")
-        watch()
+        if monotonic() >= watch_at:
+            watch_at = monotonic() + WATCH_SECONDS
+            watch()
+        if glance:
+            glance()
     return outcome.result()

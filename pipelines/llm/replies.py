@@ -8,7 +8,7 @@ from typing import Any
 
 import json_repair
 
-from pipelines.llm.keys import redact
+from pipelines.llm.keys import known_keys, redact
 from pipelines.llm.retries import ErrorInReply, ModelUnavailable
 
 # Far above any structured reply, and low enough that repairing a runaway one stays quick.
@@ -40,13 +40,29 @@ class Reply:
     thoughts: dict[str, Any] = field(default_factory=dict)
     refusal: str = ""
     ending: str = ""
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+    usage: dict[str, Any] = field(default_factory=dict)
     has_choice: bool = False
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.usage.get("prompt_tokens", 0)
+
+    @property
+    def completion_tokens(self) -> int:
+        return self.usage.get("completion_tokens", 0)
 
     @property
     def text(self) -> str:
         return without_thinking(self.content)
+
+    @property
+    def so_far(self) -> str:
+        """What may be shown of a reply that is still growing. Its end may be half a key, or half a thinking tag."""
+        text = redact(self.content).rpartition("</think>")[2].partition("<think>")[0]
+        unfinished = [
+            size for mark in ["<think>", *known_keys()] for size in range(len(mark)) if text.endswith(mark[:size])
+        ]
+        return text[: len(text) - max(unfinished)].lstrip()
 
     def read_body(self, body: str) -> None:
         try:
@@ -60,17 +76,38 @@ class Reply:
         error = payload.get("error") or choice.get("error")
         if error or self.ending in BROKEN:
             raise ErrorInReply(error or self.ending)
-        usage = payload.get("usage") or {}
-        self.prompt_tokens = usage.get("prompt_tokens") or self.prompt_tokens
-        self.completion_tokens = usage.get("completion_tokens") or self.completion_tokens
+        self.usage |= {name: value for name, value in (payload.get("usage") or {}).items() if value}
         message = choice.get("message") or choice.get("delta") or {}
         self.has_choice = self.has_choice or bool(message or self.ending)
         self.content += _text_of(message.get("content"))
         self.refusal += message.get("refusal") or ""
-        self.tool_calls += message.get("tool_calls") or []
+        for call in message.get("tool_calls") or []:
+            self._add_call(call, is_piece=not choice.get("message"))
         for name in THOUGHTS:
             if (part := message.get(name)) is not None:
                 self.thoughts[name] = self.thoughts[name] + part if name in self.thoughts else part
+
+    def _add_call(self, call: dict[str, Any], *, is_piece: bool) -> None:
+        """A stream sends a call in pieces under one index. Gemini gives all its calls one index, and each an id."""
+        same = [each for each in self.tool_calls if is_piece and each.get("index") == call.get("index")]
+        if not same or call.get("id") not in (None, "", same[-1].get("id")):
+            self.tool_calls.append(call)
+            return
+        begun, more = same[-1].get("function") or {}, call.get("function") or {}
+        function = {
+            "name": begun.get("name") or more.get("name"),
+            "arguments": (begun.get("arguments") or "") + (more.get("arguments") or ""),
+        }
+        same[-1].update({name: value for name, value in call.items() if value}, function=function)
+
+    def as_completion(self) -> dict[str, Any]:
+        """The body that a server would have sent in place of the stream."""
+        message = {"role": "assistant", "content": self.content or None, "refusal": self.refusal or None}
+        calls = {"tool_calls": list(map(_whole_call, self.tool_calls))} if self.tool_calls else {}
+        choice = {"index": 0, "message": message | calls | self.thoughts, "finish_reason": self.ending or "stop"}
+        counts = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        usage = counts | self.usage if self.usage else None
+        return {"object": "chat.completion", "choices": [choice] if self.has_choice else [], "usage": usage}
 
     def refuse_if_unfinished(self, model: str) -> None:
         ending = self.ending.lower()
@@ -83,6 +120,12 @@ class Reply:
                 f"The reply of the model {model} was cut off at its length limit ({ending}). "
                 "Raise max_tokens or the server's context size, or ask for less."
             )
+
+
+def _whole_call(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function") or {}
+    completed = {"type": "function", "function": function | {"arguments": function.get("arguments") or "{}"}}
+    return {name: value for name, value in call.items() if name != "index"} | completed
 
 
 def _text_of(content: Any) -> str:

@@ -11,6 +11,7 @@ from django.conf import settings
 
 from memory.text import estimate_tokens
 from pipelines.llm.client import OPENAI_URL, Endpoint, client_for, within
+from pipelines.llm.replies import Reply
 from pipelines.llm.retries import Fault
 
 ASSUMED_CONTEXT = 32_768
@@ -56,6 +57,8 @@ class Server:
     """One model on one server, and what this process has learnt of it."""
 
     refused: set[str] = field(default_factory=set)
+    # Its thoughts come without an opening tag, so until they are closed they look like the reply.
+    thinks_unmarked: bool = False
     _told: Capacity | None = None
     _told_at: float = 0
     _context: int = 0
@@ -73,13 +76,22 @@ class Server:
             takes_tools=told.takes_tools and "tools" not in self.refused,
         )
 
+    def learn_thinking(self, reply: Reply) -> None:
+        self.thinks_unmarked = "</think>" in reply.content and "<think>" not in reply.content
+
+    def showable(self, reply: Reply) -> str:
+        """The text so far of a reply that is growing."""
+        return "" if self.thinks_unmarked and "</think>" not in reply.content else reply.so_far
+
     def learn_context(self, fault: Fault) -> None:
         if stated := STATED_CONTEXT.search(fault.message):
             self._context = int(stated[1])
 
     def learn(self, fault: Fault, request: dict[str, Any]) -> bool:
         """Note the part of a request that was refused. True if the request is worth sending again without it."""
-        part = _refused_part(fault.message, request) if fault.status in (400, 422) else None
+        # llama.cpp has called its own refusal a server error.
+        is_refusal = fault.status in (400, 422) or "Cannot use tools with stream" in fault.message
+        part = _refused_part(fault.message, request) if is_refusal else None
         if part is None:
             return False
         self.refused.add(part)
@@ -94,6 +106,9 @@ class Server:
             request["max_completion_tokens"] = request.pop("max_tokens")
         if "thinking" in self.refused:
             request["extra_body"] = request.get("extra_body", {}) | {"enable_thinking": False}
+        if unwanted := self.refused & {"stream", "stream_options"}:
+            extra = request.get("extra_body", {})
+            request["extra_body"] = {name: extra[name] for name in extra if name not in {*unwanted, "stream_options"}}
         if "json_schema" in self.refused and _has_schema(request):
             schema = json.dumps(request.pop("response_format")["json_schema"].get("schema"), ensure_ascii=False)
             instruction = {"role": "user", "content": f"Give your final answer as JSON that fits this schema: {schema}"}
@@ -124,6 +139,11 @@ def _refused_part(message: str, request: dict[str, Any]) -> str | None:
         return "max_tokens"
     if _has_schema(request) and re.search("response_format|json_schema", message):
         return "json_schema"
+    extra = request.get("extra_body") or {}
+    if "stream_options" in extra and re.search("stream_options|include_usage", message):
+        return "stream_options"
+    if extra.get("stream") and re.search(r"\bstream(?:ing)?\b", message, re.IGNORECASE):
+        return "stream"
     if UNSUPPORTED.search(message):
         return next((name for name in DISPENSABLE if name in request and re.search(rf"\b{name}\b", message)), None)
     return None

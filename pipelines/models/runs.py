@@ -1,18 +1,26 @@
 import uuid
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job, Queue
+from memory.jobs import Job, Queue, enqueue
 from memory.models import Conversation
 from memory.text import storable
+from memory.webhooks.events import deliver, subscribers_to_run
+from memory.webhooks.models import EventType
 from pipelines.llm.keys import redact
 from pipelines.models.fields import OrderedJSONField
+
+STATUS_CHANGES = {
+    *("started", "paused", "handed_back", "recovered", "retried"),
+    *("approved", "rejected", "succeeded", "failed", "cancelled"),
+}
 
 
 @dataclass(frozen=True)
@@ -118,6 +126,27 @@ class Run(Job):
     def note(self, event: str, detail: str = "") -> None:
         super().note(event, detail)
         Event.objects.create(run=self, kind=event, detail=storable(detail), attempt=self.attempt)
+        if event in STATUS_CHANGES:
+            self.tell(Update.Kind.STATUS, status=self.status, reason=event, attempt=self.attempt)
+        if event == "paused":
+            for approval in self.approvals.filter(decision=Approval.Decision.PENDING):
+                self.tell(Update.Kind.APPROVAL, row=approval.pk)
+        if event in ("succeeded", "failed", "cancelled", "paused"):
+            self.announce()
+
+    def tell(self, kind: str, /, **data: object) -> None:
+        """Add to the run's stream. The caller has locked the run's row, so ids are committed in their order."""
+        Update.objects.create(run=self, kind=kind, data=data)
+
+    def announce(self) -> None:
+        """Queue what other programs are told when it ends or waits."""
+        event = EventType(f"run.{self.status}")
+        for webhook in subscribers_to_run(event, user_id=self.user_id, crew=self.crew):
+            data = {"run": self.pk, "crew": self.crew, "user": self.user.username, "status": self.status}
+            data |= {"key": self.key, "parent": self.parent_id, "usage": asdict(self.usage)}
+            deliver(webhook, event, data, user=self.user, run_id=self.pk)
+        if self.is_finished and settings.CREWKEEP_TRACES_URL:
+            enqueue(self.trace_exports.create())
 
 
 class Event(models.Model):
@@ -136,6 +165,32 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return self.kind
+
+
+class Update(models.Model):
+    """One event of a run's live stream. A client resumes from its id. It is dropped when the journal is archived."""
+
+    class Kind(models.TextChoices):
+        STATUS = "status"
+        STEP = "step"
+        TOOL_CALL = "tool_call"
+        TEXT = "text"
+        SENTENCE = "sentence"
+        DISCARD = "discard"
+        # These two hold only the id of their row.
+        TASK = "task"
+        APPROVAL = "approval"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="updates", db_index=False)
+    kind = models.CharField(max_length=16, choices=Kind)
+    data = OrderedJSONField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["run", "id"], name="updates_of_run")]
+
+    def __str__(self) -> str:
+        return f"update {self.pk} of run {self.run_id}"
 
 
 class Reading(models.Model):

@@ -11,6 +11,7 @@ from memory.errors import Conflict
 from memory.knowledge.access import searched_documents
 from memory.knowledge.models import Clause, Document
 from memory.models import Block, Contribution, Mention, Message
+from pipelines.journal.updates import discard
 from pipelines.models import Call, Reading, Run
 from pipelines.runs.builtin import BUILTINS
 
@@ -124,4 +125,5 @@ def discard_barred_clauses(run: Run) -> None:
         searches = Q(kind=Call.Kind.SEARCH, name=POLICY_SEARCH) | Q(kind=Call.Kind.TOOL, name=POLICY_TOOL)
         run.calls.filter(searches).update(discarded=True)
         run.checkpoints.filter(finished_at__gte=first.started_at).delete()
+        discard(run)
         run.note("access_changed", "The user may no longer read a clause that the run had found, so it searches again.")

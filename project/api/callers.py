@@ -3,7 +3,7 @@
 from django.contrib.auth.models import User
 from django.http import HttpRequest
 from ninja.errors import HttpError
-from ninja.security import HttpBearer
+from ninja.security import HttpBearer, SessionAuth
 
 from memory.users import clean_name, get_user
 from project.models import Token
@@ -15,6 +15,7 @@ from project.web.guards.rates import count_request
 class Request(HttpRequest):
     # The user whose data the request reaches.
     auth: User
+    token: Token
 
 
 class BearerToken(HttpBearer):
@@ -25,7 +26,18 @@ class BearerToken(HttpBearer):
             return None
         name = clean_name(request.GET.get("user", found.user.username))
         count_request("api", found.user_id, name if found.is_service else "")
+        request.token = found  # type: ignore[attr-defined]
         return acting_user(found, name)
+
+
+class Login(SessionAuth):
+    """The chat page's login. It is for streams alone, because a browser's EventSource can send no header."""
+
+    def authenticate(self, request: HttpRequest, key: str | None) -> User | None:
+        if "Authorization" in request.headers or not isinstance(request.user, User):
+            return None
+        count_request("page", request.user.pk)
+        return request.user
 
 
 def acting_user(token: Token, name: str) -> User:

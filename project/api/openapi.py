@@ -20,6 +20,12 @@ BINARY = {
         }
     }
 }
+EVENT_STREAM = {
+    "responses": {
+        200: {"description": "The events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}},
+        204: {"description": "The client has had the last event."},
+    }
+}
 ACTING_USER = {
     "in": "query",
     "name": "user",

@@ -12,19 +12,36 @@ from ninja.errors import HttpError
 from archive import journals
 from memory import jobs
 from memory.chats.conversations import get_conversation
-from pipelines.models import Approval, Run
+from pipelines.assistant.asking import CREW
+from pipelines.models import Approval, Call, Run
 from pipelines.runs import approvals, control
 from pipelines.runs.crews import list_crews
+from pipelines.runs.readings import saw_barred_clause
 from pipelines.runs.submission import find_run, submit, submit_each, visible_runs
-from pipelines.runs.traces import ApprovalEntry, Listing, Outcome, Trace, approval_entry, listing_of, outcome_of
-from project.api.callers import Request
+from pipelines.runs.traces import (
+    ApprovalEntry,
+    CallEntry,
+    Listing,
+    Outcome,
+    TaskEntry,
+    Trace,
+    approval_entry,
+    copy_of,
+    listing_of,
+    outcome_of,
+)
+from project.api.callers import BearerToken, Login, Request
+from project.api.openapi import EVENT_STREAM
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Page, Paging
 from project.api.waiting import WAIT, once_settled
+from project.streams.runs import run_stream
 from project.web.guards.rates import count_run
 
 router = Router(tags=["Runs"])
 
 MANAGE = "pipelines.change_run"
+INSPECT = "pipelines.view_run"
+AFTER: Any = Query("", description="An event's id, for a client that cannot send `Last-Event-ID`.")
 
 
 class CrewOut(Schema):
@@ -123,6 +140,31 @@ def list_run_events(request: Request, run_id: UUID, paging: Query[Paging]) -> An
     return paging.of(events_of(journals.whole_trace(find_run(run_id, user=request.auth))))
 
 
+@router.get("/runs/{uuid:run_id}/stream", auth=[BearerToken(), Login()], openapi_extra=EVENT_STREAM)
+def stream_run(request: Request, run_id: UUID, after: str = AFTER) -> Any:
+    """Server-sent events, from the run's start or from `Last-Event-ID`, up to its end."""
+    return run_stream(request, find_run(run_id, user=request.auth))
+
+
+@router.get("/runs/{uuid:run_id}/tasks", response=Page[TaskEntry])
+def list_run_tasks(request: Request, run_id: UUID, paging: Query[Paging]) -> Any:
+    """The output of each finished task or Flow step."""
+    finished = find_run(run_id, user=request.auth).checkpoints.order_by("position", "id")
+    return paging.of(finished, lambda checkpoint: copy_of(checkpoint, TaskEntry))
+
+
+@router.get("/runs/{uuid:run_id}/trace", response=Trace)
+def get_run_trace(request: Request, run_id: UUID) -> Any:
+    """Its tasks, calls, events and approvals. Prompts and the results of tools need `pipelines.view_run`."""
+    run = find_run(run_id, user=request.auth)
+    trace = journals.whole_trace(run)
+    if saw_barred_clause(run):
+        return replace(trace, calls=tuple(replace(call, request=None, result=None) for call in trace.calls))
+    if request.auth.has_perm(INSPECT):
+        return trace
+    return replace(trace, calls=tuple(as_its_user_sees(call, run) for call in trace.calls))
+
+
 @router.post("/runs/{uuid:run_id}/cancel", response=Outcome)
 def cancel_run(request: Request, run_id: UUID) -> Any:
     return outcome_of(control.cancel_run(run=find_run(run_id, user=request.auth)))
@@ -176,6 +218,13 @@ def outcome_for(user: User, run: Run) -> Outcome:
     """An approver sees the drafts of another's run, and none of its results."""
     outcome = outcome_of(run)
     return outcome if run.user == user else replace(outcome, output="", data=None, error="", artifacts=())
+
+
+def as_its_user_sees(call: CallEntry, run: Run) -> CallEntry:
+    """What a crew's models wrote and asked of tools. The rest may hold team memory, or an unchecked answer."""
+    is_crews_reply = call.kind == Call.Kind.MODEL and run.crew != CREW
+    request = call.request if call.kind == Call.Kind.TOOL else None
+    return replace(call, request=request, result=call.result if is_crews_reply else None)
 
 
 def events_of(trace: Trace) -> list[RunEvent]:

@@ -36,6 +36,21 @@ class Completion:
     call: dict = field(default_factory=dict)
 
 
+class Pieces:
+    """A text that is streamed piece by piece. A function among them is called in its place, and may block."""
+
+    def __init__(self, *pieces, ends=True):
+        self.pieces = pieces
+        self.ends = ends
+
+    def __iter__(self):
+        for piece in self.pieces:
+            if callable(piece):
+                piece()
+            else:
+                yield piece
+
+
 class Trickle:
     """A reply that never ends, and is never silent for long."""
 
@@ -70,7 +85,7 @@ class ChatServer:
     """Gives the `script`ed replies in order, and `default` after them.
 
     A reply is text, a dict (sent as JSON text), a ToolCall or a list of them, a Completion, a Failure, a Trickle,
-    or a function from the Request to one of those, which may block.
+    Pieces, or a function from the Request to one of those, which may block.
     `pages` has what the server says of itself, by path.
     """
 
@@ -136,6 +151,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send(reply.status, json.dumps({"error": {"message": reply.message} | reply.details}), reply.headers)
         elif isinstance(reply, Trickle):
             self.trickle()
+        elif isinstance(reply, Pieces) and body.get("stream"):
+            self.stream(request, reply)
+        elif isinstance(reply, Pieces):
+            self.send(200, json.dumps(completion(request, "".join(reply))), {})
         elif body.get("stream"):
             self.send(200, as_stream(completion(request, reply)), {"Content-Type": "text/event-stream"})
         else:
@@ -150,6 +169,18 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(content)
+
+    def stream(self, request, pieces):
+        """A piece is text, or a whole delta."""
+        with suppress(ConnectionError):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for piece in pieces:
+                delta = piece if isinstance(piece, dict) else {"content": piece}
+                self.wfile.write(f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode())
+            if pieces.ends:
+                self.wfile.write(as_stream(completion(request, "")).encode())
 
     def trickle(self):
         with suppress(ConnectionError):

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import httpx
 from crewai.hooks.dispatch import HookAborted
 from crewai.llms import retry
 from crewai.llms.base_llm import BaseLLM, LLMCallBlockedError, MissingAPIKeyError, llm_call_context
@@ -25,6 +26,7 @@ from pydantic import BaseModel
 from memory.text import estimate_tokens
 from pipelines.engine.default_model import SURELY_FITS_TOKENS, ConfiguredModel
 from pipelines.engine.patching import Original, around
+from pipelines.engine.services.texts import Part
 from pipelines.engine.stored_forms import dump_echoes, dump_error, dump_reply, load_error, load_reply, with_echoes
 from pipelines.execution import Execution, current
 from pipelines.journal.calls import Answer
@@ -34,6 +36,7 @@ from pipelines.llm.keys import protect
 from pipelines.llm.replies import Reply, without_thinking
 from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, diagnose, wait_watchfully, with_retries
 from pipelines.llm.servers import NO_TOOLS, Server, server_of, tokens_in
+from pipelines.llm.streaming import asend_gathering, gathering, send_gathering, streamed
 from pipelines.models import Call
 
 in_flight: ContextVar["ModelCall | None"] = ContextVar("crewkeep_model_call", default=None)
@@ -55,6 +58,7 @@ class ModelCall:
     # The last request in OpenAI's form, and what came back. CrewAI passes on only a part of that.
     sent: dict[str, Any] = field(default_factory=dict)
     received: Reply = field(default_factory=Reply)
+    part: Part = field(init=False)
 
     @property
     def response_model(self) -> Any:
@@ -101,6 +105,7 @@ class ModelCall:
 
     def ask(self, send: Callable[..., Any], request: dict[str, Any]) -> Answer:
         self.was_sent = True
+        self.part = Part(self.execution.journal.scope)
         turn_off_sdk_retries(self.llm)
         token = in_flight.set(self)
         try:
@@ -112,12 +117,15 @@ class ModelCall:
         except (ModelUnavailable, MissingAPIKeyError) as error:
             raise self.execution.journal.scope.stop(ModelUnavailable(str(error))) from None
         except Exception as error:
+            self.part.show("")
             # CrewAI goes on from here, so a resumed run must meet the same error.
             return Answer(dump_error(error), Call.Outcome.FAILED, *self.tokens(request, str(error)))
         finally:
             in_flight.reset(token)
         if isinstance(reply, str) and "think>" in reply:
             reply = without_thinking(reply)
+        self.server.learn_thinking(self.received)
+        self.part.show(reply.strip() if isinstance(reply, str) else self.received.text)
         self.live_object = reply if isinstance(reply, BaseModel) else None
         stored = dump_reply(reply) | dump_echoes(self.received)
         return Answer(stored, Call.Outcome.OK, *self.tokens(request, str(reply)))
@@ -150,11 +158,16 @@ class ModelCall:
                 return send(**kwargs)
             seconds = getattr(self.llm, "timeout", None)
             limit = seconds if isinstance(seconds, int | float) else settings.CREWKEEP_LLM_TIMEOUT_SECONDS
-            return within(limit, partial(send, **kwargs))
+            growing = self.received if self.llm.stream else Reply()
+            with gathering(growing):
+                return within(limit, partial(send, **kwargs), glance=partial(self.show, growing))
         finally:
             incoming.reset(token)
             # Also in place of an error, which is then only the result of parsing half a reply.
             self.received.refuse_if_unfinished(self.llm.model)
+
+    def show(self, growing: Reply) -> None:
+        self.part.grow(self.server.showable(growing))
 
     def adapt(self, request: dict[str, Any]) -> dict[str, Any]:
         request = request | {"messages": with_echoes(request["messages"], echoes.get(self.execution, {}))}
@@ -167,6 +180,8 @@ class ModelCall:
                 "type": "json_schema",
                 "json_schema": {"schema": expected.model_json_schema()},
             }
+        if not (self.llm.stream or self.kwargs.get("available_functions")):
+            request = streamed(request)
         self.sent = self.server.adapt(request)
         return {name: value for name, value in self.sent.items() if not (expected and name == "response_format")}
 
@@ -279,6 +294,25 @@ def read_streamed_reply(original: Original, event: ServerSentEvent) -> Any:
     if reply and isinstance(chunk, dict):
         reply.read(chunk)
     return chunk
+
+
+@around(httpx.Client, "send")
+def gather_reply(original: Original, client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+    return send_gathering(partial(original, client), request, **options)
+
+
+@around(httpx.AsyncClient, "send")
+def agather_reply(original: Original, client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> Any:
+    return asend_gathering(partial(original, client), request, **options)
+
+
+@around(BaseLLM, "_emit_stream_chunk_event")
+def read_other_providers(original: Original, llm: BaseLLM, /, chunk: str, *args: Any, **kwargs: Any) -> None:
+    """With `stream=True`, every provider's class reports its text here. OpenAI's has been read already."""
+    reply = incoming.get()
+    if reply and not (reply.has_choice or kwargs.get("tool_call")):
+        reply.content += chunk
+    original(llm, chunk, *args, **kwargs)
 
 
 @around(BaseLLM, "_emit_call_completed_event")

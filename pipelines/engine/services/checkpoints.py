@@ -13,6 +13,7 @@ from memory.models import Message
 from pipelines.execution import current
 from pipelines.models import Approval, Call, Checkpoint
 from pipelines.models.journal import MAX_TASK_NAME_LENGTH
+from pipelines.models.runs import Update
 
 
 def record_definition(
@@ -72,6 +73,7 @@ def save_task(checkpoint: Checkpoint) -> None:
         if run.attempt > 1 or run.parent_id:
             run.checkpoints.filter(task=checkpoint.task).delete()
         checkpoint.save()
+        run.tell(Update.Kind.TASK, row=checkpoint.pk)
 
 
 def log_trace(checkpoint: Checkpoint) -> None:

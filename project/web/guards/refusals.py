@@ -40,6 +40,8 @@ REASONS = {
     500: ("server_error", _("Something went wrong")),
     503: ("unavailable", _("A service is unavailable")),
 }
+# The protocol's codes for a body that cannot be parsed and for an internal error. All else is its "server error".
+JSON_RPC_CODES = {400: -32700, 500: -32603}
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,12 @@ def is_for_api(request: HttpRequest) -> bool:
     return request.path_info.startswith("/api/")
 
 
+def problem(status: int, message: str, fields: Sequence[WrongField] = ()) -> Refusal:
+    return Refusal(Problem(REASONS[status][0], message, fields))
+
+
 def refusal(status: int, message: str, fields: Sequence[WrongField] = ()) -> JsonResponse:
-    return JsonResponse(asdict(Refusal(Problem(REASONS[status][0], message, fields))), status=status)
+    return JsonResponse(asdict(problem(status, message, fields)), status=status)
 
 
 def refuse(request: HttpRequest, status: int, message: object) -> HttpResponse:
@@ -76,6 +82,9 @@ def refuse_path(path: str, status: int, message: object) -> HttpResponse:
     """In the form that those who call this address expect."""
     if path.startswith("/api/"):
         return refusal(status, str(message))
+    if path.rstrip("/") == "/mcp":
+        error = {"code": JSON_RPC_CODES.get(status, -32000), "message": str(message), "data": REASONS[status][0]}
+        return JsonResponse({"jsonrpc": "2.0", "id": None, "error": error}, status=status)
     # Rendered without the request, whose user is in a database that may be down.
     context = {"status": status, "heading": REASONS[status][1], "message": message}
     return HttpResponse(render_to_string("web/refusal.html", context), status=status)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from memory.knowledge.models import Clause
-from pipelines.assistant.checking import Rejected, check_reply, says_not_covered
+from pipelines.assistant.checking import Rejected, check_reply, says_not_covered, whole_sentences
 from pipelines.assistant.evidence import Evidence
 from pipelines.assistant.support import Grounds
 
@@ -176,3 +176,26 @@ def test_the_labelled_answers(db, load, shared_data, vouches):
             assert not is_whole, case
         elif case["kind"] == "figure" or not vouches:
             assert shown == "", case
+
+
+@pytest.mark.parametrize(
+    ("growing", "whole"),
+    [
+        ("You get 25 days", ""),
+        ("You get 25 days.", "You get 25 days."),
+        ("You get 25 days. [1] Five", "You get 25 days [1]."),
+        ("It costs $180.", ""),
+        ("It costs $180. ", "It costs $180."),
+        ("It takes approx.", ""),
+        ("Write to hr@example.", ""),
+        ("Yes. You", ""),
+        ("Yes. You may. But", "Yes. You may."),
+        ("The rules:\n1. ", "The rules:\n"),
+        ("The rules:\n1. Be kind.\n2.", "The rules:\n1. Be kind.\n"),
+        ("Limits:\n| City | Limit |\n", "Limits:\n"),
+        ("年假为25天。其中", "年假为25天。"),
+        ("年假为25天。", "年假为25天。"),
+    ],
+)
+def test_only_sentences_that_cannot_go_on_are_taken_from_a_growing_reply(growing, whole):
+    assert whole_sentences(growing) == whole

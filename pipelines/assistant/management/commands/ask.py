@@ -1,4 +1,5 @@
 import shlex
+from contextlib import nullcontext
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -10,6 +11,7 @@ from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.assistant.asking import ask
 from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.management.base import AnswerCommand
+from pipelines.assistant.management.live import showing_sentences
 from pipelines.assistant.rendering import FORMATS
 
 
@@ -37,7 +39,10 @@ class Command(AnswerCommand):
         run = ask(user=user, question=question, session=session, key=key, **wishes)
         if not Document.objects.exists():
             self.warn("No documents are loaded yet. Load yours with `crewkeep ingest PATH`.")
-        return get_exchange(user=user, run_id=wait_for(run).pk)
+        is_watched = self.console.is_terminal and not options["json"]
+        with showing_sentences(run, self.console) if is_watched else nullcontext():
+            wait_for(run)
+        return get_exchange(user=user, run_id=run.pk)
 
     def show(self, result: Exchange) -> None:
         if result.status != Status.SUCCEEDED:

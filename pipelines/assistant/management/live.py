@@ -1,0 +1,34 @@
+"""An answer in a terminal, while it is being written."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from memory.jobs.repeating import every
+from memory.text import printable
+from pipelines.models import Run
+from pipelines.models.runs import Update
+from pipelines.runs.streams import read_stream
+
+LOOK_SECONDS = 0.05
+
+
+@contextmanager
+def showing_sentences(run: Run, console: Console) -> Iterator[None]:
+    """They leave the screen with the block, so that the finished answer can take their place."""
+    text, last_id = "", 0
+
+    def look() -> None:
+        nonlocal text, last_id
+        page = read_stream(run, after=last_id)
+        last_id = page.last_id
+        for news in page.news:
+            if news.kind in (Update.Kind.SENTENCE, Update.Kind.DISCARD):
+                text = text + news.data["text"] if news.kind == Update.Kind.SENTENCE else ""
+                live.update(Text(printable(text)), refresh=live.is_started)
+
+    with Live(console=console, transient=True, auto_refresh=False) as live, every(LOOK_SECONDS, look, name="stream"):
+        yield

@@ -1,0 +1,1 @@
+"""Live streams of runs, for the API, the chat page and the OpenAI endpoint."""
