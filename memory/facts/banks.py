@@ -10,6 +10,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from memory.errors import InvalidInput, NotFound
+from memory.facts.entities import index_names
+from memory.facts.relations import relations_of
 from memory.models import Bank, Fact
 from memory.models.facts import NAME_LENGTH
 from memory.text import storable
@@ -50,9 +52,23 @@ def writing(bank: Bank) -> Iterator[None]:
         yield
 
 
+def add(bank: Bank, fact: Fact) -> None:
+    """Store a new fact, inside `writing(bank)`."""
+    fact.bank, fact.user_id, fact.revision = bank, bank.user_id, bank.revision
+    fact.save(force_insert=True)
+    if fact.entities:
+        index_names(fact)
+
+
 def change(bank: Bank, fact: Fact, **fields: object) -> None:
     """Set fields of a stored fact, inside `writing(bank)`."""
+    if "relations" in fields:
+        fact.relations = fields["relations"]
+        fields["is_alias"] = any(relation.is_alias for relation in relations_of(fact))
+    is_renamed = fields.get("entities", fact.entities) != fact.entities
     for name, value in fields.items():
         setattr(fact, name, value)
     fact.revision = bank.revision
     fact.save(update_fields=[*fields, "revision"])
+    if is_renamed:
+        index_names(fact)

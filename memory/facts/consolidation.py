@@ -13,8 +13,9 @@ from typing import NamedTuple
 from django.db.models import Q
 
 from memory import provenance
-from memory.facts.banks import change
+from memory.facts.banks import add, change
 from memory.facts.encoding import join_labels
+from memory.facts.relations import join_relations
 from memory.models import Bank, Embedding, Fact, Mention, Message
 
 
@@ -122,8 +123,7 @@ def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
     if before:
         change(bank, before, valid_until=at, superseded_by_id=fact.pk)
     if fact is new:
-        new.revision = bank.revision
-        new.save(force_insert=True)
+        add(bank, new)
     return fact
 
 
@@ -155,6 +155,7 @@ def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
         fact,
         categories=join_labels(fact.categories, repeat.categories),
         entities=join_labels(fact.entities, repeat.entities),
+        relations=join_relations(fact, repeat),
         entity_type=fact.entity_type or repeat.entity_type,
         importance=max(fact.importance, repeat.importance),
         pinned=fact.pinned or repeat.pinned,
@@ -169,11 +170,11 @@ def _split(bank: Bank, fact: Fact, at: datetime) -> None:
     if resumed is None or (fact.valid_until and fact.valid_until <= resumed.at):
         return
     again = copy.copy(fact)
-    again.pk, again.valid_from, again.revision = uuid.uuid4(), resumed.at, bank.revision
+    again.pk, again.valid_from = uuid.uuid4(), resumed.at
     last_before = fact.mentions.filter(at__lte=at).last()
     stated_at = last_before.at if last_before else fact.valid_from
     change(bank, fact, valid_until=resumed.at, superseded_by_id=again.pk, stated_at=stated_at)
-    again.save(force_insert=True)
+    add(bank, again)
     later.update(fact=again)
     for vector in Embedding.objects.filter(fact=fact).values("embedder", "vector"):
         Embedding.objects.create(bank=bank, fact=again, revision=bank.revision, **vector)

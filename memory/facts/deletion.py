@@ -13,6 +13,8 @@ from uuid import UUID
 from django.utils import timezone
 
 from memory.facts.banks import change, writing
+from memory.facts.entities import drop_unnamed, names_of
+from memory.facts.relations import relations_of
 from memory.facts.wording import words
 from memory.models import Bank, Fact, Retirement
 
@@ -63,7 +65,9 @@ def delete_facts(ids: Collection[UUID | str]) -> None:
             change(bank, duplicate, retired_at=None, retired_as="", merged_into=None)
         # A fact that was only due to be replaced goes on holding.
         reprieved = list(Fact.objects.filter(superseded_by__in=pks).active().exclude(pk__in=pks))
+        names = names_of(doomed)
         Fact.objects.filter(pk__in=pks).delete()
+        drop_unnamed(names)
         for fact in reprieved:
             after = Fact.objects.filter(lineage=fact.lineage, valid_from__gt=fact.valid_from).oldest_first().first()
             change(bank, fact, valid_until=after and after.valid_from, superseded_by=after)
@@ -88,6 +92,12 @@ def _take_labels_back(bank: Bank, duplicate: Fact) -> None:
         return
     particular = set(words(duplicate.text)) - set(words(survivor.text))
     lent = {label for label in (*duplicate.categories, *duplicate.entities) if particular.intersection(words(label))}
-    if lent:
-        categories = [label for label in survivor.categories if label not in lent]
-        change(bank, survivor, categories=categories, entities=[name for name in survivor.entities if name not in lent])
+    lent_relations = [each for each in relations_of(duplicate) if particular.intersection(words(" ".join(each.key)))]
+    if lent or lent_relations:
+        change(
+            bank,
+            survivor,
+            categories=[label for label in survivor.categories if label not in lent],
+            entities=[name for name in survivor.entities if name not in lent],
+            relations=[each.stored() for each in relations_of(survivor) if each not in lent_relations],
+        )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from memory.facts.relations import Relation, relations_of
 from memory.models import Fact
 
 
@@ -25,6 +26,10 @@ class Description:
     categories: list[str]
     entities: list[str]
     entity_type: str
+    relations: list[Relation]
+    about: str
+    is_past: bool
+    quote: str
     importance: float
     pinned: bool
     state: str
@@ -44,9 +49,11 @@ class Description:
 def describe(fact: Fact) -> Description:
     """For many facts, prefetch `mentions__conversation` first."""
     same = ("id", "text", "key", "scope", "type", "categories", "entities", "entity_type", "importance", "pinned")
+    readings = ("about", "is_past", "quote")
     life = ("state", "valid_from", "valid_until", "expires_at", "retired_at", "retired_as")
     return Description(
-        **{name: getattr(fact, name) for name in (*same, *life)},
+        **{name: getattr(fact, name) for name in (*same, *readings, *life)},
+        relations=relations_of(fact),
         kind="fact",
         created_at=fact.valid_from,
         superseded_by=fact.superseded_by_id,

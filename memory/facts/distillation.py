@@ -19,10 +19,11 @@ from django.utils import timezone
 
 from memory.batches import batches
 from memory.errors import Conflict, CrewkeepError, InvalidInput, NotFound
-from memory.facts.banks import change, writing
+from memory.facts.banks import add, change, writing
 from memory.facts.consolidation import absorb, mention
 from memory.facts.editing import survivor_first
 from memory.facts.encoding import encode, join_labels
+from memory.facts.entities import drop_unnamed, names_of
 from memory.facts.wording import gist
 from memory.models import Bank, Distillation, DistilledFact, Fact, Retirement
 from memory.recall.indexing import queue_bank
@@ -31,7 +32,7 @@ from memory.recall.neighbours import related_groups
 # Given related facts, it returns one statement that keeps all they say, or None to leave them as they are.
 Condense = Callable[[Sequence[Fact]], str | None]
 
-ABSORBED = ("categories", "entities", "entity_type", "importance")
+ABSORBED = ("categories", "entities", "entity_type", "relations", "importance")
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ def plan(bank: Bank, *, condense: Condense | None = None) -> Iterator[Step]:
             yield Step(Retirement.MERGED, duplicates, survivor)
             continue
         yield from (Step(Retirement.UNUSED, [fact]) for fact in (survivor, *others) if _is_unused(fact))
-        rest += [survivor] if not (survivor.key or survivor.expires_at or _is_unused(survivor)) else []
+        # Each of these ends on its own, or would lose its meaning among others.
+        stands_alone = survivor.key or survivor.expires_at or survivor.relations or survivor.is_past
+        rest += [] if stands_alone or _is_unused(survivor) else [survivor]
     # Team memory is written by operators alone.
     if condense and bank.user:
         for group in related_groups(bank.user, rest):
@@ -164,6 +167,7 @@ def _condensed(group: Sequence[Fact], text: str | None) -> Fact | None:
             type=group[0].type,
             categories=join_labels(*(fact.categories for fact in group)),
             entities=join_labels(*(fact.entities for fact in group)),
+            about=group[0].about if len({fact.about for fact in group}) == 1 else "",
             importance=max(fact.importance for fact in group),
         )
     except InvalidInput:
@@ -179,9 +183,8 @@ def _is_unchanged(step: Step) -> bool:
 def _take(bank: Bank, step: Step, distillation_id: int) -> None:
     now, into, before = timezone.now(), step.into, {}
     if into and step.reason == Retirement.CONDENSED:
-        into.bank, into.user_id, into.revision = bank, bank.user_id, bank.revision
         into.valid_from = into.stated_at = now
-        into.save(force_insert=True)
+        add(bank, into)
         mention(bank, into, at=now, source=None, made_from=step.facts)
     elif into:
         before = {name: getattr(into, name) for name in ABSORBED}
@@ -213,5 +216,8 @@ def _undo(bank: Bank, distillation: Distillation) -> int:
             condensed.add(into.pk)
         elif into:
             change(bank, into, **record.into_before)
-    bank.facts.filter(pk__in=condensed).delete()
+    made = bank.facts.filter(pk__in=condensed)
+    names = names_of(made)
+    made.delete()
+    drop_unnamed(names)
     return restored

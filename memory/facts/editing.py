@@ -12,11 +12,15 @@ from memory import provenance
 from memory.errors import Conflict, InvalidInput
 from memory.facts.banks import change, find_fact, get_bank, writing
 from memory.facts.consolidation import absorb, consolidate
-from memory.facts.encoding import encode
+from memory.facts.encoding import encode, join_labels
+from memory.facts.entities import is_named_in, known_names
+from memory.facts.wording import gist
 from memory.models import Bank, Fact, Retirement
 from memory.recall.indexing import embed_fact, keep_vector
 
 EDITABLE = ("text", "key", "scope", "type", "categories", "entities", "entity_type", "importance", "expires_at")
+# What was read from a text. A new text may say otherwise, so it starts without them.
+READINGS = ("relations", "about", "is_past", "quote")
 
 
 def get_fact(*, user: User | None = None, team: str = "", fact_id: UUID | str) -> Fact:
@@ -34,6 +38,10 @@ def edit(*, user: User | None = None, team: str = "", fact_id: UUID | str, **cha
     new = encode(**_fields(old) | changes)
     if _fields(new) == _fields(old):
         return old
+    if new.fingerprint != old.fingerprint:
+        dropped = [name for name in old.entities if is_named_in(name, old.text) and not is_named_in(name, new.text)]
+        entities = join_labels([name for name in new.entities if name not in dropped], known_names(bank, new.text))
+        new = encode(**{name: getattr(new, name) for name in (*EDITABLE, "pinned")} | {"entities": entities})
     embedding = embed_fact(new)
     with writing(bank):
         # Someone else may have edited it while the text was being embedded.
@@ -78,8 +86,10 @@ def restore(*, user: User | None = None, team: str = "", fact_id: UUID | str) ->
     return restored
 
 
-def merge(*, user: User | None = None, team: str = "", fact_ids: Iterable[UUID | str]) -> Fact:
-    """Keep one of several facts that say the same: the one with a key, or else the last stated."""
+def merge(
+    *, user: User | None = None, team: str = "", fact_ids: Iterable[UUID | str], keep: UUID | str | None = None
+) -> Fact:
+    """Keep one of several facts that say the same: the one to `keep`, or else the first of `survivor_first`."""
     bank = get_bank(user=user, team=team)
     with writing(bank):
         facts = {_require(find_fact(bank, fact_id), "active") for fact_id in fact_ids}
@@ -89,15 +99,31 @@ def merge(*, user: User | None = None, team: str = "", fact_ids: Iterable[UUID |
             raise Conflict(
                 "Facts with different keys change on their own, so they cannot be merged. Retire one instead."
             )
-        survivor, *others = survivor_first(facts)
-        for other in others:
+        survivor = find_fact(bank, keep) if keep else survivor_first(facts)[0]
+        if survivor not in facts:
+            raise InvalidInput("The fact to keep must be one of those that are merged.")
+        for other in facts - {survivor}:
             absorb(bank, survivor, other)
             change(bank, other, retired_at=timezone.now(), retired_as=Retirement.MERGED, merged_into=survivor)
+            if other.key:
+                _hand_key_over(bank, other, survivor)
     return survivor
 
 
+def _hand_key_over(bank: Bank, holder: Fact, survivor: Fact) -> None:
+    """The next value under the key must replace the fact that now speaks for it."""
+    bank.facts.filter(lineage=holder.lineage).update(key="", revision=bank.revision)
+    bank.facts.filter(lineage=survivor.lineage).update(key=holder.key, scope=holder.scope, revision=bank.revision)
+    survivor.key, survivor.scope = holder.key, holder.scope
+
+
 def survivor_first(facts: Iterable[Fact]) -> list[Fact]:
-    return sorted(facts, key=lambda fact: (bool(fact.key), fact.stated_at, fact.created_at), reverse=True)
+    """A pinned fact, then one with a key, then the one that says most, and then the last stated."""
+
+    def standing(fact: Fact) -> tuple[Any, ...]:
+        return fact.pinned, bool(fact.key), len(set(gist(fact.text))), fact.stated_at, fact.created_at
+
+    return sorted(facts, key=standing, reverse=True)
 
 
 @contextmanager
@@ -114,7 +140,7 @@ def _require(fact: Fact, *states: str) -> Fact:
 
 
 def _fields(fact: Fact) -> dict[str, Any]:
-    return {name: getattr(fact, name) for name in (*EDITABLE, "pinned")}
+    return {name: getattr(fact, name) for name in (*EDITABLE, *READINGS, "pinned")}
 
 
 def _latest_version(fact: Fact) -> Fact:

@@ -1,13 +1,15 @@
 """Checks what a caller states and puts it into the one form that is stored."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 from datetime import datetime
 
 from django.conf import settings
 from django.utils import timezone
 
 from memory.errors import InvalidInput, TooLarge
+from memory.facts.relations import SELF, SELF_NAMES, Relation, name_key
 from memory.facts.secrets import find_secret
 from memory.facts.wording import fingerprint, words
 from memory.models import Fact, FactType
@@ -26,13 +28,19 @@ def encode(
     categories: Iterable[str] = (),
     entities: Iterable[str] = (),
     entity_type: str = "",
+    relations: Iterable[Relation | Mapping[str, str]] = (),
+    about: str = "",
+    is_past: bool = False,
+    quote: str = "",
     importance: float = 0.5,
     pinned: bool = False,
     at: datetime | None = None,
     expires_at: datetime | None = None,
 ) -> Fact:
-    """An unsaved fact that belongs to nobody yet."""
-    text = _clean_text(text)
+    """An unsaved fact that belongs to nobody yet. Without a text, it says its first relation."""
+    related = [clean_relation(each if isinstance(each, Relation) else Relation(**each)) for each in relations]
+    text = _clean_text(text or "".join(relation.sentence() for relation in related[:1]))
+    entities = join_labels(_clean_labels(entities, "entity"), *(relation.names for relation in related), limit=None)
     at = at or timezone.now()
     if not 0 <= importance <= 1:
         raise InvalidInput(f"Importance must be between 0 and 1, not {importance}.")
@@ -47,6 +55,11 @@ def encode(
         categories=_clean_labels(map(fold, categories), "category"),
         entities=_clean_labels(entities, "entity"),
         entity_type=_clean_entity_type(entity_type),
+        relations=[relation.stored() for relation in related],
+        is_alias=any(relation.is_alias for relation in related),
+        about=_clean_name(about, "Who a fact is about"),
+        is_past=is_past,
+        quote=storable(quote)[: settings.CREWKEEP_MAX_FACT_CHARS],
         importance=importance,
         pinned=pinned,
         valid_from=at,
@@ -54,8 +67,20 @@ def encode(
         expires_at=expires_at,
     )
     # With its key in front, because "wifi_password" makes a secret of "hunter2".
-    refuse_secret(text, f"{fact.key}: {text}", *fact.categories, *fact.entities)
+    refuse_secret(text, f"{fact.key}: {text}", fact.quote, *fact.categories, *fact.entities)
+    refuse_secret(*(relation.sentence() for relation in related))
     return fact
+
+
+def clean_relation(relation: Relation) -> Relation:
+    parts = [_clean_name(part, "Each part of a relation") for part in astuple(relation)[:3]]
+    if not all(map(words, parts)):
+        raise InvalidInput('A relation needs a subject, a predicate and an object, such as "Tom" "manages" "Apollo".')
+    subject, predicate, object = parts
+    subject, object = (SELF if name_key(name) in SELF_NAMES else name for name in (subject, object))
+    if name_key(subject) == name_key(object):
+        raise InvalidInput("A relation is between two different names.")
+    return Relation(subject, predicate, object, *map(_clean_entity_type, astuple(relation)[3:]))
 
 
 def refuse_secret(*texts: str) -> None:
@@ -89,12 +114,12 @@ def fold(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", storable(label)).casefold().split())
 
 
-def join_labels(*lists: Iterable[str]) -> list[str]:
+def join_labels(*lists: Iterable[str], limit: int | None = MAX_LABELS) -> list[str]:
     first_spellings: dict[str, str] = {}
     for labels in lists:
         for label in labels:
             first_spellings.setdefault(fold(label), label)
-    return list(first_spellings.values())[:MAX_LABELS]
+    return list(first_spellings.values())[:limit]
 
 
 def _clean_text(text: str) -> str:

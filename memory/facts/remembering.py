@@ -10,13 +10,17 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from memory import provenance
-from memory.errors import NotFound
+from memory.errors import Conflict, InvalidInput, NotFound
 from memory.facts.banks import find_fact, get_bank, writing
 from memory.facts.consolidation import consolidate
-from memory.facts.encoding import encode
-from memory.models import Bank, Fact, Message
+from memory.facts.encoding import encode, join_labels
+from memory.facts.entities import known_names, with_aliases
+from memory.facts.relations import ALIAS, Relation
+from memory.models import Bank, Fact, FactType, Message
+from memory.models.facts import Entity
 from memory.recall.indexing import embed_fact, keep_vector
 from memory.recall.neighbours import nearest_facts
+from memory.text import is_chinese
 
 Guard = Callable[[], AbstractContextManager[Any]]
 
@@ -30,7 +34,7 @@ class CloseFact:
 def remember(
     *,
     user: User,
-    text: str,
+    text: str = "",
     source: Message | None = None,
     supersedes: Fact | Iterable[Fact] | None = None,
     at: datetime | None = None,
@@ -49,9 +53,19 @@ def remember(
     return store(get_bank(user=user), new, source=source, supersedes=superseded, guard=guard)
 
 
-def remember_for_team(*, team: str, text: str, supersedes: Iterable[Fact] = (), **details: Any) -> Fact:
+def remember_for_team(*, team: str, text: str = "", supersedes: Iterable[Fact] = (), **details: Any) -> Fact:
     """Keep a fact for all users of a crew. This is for operators, which is why it takes no source message."""
     return store(get_bank(team=team), encode(text, **details), supersedes=list(supersedes))
+
+
+def merge_entities(*, kept: Entity, other: Entity) -> Fact:
+    """Make two entities one, by a fact that says so. Retiring or forgetting it parts them again."""
+    if kept.bank_id != other.bank_id:
+        raise InvalidInput("Only entities of one memory can be merged.")
+    if other.pk in with_aliases([kept.pk]):
+        raise Conflict(f"{kept} and {other} are one entity already.")
+    predicate = "又叫" if is_chinese(kept.name + other.name) else ALIAS
+    return store(kept.bank, encode("", type=FactType.ENTITY, relations=[Relation(kept.name, predicate, other.name)]))
 
 
 def store(
@@ -63,6 +77,7 @@ def store(
     distinct: bool = False,
     guard: Guard = nullcontext,
 ) -> Fact:
+    new.entities = join_labels(new.entities, known_names(bank, new.text))
     # Embedding is slow, so it comes before the lock.
     embedding = embed_fact(new)
     with guard(), writing(bank):

@@ -1,4 +1,4 @@
-"""What is known: facts with their history, the banks that own them, core blocks and distillations."""
+"""What is known: facts with their history and their entities, the banks that own them, core blocks, distillations."""
 
 import uuid
 from datetime import datetime
@@ -93,6 +93,15 @@ class Fact(models.Model):
     categories = models.JSONField(_("categories"), default=list, blank=True)
     entities = models.JSONField(_("entities"), default=list, blank=True, help_text=_("The names of what it is about."))
     entity_type = models.CharField(_("entity type"), max_length=NAME_LENGTH, blank=True)
+    # Each has the fields of `memory.facts.relations.Relation`. Their names are among the entities too.
+    relations = models.JSONField(_("relations"), default=list, blank=True)
+    # Whether one of them makes two names one entity.
+    is_alias = models.BooleanField(default=False, editable=False)
+    about = models.CharField(
+        _("about"), max_length=NAME_LENGTH, blank=True, help_text=_("Who it is about, if that is not the user.")
+    )
+    is_past = models.BooleanField(_("past"), default=False, help_text=_("It tells how things were, not how they are."))
+    quote = models.TextField(_("quote"), blank=True, help_text=_("The user's words from which it was learned."))
     importance = models.FloatField(_("importance"), default=0.5)
     pinned = models.BooleanField(_("pinned"), default=False, help_text=_("Distillation leaves it alone."))
     source_id = models.CharField(
@@ -178,6 +187,25 @@ class Mention(models.Model):
 
     def __str__(self) -> str:
         return f"{self.fact} ({self.at:%Y-%m-%d})"
+
+
+class Entity(models.Model):
+    """A name that a bank's facts use. It is derived from them, and goes with the last that does."""
+
+    bank = models.ForeignKey(Bank, models.CASCADE, verbose_name=_("memory"), related_name="entities", db_index=False)
+    name = models.CharField(_("name"), max_length=NAME_LENGTH)
+    # The form in which names are compared.
+    folded = models.CharField(max_length=NAME_LENGTH, editable=False)
+    type = models.CharField(_("type"), max_length=NAME_LENGTH, blank=True)
+    facts = models.ManyToManyField(Fact, related_name="named", editable=False)
+
+    class Meta:
+        verbose_name = _("entity")
+        verbose_name_plural = _("entities")
+        constraints = [models.UniqueConstraint(fields=["bank", "folded"], name="entity_once_per_bank")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Block(models.Model):

@@ -13,6 +13,8 @@ class Crew(models.Model):
     source = models.TextField(_("source"), editable=False)
     # Copied from the definition, so that a run can be refused without importing CrewAI.
     required_inputs = OrderedJSONField(_("required inputs"), default=list, editable=False)
+    # The inputs in which a person speaks, besides the usual ones. Any other is material, and teaches nothing.
+    statement_inputs = models.JSONField(_("inputs in which a person speaks"), default=list, editable=False)
     # The exact packages that its project needs beyond Crewkeep's own, so that every worker installs the same.
     packages = OrderedJSONField(_("packages"), default=list, editable=False)
     # Protected, because without the group the people who submit runs would approve their own.

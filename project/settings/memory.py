@@ -8,7 +8,8 @@ CREWKEEP_MAX_FACT_CHARS = env.int("CREWKEEP_MAX_FACT_CHARS", 2000, least=1)
 CREWKEEP_MAX_BLOCK_CHARS = env.int("CREWKEEP_MAX_BLOCK_CHARS", 1000, least=1)
 # The kinds of thing that a fact may be about.
 CREWKEEP_ENTITY_TYPES = env.list(
-    "CREWKEEP_ENTITY_TYPES", default=["person", "organisation", "project", "product", "place", "document"]
+    "CREWKEEP_ENTITY_TYPES",
+    default=["person", "team", "organisation", "customer", "project", "product", "place", "document", "policy"],
 )
 # The similarity from which a model is asked whether a new fact repeats or contradicts an old one.
 CREWKEEP_CONSOLIDATION_SIMILARITY = env.float("CREWKEEP_CONSOLIDATION_SIMILARITY", 0.85, least=0)

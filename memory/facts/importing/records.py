@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from memory.errors import InvalidInput
 from memory.facts.exporting import FORMAT_VERSION
+from memory.facts.relations import Relation
 from memory.models import FactType, Retirement
 from memory.text import storable_json
 from memory.times import parse_time
@@ -46,6 +47,10 @@ class Record(Lenient):
     categories: Labels = []
     entities: Labels = []
     entity_type: str = ""
+    relations: list[Relation] = []
+    about: str = ""
+    is_past: bool = False
+    quote: str = ""
     importance: float = 0.5
     pinned: bool = False
     valid_from: Time | None = Field(None, validation_alias=AliasChoices("valid_from", "at", "created_at"))

@@ -12,12 +12,13 @@ from memory.blocks import append_block, read_blocks
 from memory.errors import InvalidInput
 from memory.facts.banks import change, find_fact, get_bank, writing
 from memory.facts.consolidation import consolidate
+from memory.facts.editing import EDITABLE, READINGS
 from memory.facts.encoding import encode
 from memory.facts.importing.records import Entry, Record
 from memory.models import Bank, Conversation, Fact, Mention
 from memory.recall.indexing import queue_bank
 
-ENCODED = ("key", "scope", "type", "categories", "entities", "entity_type", "importance", "pinned", "expires_at")
+ENCODED = ({*EDITABLE, *READINGS} - {"text"}) | {"pinned"}
 
 
 @dataclass(frozen=True)

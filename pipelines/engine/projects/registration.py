@@ -1,5 +1,6 @@
 """Adds a project to the register of crews, once it has been seen to load."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
@@ -28,11 +29,17 @@ class Registration:
 
 
 def add_crew(
-    *, name: str, source: str, approvers: str | None = None, progress: Progress = lambda _: None
+    *,
+    name: str,
+    source: str,
+    approvers: str | None = None,
+    statements: Sequence[str] | None = None,
+    progress: Progress = lambda _: None,
 ) -> Registration:
     """This runs the project's code, so never call it for a web request.
 
-    Without `approvers`, a crew that is added again keeps its group. An empty name removes it.
+    Without `approvers`, a crew that is added again keeps its group. An empty name removes it. The same goes for
+    `statements`, the inputs in which a person speaks.
     """
     if not NAME.fullmatch(name):
         raise InvalidInput("A crew's name has up to 100 letters, digits, hyphens, dots and underscores.")
@@ -51,9 +58,20 @@ def add_crew(
             found: Inspection = process.perform(source, {}, path, None)
         except ProcessDied as death:
             raise InvalidInput(f"Cannot load the crew in {source}: {death}") from None
+    if statements is not None:
+        fields["statement_inputs"] = check_statements(statements, found)
     fields |= {"source": found.source, "required_inputs": list(found.required_inputs), "packages": resolution.packages}
     crew, _ = Crew.objects.update_or_create(name=name, defaults=fields)
     return Registration(crew, found, (*resolution.warnings, *found.warnings))
+
+
+def check_statements(names: Sequence[str], found: Inspection) -> list[str]:
+    known = [*found.required_inputs, *found.optional_inputs]
+    for name in filter(None, names):
+        # The inputs of a Flow without a typed state cannot be known.
+        if known and name not in known:
+            raise InvalidInput(f"The crew has no input named {name[:100]!r}. It has: {', '.join(known)}.")
+    return [storable(name) for name in dict.fromkeys(names) if name]
 
 
 def find_group(name: str) -> Group | None:

@@ -19,10 +19,22 @@ class Command(CrewkeepCommand):
         parser.add_argument(
             "--approvers", metavar="GROUP", help="The group that decides its approvals, in place of the run's own user."
         )
+        parser.add_argument(
+            "--statement",
+            dest="statements",
+            action="append",
+            metavar="INPUT",
+            help="An input in which the user speaks, and from which facts are learned, as they are from message, "
+            "question and query. Repeatable.",
+        )
 
     def run(self, **options: Any) -> dict[str, Any]:
         added = add_crew(
-            name=options["name"], source=options["source"], approvers=options["approvers"], progress=self.report
+            name=options["name"],
+            source=options["source"],
+            approvers=options["approvers"],
+            statements=options["statements"],
+            progress=self.report,
         )
         return {
             "name": added.crew.name,
@@ -33,6 +45,7 @@ class Command(CrewkeepCommand):
             "models": added.found.models,
             "packages": added.crew.packages,
             "approvers": added.crew.approvers.name if added.crew.approvers else None,
+            "statements": added.crew.statement_inputs,
             "warnings": added.warnings,
         }
 

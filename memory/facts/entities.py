@@ -1,0 +1,138 @@
+"""The people, teams and things that facts name, and how those are connected.
+
+Facts are the record, and the entity table is an index of their names. Two names are one entity while an active fact
+says that one is also called the other. So a merge has a source and a history, and forgetting that fact undoes it.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import F, QuerySet, TextField, Value
+
+from memory.facts.relations import SELF, name_key, relations_of
+from memory.models import Bank, Fact
+from memory.models.facts import NAME_LENGTH, Entity
+
+Link = Entity.facts.through
+
+MAX_ALIASES = 50
+TIMELINE_FACTS = 200
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    # None for the owner of the memory.
+    entity: Entity | None
+    predicate: str
+    is_subject: bool
+
+
+@dataclass(frozen=True)
+class Portrait:
+    entity: Entity
+    # Each other name, with the fact that says so.
+    aliases: list[tuple[Entity, Fact]]
+    # The newest facts that name it, whether or not they still hold.
+    timeline: list[Fact]
+    has_more: bool
+    neighbours: list[Neighbour]
+
+
+def index_names(fact: Fact) -> None:
+    """Link a stored fact to its names. Call it inside `writing(bank)`."""
+    types = {name_key(name): fact.entity_type for name in fact.entities[:1]}
+    for relation in relations_of(fact):
+        typed = ((relation.subject, relation.subject_type), (relation.object, relation.object_type))
+        types |= {name_key(name): type for name, type in typed if type}
+    entities = []
+    for name in fact.entities:
+        key = name_key(name)
+        entity, _ = Entity.objects.get_or_create(
+            bank_id=fact.bank_id, folded=key[:NAME_LENGTH], defaults={"name": name}
+        )
+        if types.get(key) and not entity.type:
+            entity.type = types[key]
+            entity.save(update_fields=["type"])
+        entities.append(entity)
+    before = names_of([fact])
+    fact.named.set(entities)
+    drop_unnamed(before)
+
+
+def names_of(facts: Iterable[Fact]) -> list[int]:
+    return list(Link.objects.filter(fact__in=facts).values_list("entity", flat=True))
+
+
+def drop_unnamed(entity_ids: Iterable[int]) -> None:
+    Entity.objects.filter(pk__in=set(entity_ids), facts=None).delete()
+
+
+def known_names(bank: Bank, text: str) -> list[str]:
+    """The bank's entities that this text names. Capitals tell Mark from "mark"."""
+    within = Entity.objects.filter(bank=bank).alias(text=Value(name_key(text), TextField()))
+    names = within.filter(text__contains=F("folded")).values_list("name", flat=True)
+    return [name for name in names if is_named_in(name, text) and (not name.isascii() or name in text)]
+
+
+def is_named_in(name: str, text: str) -> bool:
+    key = name_key(name)
+    return bool(key) and re.search(rf"(?<![a-z\d]){re.escape(key)}(?![a-z\d])", name_key(text)) is not None
+
+
+def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> dict[int, Fact | None]:
+    """These entities and their other names, each with the fact through which it was reached."""
+    found: dict[int, Fact | None] = dict.fromkeys(entity_ids)
+    level = list(found)
+    while level and len(found) < MAX_ALIASES:
+        naming = Fact.objects.active(at).filter(named__in=level, is_alias=True).distinct()
+        level = []
+        for fact in naming.prefetch_related("named"):
+            by_key = {entity.folded: entity.pk for entity in fact.named.all()}
+            for relation in relations_of(fact):
+                pair = {by_key[key] for key in map(name_key, relation.names) if key in by_key}
+                if relation.is_alias and pair & found.keys():
+                    level += pair - found.keys()
+                    found |= dict.fromkeys(pair - found.keys(), fact)
+    return found
+
+
+def listed(entities: QuerySet[Entity]) -> list[tuple[Entity, list[Entity]]]:
+    """Each of these entities once, under the first of its names, with the others."""
+    rows, seen = [], set()
+    for entity in entities:
+        if entity.pk not in seen:
+            names = with_aliases([entity.pk])
+            seen.update(names)
+            rows.append((entity, list(Entity.objects.filter(pk__in=names.keys() - {entity.pk}))))
+    return rows
+
+
+def portrait(entity: Entity, facts: QuerySet[Fact]) -> Portrait:
+    """What `facts`, those that the reader may see, say about the entity under any of its names."""
+    reached = with_aliases([entity.pk])
+    shown = set(facts.filter(pk__in=[fact.pk for fact in reached.values() if fact]).values_list("pk", flat=True))
+    aliases = [
+        (other, fact)
+        for other in Entity.objects.filter(pk__in=reached).order_by("name")
+        if (fact := reached[other.pk]) and fact.pk in shown
+    ]
+    names = [entity, *(other for other, _ in aliases)]
+    naming = facts.filter(pk__in=Link.objects.filter(entity__in=names).values("fact")).order_by("-valid_from", "pk")
+    timeline = list(naming[: TIMELINE_FACTS + 1])
+    current = naming.filter(pk__in=Fact.objects.active().values("pk"), is_past=False).exclude(relations=[])
+    neighbours = _neighbours({each.folded for each in names}, current.prefetch_related("named")[:TIMELINE_FACTS])
+    return Portrait(entity, aliases, timeline[:TIMELINE_FACTS], len(timeline) > TIMELINE_FACTS, neighbours)
+
+
+def _neighbours(own_names: set[str], facts: Iterable[Fact]) -> list[Neighbour]:
+    found = []
+    for fact in facts:
+        by_key = {entity.folded: entity for entity in fact.named.all()}
+        for relation in relations_of(fact):
+            is_subject, is_object = (name_key(name) in own_names for name in (relation.subject, relation.object))
+            other = relation.object if is_subject else relation.subject
+            if is_subject != is_object and (other == SELF or name_key(other) in by_key):
+                found.append(Neighbour(by_key.get(name_key(other)), relation.predicate, is_subject=is_object))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,16 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    dependencies = [
+        ('pipelines', '0004_outgoing_and_usage'),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name='crew',
+            name='statement_inputs',
+            field=models.JSONField(default=list, editable=False, verbose_name='inputs in which a person speaks'),
+        ),
+    ]
