@@ -6,6 +6,7 @@ from project.admin import (  # noqa: F401
     crews,
     documents,
     facts,
+    feedback,
     jobs,
     maintenance,
     memory,
