@@ -4,7 +4,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('pipelines', '0004_outgoing_and_usage'),
+        ('pipelines', '0005_updates'),
     ]
 
     operations = [
