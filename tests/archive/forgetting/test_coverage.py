@@ -106,7 +106,10 @@ def fact(assistant, user):
     say(user, said, name=WORD, source_id=WORD)
     labels = {"key": WORD, "scope": f"/{WORD}", "categories": [WORD], "entities": [WORD], "pinned": True}
     fact = remember(user=user, text=said, source=user.messages.get(), **labels)
-    user.facts.update(entity_type=WORD)
+    user.facts.update(
+        entity_type=WORD, about=WORD, quote=said, relations=[{"subject": "I", "predicate": "keep", "object": WORD}]
+    )
+    user.bank.entities.update(type=WORD)
     append_block(user=user, label="profile", text=said)
     RejectedMessage.objects.create(entry_id="1-0", user=user, payload=said, reason=WORD)
     DistilledFact.objects.create(
