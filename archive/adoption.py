@@ -1,4 +1,4 @@
-"""Makes the catalogue match storage, for a database that is new or older than the archive. It deletes no object."""
+"""Makes the catalogue match storage, for a database that is new or older than the archive. It deletes no record."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from archive import objects
-from archive.catalogue import list_messages
+from archive.catalogue import list_messages, retire
 from archive.journals import take_over
 from archive.models import Kind, Segment
 from archive.objects import Label, Record
@@ -35,7 +35,10 @@ def adopt_objects() -> Adopted:
     known = set(Segment.objects.values_list("key", flat=True))
     gone = known - stored.keys()
     for keys in batches(gone):
-        Segment.objects.filter(key__in=keys).delete()
+        for segment in Segment.objects.filter(key__in=keys):
+            retire(segment)
+            objects.delete(segment.key)
+            segment.delete()
     adopted, unreadable = 0, []
     for key, (label, size) in stored.items():
         if key not in known:

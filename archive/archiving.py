@@ -3,17 +3,19 @@
 1. An object holds one user's data, so erasure deletes whole objects.
 2. An object counts only once it has been read back and its checksum is right.
 3. Rows are deleted only after their object has been read back again, and their conversation is summarised.
-4. An object never changes. Forgetting writes a new one, then deletes the old.
+4. An object never changes. Forgetting and compaction write a new one, then delete the old.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 
 from archive.adoption import Adopted, adopt_objects
 from archive.ages import days_ago
 from archive.catalogue import retire, sweep
+from archive.compaction import compact, count_small_objects
 from archive.copying import copy_messages
 from archive.erasure import apply_ledger
 from archive.forgetting.jobs import apply_forgettings
@@ -23,7 +25,9 @@ from archive.locking import archive_lock
 from archive.models import Kind, Segment
 from archive.records import utc_day
 from archive.removal import due_messages, due_traces, remove_messages
-from memory.models import Message
+from memory.models import Bank, Message
+from memory.recall.cache import SNAPSHOT_AFTER, cache
+from memory.recall.indexing import index_archive_later
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,14 @@ class Archived:
     journals: int
     # Objects that were deleted for their age.
     expired: int
+    # How many fewer objects there are for joining small ones.
+    compacted: int
 
 
 def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
     if dry_run:
         return _plan()
+    cold_before = _cold_records()
     with archive_lock(wait=wait):
         apply_ledger()
         if not Segment.objects.exists():
@@ -56,8 +63,10 @@ def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
             traces=remove_messages(due_traces(), unreadable=unreadable),
             journals=move_journals(),
             expired=_expire(),
+            compacted=compact(),
         )
         sweep()
+    _index_for_recall(cold_before)
     if unreadable:
         raise unreadable[0]
     return result
@@ -71,6 +80,9 @@ def adopt() -> Adopted:
         apply_forgettings()
         sweep()
         copy_messages(Message.objects.shown(), kind=Kind.CHAT)
+        # Files of vectors may have been lost too. The job checks each, and embeds only what it lacks.
+        Segment.objects.cold().update(embedder="")
+    index_archive_later()
     return adopted
 
 
@@ -81,6 +93,7 @@ def _plan() -> Archived:
         traces=due_traces().count(),
         journals=due_runs().count(),
         expired=_expired().count(),
+        compacted=count_small_objects(),
     )
 
 
@@ -95,4 +108,18 @@ def _expire() -> int:
     expired = list(_expired())
     for segment in expired:
         retire(segment)
+    for bank in Bank.objects.filter(user__in={segment.user_id for segment in expired if segment.kind == Kind.CHAT}):
+        cache.purge(bank)
     return len(expired)
+
+
+def _cold_records() -> Counter[int]:
+    return Counter(dict(Segment.objects.cold().values_list("user").annotate(Sum("count"))))
+
+
+def _index_for_recall(cold_before: Counter[int]) -> None:
+    """Queue the vectors that the archive lacks, and spare the next recall the reading of many new segments."""
+    index_archive_later()
+    for user_id, moved in (_cold_records() - cold_before).items():
+        if moved >= SNAPSHOT_AFTER:
+            cache.prepare(user_id=user_id)

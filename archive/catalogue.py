@@ -15,14 +15,19 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from archive import objects
-from archive.models import Copy, Part, Segment
+from archive.models import Copy, Kind, Part, Segment
 from archive.objects import Record
-from memory import storage
+from archive.vectors import carry_over
 from memory.batches import batches
 from memory.models import Conversation, Message
+from memory.recall.loading import note_change
 
 # An object is held in memory whole, however long its records are.
 MAX_CHARS = 8_000_000
+
+
+def size_of(record: Record) -> int:
+    return len(record["content"] if "content" in record else objects.encoder.encode(record))
 
 
 def fill_objects(records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -30,7 +35,7 @@ def fill_objects(records: Iterable[Record]) -> Iterator[list[Record]]:
     size = 0
     for record in records:
         batch.append(record)
-        size += len(record["content"] if "content" in record else objects.encoder.encode(record))
+        size += size_of(record)
         if len(batch) >= settings.CREWKEEP_ARCHIVE_BATCH_SIZE or size >= MAX_CHARS:
             yield batch
             batch, size = [], 0
@@ -64,6 +69,31 @@ def list_messages(segment: Segment, records: Sequence[Record]) -> None:
             for conversation_id, session in conversations.values_list("pk", "session")
         )
     note_copies(segment.pk, positions_of(records))
+    if segment.copies.count() < len(records):
+        make_cold(segment)
+
+
+def make_cold(segment: Segment) -> None:
+    """From now on recall reads the segment, if it is one of chat messages."""
+    if segment.kind == Kind.CHAT and not segment.is_cold:
+        with transaction.atomic():
+            segment.is_cold = True
+            segment.save(update_fields=["is_cold"])
+            note_change(segment.user)
+
+
+def rewrite(olds: Sequence[Segment], records: Sequence[Record]) -> None:
+    """Replace segments of one user, kind and day by one that holds these records."""
+    first = olds[0]
+    with storing(user=first.user, kind=first.kind, day=first.day, records=records) as new:
+        # Equal records have an equal key, so the new segment may be one that there already was.
+        for old in (old for old in olds if old != new):
+            old.journals.update(segment=new)
+            retire(old)
+        if new.kind != Kind.JOURNAL:
+            new.parts.all().delete()
+            list_messages(new, records)
+    carry_over(olds, new, records)
 
 
 def positions_of(records: Iterable[Record]) -> dict[UUID, int]:
@@ -82,14 +112,16 @@ def retire(segment: Segment) -> None:
     """Stop relying on a segment. Those of its messages that are still in SQL count as not yet copied."""
     for rows in (segment.parts, segment.copies, segment.journals):
         rows.all().delete()
-    segment.state = Segment.State.OBSOLETE
-    segment.save(update_fields=["state"])
+    if segment.is_cold:
+        note_change(segment.user)
+    segment.state, segment.is_cold, segment.embedder = Segment.State.OBSOLETE, False, ""
+    segment.save(update_fields=["state", "is_cold", "embedder"])
 
 
 def sweep() -> None:
     """Delete the objects that were retired, and those whose writing was interrupted."""
     for segment in Segment.objects.exclude(state=Segment.State.LIVE):
-        storage.delete(segment.key)
+        objects.delete(segment.key)
         segment.delete()
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -65,7 +65,7 @@ def find_message(*, user: User, event_id: UUID) -> Message:
     flush_user(user=user)
     found = list(user.messages.select_related("conversation").filter(event_id=event_id))
     if not found and (part := find_part(user=user, event_id=event_id)):
-        archived = archived_messages([part], decisions=pending_decisions(user.pk))
+        archived = archived_messages([part], decisions=pending_decisions(user.pk), only=[event_id])
         found = [message for _, message in archived if message.event_id == event_id]
     if given := hand_out(found):
         return given[0]
@@ -74,9 +74,7 @@ def find_message(*, user: User, event_id: UUID) -> Message:
 
 def find_part(*, user: User, event_id: UUID) -> Part | None:
     parts = Part.objects.filter(conversation__user=user).iterator(PARTS)
-    return next(
-        (part for part in parts if event_id.bytes in bytes(part.packed_ids) and event_id in part.event_ids), None
-    )
+    return next((part for part in parts if part.holds(event_id)), None)
 
 
 def already_archived(*, messages: Sequence[Message], **_: Any) -> set[UUID]:
@@ -99,15 +97,19 @@ def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 
 
-def archived_messages(parts: Iterable[Part], *, decisions: Sequence[Decision]) -> list[Placed]:
+def archived_messages(
+    parts: Iterable[Part], *, decisions: Sequence[Decision], only: Collection[UUID] | None = None
+) -> list[Placed]:
     """The messages of these parts, in the order in which they were first stored. Each object is read once."""
     conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
     for part in parts:
-        conversations[part.segment] |= dict.fromkeys(part.event_ids, part.conversation)
+        conversations[part.segment] |= dict.fromkeys(
+            part.event_ids if only is None else filter(part.holds, only), part.conversation
+        )
     found = [
         Placed(record["position"], to_message(record, conversation=conversation, is_trace=segment.kind == Kind.TRACE))
         for segment, wanted in conversations.items()
-        for record in read_segment(segment, decisions)
+        for record in read_segment(segment, decisions, only=only)
         if (conversation := wanted.get(UUID(record["event_id"])))
     ]
     return sorted(found, key=lambda each: each.position)

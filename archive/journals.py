@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 from archive.ages import days_ago
 from archive.catalogue import fill_objects, storing
 from archive.models import Kind, MovedJournal, Segment
-from archive.objects import Record
+from archive.objects import Record, Unreadable
 from archive.reading import pending_decisions, read_segment
 from archive.records import journal_record, to_journal, utc_day
 from archive.restoring import restore_question
@@ -91,10 +91,20 @@ def bring_back(run: Run) -> None:
 
 
 def _archived_record(run: Run) -> Record | None:
-    decisions = pending_decisions(run.user_id)
-    if (segment := Segment.objects.filter(journals__run=run).first()) is None:
-        return None
-    return next(record for record in read_segment(segment, decisions) if record["run_id"] == str(run.pk))
+    while True:
+        decisions = pending_decisions(run.user_id)
+        if (segment := Segment.objects.filter(journals__run=run).first()) is None:
+            return None
+        try:
+            records = read_segment(segment, decisions, only=[run.pk])
+        except Unreadable:
+            # Otherwise it has just been rewritten.
+            if Segment.objects.live().filter(pk=segment.pk).exists():
+                raise
+        else:
+            # A run that was retried has a line for each time that it moved.
+            its_own = (record for record in records if record["run_id"] == str(run.pk))
+            return max(its_own, key=lambda record: (record["attempt"], len(record["events"])))
 
 
 def _groups() -> Iterator[tuple[User, date, list[UUID]]]:

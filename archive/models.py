@@ -24,6 +24,9 @@ class SegmentQuerySet(models.QuerySet["Segment"]):
     def live(self) -> "SegmentQuerySet":
         return self.filter(state=Segment.State.LIVE)
 
+    def cold(self) -> "SegmentQuerySet":
+        return self.live().filter(is_cold=True)
+
 
 class Segment(models.Model):
     """One object in storage: records of one kind, one user and one UTC day."""
@@ -41,6 +44,12 @@ class Segment(models.Model):
     count = models.PositiveIntegerField(_("records"))
     size = models.PositiveBigIntegerField(_("bytes"))
     state = models.CharField(_("state"), max_length=16, choices=State, default=State.DRAFT)
+    # It has chat messages that have left SQL, so recall reads it.
+    is_cold = models.BooleanField(default=False, editable=False)
+    # What made its vectors, once it has them all. See `archive.vectors`.
+    embedder = models.CharField(max_length=350, blank=True, editable=False)
+    # When its vectors were last written, all or some.
+    embedded_at = models.DateTimeField(null=True, editable=False)
     created_at = models.DateTimeField(_("created"), default=timezone.now)
 
     objects = SegmentQuerySet.as_manager()
@@ -73,6 +82,12 @@ class Part(models.Model):
     @staticmethod
     def pack(event_ids: Iterable[UUID]) -> bytes:
         return b"".join(event_id.bytes for event_id in event_ids)
+
+    def holds(self, event_id: UUID) -> bool:
+        packed = bytes(self.packed_ids)
+        start = packed.find(event_id.bytes)
+        # The end of one id and the start of the next may spell it too.
+        return start >= 0 and (start % 16 == 0 or event_id in self.event_ids)
 
     @property
     def event_ids(self) -> set[UUID]:

@@ -10,10 +10,11 @@ import gzip
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
+from uuid import UUID
 
 from memory import storage
 from memory.errors import NotFound, Unavailable
@@ -22,6 +23,7 @@ from memory.users import owner_of
 
 FORMAT = 1
 FOLDERS = {"chat": "chat-archive", "trace": "trace-archive", "journal": "journal-archive"}
+VECTORS = "chat-vectors/"
 KINDS = {folder: kind for kind, folder in FOLDERS.items()}
 KEY = re.compile(
     rf"(?P<folder>{'|'.join(KINDS)})/(?P<day>\d{{4}}/\d\d/\d\d)/"
@@ -64,6 +66,25 @@ def parse_key(key: str) -> Label | None:
     )
 
 
+def vectors_key(key: str) -> str:
+    """Where the vectors of a chat object are."""
+    return f"{VECTORS}{key.partition('/')[2].removesuffix('.jsonl.gz')}.npz"
+
+
+def object_key(key: str) -> str:
+    """The key itself or, for a file of vectors, that of its object."""
+    if not key.startswith(VECTORS):
+        return key
+    return f"{FOLDERS['chat']}/{key.removeprefix(VECTORS).removesuffix('.npz')}.jsonl.gz"
+
+
+def delete(key: str) -> None:
+    """The vectors go first, as only the object's key leads to them."""
+    if key.startswith(FOLDERS["chat"]):
+        storage.delete(vectors_key(key))
+    storage.delete(key)
+
+
 def pack(*, kind: str, day: date, username: str, records: Sequence[Record]) -> tuple[Label, bytes]:
     lines = "".join(f"{encoder.encode(record)}\n" for record in records)
     # With no time in the header, equal records get an equal key, so writing them again adds nothing.
@@ -90,8 +111,13 @@ def fetch(key: str) -> bytes:
     return content
 
 
-def read(key: str) -> list[Record]:
-    return [json.loads(line) for line in gzip.decompress(fetch(key)).splitlines()]
+def read(key: str, *, only: Collection[UUID] | None = None) -> list[Record]:
+    """With `only`, lines that have none of those ids are not parsed."""
+    lines = gzip.decompress(fetch(key)).splitlines()
+    if only is not None:
+        named = re.compile("|".join(map(str, only)).encode())
+        lines = list(filter(named.search, lines))
+    return [json.loads(line) for line in lines]
 
 
 def stored_objects(kinds: Iterable[str] = FOLDERS) -> Iterator[tuple[Label, StoredObject]]:

@@ -18,6 +18,7 @@ from memory.knowledge.models import Ingestion, Reindex
 from memory.knowledge.originals import discard_if_unused
 from memory.models import Indexing
 from memory.recall.log import prune_recall_log
+from memory.recall.snapshots import prune_snapshots
 from pipelines.learning.models import Learning
 
 BATCH = 500
@@ -41,7 +42,7 @@ def prune() -> Pruned:
             recalls=prune_recall_log().recalls,
             jobs=_prune_jobs(),
             sessions=delete_in_batches(Session.objects.filter(expire_date__lt=timezone.now())),
-            temporary_objects=prune_temporary(TEMPORARY_AGE),
+            temporary_objects=prune_temporary(TEMPORARY_AGE) + prune_snapshots(TEMPORARY_AGE),
             stray_files=prune_strays(),
             chroma_collections=drop_retired() if settings.CREWKEEP_CHROMA_URL else 0,
         )

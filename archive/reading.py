@@ -1,6 +1,7 @@
 """Reads segments as their user may see them: without what has been forgotten and is not yet rewritten."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from uuid import UUID
 
 from archive import objects
 from archive.decision import Decision
@@ -14,8 +15,10 @@ def pending_decisions(user_id: int) -> list[Decision]:
     return [Decision.from_json(stored) for stored in pending.values_list("decision", flat=True)]
 
 
-def read_segment(segment: Segment, decisions: Sequence[Decision]) -> list[Record]:
-    records = objects.read(segment.key)
+def read_segment(
+    segment: Segment, decisions: Sequence[Decision], *, only: Collection[UUID] | None = None
+) -> list[Record]:
+    records = objects.read(segment.key, only=only)
     for decision in decisions:
         records = decision.records(segment.kind, records)
     return records

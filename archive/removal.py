@@ -9,8 +9,9 @@ from django.db.models.functions import Coalesce
 
 from archive import objects
 from archive.ages import days_ago
-from archive.catalogue import retire
-from archive.models import Segment
+from archive.catalogue import make_cold, retire
+from archive.models import Kind, Segment
+from archive.vectors import take_from_sql
 from memory.batches import batches
 from memory.jobs import shutdown
 from memory.jobs.job import UNFINISHED
@@ -77,6 +78,9 @@ def _segments_of(messages: QuerySet[Message]) -> Iterator[Segment]:
 
 def _remove(due: QuerySet[Message], segment: Segment) -> int:
     removed = 0
+    if segment.kind == Kind.CHAT:
+        take_from_sql(segment)
+        make_cold(segment)
     # Short transactions, so that a chat never waits long for SQLite's one writer.
     for ids in batches(list(segment.copies.order_by("pk").values_list("pk", flat=True))):
         batch = due.filter(pk__in=ids)

@@ -1,4 +1,4 @@
-"""Brings archived messages back to SQL, where recall finds them again. Their copies stay in the archive."""
+"""Brings archived messages back to SQL. Their copies stay in the archive."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

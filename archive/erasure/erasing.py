@@ -90,6 +90,7 @@ def _carry_out(erasure: Erasure) -> None:
         _count(erasure, files.erase_rotated_backups())
     if erasure.account is not None:
         _count(erasure, remnants.erase_from_redis(erasure.account))
+        _count(erasure, files.erase_recall_index(erasure.account))
         _count(erasure, remnants.erase_remnants(erasure.account))
     if entry.finished_at is None:
         storage.reclaim()

@@ -12,6 +12,7 @@ from archive.forgetting import ledger as forgettings
 from archive.models import Forgetting, Kind, Segment
 from memory import storage
 from memory.batches import batches
+from memory.recall.snapshots import folder_of_user
 from memory.users import owner_of
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import FOLDERS
@@ -20,7 +21,7 @@ from pipelines.runs.scratch import remove_scratch_of
 # A run's file is stored under FOLDER/DATE/RUN/OWNER/.
 RUN_FILE = re.compile(r"\w+/(?:\d+/)+(?P<run>[0-9a-f-]{36})/(?P<owner>[^/]+)")
 RUN_FOLDERS = [f"{folder.partition('/')[0]}/" for folder in FOLDERS.values()]
-ARCHIVE_FOLDERS = [f"{folder}/" for folder in objects.FOLDERS.values()]
+ARCHIVE_FOLDERS = [f"{folder}/" for folder in objects.FOLDERS.values()] + [objects.VECTORS]
 # Counted among what was removed, so that it is saved with the rest. The receipt gives it in words.
 VERSIONS_REFUSED = "refusals_to_delete_versions"
 
@@ -40,17 +41,25 @@ def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
 def erase_archive(user: User) -> Iterator[tuple[str, int]]:
     keys = list(user.segments.values_list("key", flat=True))
     for key in keys:
-        storage.delete(key)
+        objects.delete(key)
     # The keys tell of names that the user had before.
     owners = {owner_of(user.username), *filter(None, map(_owner_of_archived, keys))}
     others = Segment.objects.exclude(user=user)
     yield from _erase_versions(
-        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) in owners and not others.filter(key=key).exists()
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) in owners and not _lists(others, key)
     )
     messages = user.segments.live().filter(kind=Kind.CHAT).aggregate(count=Sum("count", default=0))["count"]
     user.segments.all().delete()
     yield "archived_messages", messages
     yield "archive_objects", len(keys)
+
+
+def erase_recall_index(user_id: int) -> Iterator[tuple[str, int]]:
+    """After the user's rows have gone, when no process can store another."""
+    folder = folder_of_user(user_id)
+    for stored in list(storage.walk(folder)):
+        storage.delete(stored.key)
+    yield from _erase_versions([folder], lambda key: True)
 
 
 def erase_forgettings(user: User) -> Iterator[tuple[str, int]]:
@@ -78,13 +87,16 @@ def erase_strays(owner: str) -> Iterator[tuple[str, int]]:
     """
     archived = [stored.key for label, stored in objects.stored_objects() if label.owner == owner]
     yield "archive_objects", _delete_unknown(archived, Segment.objects.all())
+    for key in [stored.key for stored in storage.walk(objects.VECTORS)]:
+        if _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key):
+            storage.delete(key)
     artifacts = [key for key, _, its_owner in _run_files() if its_owner == owner]
     yield "artifacts", _delete_unknown(artifacts, Artifact.objects.all())
     yield from _erase_forgettings(
         lambda match: match["owner"] == owner and not Forgetting.objects.filter(pk=match["id"]).exists()
     )
     yield from _erase_versions(
-        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not Segment.objects.filter(key=key).exists()
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key)
     )
     yield from _erase_versions(
         RUN_FOLDERS,
@@ -105,8 +117,12 @@ def _erase_versions(folders: Iterable[str], chosen: Callable[[str], bool]) -> It
         yield VERSIONS_REFUSED, versions.refused
 
 
+def _lists(segments: QuerySet[Segment], key: str) -> bool:
+    return segments.filter(key=objects.object_key(key)).exists()
+
+
 def _owner_of_archived(key: str) -> str | None:
-    label = objects.parse_key(key)
+    label = objects.parse_key(objects.object_key(key))
     return label.owner if label else None
 
 

@@ -17,20 +17,22 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from archive import objects
-from archive.catalogue import list_messages, retire, storing, sweep
+from archive.catalogue import retire, rewrite, sweep
 from archive.decision import Decision
 from archive.forgetting import ledger, steps
 from archive.forgetting.old_runs import runs_with
 from archive.forgetting.plan import Plan, holdings_of, make_plan
 from archive.forgetting.selection import Selection, select_said_before
 from archive.locking import archive_lock
-from archive.models import Forgetting, Kind, Segment
-from archive.objects import Record, Unreadable
+from archive.models import Forgetting
+from archive.objects import Unreadable
 from memory import provenance
 from memory.facts.forgetting import Choice, Forgotten
 from memory.jobs import Lease, LeaseLost, Status, cancel, claim
 from memory.jobs.lease import heartbeat
 from memory.jobs.locks import Busy
+from memory.models import Bank
+from memory.recall.cache import cache
 from memory.storage import StorageError
 from pipelines.models import Reading, Run
 
@@ -189,19 +191,18 @@ def _finish(job: Forgetting) -> list[Unreadable]:
         except Unreadable as error:
             unreadable.append(error)
             continue
-        if (kept := decision.records(segment.kind, records)) != records:
-            _replace(segment, kept)
+        kept = decision.records(segment.kind, records)
+        if not kept:
+            retire(segment)
+        elif kept != records:
+            rewrite([segment], kept)
     sweep()
+    _purge_indexes(job.user)
     ledger.write(job, finished=not unreadable)
     return unreadable
 
 
-def _replace(old: Segment, records: list[Record]) -> None:
-    if not records:
-        retire(old)
-        return
-    with storing(user=old.user, kind=old.kind, day=old.day, records=records) as new:
-        old.journals.update(segment=new)
-        retire(old)
-        if new.kind != Kind.JOURNAL:
-            list_messages(new, records)
+def _purge_indexes(user: User | None) -> None:
+    """A team's decision does not say which team it is about."""
+    for bank in Bank.objects.filter(user=user):
+        cache.purge(bank)

@@ -29,6 +29,7 @@ from memory.jobs import Status, cancel
 from memory.jobs.job import UNFINISHED
 from memory.models import Block, Conversation, Embedding, ForgottenMessage, Message, RecallLog, Summary
 from memory.models.chats import Role
+from memory.recall.loading import note_change
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.models import Answer
@@ -121,6 +122,11 @@ def _leave_notes(pks: list[int]) -> None:
 def _withhold(pks: list[int]) -> None:
     Message.objects.filter(pk__in=pks).update(is_withheld=True)
     Embedding.objects.filter(message__in=pks).delete()
+
+
+def hide_archived(user: User, decision: Decision) -> None:
+    """Recall's indexes let go of archived messages now, before their objects are rewritten."""
+    note_change(user)
 
 
 def remove_recalls(user: User, decision: Decision) -> None:
@@ -264,6 +270,7 @@ STEPS: tuple[Callable[[User, Decision], None], ...] = (
     remove_reminders,
     bar_messages,
     remove_messages,
+    hide_archived,
     remove_recalls,
     remove_notes,
     cut_blocks,

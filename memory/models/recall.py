@@ -1,4 +1,4 @@
-"""What recall keeps: vectors, the jobs that make them, the state of each index, and the log of what was asked and found."""
+"""What recall keeps: vectors, the jobs that make them, the state of each index, and the log of recalls."""
 
 from django.conf import settings
 from django.db import models

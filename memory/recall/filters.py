@@ -1,4 +1,4 @@
-"""Which rows of a shelf a recall may return."""
+"""Which rows of an index a recall may return."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from django.utils import timezone
 from numpy.typing import NDArray
 
 from memory.facts.encoding import clean_scope, clean_type, enclosing_scopes, fold
+from memory.recall.index import KINDS, MemoryIndex
 from memory.recall.recollections import Kind
-from memory.recall.shelf import KINDS, Shelf
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,8 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     exclude_conversation_id: int | None = None
+    # Leaves out the facts in this scope and below it, and no message or summary.
+    exclude_scope: str = ""
 
     def labels(self) -> frozenset[str]:
         wanted = {
@@ -46,21 +48,25 @@ def labels_of(*, scope: str, type: str, categories: Iterable[str], entities: Ite
     )
 
 
-def eligible(shelf: Shelf, *, kinds: Collection[Kind], as_of: datetime | None, filters: Filters) -> NDArray[np.bool_]:
-    rows = shelf.rows
+def eligible(
+    index: MemoryIndex, *, kinds: Collection[Kind], as_of: datetime | None, filters: Filters
+) -> NDArray[np.bool_]:
+    rows = index.rows
     at = (as_of or timezone.now()).timestamp()
     has_begun = rows["start"] <= at
     if as_of is None:
         # A message dated by a clock that runs ahead has been said all the same.
         has_begun |= rows["kind"] != KINDS.index(Kind.FACT)
-    allowed = rows["present"] & has_begun & (at < rows["end"])
+    allowed = rows["present"] & ~rows["is_copy"] & has_begun & (at < rows["end"])
     allowed &= np.array([kind in kinds for kind in KINDS])[rows["kind"]]
     if filters.since:
         allowed &= rows["stated"] >= filters.since.timestamp()
     if filters.until:
         allowed &= rows["start"] < filters.until.timestamp()
-    if excluded := shelf.conversations.get(filters.exclude_conversation_id or 0):
-        allowed &= rows["conversation"] != excluded
-    if wanted := filters.labels():
-        allowed &= np.fromiter(map(wanted.issubset, shelf.labels), bool, len(shelf))
+    if filters.exclude_conversation_id:
+        allowed &= rows["conversation"] != filters.exclude_conversation_id
+    if filters.exclude_scope:
+        allowed &= index.labels.scores([f"scope:{clean_scope(filters.exclude_scope)}"]) == 0
+    for label in filters.labels():
+        allowed &= index.labels.scores([label]) > 0
     return allowed

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -14,6 +15,8 @@ from memory.errors import NotFound
 from memory.facts.banks import get_bank, writing
 from memory.jobs import Lease, Status, enqueue, shutdown
 from memory.models import Bank, Embedding, Fact, Indexing, Message, Summary
+from memory.recall.archived import get_archive
+from memory.recall.cache import SNAPSHOT_AFTER, cache
 from memory.recall.recollections import Kind, Remembered
 from memory.search.embedders import Embedder, EmbedderError, get_embedder
 from memory.search.embedders.bilingual import BilingualEmbedder
@@ -41,6 +44,12 @@ def index_later(user: User) -> None:
         transaction.on_commit(lambda: queue_bank(get_bank(user=user)), robust=True)
 
 
+def index_archive_later() -> None:
+    """Have the archived messages embedded that left SQL without a vector."""
+    for bank in _archives_behind():
+        queue_bank(bank)
+
+
 def index_missing() -> Queued:
     """Queue each memory that lacks vectors, after a change of embedder or an outage of it."""
     banks = _banks_behind()
@@ -52,6 +61,7 @@ def index_missing() -> Queued:
 def reindex_memories() -> Indexed:
     """Embed now whatever has no vector from the current embedder."""
     if (embedder := get_embedder()) and _model_was_swapped(embedder):
+        get_archive().drop_vectors()
         Embedding.objects.filter(embedder=embedder.name).delete()
     embedded = 0
     for bank in _banks_behind():
@@ -79,6 +89,16 @@ def index_bank(bank: Bank, *, guard: Callable[[], AbstractContextManager[Any]] =
     """Embed batch by batch, and yield the size of each."""
     if (embedder := get_embedder()) is None:
         return
+    embedded = 0
+    archived = get_archive().embed(bank.user_id, embedder) if bank.user_id else ()
+    for size in chain(_embed_rows(bank, embedder, guard), archived):
+        embedded += size
+        yield size
+    if embedded >= SNAPSHOT_AFTER:
+        cache.prepare(user_id=bank.user_id, team=bank.team)
+
+
+def _embed_rows(bank: Bank, embedder: Embedder, guard: Callable[[], AbstractContextManager[Any]]) -> Iterator[int]:
     for kind in Kind:
         missing = _without_vector(kind, embedder).order_by("pk")
         missing = missing.filter(bank=bank) if kind is Kind.FACT else missing.filter(user__bank=bank)
@@ -160,7 +180,13 @@ def _banks_behind() -> list[Bank]:
     for kind in (Kind.MESSAGE, Kind.SUMMARY):
         users = User.objects.filter(pk__in=_without_vector(kind, embedder).values("user"))
         banks.update(get_bank(user=user) for user in users)
-    return list(banks)
+    return list(banks.union(_archives_behind()))
+
+
+def _archives_behind() -> list[Bank]:
+    if (embedder := get_embedder()) is None:
+        return []
+    return [get_bank(user=user) for user in User.objects.filter(pk__in=get_archive().users_to_embed(embedder))]
 
 
 def queue_bank(bank: Bank) -> None:

@@ -10,9 +10,9 @@ from memory.facts.wording import overlap
 from memory.models import Fact
 from memory.recall.cache import cache
 from memory.recall.filters import Filters, eligible
+from memory.recall.index import MemoryIndex
 from memory.recall.queries import clean_query, read_query
 from memory.recall.recollections import Kind
-from memory.recall.shelf import Shelf
 from memory.search.fusion import best
 from memory.search.tokens import tokenize
 
@@ -28,12 +28,12 @@ MAX_GROUPS, MAX_SEEDS = 20, 1000
 
 def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> list[tuple[Fact, float]]:
     query = read_query(clean_query(text))
-    with cache.shelf(user_id=user.pk) as shelf:
-        allowed = eligible(shelf, kinds=[Kind.FACT], as_of=None, filters=Filters())
-        cosines = shelf.similarities(query.vector)
+    with cache.index(user_id=user.pk) as index:
+        allowed = eligible(index, kinds=[Kind.FACT], as_of=None, filters=Filters())
+        cosines = index.similarities(query.vector)
         by_meaning = best(np.where(allowed & (cosines >= threshold), cosines, 0), limit)
-        by_words = best(shelf.keywords.scores(query.terms) * (allowed & np.isnan(cosines)), CANDIDATES)
-        candidates = {shelf.pks[row]: float(cosines[row]) for row in (*by_meaning, *by_words)}
+        by_words = best(index.keywords.scores(query.terms) * (allowed & np.isnan(cosines)), CANDIDATES)
+        candidates = {index.address(row).id: float(cosines[row]) for row in (*by_meaning, *by_words)}
     close = []
     for fact in Fact.objects.filter(pk__in=candidates).active():
         if not np.isnan(candidates[fact.pk]):
@@ -47,22 +47,22 @@ def related_groups(user: User, facts: Sequence[Fact]) -> list[list[Fact]]:
     """Groups of one scope and type, each oldest first. No fact is in two."""
     if len(facts) < SMALLEST_GROUP:
         return []
-    with cache.shelf(user_id=user.pk) as shelf:
-        positions = shelf.positions[Kind.FACT]
+    with cache.index(user_id=user.pk) as index:
+        positions = index.find(Kind.FACT, [fact.pk for fact in facts])
         by_row = {positions[fact.pk]: fact for fact in facts if fact.pk in positions}
-        return [sorted(group, key=lambda fact: fact.valid_from) for group in islice(_groups(shelf, by_row), MAX_GROUPS)]
+        return [sorted(group, key=lambda fact: fact.valid_from) for group in islice(_groups(index, by_row), MAX_GROUPS)]
 
 
-def _groups(shelf: Shelf, facts: dict[int, Fact]) -> Iterator[list[Fact]]:
+def _groups(index: MemoryIndex, facts: dict[int, Fact]) -> Iterator[list[Fact]]:
     families: dict[tuple[str, str], int] = {}
-    family = np.full(len(shelf), -1)
+    family = np.full(len(index), -1)
     for row, fact in facts.items():
         family[row] = families.setdefault((fact.scope, fact.type), len(families))
     for seed in sorted(facts, key=lambda row: facts[row].stated_at, reverse=True)[:MAX_SEEDS]:
         if family[seed] < 0:
             continue
-        cosines = shelf.similarities(shelf.vector(seed))
-        coverage = shelf.keywords.coverage(tokenize(facts[seed].text))
+        cosines = index.similarities(index.vector(seed))
+        coverage = index.keywords.coverage(tokenize(facts[seed].text))
         closeness = np.where(np.isnan(cosines), coverage / RELATED_COVERAGE, cosines / RELATED_COSINE)
         rows = best(closeness * (closeness >= 1) * (family == family[seed]), LARGEST_GROUP)
         if len(rows) >= SMALLEST_GROUP:

@@ -4,17 +4,19 @@ Relevance is a weighted sum. Everything else multiplies it, so a recent or impor
 stays at the bottom.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 import numpy as np
 from django.conf import settings
 from numpy.typing import NDArray
 
+from memory.recall.corrections import Correction
+from memory.recall.index import Address, MemoryIndex, Rows
 from memory.recall.queries import Query
 from memory.recall.recollections import Kind, ScoreParts
-from memory.recall.shelf import KINDS, Shelf
 from memory.recall.signals import DAY, Scores, Signals, gather
 from memory.search.fusion import best
 
@@ -25,38 +27,78 @@ NEARBY_KEYWORDS, NEARBY_MEANING, QUESTION, CONVERSATION = 0.13, 0.1, 0.12, 0.15
 CIRCUMSTANCE = 0.02
 # How much each can multiply a score by, less one.
 SPEAKER, DATE, TIMING, SUBSTANCE = 0.55, 2.0, 0.35, 1.2
+# What is left of an outdated message's score, and the least that what replaced it gets of that same score.
+OUTDATED, REPLACEMENT = 0.5, 0.6
 DIGITS = 5
 
 
 @dataclass(frozen=True)
 class Ranked:
     kind: Kind
-    pk: Hashable
+    pk: UUID | int
     score: float
     confidence: float
     parts: ScoreParts
+    segment: int = 0
+    outdated: bool = False
+
+    @property
+    def address(self) -> Address:
+        return Address(self.kind, self.pk, self.segment)
 
 
-def rank(query: Query, shelves: Sequence[Shelf], allowed: NDArray, *, limit: int, now: datetime) -> list[Ranked]:
-    """The best allowed rows of a user's shelf and, after it, a team's."""
-    rows = shelves[0].rows
-    if shelves[1:]:
-        rows = {name: np.concatenate([column, shelves[1].rows[name]]) for name, column in rows.items()}
-    signals = gather(query, shelves, rows, allowed, now=now)
-    parts = _relevance(signals)
-    scores = sum(parts.values()) * allowed
-    for name, boost in _boosts(signals, rows, now).items():
-        parts[name] = scores * boost
-        scores = scores + parts[name]
-    top = best(scores, limit)
-    confidence = np.clip(np.maximum(signals.coverage[top], signals.cosine[top]), 0, 1)
-    figures = np.array([scores[top], confidence, *(part[top] for part in parts.values())], float).round(DIGITS)
-    return [
-        Ranked(
-            KINDS[rows["kind"][row]], _pk(shelves, row), score, sure, ScoreParts(**dict(zip(parts, each, strict=True)))
-        )
-        for row, (score, sure, *each) in zip(top, figures.T.tolist(), strict=True)
-    ]
+class Ranking:
+    """The scores of the allowed rows of a user's index and, after it, a team's."""
+
+    def __init__(self, query: Query, indexes: Sequence[MemoryIndex], allowed: NDArray, *, now: datetime) -> None:
+        self.indexes, self.allowed = indexes, allowed
+        rows = indexes[0].rows
+        if indexes[1:]:
+            rows = {name: np.concatenate([column, indexes[1].rows[name]]) for name, column in rows.items()}
+        self.signals = gather(query, indexes, rows, allowed, now=now)
+        self.parts = _relevance(self.signals)
+        self.scores = sum(self.parts.values()) * allowed
+        for name, boost in _boosts(self.signals, rows, now).items():
+            self.parts[name] = self.scores * boost
+            self.scores = self.scores + self.parts[name]
+        self.parts["correction"] = np.zeros_like(self.scores)
+        self.outdated: set[Address] = set()
+
+    def top(self, limit: int) -> list[Ranked]:
+        top = best(self.scores, limit)
+        confidence = np.clip(np.maximum(self.signals.coverage[top], self.signals.cosine[top]), 0, 1)
+        figures = np.array([self.scores[top], confidence, *(part[top] for part in self.parts.values())], float)
+        ranked = []
+        for address, (score, sure, *each) in zip(
+            map(self._address, top), figures.round(DIGITS).T.tolist(), strict=True
+        ):
+            parts = ScoreParts(**dict(zip(self.parts, each, strict=True)))
+            ranked.append(
+                Ranked(address.kind, address.id, score, sure, parts, address.segment, address in self.outdated)
+            )
+        return ranked
+
+    def correct(self, corrections: Mapping[UUID, Correction]) -> None:
+        """Put outdated messages below the facts and messages that replaced them, which need not match the query."""
+        rows = {message: self._rows_of([message]) for message in corrections}
+        before = {message: self.scores[row].max() for message, row in rows.items()}
+        for message, row in rows.items():
+            self.outdated.update(map(self._address, row))
+            self._rescore(row, OUTDATED * before[message])
+        for message, correction in corrections.items():
+            later = self._rows_of(correction.facts | correction.messages)
+            self._rescore(later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
+
+    def _rescore(self, rows: NDArray, scores: NDArray) -> None:
+        self.parts["correction"][rows] += scores - self.scores[rows]
+        self.scores[rows] = scores
+
+    def _rows_of(self, uuids: Collection[UUID]) -> NDArray[np.intp]:
+        return np.flatnonzero(np.concatenate([index.having(uuids) for index in self.indexes]) & self.allowed)
+
+    def _address(self, row: int) -> Address:
+        own = self.indexes[0]
+        return own.address(row) if row < len(own) else self.indexes[1].address(row - len(own))
 
 
 def _relevance(signals: Signals) -> dict[str, Scores]:
@@ -72,7 +114,7 @@ def _relevance(signals: Signals) -> dict[str, Scores]:
     }
 
 
-def _boosts(signals: Signals, rows: dict[str, NDArray], now: datetime) -> dict[str, Scores]:
+def _boosts(signals: Signals, rows: Rows, now: datetime) -> dict[str, Scores]:
     half_lives = (now.timestamp() - rows["stated"]) / (settings.CREWKEEP_RECALL_HALF_LIFE_DAYS * DAY)
     return {
         "speaker": SPEAKER * signals.speaker,
@@ -81,8 +123,3 @@ def _boosts(signals: Signals, rows: dict[str, NDArray], now: datetime) -> dict[s
         "recency": settings.CREWKEEP_RECALL_RECENCY_WEIGHT * np.exp2(-np.clip(half_lives, 0, 30), dtype=np.float32),
         "importance": settings.CREWKEEP_RECALL_IMPORTANCE_WEIGHT * rows["importance"],
     }
-
-
-def _pk(shelves: Sequence[Shelf], row: int) -> Hashable:
-    own = shelves[0]
-    return own.pks[row] if row < len(own) else shelves[1].pks[row - len(own)]

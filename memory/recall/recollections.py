@@ -31,6 +31,8 @@ class ScoreParts:
     importance: float
     # Below zero for an outdated message, and above for what replaced it.
     correction: float = 0.0
+    # What a fact gains by naming the same entity as a better hit.
+    relation: float = 0.0
 
 
 @dataclass(frozen=True)

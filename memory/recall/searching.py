@@ -1,25 +1,30 @@
-"""A recall from end to end: rank in the cached index, read the hits from SQL, and log them."""
+"""A recall from end to end: rank in the cached index, read the hits, and log them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import datetime
+from typing import cast
 from uuid import UUID
 
 import numpy as np
 from django.contrib.auth.models import User
 from django.utils import timezone
+from numpy.typing import NDArray
 
 from memory.errors import InvalidInput
 from memory.facts.banks import clean_team
+from memory.recall.archived import STORAGE
 from memory.recall.cache import cache
 from memory.recall.corrections import find_corrections
 from memory.recall.filters import Filters, eligible
 from memory.recall.hits import read_hits
+from memory.recall.index import MemoryIndex
 from memory.recall.log import log_recall
 from memory.recall.queries import clean_query, read_query
-from memory.recall.ranking import rank
+from memory.recall.ranking import Ranked, Ranking
 from memory.recall.recollections import Kind, Recollection
+from memory.resting import is_resting
 
 MAX_LIMIT = 500
 UNFILTERED = Filters()
@@ -45,22 +50,68 @@ def recall(
     if not 1 <= limit <= MAX_LIMIT:
         raise InvalidInput(f"The limit must be between 1 and {MAX_LIMIT}.")
     query, team = clean_query(query), clean_team(team)
-    with ExitStack() as stack:
-        shelves = [stack.enter_context(cache.shelf(user_id=user.pk))]
-        # Embedding may be a slow call, so it comes before the team's shelf, for which all its users queue.
-        asked = read_query(query, speakers=shelves[0].speakers if Kind.MESSAGE in wanted else ())
-        if team:
-            shelves.append(stack.enter_context(cache.shelf(team=team)))
-        shelves = [shelf for shelf in shelves if len(shelf)] or shelves[:1]
-        allowed = np.concatenate([eligible(shelf, kinds=wanted, as_of=as_of, filters=filters) for shelf in shelves])
-        ranked = rank(asked, shelves, allowed, limit=limit, now=as_of or timezone.now()) if allowed.any() else []
-    hits = read_hits(ranked, user=user, team=team)
-    outdated = find_corrections((UUID(hit.id) for hit in hits if hit.kind is Kind.MESSAGE), at=as_of)
-    hits = [replace(hit, outdated=hit.kind is Kind.MESSAGE and UUID(hit.id) in outdated) for hit in hits]
+    search = Search(user, query, wanted, limit, as_of, filters, team)
+    ranked = search.rank()
+    found = read_hits(ranked, user=user, team=team)
+    if lost := {hit.address for hit in ranked} - found.keys():
+        # They have moved or gone since they were ranked, or storage has failed. Others take their places.
+        found = read_hits(search.rank(without={address.segment for address in lost} - {0}), user=user, team=team)
+    hits = list(found.values())
     if log:
         options = {"kinds": wanted, "limit": limit, "as_of": as_of, "team": team, **vars(filters)}
         log_recall(user=user, query=query, options=options, hits=hits, run_id=run_id)
     return hits
+
+
+@dataclass(frozen=True)
+class Search:
+    user: User
+    query: str
+    kinds: list[Kind]
+    limit: int
+    as_of: datetime | None
+    filters: Filters
+    team: str
+
+    def rank(self, *, without: Collection[int] = ()) -> list[Ranked]:
+        """The best rows, leaving out those of the given segments of the archive."""
+        if self.team:
+            cache.prepare(team=self.team)  # It may write to SQL, which must not happen under the user's lock.
+        with ExitStack() as stack:
+            indexes = [stack.enter_context(cache.index(user_id=self.user.pk))]
+            # Embedding may be a slow call, so it comes before the team's index, for which all its users queue.
+            query = read_query(self.query, speakers=indexes[0].speakers if Kind.MESSAGE in self.kinds else ())
+            if self.team:
+                indexes.append(stack.enter_context(cache.index(team=self.team)))
+            indexes = [index for index in indexes if len(index)] or indexes[:1]
+            allowed = np.concatenate([self._allowed(index, without) for index in indexes])
+            if not allowed.any():
+                return []
+            ranking = Ranking(query, indexes, allowed, now=self.as_of or timezone.now())
+            # Most indexes can tell that no fact has ended, which spares the query for corrections.
+            if any(index.has_ended_facts for index in indexes):
+                return self._corrected(ranking)
+            return ranking.top(self.limit)
+
+    def _allowed(self, index: MemoryIndex, without: Collection[int]) -> NDArray[np.bool_]:
+        allowed = eligible(index, kinds=self.kinds, as_of=self.as_of, filters=self.filters)
+        if is_resting(STORAGE):
+            allowed &= index.rows["segment"] == 0
+        elif without:
+            allowed &= ~np.isin(index.rows["segment"], list(without))
+        return allowed
+
+    def _corrected(self, ranking: Ranking) -> list[Ranked]:
+        """A message that sinks makes way for another, which may be outdated too."""
+        checked: set[UUID] = set()
+        while True:
+            top = ranking.top(self.limit)
+            messages = {cast(UUID, hit.pk) for hit in top if hit.kind is Kind.MESSAGE}
+            corrections = find_corrections(messages - checked, at=self.as_of)
+            if not corrections:
+                return top
+            ranking.correct(corrections)
+            checked |= messages
 
 
 def _clean_kinds(kinds: Iterable[str] | None) -> list[Kind]:

@@ -13,9 +13,9 @@ from django.utils import timezone
 from numpy.typing import NDArray
 
 from memory.recall.dates import asks_when, named_periods
+from memory.recall.index import KINDS, MemoryIndex, Rows
 from memory.recall.queries import Query
 from memory.recall.recollections import Kind
-from memory.recall.shelf import KINDS, Shelf
 from memory.search import bm25
 from memory.search.fusion import scale
 from memory.search.tokens import is_word_pair, tokenize
@@ -49,19 +49,17 @@ class Signals:
     substance: Scores  # It is long, opens a conversation or tells of an event, unlike "thanks, you too".
 
 
-def gather(
-    query: Query, shelves: Sequence[Shelf], rows: dict[str, NDArray], allowed: NDArray, *, now: datetime
-) -> Signals:
-    """`rows` has the shelves' columns, end to end. Rows that are not allowed lend nothing to their neighbours."""
-    index = shelves[0].keywords
-    if shelves[1:]:
-        index = bm25.Index(tuple(part for shelf in shelves for part in shelf.keywords.parts))
+def gather(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: NDArray, *, now: datetime) -> Signals:
+    """`rows` has the indexes' columns, end to end. Rows that are not allowed lend nothing to their neighbours."""
+    lexicon = indexes[0].keywords
+    if indexes[1:]:
+        lexicon = bm25.Index(tuple(part for index in indexes for part in index.keywords.parts))
     alone = rows["kind"] != KINDS.index(Kind.MESSAGE)
     previous, following = rows["previous"], rows["following"]
     around = (previous, following, _at(previous, previous, -1), _at(following, following, -1))
 
-    keywords, nearby_keywords = _keywords(index, query.terms, allowed, around)
-    cosines = np.concatenate([shelf.similarities(query.vector) for shelf in shelves])
+    keywords, nearby_keywords = _keywords(lexicon, query.terms, allowed, around)
+    cosines = np.concatenate([index.similarities(query.vector) for index in indexes])
     has_vector = allowed & ~np.isnan(cosines)
     cosine = np.where(has_vector, cosines, 0)
     # Every text is a little like every other, so only what stands out counts. Among a few rows, that is less.
@@ -72,15 +70,15 @@ def gather(
     length = np.minimum(np.log1p(rows["length"], dtype=np.float32) / np.float32(np.log(FULL_TOKENS)), 1)
     return Signals(
         keywords=keywords,
-        coverage=index.coverage(query.terms) * allowed,
+        coverage=lexicon.coverage(query.terms) * allowed,
         cosine=cosine,
         meaning=meaning,
         has_vector=has_vector,
         nearby_keywords=nearby_keywords,
         nearby_meaning=np.where(alone, meaning, sum(_at(meaning, turn) for turn in around) / np.float32(len(around))),
         question=_at(match * rows["asks"], previous),
-        conversation=np.where(alone, match, _best_of_group(match * ~alone, rows["conversation"])),
-        speaker=_speaker(query, shelves[0], index, rows, alone),
+        conversation=np.where(alone, match, _best_of_group(match * ~alone, rows["thread"])),
+        speaker=_speaker(query, indexes[0], lexicon, rows, alone),
         date=_date(query, rows["start"], now),
         timing=tells_when * asks_when(query.text),
         substance=np.where(alone, 1, 0.7 * length + 0.18 * (previous < 0).astype(np.float32) + 0.12 * tells_when),
@@ -93,14 +91,14 @@ def _at(values: NDArray, rows: NDArray, missing: int = 0) -> NDArray:
 
 
 def _keywords(
-    index: bm25.Index, terms: list[str], allowed: NDArray, around: Sequence[NDArray]
+    lexicon: bm25.Index, terms: list[str], allowed: NDArray, around: Sequence[NDArray]
 ) -> tuple[Scores, Scores]:
     """BM25 for each row, and for each row with its neighbours, where a term counts once however many have it."""
-    own, nearby = np.zeros((2, len(index)), np.float32)
+    own, nearby = np.zeros((2, len(lexicon)), np.float32)
     words = [term for term in dict.fromkeys(terms) if not is_word_pair(term)]
     size = -(-len(words) // MAX_FACETS) or 1
     for start in range(0, len(words), size):
-        scores = index.scores(words[start : start + size], b=LENGTH_NORMALISATION) * allowed
+        scores = lexicon.scores(words[start : start + size], b=LENGTH_NORMALISATION) * allowed
         own += scores
         found = np.flatnonzero(scores > 0)
         gains, spread = scores[found], np.append(scores, np.float32(0))
@@ -108,7 +106,7 @@ def _keywords(
             neighbours = turn[found]
             spread[neighbours] = np.maximum(spread[neighbours], gains)
         nearby += spread[:-1]
-    own += index.scores(filter(is_word_pair, terms), b=LENGTH_NORMALISATION) * allowed
+    own += lexicon.scores(filter(is_word_pair, terms), b=LENGTH_NORMALISATION) * allowed
     return scale(own), scale(nearby * allowed)
 
 
@@ -118,13 +116,13 @@ def _best_of_group(values: Scores, groups: NDArray) -> Scores:
     return best.take(groups)
 
 
-def _speaker(query: Query, shelf: Shelf, index: bm25.Index, rows: dict[str, NDArray], alone: NDArray) -> Scores:
+def _speaker(query: Query, index: MemoryIndex, lexicon: bm25.Index, rows: Rows, alone: NDArray) -> Scores:
     """Whether the person asked about said the message, or is named in the fact or summary."""
     signal = np.zeros(len(alone), np.float32)
     for place, name in enumerate(query.speakers):
-        is_theirs = rows["speaker"] == shelf.speakers[name]
+        is_theirs = rows["speaker"] == index.speakers[name]
         if alone.any():
-            is_theirs |= alone & (index.scores(tokenize(name)) > 0)
+            is_theirs |= alone & (lexicon.scores(tokenize(name)) > 0)
         signal = np.maximum(signal, is_theirs * np.float32(SECOND_SPEAKER if place else 1))
     return signal
 

@@ -52,6 +52,11 @@ class Index:
             parts[-2:] = [Postings.join(parts[-2:])]
         return type(self)(tuple(parts))
 
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        """The chosen rows, numbered afresh, in one part."""
+        joined = Postings.join(self.parts)
+        return type(self)((joined if kept.all() else joined.only(kept),))
+
     def __len__(self) -> int:
         return sum(map(len, self.parts))
 

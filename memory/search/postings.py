@@ -68,6 +68,13 @@ class Postings:
         starts = np.flatnonzero(is_first)
         return cls(terms[starts], np.append(starts, len(terms)), rows[order], counts[order], lengths)
 
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        """Without the other texts, or any trace of their terms."""
+        stays = kept[self.rows]
+        terms = np.repeat(self.terms, np.diff(self.starts))[stays]
+        rows = (np.cumsum(kept, dtype=np.int32) - 1)[self.rows[stays]]
+        return self._invert(terms, rows, self.counts[stays], self.lengths[kept])
+
     def __len__(self) -> int:
         return len(self.lengths)
 

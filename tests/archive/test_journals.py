@@ -52,6 +52,20 @@ def test_many_runs_move_in_bounded_objects(user, other_user, settings, monkeypat
     assert sorted(Segment.objects.values_list("count", flat=True)) == [1, 1, 2, 2]
 
 
+def test_journals_that_moved_at_different_times_are_joined_and_each_is_its_runs_latest(user):
+    runs = [run_with_journal(user, status="failed") for _ in range(2)]
+    Run.objects.update(created_at=timezone.now() - timedelta(days=8))
+    archive()
+    retry(run=runs[0])
+    runs[0].row().update(status="failed", attempt=2, finished_at=timezone.now() - timedelta(days=7))
+    traces = [repr(whole_trace(run)) for run in runs]
+
+    assert archive().compacted == 1
+
+    assert (Segment.objects.get().count, Call.objects.count()) == (3, 0)
+    assert [repr(whole_trace(run)) for run in runs] == traces
+
+
 def test_a_run_that_is_retried_while_its_journal_is_written_keeps_it_in_sql(user, monkeypatch):
     run = run_with_journal(user, status="failed")
     monkeypatch.setattr("archive.catalogue.objects.write", lambda *_: retry(run=run))

@@ -31,6 +31,7 @@ def test_a_stored_installation_opens_whole(recorded, tmp_path, chat_model):
 
     assert "300" in crewkeep.json("search", "hotel", "--as-of", "2023-06-01")[0]["text"]
     assert (city("alice"), old_chat()) == (["Works in Chengdu."], CHAT)
+    assert crewkeep.json("recall", "locker", "--user", "alice", "--kind", "message")[0]["text"] == CHAT[0][1]
     assert crewkeep.json("archive", "--verify")["problems"] == []
 
     answer = crewkeep.json("ask", "What may a night in a hotel cost?", "--user", "alice", "--report", "--key", "asked")

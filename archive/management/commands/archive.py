@@ -38,6 +38,7 @@ class Command(CrewkeepCommand):
                     "Agent traces moved": result.traces,
                     "Run journals moved": result.journals,
                     "Archive objects expired": result.expired,
+                    "Small objects joined to others": result.compacted,
                 }
                 heading = "Due" if self.options["dry_run"] else "Done"
                 self.table(["Step", heading], [(name, f"{count:,}") for name, count in rows.items()])

@@ -1,0 +1,90 @@
+"""The archive as recall sees it: the chat segments whose messages have begun to leave SQL."""
+
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+
+from archive import objects
+from archive.history import archived_messages
+from archive.locking import archive_lock
+from archive.models import Part, Segment
+from archive.objects import Unreadable
+from archive.reading import pending_decisions
+from archive.vectors import read_vectors, recallable, version_of, write_vectors
+from memory import provenance, storage
+from memory.batches import batches
+from memory.models import Message
+from memory.recall.archived import STORAGE
+from memory.resting import is_resting, rest
+from memory.search.embedders import Embedder
+from memory.search.vectors import Codes, compress
+
+# How many segments' parts are held at a time, and how many texts are embedded at a time.
+SEGMENTS, TEXTS = 50, 256
+
+
+class ColdMessages:
+    """See `memory.recall.archived.Archive`."""
+
+    def segments(self, user_id: int) -> dict[int, str]:
+        # One whose conversations have all been deleted has nothing to give.
+        cold = Segment.objects.cold().filter(Exists(Part.objects.filter(segment=OuterRef("pk"))), user=user_id)
+        return {pk: str(embedded_at) for pk, embedded_at in cold.values_list("pk", "embedded_at")}
+
+    def messages(
+        self, user_id: int, segments: Collection[int], *, only: Collection[UUID] | None = None
+    ) -> Iterator[tuple[int, list[tuple[float, Message]]]]:
+        if not segments or is_resting(STORAGE):
+            return
+        for batch in batches(segments, SEGMENTS):
+            decisions = pending_decisions(user_id)
+            parts = Part.objects.filter(segment__in=batch).select_related("segment", "conversation").order_by("segment")
+            for segment, its_parts in groupby(parts, key=lambda part: part.segment):
+                if segment.user_id != user_id or is_resting(segment.key):
+                    continue
+                try:
+                    placed = archived_messages(its_parts, decisions=decisions, only=only)
+                except Unreadable as error:
+                    # Otherwise it has just been rewritten, and the index will hear of that.
+                    if Segment.objects.live().filter(pk=segment.pk).exists():
+                        rest(segment.key, f"Recalling without some archived messages. {error}")
+                else:
+                    yield segment.pk, [each for each in placed if not each.message.is_withheld]
+
+    def vectors(self, segment: int, embedder: Embedder) -> dict[UUID, Codes]:
+        found = Segment.objects.filter(pk=segment).first()
+        return read_vectors(found, embedder) if found else {}
+
+    def hidden(self, user_id: int) -> set[UUID]:
+        return {
+            UUID(id) for decision in pending_decisions(user_id) for id in provenance.ids("message", decision.changed)
+        }
+
+    def users_to_embed(self, embedder: Embedder) -> set[int]:
+        behind = Segment.objects.cold().exclude(embedder=version_of(embedder))
+        return set(behind.values_list("user", flat=True).distinct())
+
+    def embed(self, user_id: int, embedder: Embedder) -> Iterator[int]:
+        behind = Segment.objects.cold().filter(user=user_id).exclude(embedder=version_of(embedder))
+        for segment in list(behind.order_by("-day")):
+            try:
+                texts = recallable(objects.read(segment.key))
+            except Unreadable:
+                continue  # It has been rewritten, or `archive --verify` reports it.
+            vectors = read_vectors(segment, embedder)
+            missing = [id for id, text in texts.items() if id not in vectors and embedder.understands(text)]
+            for ids in batches(missing, TEXTS):
+                vectors.update(zip(ids, compress(embedder.embed_documents([texts[id] for id in ids])), strict=True))
+                yield len(ids)
+            with archive_lock(wait=True):
+                # A forgetting may have replaced it while its messages were being embedded.
+                if behind.filter(pk=segment.pk).exists():
+                    write_vectors(segment, embedder, vectors, is_complete=True)
+
+    def drop_vectors(self) -> None:
+        with archive_lock(wait=True):
+            for stored in list(storage.walk(objects.VECTORS)):
+                storage.delete(stored.key)
+            Segment.objects.cold().update(embedder="")
