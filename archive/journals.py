@@ -54,6 +54,7 @@ def take_over(segment: Segment, records: Sequence[Record]) -> int:
             MovedJournal.objects.update_or_create(run=run, defaults={"segment": segment})
             run.calls.all().delete()
             run.events.all().delete()
+            run.updates.all().delete()
             run.knowledge_vectors.all().delete()
             taken += 1
     return taken

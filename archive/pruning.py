@@ -19,7 +19,9 @@ from memory.knowledge.originals import discard_if_unused
 from memory.models import Indexing
 from memory.recall.log import prune_recall_log
 from memory.recall.snapshots import prune_snapshots
+from memory.webhooks.models import Delivery
 from pipelines.learning.models import Learning
+from pipelines.models import ApprovalMail, TraceExport
 
 BATCH = 500
 # Far longer than any write takes.
@@ -69,4 +71,5 @@ def _prune_jobs() -> int:
     # A failed or cancelled upload keeps its file for a retry, and only its row knows of that file.
     for upload in Ingestion.objects.filter(**old):
         discard_if_unused(upload)
-    return sum(delete_in_batches(model.objects.filter(**old)) for model in (Ingestion, Reindex, Indexing, Learning))
+    models = (Ingestion, Reindex, Indexing, Learning, Delivery, ApprovalMail, TraceExport)
+    return sum(delete_in_batches(model.objects.filter(**old)) for model in models)

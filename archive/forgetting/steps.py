@@ -33,6 +33,7 @@ from memory.recall.loading import note_change
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.models import Answer
+from pipelines.journal.updates import clear_streams
 from pipelines.learning.models import Learning
 from pipelines.models import Approval, Call, Checkpoint, Event, FlowState, KnowledgeVector, Run
 from pipelines.reminders.models import Reminder
@@ -215,6 +216,7 @@ def clear_runs(user: User, decision: Decision) -> None:
         Call.objects.filter(run__in=ids).update(**BLANK_CALL)
         Call.objects.filter(run__in=ids, outcome=Call.Outcome.INVALID).update(name=BLANK)
         Checkpoint.objects.filter(run__in=ids).update(output=BLANK, data=None, step=None, agent="")
+        clear_streams(runs)
         FlowState.objects.filter(run__in=ids).delete()
         KnowledgeVector.objects.filter(run__in=ids).delete()
         Event.objects.filter(run__in=ids).exclude(detail="").update(detail=BLANK)

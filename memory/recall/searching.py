@@ -24,6 +24,7 @@ from memory.recall.log import log_recall
 from memory.recall.queries import clean_query, read_query
 from memory.recall.ranking import Ranked, Ranking
 from memory.recall.recollections import Kind, Recollection
+from memory.recall.relations import follow_relations
 from memory.resting import is_resting
 
 MAX_LIMIT = 500
@@ -75,6 +76,10 @@ class Search:
 
     def rank(self, *, without: Collection[int] = ()) -> list[Ranked]:
         """The best rows, leaving out those of the given segments of the archive."""
+        ranked = self._rank_in_indexes(without)
+        return follow_relations(ranked, query=self.query, as_of=self.as_of, filters=self.filters, limit=self.limit)
+
+    def _rank_in_indexes(self, without: Collection[int]) -> list[Ranked]:
         if self.team:
             cache.prepare(team=self.team)  # It may write to SQL, which must not happen under the user's lock.
         with ExitStack() as stack:
