@@ -32,7 +32,7 @@ ACCOUNT = "Belongs to the account, and goes with it"
 EXEMPT = {
     "admin.LogEntry": dict.fromkeys(["object_id", "object_repr", "change_message"], "Names personal rows by id only"),
     "archive.Forgetting": {"error": JOB, "decision": "Ids only", "unplanned": "Emptied when its job starts"},
-    "archive.Segment": {"key": OURS},
+    "archive.Segment": {"key": OURS, "embedder": OURS},
     "artifacts.Artifact": {"content_type": OURS, "sha256": OURS},
     "assistant.Citation": {"quote": "The document's words. It goes with its answer"},
     "auth.User": dict.fromkeys(["username", "password", "first_name", "last_name", "email"], ACCOUNT),
