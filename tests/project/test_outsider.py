@@ -6,7 +6,9 @@ The pages, routes and tools come from Django's and Crewkeep's own lists, so a ne
 import json
 import re
 from datetime import timedelta
+from inspect import signature
 
+import anyio
 import pytest
 from django.contrib import admin
 from django.contrib.auth.models import Permission, User
@@ -17,6 +19,7 @@ from django.utils import timezone
 from archive.archiving import archive
 from archive.journals import retry
 from memory.chats.summaries import summarise
+from memory.errors import CrewkeepError
 from memory.facts.distillation import distill
 from memory.jobs import drain
 from memory.knowledge.models import Document
@@ -26,7 +29,8 @@ from pipelines.engine.tools import TOOLS
 from pipelines.models import Approval, Run
 from pipelines.reminders.delivery import deliver_reminders
 from project.api.urls import api
-from project.mcp_server import Tools, build_server
+from project.mcp import tools as mcp_tools
+from project.mcp.stdio import LocalCaller
 from project.tokens import issue_token
 from tests.support.assistant import DOWN, LEAVE, Assistant
 from tests.support.chat_server import ToolCall
@@ -154,9 +158,22 @@ def tool_results(assistant, person, owner):
         given = {name: value for name, value in arguments.items() if name in tool.args_schema.model_fields}
         assistant.ask(person, "Hello.", ToolCall(tool.name, given), "Done.")
         yield tool.name, "".join("".join(request.tool_results) for request in assistant.model.requests[first:])
-    for tool in build_server(person.username)._tool_manager.list_tools():
-        given = {name: arguments[name] for name in tool.parameters["required"]}
-        yield f"mcp {tool.name}", repr(getattr(Tools(person.username), tool.name)(**given))
+    arguments |= {"question": QUERY, "crew": "policy-assistant", "run": str(owner.runs.earliest("created_at").pk)}
+    for tool in mcp_tools.TOOLS:
+        needed = [name for name, each in signature(tool).parameters.items() if each.default is each.empty]
+        yield f"mcp {tool.__name__}", anyio.run(over_mcp, person, tool, {name: arguments[name] for name in needed})
+
+
+async def over_mcp(person, tool, arguments):
+    local = LocalCaller(person.username)
+    mcp_tools.caller.set(local)
+    try:
+        return repr(await tool(**arguments))
+    except CrewkeepError as error:
+        return str(error)
+    finally:
+        for thread in list(local.working.values()):
+            thread.join()
 
 
 def leaks(places):
@@ -191,7 +208,9 @@ def test_the_same_walks_find_it_for_those_who_may_read_it(story, assistant, user
     assert {"/admin/", "/admin/artifacts/artifact/ID/download/", "/admin/memory/fact/test-recall/"} <= pages
     assert {"/admin/memory/distillation/preview/", "/admin/memory/conversation/ forget"} <= pages
     assert {"post /api/v1/search", "get /api/v1/messages"} <= leaks(api_routes(user, user))
-    assert {"search_policies", "read_file", "mcp search_policies"} <= leaks(tool_results(assistant, user, user))
+    assert {"search_policies", "read_file", "mcp search_policies", "mcp get_run"} <= leaks(
+        tool_results(assistant, user, user)
+    )
 
 
 def test_a_retry_searches_again_with_the_rights_of_today(assistant, user):

@@ -5,11 +5,11 @@ from django.core.management.base import CommandParser
 from memory.database import require_migrated
 from memory.management.base import CrewkeepCommand
 from memory.users import get_user
-from project.mcp_server import serve
+from project.mcp.stdio import serve
 
 
 class Command(CrewkeepCommand):
-    help = "Serve policy search, recall and remember to an MCP client, over standard input and output."
+    help = "Serve policy answers, crews and memory to an MCP client, over standard input and output."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--user", required=True, help="Whose memory, and whose right to read documents.")
