@@ -2,7 +2,7 @@ from pipelines.models.carried import FlowState, KnowledgeVector
 from pipelines.models.crews import Crew
 from pipelines.models.journal import Call, Checkpoint
 from pipelines.models.outgoing import ApprovalMail, TraceExport
-from pipelines.models.runs import Approval, Event, Reading, Run, Usage
+from pipelines.models.runs import Approval, Event, Reading, Run, Update, Usage
 from pipelines.models.usage import CrewUsage
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "Reading",
     "Run",
     "TraceExport",
+    "Update",
     "Usage",
 ]
