@@ -22,7 +22,8 @@ x-crewkeep: &crewkeep
   volumes:
     - home:/data
     # Documents to ingest and crews to register, at the same path in every container.
-    - ./mounted:/mounted:ro
+    # The folder comes with the source. Docker would make a missing one as root, and nobody else could fill it.
+    - {type: bind, source: ./mounted, target: /mounted, read_only: true, bind: {create_host_path: false}}
   extra_hosts:
     - host.docker.internal:host-gateway
   depends_on:
@@ -91,7 +92,7 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, crewkeep]
 
   redis:
-    image: redis:7.2.10-bookworm
+    image: redis:7.2.17-bookworm
     restart: unless-stopped
     # Without the append-only file, a kill loses the chat log entries that wait for their flush.
     command: [redis-server, --appendonly, "yes", --requirepass, "${REDIS_PASSWORD:?Run make .env}"]
@@ -115,12 +116,27 @@ services:
       # The image has no HTTP client.
       test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/8000"]
 
+  # The only way in to SeaweedFS. It passes on the S3 protocol, which checks credentials, and nothing else.
   s3:
+    image: alpine/socat:1.8.0.3
+    restart: unless-stopped
+    # After one side has closed, the other gets ten minutes to finish, and not half a second.
+    command: [-t, "600", "TCP-LISTEN:8333,fork,reuseaddr,nodelay,backlog=1024", "UNIX-CONNECT:/data/s3.sock"]
+    volumes:
+      - s3:/data:ro
+    depends_on:
+      seaweedfs: {condition: service_healthy}
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, --quiet, --output-document=/dev/null, "http://127.0.0.1:8333/healthz"]
+
+  seaweedfs:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
+    # Its other ports check no credentials, and one that opens beside the S3 port would take new identities from anyone.
+    network_mode: none
     # Deleted objects stay in the volume files until a vacuum, which this script starts when Crewkeep asks.
     entrypoint: [sh, -c, 'sh /vacuum.sh & exec /entrypoint.sh "$$@"', s3]
-    # Only the S3 gateway checks credentials, so the other parts listen on the container's loopback.
     command:
       - server
       - -dir=/data
@@ -135,7 +151,8 @@ services:
       - -master.maxParallelVacuumPerServer=8
       - -volume.max=0
       - -s3
-      - -s3.ip.bind=0.0.0.0
+      - -s3.ip.bind=127.0.0.1
+      - -s3.localSocket=/data/s3.sock
       - -s3.port.iceberg=0
     environment:
       AWS_ACCESS_KEY_ID: crewkeep

@@ -3,10 +3,11 @@ from typing import Any
 from celery import Task, shared_task
 
 from memory.users import DEFAULT_USER
+from pipelines.runs.crews import SCHEDULED_TASK
 from pipelines.runs.schedules import start_scheduled_run
 
 
-@shared_task(name="crewkeep.run_crew", bind=True)
+@shared_task(name=SCHEDULED_TASK, bind=True)
 def run_crew(
     self: Task,
     crew: str,
@@ -17,11 +18,11 @@ def run_crew(
     deadline_seconds: float | None = None,
     follow_ups: list[str] | None = None,
 ) -> None:
-    """The task to choose for a periodic task in the admin. Its arguments are written there by hand, as JSON."""
+    """What a crew's schedule publishes. The admin's form writes these arguments."""
     start_scheduled_run(
         tick=str(self.request.id),
         crew=str(crew),
-        user=str(user),
+        user=user,
         inputs=inputs or {},
         session=str(session),
         max_tokens=max_tokens,

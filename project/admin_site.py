@@ -1,16 +1,18 @@
 """The admin site itself. It stands apart from `project.admin`, which commands need not import."""
 
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import BadRequest, ValidationError
 from django.http import HttpRequest, QueryDict
+from django.template.response import TemplateResponse
 from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from memory.text import storable_json
+from project.admin_links import without_dead_links
 
 # The menu's sections in order, each with the apps that it lists. The first of them gives its name.
 SECTIONS = [
@@ -33,7 +35,10 @@ class Site(admin.AdminSite):
         def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             clean_query(request)
             check_selection(request)
-            return view(request, *args, **kwargs)
+            response = view(request, *args, **kwargs)
+            if isinstance(response, TemplateResponse):
+                response.add_post_render_callback(partial(mend_links, request))
+            return response
 
         return super().admin_view(checked, cacheable)
 
@@ -42,6 +47,10 @@ class Site(admin.AdminSite):
         sections = [[apps.pop(label) for label in section if label in apps] for section in SECTIONS]
         merged = [each[0] | {"models": [model for app in each for model in app["models"]]} for each in sections if each]
         return [*merged, *apps.values()]
+
+
+def mend_links(request: HttpRequest, response: TemplateResponse) -> None:
+    response.content = without_dead_links(request, response.content.decode())
 
 
 def clean_query(request: HttpRequest) -> None:

@@ -35,8 +35,10 @@ def main() -> None:
             migrate_embedded()
     except ImproperlyConfigured as error:
         sys.exit(str(error))
-    except DatabaseError as error:
-        sys.exit(f"Cannot open the database {connection.settings_dict['NAME']}: {error}.")
+    except (DatabaseError, OSError) as error:
+        # The health checks go on without the database, and find the cause.
+        if command != "health":
+            sys.exit(f"Cannot open the database {connection.settings_dict['NAME']}: {error}.")
     execute_from_command_line(["crewkeep", *sys.argv[1:]])
 
 

@@ -1,9 +1,11 @@
 """Replaces the database with a backup, and brings it up to date with what storage has learnt since."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
+from django.contrib.auth.models import User
 from django.contrib.contenttypes.models import ContentType
 from django.core.management import call_command
 from django.db import Error, connection
@@ -13,14 +15,16 @@ from redis import RedisError
 from archive.adoption import adopt_objects
 from archive.backups.files import account_for_later_files, prune_strays
 from archive.backups.keeping import TOOLS, Backup, find_backup, opened, workspace
-from archive.erasure import apply_ledger
+from archive.erasure import apply_ledger, ledger
 from archive.forgetting.jobs import apply_forgettings, record_unfinished
 from archive.locking import archive_lock
 from archive.models import Segment
+from memory import redis_server
 from memory.chats.flushing import flush
 from memory.errors import Conflict, Unavailable
 from memory.jobs import presence
 from memory.jobs.locks import exclusive, file_lock
+from memory.models import Conversation
 from memory.recall.cache import cache
 from memory.version import VERSION
 
@@ -37,12 +41,14 @@ class Recovered:
     # Files that are newer than the backup: those that their owners have back, and those that have no owner now.
     returned_files: int
     stray_files: int
+    redis_was_down: bool
 
 
 def restore_backup(*, key: str) -> Recovered:
     backup = find_backup(key)
     _check_fit(backup)
-    with no_server(), archive_lock(), exclusive("backup"):
+    is_redis_down = _is_redis_down()
+    with _without_redis() if is_redis_down else nullcontext(), no_server(), archive_lock(), exclusive("backup"):
         # The database may be missing or damaged, which is why it is being restored.
         with suppress(Error):
             record_unfinished()
@@ -53,6 +59,8 @@ def restore_backup(*, key: str) -> Recovered:
         call_command("migrate", verbosity=0, skip_checks=True)
         # Waiting log entries name users by number. They go first, before adoption gives a number to someone else.
         flush()
+        if is_redis_down:
+            _skip_used_numbers()
         erasures = apply_ledger()
         # What was being written at the time of the backup may be the only copy by now.
         Segment.objects.filter(state=Segment.State.DRAFT).delete()
@@ -61,7 +69,14 @@ def restore_backup(*, key: str) -> Recovered:
         apply_forgettings()
         prune_strays()
     return Recovered(
-        backup.key, erasures, adopted.adopted, adopted.dropped, adopted.unreadable, later.returned, later.strays
+        backup.key,
+        erasures,
+        adopted.adopted,
+        adopted.dropped,
+        adopted.unreadable,
+        later.returned,
+        later.strays,
+        is_redis_down,
     )
 
 
@@ -78,6 +93,48 @@ def no_server() -> Iterator[None]:
         )
     with file_lock("serve"):
         yield
+
+
+def _is_redis_down() -> bool:
+    try:
+        presence.running()
+    except RedisError:
+        return True
+    return False
+
+
+@contextmanager
+def _without_redis() -> Iterator[None]:
+    """Servers announce themselves in Redis, so the database is asked instead who is using it."""
+    if any(ledger.read(id).finished_at is None for id in ledger.ids()):
+        raise Unavailable("An erasure was interrupted, and finishing it needs Redis. Start Redis, even an empty one.")
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT count(*) FROM pg_stat_activity "
+                "WHERE datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
+            )
+            if cursor.fetchone() != (0,):
+                raise Conflict("Another process is connected to the database. Stop `serve`, `worker` and `beat`.")
+    with redis_server.left_out():
+        yield
+
+
+def _skip_used_numbers() -> None:
+    """Redis may come back with log entries of users and conversations that the backup lacks.
+
+    New rows are numbered from the clock on, so that none of them gets a number that such an entry names.
+    """
+    for model, number in ((User, int(time.time() / 60)), (Conversation, int(time.time()))):
+        table = model._meta.db_table
+        with connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
+                sequence = "pg_get_serial_sequence(%s, 'id')"
+                cursor.execute(f"SELECT setval({sequence}, greatest(nextval({sequence}), %s))", [table, table, number])
+            else:
+                cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s AND seq < %s", [table, number])
+                if not cursor.execute("SELECT 1 FROM sqlite_sequence WHERE name = %s", [table]).fetchone():
+                    cursor.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, number])
 
 
 def _check_fit(backup: Backup) -> None:

@@ -26,13 +26,27 @@ def exclusive(name: str) -> AbstractContextManager[None]:
 def file_lock(name: str) -> Iterator[None]:
     lock = FileLock(settings.CREWKEEP_HOME / "locks" / name)
     try:
-        lock.acquire(blocking=False)
+        with _turn_at(name):
+            lock.acquire(blocking=False)
     except Timeout:
         raise Busy(name) from None
     try:
         yield
     finally:
         lock.release()
+
+
+def is_file_locked(name: str) -> bool:
+    try:
+        with _turn_at(name), FileLock(settings.CREWKEEP_HOME / "locks" / name, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def _turn_at(name: str) -> FileLock:
+    """Testing a lock takes it for a moment. Taking turns keeps anyone else from mistaking that for its holder."""
+    return FileLock(settings.CREWKEEP_HOME / "locks" / f"{name}.turn")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from redis import RedisError
 
 from memory import redis_server
 from memory.jobs.job import Queue
-from memory.jobs.locks import Busy, file_lock
+from memory.jobs.locks import is_file_locked
 from memory.jobs.repeating import every
 
 WEB, BEAT = "web", "beat"
@@ -27,11 +27,7 @@ def running() -> frozenset[str]:
     """The roles that have a live process. Raises RedisError when Redis cannot say."""
     redis: Any = redis_server.client()
     if redis is None:
-        try:
-            with file_lock("serve"):
-                return frozenset()
-        except Busy:
-            return ROLES
+        return ROLES if is_file_locked("serve") else frozenset()
     return frozenset(entry.decode().partition(" ")[0] for entry in redis.zrangebyscore(KEY, now(redis), "+inf"))
 
 

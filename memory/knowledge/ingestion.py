@@ -7,7 +7,10 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
 from functools import partial
-from typing import IO
+from typing import IO, Any
+
+from django.contrib.auth.models import User
+from django.utils import timezone
 
 from memory import storage
 from memory.errors import CrewkeepError, InvalidInput, Unreachable
@@ -15,11 +18,14 @@ from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
 from memory.knowledge import embedding, parsing
 from memory.knowledge.indexing import schedule
 from memory.knowledge.models import IndexState, Ingestion
+from memory.knowledge.models.documents import MAX_NAME_LENGTH
 from memory.knowledge.names import clean_name
 from memory.knowledge.originals import discard_if_unused, store_original
 from memory.knowledge.recording import Draft, Outcome, check_upload, drafts_of, record
 from memory.knowledge.rereading import Stopping
+from memory.knowledge.versions import check_day
 from memory.search.embedders import Embedder, get_embedder
+from memory.text import storable
 from memory.users import OPERATOR, Reader
 
 # How much of an upload's progress OCR stands for. It is far slower than embedding.
@@ -47,6 +53,21 @@ def upload(
     _accept(job, content, user)
     enqueue(job)
     return job
+
+
+def upload_among_others(*, content: IO[bytes], filename: str, user: User, **options: Any) -> Ingestion:
+    """Like `upload`, but a file that is refused at once leaves a failed job too, so that each file has its row."""
+    try:
+        return upload(content=content, filename=filename, user=user, **options)
+    except CrewkeepError as error:
+        names = {"filename": filename, **{name: options.get(name, "") for name in ("name", "collection")}}
+        return Ingestion.objects.create(
+            **{field: storable(text)[:MAX_NAME_LENGTH] for field, text in names.items()},
+            user=user,
+            status=Status.FAILED,
+            error=storable(str(error)),
+            finished_at=timezone.now(),
+        )
 
 
 def ingest(
@@ -107,6 +128,8 @@ def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
     job.filename = clean_name(re.split(r"[/\\]", job.filename)[-1], of="file")
     job.name = job.name and clean_name(job.name, of="document")
     job.collection = job.collection and clean_name(job.collection, of="collection")
+    if job.effective_on:
+        check_day(job.effective_on)
     check_upload(job)
     parsing.check_file(job.filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
     job.source_key = store_original(content, job.filename)

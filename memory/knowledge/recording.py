@@ -174,7 +174,10 @@ def _not_in_force(version: Version) -> list[str]:
         return [f"Version {version.number} is not searched until it takes effect on {version.effective_on}."]
     current = version.document.versions.in_force().first()
     if current and current != version:
-        return [f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}."]
+        return [
+            f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}. "
+            "If it is the older text, give it its own date with `crewkeep documents date`."
+        ]
     return []
 
 

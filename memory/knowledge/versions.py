@@ -6,39 +6,76 @@ from django.db import transaction
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from memory.errors import Conflict, NotFound
+from memory.errors import Conflict, InvalidInput, NotFound
 from memory.knowledge.indexing import schedule
 from memory.knowledge.models import Document, IndexState, Version
+
+FIRST_YEAR = 1800
+YEARS_AHEAD = 50
 
 
 def find_version(*, document: Document, number: int | None = None, as_of: date | None = None) -> Version:
     """The version of that number, or the one in force on that day. With neither, today's or else the last loaded."""
     versions = document.versions.all()
     if number is not None:
-        version, wanted = versions.filter(number=number).first(), f"version {number}"
+        version, problem = versions.filter(number=number).first(), f"{document.name} has no version {number}."
     elif as_of:
-        version, wanted = versions.in_force(as_of).first(), f"version in force on {as_of}"
+        version, problem = versions.in_force(as_of).first(), f"{document.name} has no version in force on {as_of}."
     else:
-        version, wanted = versions.in_force().first() or versions.order_by("number").last(), "version"
+        return versions.in_force().first() or versions.latest("number")
     if version is None:
-        raise NotFound(f"{document.name} has no {wanted}. `crewkeep documents versions` lists the ones it has.")
+        raise NotFound(f"{problem} `crewkeep documents versions` lists the ones it has.")
     return version
 
 
 def find_pair(*, document: Document, old: int | None = None, new: int | None = None) -> tuple[Version, Version]:
-    """Two versions to compare. By default, the one in force and the one that it replaced."""
+    """Two versions to compare. By default, the one in force and the one that it replaced, or else the latest change."""
     later = find_version(document=document, number=new)
-    return previous_version(later) if old is None else find_version(document=document, number=old), later
+    if old is not None:
+        return find_version(document=document, number=old), later
+    if earlier := previous_version(later):
+        return earlier, later
+    if new is None:
+        return latest_change(document)
+    raise NotFound(f"No version of {document.name} comes before version {later.number}.")
 
 
-def previous_version(version: Version) -> Version:
+def latest_change(document: Document) -> tuple[Version, Version]:
+    """From one text to the next: to the last version loaded, or away from it if it was rolled back or is an old one."""
+    last, *others = document.versions.order_by("-number")
+    if not others:
+        raise NotFound(f"{document.name} has only one version.")
+    if not last.rolled_back_at and (earlier := previous_version(last)):
+        return earlier, last
+    return last, document.versions.exclude(pk=last.pk).in_force().first() or others[0]
+
+
+def previous_version(version: Version) -> Version | None:
     """The version that this one replaced, or will replace."""
     order = (version.effective_on, version.number)
     others = version.document.versions.standing().order_by("-effective_on", "-number")
-    previous = next((other for other in others if (other.effective_on, other.number) < order), None)
-    if previous is None:
-        raise NotFound(f"No version of {version.document.name} comes before version {version.number}.")
-    return previous
+    return next((other for other in others if (other.effective_on, other.number) < order), None)
+
+
+def check_day(day: date) -> None:
+    """A year that was typed short, such as 0027, would put a text in force or out of it for good."""
+    last = timezone.localdate().year + YEARS_AHEAD
+    if not FIRST_YEAR <= day.year <= last:
+        raise InvalidInput(f"The year must be from {FIRST_YEAR} to {last}.")
+
+
+@transaction.atomic
+def change_date(*, version: Version, effective_on: date) -> None:
+    """Correct the day on which a version takes effect. It keeps its retirement, and heeds one that is to come."""
+    check_day(effective_on)
+    IndexState.touch()
+    version.refresh_from_db()
+    if version.is_retired(effective_on):
+        raise Conflict(f"Version {version.number} is retired from {version.retired_on}. Choose an earlier day.")
+    coming = version.document.versions.next_retirement(after=max(effective_on, timezone.localdate()))
+    version.effective_on, version.retired_on = effective_on, version.retired_on or coming
+    version.save(update_fields=["effective_on", "retired_on"])
+    schedule()
 
 
 @transaction.atomic
@@ -75,6 +112,7 @@ def retire(*, document: Document, on: date | None = None) -> None:
     IndexState.touch()
     today = timezone.localdate()
     day, end = on or today, _end_of(document)
+    check_day(day)
     if end and end <= today and (on is None or on > end):
         raise Conflict(f"{document.name} was already retired on {end}. `crewkeep documents restore` undoes that.")
     document.versions.filter(Q(retired_on=None) | Q(retired_on__gt=day) | Q(retired_on=end)).update(retired_on=day)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import lru_cache
 from uuid import UUID
 
@@ -32,12 +32,15 @@ class Outdated:
     quote_remains: bool
 
 
-def outdated_answers(*, document: Document | None = None, against: Version | None = None) -> list[Outdated]:
-    """Newest first. Each cited version is compared with the one in force, or with `against`, which may be to come."""
+def outdated_answers(
+    *, document: Document | None = None, against: Version | None = None, on: date | None = None
+) -> list[Outdated]:
+    """Newest first. Each cited version is compared with `against`, or with the one in force today or `on` a day."""
     cited = Version.objects.filter(Exists(Citation.objects.filter(clause__version=OuterRef("pk"))))
     if document := against.document if against else document:
         cited = cited.filter(document=document)
-    current = {version.document_id: version for version in ([against] if against else Version.objects.in_force())}
+    standards = [against] if against else Version.objects.filter(document__in=cited.values("document")).in_force(on)
+    current = {version.document_id: version for version in standards}
     found = [row for old in cited for row in outdated_between(old, current.get(old.document_id))]
     return sorted(found, key=lambda row: row.asked_at, reverse=True)
 
@@ -90,7 +93,7 @@ def _outdated(citation: Citation, change: str, version: Version | None, successo
         run=run.pk,
         user=run.user.username,
         asked_at=run.created_at,
-        question=run.inputs["question"],
+        question=run.inputs.get("question", ""),
         document=clause.version.document.name,
         version=clause.version.number,
         clause=clause.label,

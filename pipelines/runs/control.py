@@ -12,6 +12,7 @@ from memory.jobs import Status, cancel, requeue
 from pipelines.models import Approval, Checkpoint, Run
 from pipelines.runs.approvals import approvers_of
 from pipelines.runs.builtin import BUILTINS
+from pipelines.runs.crews import find_crew
 from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.runs.readings import check_replay, saw_barred_clause
 from pipelines.runs.submission import submit
@@ -30,11 +31,7 @@ def cancel_run(*, run: Run) -> Run:
 def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: float | None = None) -> Run:
     """Go on with a failed or cancelled run from its journal. The time limit starts again."""
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
-    if run.status not in (Status.FAILED, Status.CANCELLED):
-        raise Conflict(f"Only a failed or cancelled run can be retried. The status of {run.pk} is {run.status}.")
-    if run.origin == Run.Origin.SCHEDULE and run.status == Status.FAILED and not run.attempt:
-        # The row only reports the refusal. It has none of the schedule's inputs or limits.
-        raise Conflict(f"Run {run.pk} was refused before it started, so there is nothing to retry. Mend its schedule.")
+    check_retry(run)
     if run.tool_calls and not run.calls.exists():
         raise Conflict(f"The journal of run {run.pk} is archived, so a retry would repeat its tool calls. Fork it.")
     if run.cleared:
@@ -47,15 +44,25 @@ def retry_run(*, run: Run, max_tokens: int | None = None, deadline_seconds: floa
     return run
 
 
-def start_over(run: Run) -> None:
-    """Forgetting has blanked the run's journal, so a retry can reuse nothing of it."""
-    if run.cleared == Run.Cleared.INPUTS or run.parent_id:
+def check_retry(run: Run) -> None:
+    """The refusals that need no journal."""
+    if run.status not in (Status.FAILED, Status.CANCELLED):
+        raise Conflict(f"Only a failed or cancelled run can be retried. The status of {run.pk} is {run.status}.")
+    if run.origin == Run.Origin.SCHEDULE and run.status == Status.FAILED and not run.attempt:
+        # The row only reports the refusal. It has none of the schedule's inputs or limits.
+        raise Conflict(f"Run {run.pk} was refused before it started, so there is nothing to retry. Mend its schedule.")
+    if run.cleared == Run.Cleared.INPUTS or (run.cleared and run.parent_id):
         raise Conflict(f"What run {run.pk} was given has been forgotten, so it cannot be retried. Start a new run.")
-    if run.tool_calls and run.crew not in BUILTINS:
+    if run.cleared and run.tool_calls and run.crew not in BUILTINS:
         raise Conflict(
             f"Run {run.pk} saw something that has been forgotten, so a retry would repeat its tool calls. "
             "Start a new run, if they may be repeated."
         )
+    find_crew(run.crew)
+
+
+def start_over(run: Run) -> None:
+    """Forgetting has blanked the run's journal, so a retry can reuse nothing of it."""
     run.checkpoints.all().delete()
     run.change(Q(), cleared="")
 
@@ -63,14 +70,9 @@ def start_over(run: Run) -> None:
 @transaction.atomic
 def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
     """Start a new run after one of this run's finished tasks, given by name or number, and perhaps edited."""
-    if (builtin := BUILTINS.get(run.crew)) and builtin.driver:
-        raise Conflict(f"A run of {run.crew} cannot be forked. Start a new one.")
     # Locked, so that forgetting either has cleared the run by now, or will find the fork.
     run.refresh_from_db(from_queryset=Run.objects.select_for_update(no_key=True))
-    if run.cleared:
-        raise Conflict(f"Run {run.pk} saw something that has been forgotten, so it cannot be forked. Start a new run.")
-    if saw_barred_clause(run):
-        raise Conflict(f"Run {run.pk} saw a clause that its user may no longer read. Start a new run.")
+    check_fork(run)
     chosen = find_checkpoint(run, task)
     kept = run.checkpoints.filter(position__lte=chosen.position)
     decided = run.approvals.filter(created_at__lte=chosen.finished_at)
@@ -98,6 +100,16 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
         approval.save()
     fork.note("forked", f"From run {run.pk}, after the task {chosen.task}.")
     return fork
+
+
+def check_fork(run: Run) -> None:
+    if (builtin := BUILTINS.get(run.crew)) and builtin.driver:
+        raise Conflict(f"A run of {run.crew} cannot be forked. Start a new one.")
+    if run.cleared:
+        raise Conflict(f"Run {run.pk} saw something that has been forgotten, so it cannot be forked. Start a new run.")
+    if saw_barred_clause(run):
+        raise Conflict(f"Run {run.pk} saw a clause that its user may no longer read. Start a new run.")
+    find_crew(run.crew)
 
 
 def find_checkpoint(run: Run, task: str) -> Checkpoint:

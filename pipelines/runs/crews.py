@@ -1,6 +1,13 @@
-"""The register of crews."""
+"""The register of crews, and the entries of the schedule that run them."""
 
+import json
 import re
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from django_celery_beat.models import PeriodicTask, PeriodicTasks
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs.job import UNFINISHED
@@ -8,16 +15,51 @@ from pipelines.models import Crew, Run
 from pipelines.runs.builtin import BUILTINS
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
+SCHEDULED_TASK = "crewkeep.run_crew"
 
 
-def remove_crew(*, name: str) -> None:
-    """Take a crew off the register. Its finished runs stay."""
+@transaction.atomic
+def remove_crew(*, name: str) -> list[str]:
+    """Take a crew off the register, and return the schedules that this switched off. Its finished runs stay."""
+    check_removal(name)
+    find_crew(name).delete()
+    schedules = schedules_of(name)
+    switch_schedules(schedules, on=False)
+    return [entry.name for entry in schedules]
+
+
+def check_removal(name: str) -> None:
     if name in BUILTINS:
         raise Conflict(f"{name!r} is a built-in crew, so it cannot be removed.")
-    crew = find_crew(name)
     if Run.objects.filter(crew=name, status__in=UNFINISHED).exists():
         raise Conflict(f"The crew {name!r} has unfinished runs. Let them finish, or cancel them.")
-    crew.delete()
+
+
+def schedules_of(crew: str) -> list[PeriodicTask]:
+    """Those that are switched on and run the crew, first or as a follow-up."""
+
+    def needs_it(arguments: dict[str, Any]) -> bool:
+        follow_ups = arguments.get("follow_ups")
+        return arguments.get("crew") == crew or (isinstance(follow_ups, list) and crew in follow_ups)
+
+    entries = PeriodicTask.objects.filter(task=SCHEDULED_TASK, enabled=True).order_by("name")
+    return [entry for entry in entries if needs_it(arguments_of(entry))]
+
+
+def arguments_of(entry: PeriodicTask) -> dict[str, Any]:
+    """Empty if they cannot be read."""
+    try:
+        positional = dict(zip(("crew", "user", "inputs"), json.loads(entry.args or "[]"), strict=False))
+        return positional | json.loads(entry.kwargs or "{}")
+    except (ValueError, TypeError, RecursionError):
+        return {}
+
+
+def switch_schedules(entries: Iterable[PeriodicTask], *, on: bool) -> None:
+    """It checks nothing, so any entry can be switched off. One that is switched on does not make up for missed runs."""
+    changing = PeriodicTask.objects.filter(pk__in=[entry.pk for entry in entries], enabled=not on)
+    if changing.update(enabled=on, last_run_at=None, date_changed=timezone.now()):
+        PeriodicTasks.update_changed()
 
 
 def find_crew(name: str) -> Crew:

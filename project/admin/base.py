@@ -21,6 +21,7 @@ from django_stubs_ext import StrOrPromise
 from memory.errors import CrewkeepError
 from project.admin.lists import ShortCountPaginator
 from project.admin.restricted import readable
+from project.phrases import translated
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Page:
     def __call__(self, method: Any) -> Any:
         method.page = self
         return method
+
+    def opens(self, pages: admin.ModelAdmin, request: HttpRequest) -> bool:
+        return getattr(pages, f"has_{self.permission}_permission")(request)
 
 
 def operator(request: HttpRequest) -> User:
@@ -57,6 +61,16 @@ class OperatorAdmin(admin.ModelAdmin):
 
     def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         return {}
+
+    def offers(self, request: HttpRequest, name: str, row: Any) -> bool:
+        """Whether the row's page has a button for this operation. It has none for what would be refused."""
+        return bool(getattr(self, name).operation.offered(row))
+
+    def tools_for(self, request: HttpRequest) -> list[tuple[Any, str]]:
+        """The links above the list."""
+        return [
+            (page.title, self.url(name)) for name, page in self.pages() if not page.of_row and page.opens(self, request)
+        ]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -82,26 +96,23 @@ class OperatorAdmin(admin.ModelAdmin):
         return ShortCountPaginator(queryset, per_page, page=int(page) if page.isdecimal() and len(page) < 9 else 1)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        pages = [
-            (page.title, self.url(name)) for name, page in self.pages() if not page.of_row and self.opens(request, page)
-        ]
-        return super().changelist_view(request, {"pages": pages, "title": capfirst(self.opts.verbose_name_plural)})
+        context = {"pages": self.tools_for(request), "title": capfirst(self.opts.verbose_name_plural)}
+        return super().changelist_view(request, context | (extra_context or {}))
 
     def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if row := context.get("original"):
-            operations = [(name, getattr(self, name).operation) for name in self.get_actions(request)]
-            context["buttons"] = [(name, each) for name, each in operations if each.offered(row)]
+            names = [name for name in self.get_actions(request) if hasattr(self, name)]
+            context["buttons"] = [
+                (name, getattr(self, name).operation) for name in names if self.offers(request, name, row)
+            ]
             try:
                 context |= {**self.details(request, row), "detail_template": self.detail_template}
             except CrewkeepError as error:
-                messages.error(request, str(error))
+                messages.error(request, translated(error))
         return super().render_change_form(request, context, *args, **kwargs)
 
     def pages(self) -> list[tuple[str, Page]]:
         return [(name, method.page) for name, method in vars(type(self)).items() if hasattr(method, "page")]
-
-    def opens(self, request: HttpRequest, page: Page) -> bool:
-        return getattr(self, f"has_{page.permission}_permission")(request)
 
     def get_urls(self) -> list[URLPattern]:
         own = [
@@ -116,7 +127,7 @@ class OperatorAdmin(admin.ModelAdmin):
 
     def page_view(self, name: str, page: Page) -> Callable[..., HttpResponse]:
         def view(request: HttpRequest, object_id: str | None = None) -> HttpResponse:
-            if not self.opens(request, page):
+            if not page.opens(self, request):
                 raise PermissionDenied
             rows = [] if object_id is None else [self.get_object(request, object_id)]
             if None in rows:
@@ -124,9 +135,11 @@ class OperatorAdmin(admin.ModelAdmin):
             try:
                 return getattr(self, name)(request, *rows)
             except CrewkeepError as error:
-                messages.error(request, str(error))
-                return redirect(self.url("changelist"))
+                messages.error(request, translated(error))
+                return redirect(self.url_of(rows[0]) if rows else self.url("changelist"))
 
+        # As on Django's own views, these say whose page it is.
+        view.__dict__ |= {"model_admin": self, "page": page}
         return view
 
     def url(self, name: str, *args: object) -> str:
@@ -155,7 +168,7 @@ class OperatorAdmin(admin.ModelAdmin):
                 result = save(**bound.cleaned_data)
                 return result if isinstance(result, HttpResponse) else redirect(result)
             except CrewkeepError as error:
-                bound.add_error(None, str(error))
+                bound.add_error(None, translated(error))
         return self.render(request, "form", title, form=bound, button=title, **context)
 
     def record(self, request: HttpRequest, ids: Iterable[object], what: str) -> None:

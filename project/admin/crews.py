@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.http import FileResponse, HttpRequest
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
@@ -13,12 +13,12 @@ from pipelines.artifacts.store import read_artifact
 from pipelines.models import Crew
 from pipelines.reminders.models import Reminder
 from pipelines.reminders.scheduling import cancel_reminder
-from pipelines.runs.crews import remove_crew
+from pipelines.runs.crews import check_removal, remove_crew, schedules_of
 from project.admin.base import Page, RecordAdmin
 from project.admin.fields import excerpt
 from project.admin.forgetting import ForgetForm, forget_rows
 from project.admin.lists import UserFilter
-from project.admin.operations import Operation
+from project.admin.operations import Operation, passes
 from project.web.guards.downloads import download
 
 
@@ -29,9 +29,22 @@ class CrewAdmin(RecordAdmin):
     list_display = fields = ("name", "source", "required_inputs", "approvers", "created_at")
     actions = ["remove"]
 
-    @Operation(_("Remove"), "destroy", warning=_("These crews can no longer be run. Their finished runs stay."))
+    @Operation(
+        _("Remove"),
+        "destroy",
+        warning=_("These crews can no longer be run. Their finished runs stay."),
+        caution=lambda crew: switched_off([entry.name for entry in schedules_of(crew.name)]),
+        offered=lambda crew: passes(check_removal, crew.name),
+    )
     def remove(self, request: HttpRequest, crew: Crew) -> None:
-        remove_crew(name=crew.name)
+        if schedules := remove_crew(name=crew.name):
+            messages.warning(request, switched_off(schedules))
+
+
+def switched_off(schedules: list[str]) -> str:
+    return (
+        _("Removing it switches off these schedules: %(names)s.") % {"names": ", ".join(schedules)} if schedules else ""
+    )
 
 
 @admin.register(Artifact)

@@ -15,33 +15,28 @@ from django.utils.translation import gettext_lazy as _
 
 from memory.errors import CrewkeepError
 from memory.knowledge import access, versions
-from memory.knowledge.changes import compare
-from memory.knowledge.listing import state_of
 from memory.knowledge.models import Clause, Collection, Document, Version
 from memory.knowledge.names import clean_name
 from memory.knowledge.originals import open_original
-from pipelines.assistant.outdated import outdated_between
-from pipelines.models import Run
 from project.admin.base import Page, RecordAdmin, operator
-from project.admin.differences import marked_up
-from project.admin.fields import CollectionField, badge, day_field, excerpt
+from project.admin.fields import CollectionField, badge, excerpt, policy_day_field
 from project.admin.operations import Operation, RowsForm
-from project.admin.restricted import readable_ids
 from project.admin.uploads import upload_page
+from project.admin.versions import (
+    STATES,
+    DateForm,
+    RolledBackVersionForm,
+    VersionForm,
+    compare_page,
+    outdated_page,
+    states_of,
+)
+from project.phrases import translated
 from project.web.guards.downloads import download
-
-STATES = {
-    "in force": _("In force"),
-    "scheduled": _("Scheduled"),
-    "superseded": _("Superseded"),
-    "rolled back": _("Rolled back"),
-    "retired": _("Retired"),
-}
-CHANGES = {"added": _("Added"), "removed": _("Removed"), "changed": _("Changed"), "renumbered": _("Renumbered")}
 
 
 class RetireForm(RowsForm):
-    on = day_field(_("From"), required=False, help_text=_("Leave it empty for today."))
+    on = policy_day_field(_("From"), required=False, help_text=_("Leave it empty for today."))
 
 
 class MoveForm(RowsForm):
@@ -58,24 +53,6 @@ class Move(Operation):
         return Operation.respond(replace(self, form=form), site, request, *args)
 
 
-class VersionForm(RowsForm):
-    rolled_back = False
-    version = forms.ModelChoiceField(Version.objects.none(), label=_("Version"), empty_label=None)
-
-    def prepare(self) -> None:
-        choices = self.rows[0].versions.filter(rolled_back_at__isnull=not self.rolled_back).order_by("-number")
-        self.fields["version"].queryset = choices  # type: ignore[attr-defined]
-
-
-class RolledBackVersionForm(VersionForm):
-    rolled_back = True
-
-
-class CompareForm(forms.Form):
-    old = forms.IntegerField(label=_("Old version"), min_value=1, max_value=10**6, required=False)
-    new = forms.IntegerField(label=_("New version"), min_value=1, max_value=10**6, required=False)
-
-
 @admin.register(Document)
 class DocumentAdmin(RecordAdmin):
     list_display = ["name", "collection", "version", "clauses", "retired"]
@@ -84,7 +61,7 @@ class DocumentAdmin(RecordAdmin):
     prefetch = ("collection", "versions")
     fields = ["name", "collection", "retired"]
     detail_template = "admin/crewkeep/document.html"
-    actions = ["roll_back", "restore_version", "retire", "restore", "move"]
+    actions = ["change_date", "roll_back", "restore_version", "retire", "restore", "move"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Document]:
         current = Version.objects.in_force().filter(document=OuterRef("pk"))
@@ -104,13 +81,11 @@ class DocumentAdmin(RecordAdmin):
         return document.size
 
     @admin.display(description=_("retired"))
-    def retired(self, document: Document) -> str | None:
-        return localize(document.retired_on)
+    def retired(self, document: Document) -> str:
+        return localize(document.retired_on or self.get_empty_value_display())
 
     def details(self, request: HttpRequest, document: Any) -> dict[str, Any]:
-        rows = document.versions.order_by("-effective_on", "-number")
-        states = [(row, state_of(row, in_force=row.number == document.number)) for row in rows]
-        return {"versions": [(row, badge(state, STATES[state])) for row, state in states]}
+        return {"versions": [(version, badge(state, STATES[state])) for version, state in states_of(document).items()]}
 
     def has_upload_permission(self, request: HttpRequest) -> bool:
         return operator(request).has_perms(access.UPLOAD_PERMISSIONS)
@@ -121,21 +96,11 @@ class DocumentAdmin(RecordAdmin):
 
     @Page(_("Compare versions"), of_row=True)
     def compare(self, request: HttpRequest, document: Document) -> HttpResponse:
-        form = CompareForm(request.GET)
-        old, new = versions.find_pair(document=document, **(form.cleaned_data if form.is_valid() else {}))
-        changes = [
-            (change, badge(change.kind, CHANGES[change.kind]), marked_up(change)) for change in compare(old, new)
-        ]
-        outdated = outdated_between(old, new) if operator(request).has_perm("pipelines.view_run") else []
-        open_runs = readable_ids(Run, (answer.run for answer in outdated), operator(request))
-        return self.render(
-            request,
-            "compare",
-            document.name,
-            form=CompareForm(initial={"old": old.number, "new": new.number}),
-            changes=changes,
-            outdated=[answer for answer in outdated if str(answer.run) in open_runs],
-        )
+        return compare_page(self, request, document)
+
+    @Page(_("Outdated answers"), of_row=True)
+    def outdated(self, request: HttpRequest, document: Document) -> HttpResponse:
+        return outdated_page(self, request, document)
 
     @Page(_("Original"), of_row=True)
     def original(self, request: HttpRequest, document: Document) -> FileResponse:
@@ -143,6 +108,16 @@ class DocumentAdmin(RecordAdmin):
         version = versions.find_version(document=document, number=int(number) if number.isdecimal() else None)
         file = open_original(version=version, user=operator(request))
         return download(file, version.filename)
+
+    @Operation(
+        _("Change a date"),
+        warning=_("On any day, the version with the latest date up to that day is in force."),
+        form=DateForm,
+        offered=lambda document: document.versions.standing().exists(),
+        single=True,
+    )
+    def change_date(self, request: HttpRequest, document: Document, version: Version, effective_on: date) -> None:
+        versions.change_date(version=version, effective_on=effective_on)
 
     @Operation(
         _("Roll back"),
@@ -167,7 +142,7 @@ class DocumentAdmin(RecordAdmin):
         _("Retire"),
         warning=_("These documents are no longer searched, except as of an earlier date."),
         form=RetireForm,
-        offered=lambda document: any(not version.retired_on for version in document.versions.all()),
+        offered=lambda document: document.versions.standing().filter(retired_on=None).exists(),
     )
     def retire(self, request: HttpRequest, document: Document, on: date | None) -> None:
         versions.retire(document=document, on=on)
@@ -205,6 +180,8 @@ class CollectionForm(forms.ModelForm):
 
     def clean(self) -> dict[str, Any]:
         values = self.cleaned_data
+        if values.get("groups") and self.instance.is_restricted and not values["is_restricted"]:
+            self.add_error("groups", _("To open the collection to everybody, remove its groups too."))
         if "name" in values and "name" in self.changed_data:
             is_restricted = values["is_restricted"] or bool(values.get("groups"))
             try:
@@ -212,7 +189,7 @@ class CollectionForm(forms.ModelForm):
                 wanted = Collection(pk=self.instance.pk, name=values["name"], is_restricted=is_restricted)
                 access.check_name(wanted, user=self.user)
             except CrewkeepError as error:
-                self.add_error("name", str(error))
+                self.add_error("name", translated(error))
         return super().clean() or values
 
 
@@ -232,6 +209,14 @@ class CollectionAdmin(admin.ModelAdmin):
         form: Any = super().get_form(request, *args, **kwargs)
         form.user = operator(request)
         return form
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django would blame a missing permission to delete documents, which nobody has."""
+        in_use = [(collection.name, size) for collection in objs if (size := collection.documents.count())]
+        if not in_use:
+            return super().get_deleted_objects(objs, request)
+        words = _("The documents in %(name)s: %(count)s. Move them to another collection first.")
+        return [], {}, set(), [words % {"name": name, "count": size} for name, size in in_use]
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         groups = form.cleaned_data["groups"]

@@ -1,6 +1,8 @@
 """Form fields and list columns that several pages use."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
 from typing import Any
 
 from django import forms
@@ -14,8 +16,19 @@ from memory.errors import CrewkeepError
 from memory.jobs import Job
 from memory.knowledge.access import visible_collections
 from memory.knowledge.models import Collection
+from memory.knowledge.versions import check_day
 from memory.times import check_year
 from memory.users import find_user
+from project.phrases import translated
+
+
+@contextmanager
+def as_invalid() -> Iterator[None]:
+    """Show a refusal beside the field that is being checked."""
+    try:
+        yield
+    except CrewkeepError as error:
+        raise forms.ValidationError(translated(error)) from None
 
 
 class UserField(forms.CharField):
@@ -25,10 +38,9 @@ class UserField(forms.CharField):
         super().__init__(label=_("User"), **options)
 
     def clean(self, value: Any) -> User | None:
-        try:
-            return find_user(name) if (name := super().clean(value)) else None
-        except CrewkeepError as error:
-            raise forms.ValidationError(str(error)) from None
+        name = super().clean(value)
+        with as_invalid():
+            return find_user(name) if name else None
 
 
 class CollectionField(forms.ModelChoiceField):
@@ -54,16 +66,22 @@ def day_field(label: Any, **options: Any) -> forms.DateField:
     return forms.DateField(label=label, widget=forms.DateInput({"type": "date"}, "%Y-%m-%d"), **options)
 
 
+def policy_day_field(label: Any, **options: Any) -> forms.DateField:
+    def validate(day: date) -> None:
+        with as_invalid():
+            check_day(day)
+
+    return day_field(label, validators=[validate], **options)
+
+
 def time_field(label: Any, **options: Any) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local"}, "%Y-%m-%dT%H:%M")
     return forms.DateTimeField(label=label, widget=widget, required=False, validators=[validate_year], **options)
 
 
 def validate_year(moment: datetime) -> None:
-    try:
+    with as_invalid():
         check_year(moment)
-    except CrewkeepError as error:
-        raise forms.ValidationError(str(error)) from None
 
 
 def text_area(label: Any, *, rows: int = 4, **options: Any) -> forms.CharField:
@@ -77,6 +95,11 @@ def badge(kind: str, label: Any) -> str:
 @admin.display(description=_("status"))
 def job_status(job: Job) -> str:
     return badge(job.status, job.get_status_display())
+
+
+@admin.display(description=_("error"))
+def job_error(job: Job) -> str:
+    return translated(job.error)
 
 
 def excerpt(field: str, label: Any) -> Any:

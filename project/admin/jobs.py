@@ -4,18 +4,16 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
 from django.utils.translation import gettext_lazy as _
 
 from memory import jobs
 from memory.errors import Conflict
-from memory.jobs.job import ACTIVE
 from pipelines.learning.models import Learning
 from project.admin.base import RecordAdmin
-from project.admin.fields import job_status
+from project.admin.fields import job_error, job_status
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
-
-REFRESH_SECONDS = 3
 
 
 class JobAdmin(RecordAdmin):
@@ -24,8 +22,10 @@ class JobAdmin(RecordAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().changelist_view(request, extra_context)
-        if request.method == "GET" and self.get_queryset(request).filter(status__in=ACTIVE).exists():
-            response["Refresh"] = REFRESH_SECONDS
+        if isinstance(response, TemplateResponse) and response.context_data and "cl" in response.context_data:
+            # The page's script follows these rows, until a list of them names no address.
+            active = ",".join(str(job.pk) for job in response.context_data["cl"].result_list if job.is_active)
+            response.context_data["progress_url"] = active and f"{self.url('changelist')}?id__in={active}"
         return response
 
     @Operation(_("Cancel"), warning=_("These jobs stop at their next step."), offered=lambda job: not job.is_finished)
@@ -41,7 +41,7 @@ class JobAdmin(RecordAdmin):
 
 @admin.register(Learning)
 class LearningAdmin(JobAdmin):
-    list_display = ["created_at", "user", job_status, "error"]
+    list_display = ["created_at", "user", job_status, job_error]
     list_filter = ["status", UserFilter]
     prefetch = ("user",)
-    fields = ["user", "run_id", "status", "error", "outcomes", "created_at"]
+    fields: Any = ["user", "run_id", "status", job_error, "outcomes", "created_at"]

@@ -10,6 +10,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from memory.errors import CrewkeepError
+from project.phrases import translated
+
 COUNT_AHEAD = 5000
 
 
@@ -35,6 +38,7 @@ class TypedFilter(admin.SimpleListFilter):
     """A text box, for a column with too many values to list."""
 
     template = "admin/crewkeep/typed_filter.html"
+    problem = ""
 
     def has_output(self) -> bool:
         return True
@@ -47,7 +51,11 @@ class TypedFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
         text = (self.value() or "").strip()
-        return self.narrow(queryset, text) if text else queryset
+        try:
+            return self.narrow(queryset, text) if text else queryset
+        except CrewkeepError as error:
+            self.problem = translated(error)
+            return queryset.none()
 
     def narrow(self, rows: QuerySet, text: str) -> QuerySet:
         return rows.filter(**{str(self.parameter_name): text})

@@ -19,6 +19,7 @@ from django.utils.translation import gettext as _
 from django_stubs_ext import StrOrPromise
 
 from memory.errors import CrewkeepError
+from project.phrases import translated
 
 if TYPE_CHECKING:
     from project.admin.base import OperatorAdmin
@@ -34,6 +35,8 @@ class Operation:
     # With a warning or a form, a page asks first. A form is made like a RowsForm, and its values go to the method.
     warning: StrOrPromise = ""
     form: Callable[..., forms.Form] | None = None
+    # A function of the row that says more than the warning, such as what else the operation changes.
+    caution: Callable[[Any], object] = lambda row: ""
     # Whether a row's page shows the button.
     offered: Callable[[Any], object] = lambda row: True
     # The method takes one row at a time, or with `together` the list.
@@ -62,44 +65,68 @@ class Operation:
         data = request.POST if "confirmed" in request.POST else None
         form = (self.form or RowsForm)(data, rows=rows, operator=cast(User, request.user))
         if (self.warning or self.form) and not form.is_valid():
-            carried = [("confirmed", "yes"), ("action", method.__name__), *((ACTION_CHECKBOX_NAME, r.pk) for r in rows)]
-            carried += [("from_detail", request.POST.get("from_detail", ""))]
-            return site.render(
-                request,
-                "form",
-                self.label,
-                form=form,
-                warning=self.warning,
-                rows=rows,
-                carried=carried,
-                button=self.label,
-            )
+            return self.ask(site, request, rows, form, name=method.__name__)
         values = form.cleaned_data if form.is_bound and form.is_valid() else {}
-        shown = self.apply(site, request, rows, lambda target: method(site, request, target, **values))
+        shown, refusals = self.apply(site, request, rows, lambda target: method(site, request, target, **values))
+        if shown is None and form.visible_fields():
+            # Nothing was done, so what was typed is offered again.
+            form.add_error(None, forms.ValidationError(refusals))
+            return self.ask(site, request, rows, form, name=method.__name__)
+        for refusal in refusals:
+            messages.error(request, refusal)
+        shown = shown or rows[0]
         still_there = site.model._base_manager.filter(pk=shown.pk).exists()
         return redirect(site.url_of(shown)) if request.POST.get("from_detail") and still_there else None
 
+    def ask(
+        self, site: "OperatorAdmin", request: HttpRequest, rows: list[Model], form: forms.Form, *, name: str
+    ) -> HttpResponse:
+        from_detail = request.POST.get("from_detail", "")
+        carried = [("confirmed", "yes"), ("action", name), ("from_detail", from_detail)]
+        return site.render(
+            request,
+            "form",
+            self.label,
+            form=form,
+            warning=self.warning,
+            rows=[(row, self.caution(row)) for row in rows],
+            carried=carried + [(ACTION_CHECKBOX_NAME, row.pk) for row in rows],
+            button=self.label,
+            # A filter in the list's address may no longer match the row when the form comes back.
+            action=site.url("changelist") if self.single else "",
+            back=site.url_of(rows[0]) if from_detail else "",
+        )
+
     def apply(
         self, site: "OperatorAdmin", request: HttpRequest, rows: list[Model], call: Callable[[Any], Any]
-    ) -> Model:
-        """Return the row to show next: one that the method returned, or else the first."""
-        shown, done = rows[0], 0
+    ) -> tuple[Model | None, list[str]]:
+        """Return the refusals, and the row to show next: one that the method returned, or the first that it took."""
+        shown, done, refusals = None, 0, []
         for group in [rows] if self.together else [[row] for row in rows]:
             # A row that is deleted loses its id.
             ids = [row.pk for row in group]
             try:
                 result = call(group if self.together else group[0])
             except CrewkeepError as error:
-                messages.error(request, str(error))
+                refusals.append(translated(error))
                 continue
-            shown = result if isinstance(result, site.model) else shown
+            shown = result if isinstance(result, site.model) else shown or group[0]
             done += len(group)
             site.record(request, ids, str(self.label))
         if done:
             messages.success(
                 request, _("%(operation)s: done for %(count)s.") % {"operation": self.label, "count": done}
             )
-        return shown
+        return shown, refusals
+
+
+def passes(check: Callable[..., object], *arguments: Any) -> bool:
+    """For `offered`, from the check that the operation itself makes."""
+    try:
+        check(*arguments)
+    except CrewkeepError:
+        return False
+    return True
 
 
 class RowsForm(forms.Form):

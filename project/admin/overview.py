@@ -1,7 +1,7 @@
 """The admin's front page. Each panel needs the permission to view what it sums up."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -14,8 +14,9 @@ from django_celery_beat.models import PeriodicTask
 
 from archive.tiers import tier_sizes
 from memory.jobs import Status
-from memory.knowledge.access import visible_uploads
+from memory.knowledge.access import visible_uploads, visible_versions
 from pipelines.models import Run
+from project.admin.maintenance import titled
 from project.admin.restricted import readable
 from project.health.report import recent_report
 from project.schedule.chores import last_chore
@@ -46,13 +47,26 @@ class Chart:
 
 def overview_for(user: User) -> dict[str, Any]:
     panels: dict[str, Callable[[], dict[str, Any]]] = {
-        "project.view_healthsample": lambda: {"health": recent_report()},
+        "project.view_healthsample": lambda: {"checks": titled([asdict(check) for check in recent_report().checks])},
         "pipelines.view_run": lambda: runs_panel(readable(Run.objects.all(), user)),
-        "knowledge.view_ingestion": lambda: {"failed_uploads": recent_failures(visible_uploads(user=user))},
         "project.view_chore": jobs_panel,
         "archive.view_segment": tiers_panel,
     }
-    return {name: value for needed, panel in panels.items() if user.has_perm(needed) for name, value in panel().items()}
+    shown = [panel() for needed, panel in panels.items() if user.has_perm(needed)]
+    if user.has_perm("knowledge.view_document") or user.has_perm("knowledge.change_document"):
+        shown.append(documents_panel(user))
+    return {name: value for panel in shown for name, value in panel.items()}
+
+
+def documents_panel(user: User) -> dict[str, Any]:
+    versions, uploads = visible_versions(user=user).select_related("document"), visible_uploads(user=user)
+    coming = versions.standing().filter(effective_on__gt=timezone.localdate()).order_by("effective_on")
+    return {
+        "documents": {"in_force": versions.in_force().count(), "coming": coming[:ROWS]},
+        "failed_uploads": recent_failures(
+            uploads if user.has_perm("knowledge.view_ingestion") else uploads.filter(user=user)
+        ),
+    }
 
 
 def recent_failures(jobs: QuerySet) -> QuerySet:

@@ -14,12 +14,13 @@ from memory.jobs import Status
 from memory.management.base import ResultEncoder
 from pipelines.models import Crew, Run
 from pipelines.runs import approvals, control
+from pipelines.runs.readings import check_replay
 from pipelines.runs.tool_statistics import tool_statistics
 from project.admin.base import Page, RecordAdmin, operator
 from project.admin.diagram import diagram_of
 from project.admin.fields import job_status, text_area
 from project.admin.lists import TypedFilter, UserFilter
-from project.admin.operations import Operation, RowsForm
+from project.admin.operations import Operation, RowsForm, passes
 from project.admin.timeline import steps_of
 
 
@@ -62,6 +63,14 @@ def is_waiting(run: Run) -> bool:
     return run.status == Status.WAITING
 
 
+def may_retry(run: Run) -> bool:
+    return passes(control.check_retry, run) and (bool(run.cleared) or passes(check_replay, run))
+
+
+def may_fork(run: Run) -> bool:
+    return run.checkpoints.exists() and passes(control.check_fork, run)
+
+
 @admin.register(Run)
 class RunAdmin(RecordAdmin):
     list_display = ["crew", "user", "standing", "created_at", "seconds", "tokens", "attempt"]
@@ -79,10 +88,10 @@ class RunAdmin(RecordAdmin):
         return job_status(run)
 
     @admin.display(description=_("seconds"))
-    def seconds(self, run: Run) -> str | None:
-        return (
-            f"{(run.finished_at - run.started_at).total_seconds():.1f}" if run.started_at and run.finished_at else None
-        )
+    def seconds(self, run: Run) -> str:
+        if run.started_at and run.finished_at:
+            return f"{(run.finished_at - run.started_at).total_seconds():.1f}"
+        return self.get_empty_value_display()
 
     @admin.display(description=_("tokens used"))
     def tokens(self, run: Run) -> int:
@@ -95,7 +104,12 @@ class RunAdmin(RecordAdmin):
         """An approver needs no right to change runs, and has none over the crews of other groups."""
         if not (self.has_operate_permission(request) or approvals.approvers_of(run)):
             raise Forbidden(_("You may not decide for this crew."))
+        approvals.check_decider(run, operator(request))
         return operator(request)
+
+    def offers(self, request: HttpRequest, name: str, row: Run) -> bool:
+        is_decision = name in ("approve", "reject")
+        return super().offers(request, name, row) and (not is_decision or passes(self.decider, request, row))
 
     def details(self, request: HttpRequest, run: Run) -> dict[str, Any]:
         trace = whole_trace(run)
@@ -133,10 +147,10 @@ class RunAdmin(RecordAdmin):
     def cancel(self, request: HttpRequest, run: Run) -> None:
         control.cancel_run(run=run)
 
-    @Operation(_("Retry"), form=RetryForm, offered=lambda run: run.status in {Status.FAILED, Status.CANCELLED})
+    @Operation(_("Retry"), form=RetryForm, offered=may_retry)
     def retry(self, request: HttpRequest, run: Run, max_tokens: int | None) -> None:
         retry(run=run, max_tokens=max_tokens)
 
-    @Operation(_("Fork"), "create", form=ForkForm, offered=lambda run: run.checkpoints.exists(), single=True)
+    @Operation(_("Fork"), "create", form=ForkForm, offered=may_fork, single=True)
     def fork(self, request: HttpRequest, run: Run, task: str, output: str) -> Run:
         return control.fork_run(run=run, task=task, output=output or None)

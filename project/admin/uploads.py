@@ -4,24 +4,29 @@ from functools import partial
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin, messages
 from django.contrib.auth.models import User
 from django.core.files.uploadedfile import UploadedFile
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
 from django.urls import reverse
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
+from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy as _
 
-from memory.errors import CrewkeepError
+from memory.jobs import Status
 from memory.knowledge.access import visible_uploads
 from memory.knowledge.indexing import reindex
-from memory.knowledge.ingestion import outcomes, upload
+from memory.knowledge.ingestion import MULTILINGUAL_ADVICE, outcomes, upload_among_others
 from memory.knowledge.models import Collection, Ingestion, Reindex
 from memory.knowledge.parsing import SUFFIXES
 from project.admin.base import OperatorAdmin, Page, operator
-from project.admin.fields import CollectionField, day_field, job_status
+from project.admin.fields import CollectionField, job_error, job_status, policy_day_field
 from project.admin.jobs import JobAdmin
+
+DOCUMENTS_LISTED = 5
 
 
 class FilesInput(forms.FileInput):
@@ -36,11 +41,13 @@ class FilesField(forms.Field):
 
 class UploadForm(forms.Form):
     # Django takes fields off the class, so this one does not hide the form's own `files`.
-    files: Any = FilesField(
-        label=_("Files"), help_text=_("A file with a known name becomes that document's next version.")
-    )
+    files: Any = FilesField(label=_("Files"))
     name = forms.CharField(label=_("Document name"), required=False, help_text=_("Leave it empty to use the file's."))
-    effective_on = day_field(_("Effective from"), required=False, help_text=_("Leave it empty for today."))
+    effective_on = policy_day_field(
+        _("Effective from"),
+        required=False,
+        help_text=_("Leave it empty for today. Give an old edition its own date, since the latest date is in force."),
+    )
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -51,6 +58,15 @@ class UploadForm(forms.Form):
             help_text=_("Leave it empty to keep a known document where it is, and to put a new one in general."),
         )
         self.order_fields(["files", "collection"])
+        limits = {"most": settings.DATA_UPLOAD_MAX_NUMBER_FILES, "size": settings.CREWKEEP_MAX_UPLOAD_MB}
+        too_much = _("Choose up to %(most)s files at a time, of %(size)s MB in all.") % limits
+        files = self.fields["files"]
+        files.help_text = f"""{_("A file with a known name becomes that document's next version.")} {too_much}"""
+        files.widget.attrs |= {
+            "data-most-files": limits["most"],
+            "data-most-bytes": settings.CREWKEEP_MAX_UPLOAD_MB * 2**20,
+            "data-too-much": too_much,
+        }
 
     def clean(self) -> dict[str, Any]:
         if self.cleaned_data.get("name") and len(self.cleaned_data.get("files", [])) > 1:
@@ -60,12 +76,11 @@ class UploadForm(forms.Form):
 
 def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
     def save(files: list[UploadedFile], collection: Collection | None, **options: Any) -> str:
-        options["collection"] = collection.name if collection else ""
-        for file in files:
-            try:
-                upload(content=file, filename=str(file.name), user=operator(request), **options)
-            except CrewkeepError as error:
-                messages.error(request, f"{file.name}: {error}")
+        options |= {"collection": collection.name if collection else "", "user": operator(request)}
+        jobs = [upload_among_others(content=file, filename=str(file.name), **options) for file in files]
+        if refused := sum(job.status == Status.FAILED for job in jobs):
+            words = _("Files refused: %(refused)s of %(all)s. Their rows say why.")
+            messages.error(request, words % {"refused": refused, "all": len(jobs)})
         return reverse("admin:knowledge_ingestion_changelist")
 
     return site.form_page(request, _("Upload"), partial(UploadForm, user=operator(request)), save)
@@ -73,10 +88,10 @@ def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
 
 @admin.register(Ingestion)
 class IngestionAdmin(JobAdmin):
-    list_display = ["filename", job_status, "progress", "result", "user", "created_at"]
+    list_display = ["filename", "standing", "brief_result", "user", "created_at"]
     search_fields = ["filename"]
-    prefetch = ("user",)
-    fields = ["filename", "status", "result", "name", "collection", "effective_on", "user", "created_at"]
+    prefetch = ("user", "documents")
+    fields = ["filename", "standing", "result", "name", "collection", "effective_on", "user", "created_at"]
     actions = ["cancel"]
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
@@ -87,21 +102,35 @@ class IngestionAdmin(JobAdmin):
         # Whoever may upload can follow their own uploads.
         return uploads if super().has_view_permission(request) else uploads.filter(user=request.user)
 
-    @admin.display(description=_("progress"))
-    def progress(self, job: Ingestion) -> str:
-        return format_html('<progress max="100" value="{0}">{0}%</progress>', job.percent)
+    @admin.display(description=_("status"))
+    def standing(self, job: Ingestion) -> str:
+        bar = format_html('<progress max="100" value="{0}">{0}%</progress>', job.percent) if job.is_active else ""
+        return format_html("{}{}", job_status(job), bar)
+
+    @admin.display(description=_("result"))
+    def brief_result(self, job: Ingestion) -> str:
+        return describe(job, most=DOCUMENTS_LISTED)
 
     @admin.display(description=_("result"))
     def result(self, job: Ingestion) -> str:
-        lines = []
-        for outcome in outcomes(job):
-            words = (
-                _("%(document)s is unchanged.")
-                if outcome.status == "unchanged"
-                else _("%(document)s, version %(version)s: %(clauses)s clauses.")
-            )
-            lines += [outcome.error or words % vars(outcome), *outcome.warnings]
-        return format_html_join("", "<div>{}</div>", ([line] for line in lines))
+        return describe(job, most=None)
+
+
+def describe(job: Ingestion, *, most: int | None) -> str:
+    ids = {document.name: document.pk for document in job.documents.all()}
+    results = outcomes(job)
+    rows = [
+        {
+            "outcome": outcome,
+            "document_id": ids.get(outcome.document),
+            "warnings": [warning for warning in outcome.warnings if warning != MULTILINGUAL_ADVICE],
+        }
+        for outcome in results[:most]
+    ]
+    advice = MULTILINGUAL_ADVICE if any(MULTILINGUAL_ADVICE in outcome.warnings for outcome in results) else ""
+    context = {"rows": rows, "more": len(results) - len(rows), "advice": advice}
+    # As one line, since a read-only field would turn each line break into <br>.
+    return mark_safe(render_to_string("admin/crewkeep/upload_result.html", context).replace("\n", " "))
 
 
 class ReindexForm(forms.Form):
@@ -112,7 +141,8 @@ class ReindexForm(forms.Form):
 
 @admin.register(Reindex)
 class ReindexAdmin(JobAdmin):
-    list_display = ["created_at", job_status, "depth", "embedded", "memories", "reread", "error"]
+    list_display = ["created_at", job_status, "depth", "embedded", "memories", "reread", job_error]
+    fields: Any = [*list_display, "finished_at"]
 
     @Page(_("Reindex"), "create")
     def start(self, request: HttpRequest) -> HttpResponse:

@@ -1,6 +1,8 @@
 """The checks. Each returns what it found, or raises the problem."""
 
 import secrets
+import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,7 +12,9 @@ from django.db import connection
 from django.db.models import Max, Min
 from django.db.models.functions import Coalesce
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 from django_celery_beat.models import PeriodicTask
+from django_stubs_ext import StrOrPromise
 
 from memory import redis_server, storage
 from memory.chats.stream import backlog
@@ -23,18 +27,35 @@ from memory.recall.indexing import stale_vectors
 from pipelines.models import Run
 from project.models import Chore
 from project.schedule.chores import last_chore
+from project.schedule.entries import problem_of
 from project.schedule.routines import LONG_ROUTINES, Routine
 
 OVERDUE_AFTER = timedelta(minutes=30)
+LEAST_FREE_MB = 100
 NO_SERVER = "No server is running, so each command does its own work."
 
 
 @dataclass(frozen=True)
 class Probe:
     name: str
+    title: StrOrPromise
     look: Callable[[], str]
     # It is left out while one of these is bad, so that one outage is one finding.
     needs: tuple[str, ...] = ()
+
+
+def disk() -> str:
+    home = settings.CREWKEEP_HOME
+    try:
+        # A quota or a read-only disk does not show in the free space.
+        with tempfile.TemporaryFile(dir=home) as file:
+            file.write(bytes(4096))
+    except OSError as error:
+        raise Unavailable(f"Nothing can be written in {home}: {error.strerror}. Free some space.") from None
+    free = shutil.disk_usage(home).free // 2**20
+    if free < LEAST_FREE_MB:
+        raise Unavailable(f"The disk of {home} has only {free:,} MB free. Free some space.")
+    return f"{free:,} MB are free."
 
 
 def database() -> str:
@@ -128,47 +149,63 @@ def judge_wait(thing: str, since: datetime | None, advice: str) -> str:
     return finding
 
 
+def schedules() -> str:
+    entries = PeriodicTask.objects.filter(enabled=True).order_by("name")
+    found = [
+        f"The schedule {entry.name!r} cannot run. {problem}" for entry in entries if (problem := problem_of(entry))
+    ]
+    if found:
+        raise Unavailable(" ".join(found))
+    return "Every schedule that is switched on can run."
+
+
 def scheduled_jobs() -> str:
-    if presence.BEAT not in presence.running():
-        return NO_SERVER
-    if problems := [problem for routine in LONG_ROUTINES if (problem := schedule_problem(routine))]:
+    is_served = presence.BEAT in presence.running()
+    problems, remarks = [], []
+    for routine in LONG_ROUTINES:
+        entry = PeriodicTask.objects.filter(task=routine.task, enabled=True).first()
+        if is_served and entry and is_overdue(routine, entry):
+            problems.append(f"The job {routine.name} is overdue. Run `crewkeep maintain {routine.name}`.")
+        elif failure := failure_of(routine):
+            # An outage of Chroma fails this job, and is the finding of Chroma's own check.
+            is_chromas = routine.name == "check_index" and settings.CREWKEEP_CHROMA_URL
+            is_given_up = routine.when and not entry
+            (remarks if is_chromas or is_given_up else problems).append(failure)
+    if problems:
         raise Unavailable(" ".join(problems))
-    return "None is overdue, and none has failed."
+    return " ".join(remarks) or ("None is overdue, and none has failed." if is_served else NO_SERVER)
 
 
-def schedule_problem(routine: Routine) -> str | None:
-    entry = PeriodicTask.objects.filter(task=routine.task, enabled=True).first()
-    if entry is None:
-        return None
+def is_overdue(routine: Routine, entry: PeriodicTask) -> bool:
     latest = last_chore(routine.name)
-    if latest and latest.status == Status.RUNNING:
-        return failure_of(routine)
+    if latest and latest.is_active:
+        return latest.status != Status.RUNNING and timezone.now() - latest.created_at > OVERDUE_AFTER
+    if problem_of(entry):
+        return False
     # Counted from an edit too: a job that was just enabled is not late.
-    since = max(latest.created_at, entry.date_changed) if latest else entry.date_changed
-    stuck = latest and latest.is_active and timezone.now() - latest.created_at > OVERDUE_AFTER
-    if stuck or entry.schedule.remaining_estimate(timezone.localtime(since)) < -OVERDUE_AFTER:
-        return f"The job {routine.name} is overdue. Run `crewkeep maintain {routine.name}`."
-    return failure_of(routine)
+    since = max(filter(None, [entry.date_changed, entry.start_time, latest and latest.created_at]))
+    return entry.schedule.remaining_estimate(timezone.localtime(since)) < -OVERDUE_AFTER
 
 
 def failure_of(routine: Routine) -> str | None:
-    # An outage of Chroma fails this job, and is the finding of Chroma's own check.
-    if routine.name == "check_index" and settings.CREWKEEP_CHROMA_URL:
-        return None
-    ended = Chore.objects.filter(name=routine.name).exclude(finished_at=None).order_by("-created_at").first()
-    return f"The job {routine.name} failed: {ended.error}" if ended and ended.status == Status.FAILED else None
+    """Only a success puts a failure right. A run that was cancelled says nothing."""
+    ended = Chore.objects.filter(name=routine.name, status__in=[Status.SUCCEEDED, Status.FAILED])
+    last = ended.order_by("-created_at").first()
+    return f"The job {routine.name} failed: {last.error}" if last and last.status == Status.FAILED else None
 
 
 PROBES = (
-    Probe("database", database),
-    Probe("redis", redis),
-    Probe("storage", stored_files),
-    Probe("migrations", migrations, needs=("database",)),
-    Probe("workers", workers, needs=("redis",)),
-    Probe("beat", beat, needs=("redis", "database")),
-    Probe("chroma", chroma, needs=("migrations",)),
-    Probe("embedder", embedder, needs=("migrations",)),
-    Probe("queued_runs", queued_runs, needs=("migrations", "workers")),
-    Probe("chat_log", chat_log, needs=("workers", "beat")),
-    Probe("scheduled_jobs", scheduled_jobs, needs=("migrations", "storage", "workers", "beat")),
+    Probe("disk", _("Disk"), disk),
+    Probe("database", _("Database"), database),
+    Probe("redis", "Redis", redis),
+    Probe("storage", _("Storage"), stored_files),
+    Probe("migrations", _("Migrations"), migrations, needs=("database",)),
+    Probe("workers", _("Workers"), workers, needs=("redis",)),
+    Probe("beat", _("Scheduler"), beat, needs=("redis", "database")),
+    Probe("chroma", "Chroma", chroma, needs=("migrations",)),
+    Probe("embedder", _("Embedder"), embedder, needs=("migrations",)),
+    Probe("queued_runs", _("Queued runs"), queued_runs, needs=("migrations", "workers")),
+    Probe("chat_log", _("Chat log"), chat_log, needs=("workers", "beat")),
+    Probe("schedules", _("Schedules"), schedules, needs=("migrations",)),
+    Probe("scheduled_jobs", _("Scheduled jobs"), scheduled_jobs, needs=("migrations", "storage", "workers", "beat")),
 )

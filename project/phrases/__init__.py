@@ -12,7 +12,7 @@ from django.utils.translation import gettext
 
 from project.phrases.sentences import FOR_PAGES, SENTENCES
 
-SENTENCE_BREAK = re.compile(r"(?<=\.) +")
+SENTENCE_BREAK = re.compile(r"(?<=[^ .]\.) +")
 # Anything longer is no sentence of ours, and would be slow to match.
 LONGEST = 2500
 

@@ -10,6 +10,7 @@ from celery import Celery
 from celery.beat import Service
 from celery.worker import WorkController, state
 
+from memory.errors import Unavailable
 from memory.jobs import Queue, dispatch, shutdown, sweep
 from memory.jobs.locks import file_lock
 from memory.jobs.repeating import every
@@ -27,8 +28,10 @@ def embedded_workers() -> Iterator[None]:
         app.loader.import_default_modules()
         beat = Service(app, max_interval=1, scheduler_cls=Scheduler)
         workers = [make_worker(queue) for queue in Queue]
-        threads = [*(start_vital(worker.start) for worker in workers), start_vital(beat.start)]
+        broken = threading.Event()
+        threads: list[threading.Thread] = []
         try:
+            threads += (start_vital(part.start, broken) for part in (*workers, beat))
             # The broker reaches only this process, so rows that commands queued have to be looked for.
             with every(1, sweep, name="sweeper"), taking_turns(lanes(concurrency(Queue.CREWS))):
                 yield
@@ -39,6 +42,8 @@ def embedded_workers() -> Iterator[None]:
             state.should_stop = os.EX_OK  # type: ignore[assignment]  # The stubs say None.
             for thread in threads:
                 thread.join()
+            if broken.is_set():
+                raise Unavailable("A worker or beat ended by itself, so the server has stopped. The log has the cause.")
 
 
 def make_worker(queue: Queue) -> WorkController:
@@ -57,7 +62,7 @@ def make_worker(queue: Queue) -> WorkController:
     )
 
 
-def start_vital(target: Callable[[], object]) -> threading.Thread:
+def start_vital(target: Callable[[], object], broken: threading.Event) -> threading.Thread:
     """A thread that stops the whole server if it ends, since half a server would go unnoticed."""
 
     def run() -> None:
@@ -65,6 +70,7 @@ def start_vital(target: Callable[[], object]) -> threading.Thread:
             target()
         finally:
             if not shutdown.requested():
+                broken.set()
                 os.kill(os.getpid(), signal.SIGTERM)
 
     thread = threading.Thread(target=run, daemon=True)

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -24,6 +25,7 @@ from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
 from memory.jobs import drain, presence
 from memory.jobs.locks import file_lock
+from memory.models import Message, RejectedMessage
 from memory.users import find_user, get_user
 from pipelines.artifacts.store import save_artifact
 from pipelines.models import Run
@@ -168,6 +170,34 @@ def test_an_unflushed_message_of_a_newer_user_never_passes_to_whoever_gets_their
     flush()
 
     assert contents(find_user("dave")) == ["his"]
+
+
+def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nobody_else(with_redis, no_stay, settings):
+    say(get_user("erin"), "to be erased")
+    key = backup().key
+    erase_user(name="erin")
+    log_messages(conversation=get_conversation(user=get_user("carol")), entries=[Entry(role="user", content="hers")])
+    settings.CREWKEEP_REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+
+    recovered = restore_backup(key=key)
+    for name in ("dave", "dora", "dirk"):
+        say(get_user(name), "theirs")
+    settings.CREWKEEP_REDIS_URL = with_redis.url
+    flush()
+
+    assert (recovered.redis_was_down, recovered.erasures) == (True, 1)
+    assert set(Message.objects.values_list("content", flat=True)) == {"theirs"}
+    assert not RejectedMessage.objects.exists()
+
+
+def test_while_redis_is_down_a_connection_to_postgresql_stops_a_restore(settings):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite cannot tell who has it open")
+    key = backup().key
+    settings.CREWKEEP_REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+
+    with closing(connection.copy()) as server, server.cursor(), pytest.raises(Conflict, match="Another process"):
+        restore_backup(key=key)
 
 
 def test_only_the_last_backups_are_kept_and_other_files_are_left_alone(command, settings):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from packaging.version import Version
 
 from archive.erasure import erase_user
 from memory import storage
@@ -25,7 +27,10 @@ from tests.support.schedule import assert_scheduled_jobs_fire, fall_behind
 def services(program, tmp_path):
     for name in ("docker-compose.yml", ".env.example", "Makefile"):
         shutil.copy(ROOT / name, tmp_path)
-    shutil.copytree(ROOT / "docker", tmp_path / "docker")
+    for name in ("docker", "mounted"):
+        shutil.copytree(
+            ROOT / name, tmp_path / name, ignore=lambda folder, names: set(names) - {"vacuum.sh", "README.md"}
+        )
     subprocess.run([program("make"), ".env"], cwd=tmp_path, check=True, capture_output=True)
     config = subprocess.check_output([program("docker-compose"), "config", "--format", "json"], cwd=tmp_path)
     return json.loads(config)["services"]
@@ -59,14 +64,28 @@ class ComposeS3(servers.S3):
         return any(text in path.read_bytes() for path in self.folder.glob("*.dat"))
 
 
+class ComposeGateway(servers.Server):
+    """The container in front of it, with its port and socket moved likewise."""
+
+    program = "socat"
+
+    def __init__(self, service, seaweedfs):
+        super().__init__()
+        self.service, self.credentials, self.socket = service, seaweedfs.credentials, seaweedfs.folder / "s3.sock"
+
+    def arguments(self):
+        words = (word.replace("8333", f"{self.port},bind=127.0.0.1") for word in self.service["command"])
+        return [word.replace("/data/s3.sock", str(self.socket)) for word in words]
+
+
 @pytest.fixture
 def compose_s3(services, program, settings, use_bucket):
-    for name in ("weed", "wget"):
+    for name in ("weed", "wget", "socat"):
         program(name)
     environment = services["web"]["environment"]
-    with ComposeS3(services["s3"]) as server:
+    with ComposeS3(services["seaweedfs"]) as server, ComposeGateway(services["s3"], server) as gateway:
         server.client().create_bucket(Bucket=environment["CREWKEEP_S3_BUCKET"])
-        use_bucket(server, environment["CREWKEEP_S3_BUCKET"])
+        use_bucket(gateway, environment["CREWKEEP_S3_BUCKET"])
         settings.CREWKEEP_S3_VACUUM = environment.get("CREWKEEP_S3_VACUUM") == "true"
         yield server
 
@@ -77,6 +96,44 @@ def test_images_are_pinned_and_only_the_web_port_is_published(services):
     assert [(name, port["host_ip"]) for name, ports in published.items() for port in ports] == [("web", "127.0.0.1")]
     assert all("." in service["image"].partition(":")[2] for service in services.values() if "build" not in service)
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+
+
+def test_seaweedfs_is_on_no_network_and_its_socket_is_the_one_that_s3_passes_on(services):
+    seaweedfs, gateway = services["seaweedfs"], services["s3"]
+    [socket] = [flag.partition("=")[2] for flag in seaweedfs["command"] if flag.startswith("-s3.localSocket=")]
+
+    assert seaweedfs["network_mode"] == "none"
+    assert gateway["command"][-1] == f"UNIX-CONNECT:{socket}"
+    assert {(each["volumes"][0]["source"], each["volumes"][0]["target"]) for each in (seaweedfs, gateway)} == {
+        ("s3", str(Path(socket).parent))
+    }
+
+
+def test_the_mounted_folder_comes_with_the_source_so_docker_never_makes_it(services):
+    [mount] = [volume for volume in services["web"]["volumes"] if volume["type"] == "bind"]
+
+    assert (Path(mount["source"]) / "README.md").exists()
+    assert not mount["bind"].get("create_host_path")
+
+
+def test_redis_has_the_security_fixes_that_came_after_7_2_10(services):
+    assert Version(re.search(r"[\d.]+", services["redis"]["image"])[0]) >= Version("7.2.17")
+
+
+def test_with_the_suggested_settings_a_proxy_behind_a_bridge_is_not_redirected(crewkeep):
+    example = (ROOT / ".env.example").read_text()
+    suggested = dict(re.findall(r"(?m)^# (CREWKEEP_(?:HTTPS|TRUSTED_PROXY|ALLOWED_HOSTS))=(.+)", example))
+    server = crewkeep.serve(**suggested)
+    headers = {"Host": suggested["CREWKEEP_ALLOWED_HOSTS"], "X-Forwarded-For": "192.0.2.7"}
+
+    # Like Docker's bridge, this is an address other than 127.0.0.1.
+    with httpx.Client(transport=httpx.HTTPTransport(local_address="127.0.0.2"), headers=headers, timeout=60) as proxy:
+        statuses = [
+            proxy.get(f"{server.url}/login/", headers={"X-Forwarded-Proto": scheme}).status_code
+            for scheme in ("https", "http")
+        ]
+
+    assert statuses == [200, 301]
 
 
 @pytest.mark.processes

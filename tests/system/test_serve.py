@@ -1,8 +1,9 @@
+import re
 import threading
 
 import httpx
 
-from tests.support.processes import wait_until
+from tests.support.processes import free_port, wait_until
 from tests.support.schedule import assert_scheduled_jobs_fire, fall_behind
 
 
@@ -32,3 +33,41 @@ def test_scheduled_jobs_fire_while_a_crew_holds_every_crew_worker(crewkeep, chat
         assert_scheduled_jobs_fire(crewkeep)
     finally:
         release.set()
+
+
+BAD_ROWS = """
+from django_celery_beat.models import CrontabSchedule, IntervalSchedule, PeriodicTask
+times = [
+    {"crontab": CrontabSchedule.objects.create(minute="0", hour="9", day_of_month="31", month_of_year="2")},
+    {"crontab": CrontabSchedule.objects.create(minute="x-")},
+    {"interval": IntervalSchedule.objects.create(every=99999999, period="days")},
+    {"interval": IntervalSchedule.objects.create(every=1, period="days"), "headers": "[]"},
+]
+for number, time in enumerate(times):
+    PeriodicTask.objects.create(name=f"Bad {number}", task="crewkeep.sweep", **time)
+"""
+
+
+def test_rows_that_beat_cannot_use_are_skipped_and_reported_while_the_rest_run(crewkeep):
+    crewkeep.python(BAD_ROWS)
+    fall_behind(crewkeep)
+    server = crewkeep.serve()
+
+    wait_until(lambda: crewkeep.json("maintain")[0]["finished_at"], seconds=180, what="a scheduled job")
+
+    assert len(set(re.findall(r"Beat skips the schedule number (\d+)", server.output))) == 4
+    [check] = [each for each in crewkeep.json("health", "schedules", check=False)["checks"] if not each["ok"]]
+    assert re.findall(r"'(Bad \d)' cannot run", check["detail"]) == ["Bad 0", "Bad 1", "Bad 2"]
+    assert server.stop() == 0
+
+
+def test_a_server_whose_beat_ends_says_so_and_exits_with_a_failure(crewkeep):
+    code = (
+        "from project.processes.beat import Scheduler; Scheduler.tick = lambda self: 1 / 0\n"
+        "from django.core.management import execute_from_command_line as run\n"
+        f"run(['crewkeep', 'serve', '--port', '{free_port()}'])"
+    )
+
+    done = crewkeep.run("shell", "--no-imports", "-c", code, check=False)
+
+    assert (done.returncode, "ended by itself" in done.stderr) == (1, True)

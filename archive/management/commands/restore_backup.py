@@ -31,4 +31,8 @@ class Command(CrewkeepCommand):
             self.say(f"Newer files with no owner, deleted unless a later backup needs them: {result.stray_files:,}.")
         for key in result.unreadable:
             self.warn(f"The archive object {key} cannot be read, and was left in storage.")
+        if result.redis_was_down:
+            self.warn(
+                "Redis is down. If a server was still running, restart it. Its waiting messages are stored later."
+            )
         self.say("Next, run `crewkeep reindex`.")

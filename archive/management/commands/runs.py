@@ -1,5 +1,7 @@
+import re
 from argparse import ArgumentParser
 from typing import Any
+from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
@@ -47,7 +49,7 @@ class Command(OutcomeCommand):
             if name in ("list", "stats"):
                 action.add_argument("--crew", default="", type=storable)
             else:
-                action.add_argument("id", metavar="RUN")
+                action.add_argument("id", metavar="RUN", help="Its id, or the start of it.")
             if name in ("retry", "approve", "reject", "fork"):
                 waiting = action.add_mutually_exclusive_group()
                 waiting.add_argument("--wait", action="store_true", help="Wait for a worker to do the run.")
@@ -66,6 +68,10 @@ class Command(OutcomeCommand):
 
     def run(self, **options: Any) -> Any:
         user: Reader = find_user(options["user"]) if options["user"] else OPERATOR
+        if "id" in options:
+            # An approver decides other people's runs.
+            is_decision = options["action"] in ("approve", "reject")
+            options["id"] = whole_id(options["id"], among=visible_runs(user=OPERATOR if is_decision else user))
         match options["action"]:
             case "list":
                 return list_runs(visible_runs(user=user), options)
@@ -106,6 +112,18 @@ class Command(OutcomeCommand):
         self.show_outcome(trace)
         if trace.error:
             self.say(trace.error, style="red")
+
+
+def whole_id(text: str, *, among: QuerySet[Run]) -> str:
+    """The id that starts like this. Any other text is returned as it is."""
+    digits = text.strip().replace("-", "")
+    if not re.fullmatch(r"[0-9a-fA-F]{4,31}", digits):
+        return text
+    span = (UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f")))
+    ids = [str(id) for id in among.filter(pk__range=span).values_list("pk", flat=True)[:5]]
+    if len(ids) > 1:
+        raise InvalidInput(f"Several runs start with {text}, such as {', '.join(ids)}. Give more of the id.")
+    return ids[0] if ids else text
 
 
 def list_runs(runs: QuerySet[Run], options: dict[str, Any]) -> list[Listing]:

@@ -9,11 +9,16 @@ class Command(CrewkeepCommand):
     help = "List the crews that can be run."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--remove", metavar="NAME", help="Take this crew off the list first. Its runs stay.")
+        parser.add_argument(
+            "--remove",
+            metavar="NAME",
+            help="Take this crew off the list first. Its runs stay, and its schedules are switched off.",
+        )
 
     def run(self, **options: Any) -> list[dict[str, Any]]:
         if options["remove"]:
-            remove_crew(name=options["remove"])
+            for schedule in remove_crew(name=options["remove"]):
+                self.warn(f"The schedule {schedule!r} ran this crew, and is now switched off.")
         return [{"name": crew.name, "inputs": crew.required_inputs, "source": crew.source} for crew in list_crews()]
 
     def show(self, result: list[dict[str, Any]]) -> None:

@@ -134,13 +134,13 @@ def test_a_name_that_no_crew_can_have_is_not_found_for_removal(command):
         command("crews", "--remove", "caf\udce9")
 
 
-def test_a_tick_that_is_delivered_twice_starts_one_run(simple, model):
+def test_a_tick_that_is_delivered_twice_starts_one_run(simple, model, user):
     for tick in ("first", "first", "second"):
-        scheduled_task.apply(kwargs={"crew": simple, "user": "carol", "inputs": INPUTS}, task_id=tick, throw=True)
+        scheduled_task.apply(kwargs={"crew": simple, "user": "alice", "inputs": INPUTS}, task_id=tick, throw=True)
     drain()
 
     runs = Run.objects.values_list("user__username", "origin", "status")
-    assert list(runs) == [("carol", "schedule", "succeeded")] * 2
+    assert list(runs) == [("alice", "schedule", "succeeded")] * 2
 
 
 def test_a_schedule_that_is_refused_shows_as_a_failed_run_that_cannot_be_retried(simple):

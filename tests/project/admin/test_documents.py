@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from memory.jobs import drain, wait_for
 from memory.knowledge.access import set_readers
-from memory.knowledge.models import Clause, Document, Ingestion, Reindex
+from memory.knowledge.models import Clause, Collection, Document, Ingestion, Reindex
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR
 from pipelines.assistant.asking import ask
@@ -20,12 +20,12 @@ def test_several_files_are_uploaded_and_each_failure_shows_its_reason(staff):
     contents = {"leave.md": b"# Leave\nTwenty days.", "broken.pdf": b"%PDF-1.4 cut short", "old.doc": b"text"}
 
     accepted = uploader.submit(Document, "upload", files=[SimpleUploadedFile(*file) for file in contents.items()])
-    assert "Refresh" in accepted.headers
+    assert "data-progress" in accepted.text
     assert ".docx" in accepted.text
     drain()
 
     page = uploader.client.get(uploader.url(Ingestion))
-    assert "Refresh" not in page.headers
+    assert "data-progress" not in page.text
     assert "leave.md, version 1" in page.text
     assert Ingestion.objects.get(filename="broken.pdf").error[:30] in page.text
 
@@ -36,9 +36,10 @@ def test_versions_are_compared_with_the_answers_that_cited_a_change(admin, user,
     admin.act("restore_version", document, version=document.versions.get(number=2).pk)
 
     page = admin.read(document, "compare")
+    assert "What may a hotel cost?" in admin.read(document, "outdated")
 
     assert "<del>300</del><ins>500</ins>" in page
-    assert "What may a hotel cost?" in page
+    assert "Outdated answers (1)" in page
     assert "second class" not in page
 
 
@@ -75,3 +76,27 @@ def test_a_full_reindex_is_queued(admin, document):
 
     assert drain() == []
     assert Reindex.objects.filter(depth=Reindex.Depth.FULL, status="succeeded").exists()
+
+
+def test_unticking_restricted_with_a_group_still_chosen_is_refused(admin, document):
+    collection, group = document.collection, Group.objects.create(name="finance")
+    set_readers(collection=collection, groups=[group])
+
+    assert "remove its groups too" in admin.submit(collection, "change", name="general", groups=[group.pk]).text
+
+    admin.submit(collection, "change", name="general")
+    assert not Collection.objects.get().is_restricted
+
+
+def test_a_collection_with_documents_says_to_move_them_and_blames_no_permission(admin, document):
+    for page in (admin.read(document.collection, "delete"), admin.act("delete_selected", document.collection).text):
+        assert "Move them to another collection first" in page
+        assert "permission" not in page
+
+
+def test_too_many_files_are_refused_with_the_limit(admin):
+    files = [SimpleUploadedFile(f"{number}.md", b"Text.") for number in range(101)]
+
+    response = admin.submit(Document, "upload", files=files)
+
+    assert (response.status_code, "choose up to 100 files" in response.text) == (413, True)

@@ -1,11 +1,15 @@
 import io
+from datetime import UTC, datetime
 
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth import authenticate
 from django.contrib.auth.models import Group, Permission, User
 
+from archive.archiving import archive
 from archive.models import Erasure, Segment
+from memory.chats.conversations import get_conversation
+from memory.chats.messages import add_message
 from memory.jobs import drain
 from memory.models import Message
 from pipelines.artifacts.store import save_artifact
@@ -97,7 +101,7 @@ def test_the_archive_is_run_and_restored_and_a_backup_is_listed(admin, message, 
     assert "already queued" in admin.submit(Chore, "start", name="backup").text
     assert drain() == []
 
-    assert "removed: 1" in admin.read(Chore, "changelist")
+    assert "removed from the database: 1" in admin.read(Chore, "changelist")
     assert "<code>backups/" in admin.read(Segment, "backups")
     admin.submit(Segment, "restore", first=message.created_at.date(), last=message.created_at.date())
     assert Message.objects.get().content == message.content
@@ -108,3 +112,17 @@ def test_a_service_token_acts_for_staff_only_if_that_is_ticked(admin, user):
     admin.submit(Token, "issue", user="alice", service="on", for_staff="on")
 
     assert [token.acts_for_staff for token in Token.objects.order_by("pk")] == [False, True]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_archive_object_lists_the_local_day_that_restores_it(admin, user, settings):
+    settings.TIME_ZONE, settings.CREWKEEP_CHAT_RETENTION_DAYS = "Asia/Shanghai", 0
+    evening = datetime(2025, 3, 1, 20, tzinfo=UTC)
+    add_message(conversation=get_conversation(user=user), role="user", content="Good morning.", at=evening)
+    archive()
+
+    page = admin.read(Segment, "changelist")
+
+    assert ">2025-03-02</a>" in page
+    assert "no message from those days" in admin.submit(Segment, "restore", first="2025-03-01", last="2025-03-01").text
+    assert "restored: 1" in admin.submit(Segment, "restore", first="2025-03-02", last="2025-03-02").text

@@ -1,6 +1,6 @@
 import json
 
-from django_celery_beat.models import IntervalSchedule, PeriodicTask
+import pytest
 
 from memory.jobs import Status, wait_for
 from pipelines.models import Run
@@ -49,18 +49,16 @@ def test_tool_statistics_are_shown(admin, user):
     assert "75%" in admin.read(Run, "tools")
 
 
-def test_a_crew_is_scheduled_only_with_its_inputs(admin):
-    interval = IntervalSchedule.objects.create(every=1, period="days")
+@pytest.mark.parametrize(
+    "hindrance",
+    [{"origin": "schedule", "attempt": 0}, {"cleared": Run.Cleared.INPUTS}, {"crew": "removed"}],
+    ids=["refused tick", "forgotten", "removed crew"],
+)
+def test_retry_is_not_offered_where_it_would_be_refused(admin, user, hindrance):
+    def page(**fields):
+        return admin.read(
+            Run.objects.create(**{"user": user, "crew": "sales-analysis", "status": "failed", "attempt": 1} | fields)
+        )
 
-    def schedule(arguments):
-        entry = {"name": "Daily sales", "task": "crewkeep.run_crew", "interval": interval.pk}
-        return admin.submit(PeriodicTask, "add", kwargs=json.dumps(arguments), **entry).text
-
-    assert "needs these inputs: figures" in schedule({"crew": "sales-analysis"})
-    assert "Name the crew" in schedule({"crew": "sales-analysis", "input": {}})
-    sales = {"crew": "sales-analysis", "inputs": {"figures": "north 10"}}
-    assert "whole number of tokens" in schedule(sales | {"max_tokens": "lots"})
-    assert "no crew named" in schedule(sales | {"follow_ups": ["translate"]})
-    schedule(sales)
-
-    assert json.loads(PeriodicTask.objects.get(name="Daily sales").kwargs)["inputs"] == {"figures": "north 10"}
+    assert 'value="retry"' in page()
+    assert 'value="retry"' not in page(**hindrance)

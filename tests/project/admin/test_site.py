@@ -103,20 +103,14 @@ def test_the_stock_delete_is_left_only_where_no_index_or_file_is_at_stake(admin)
 
     deletable = {model.__name__ for model, pages in site._registry.items() if pages.has_delete_permission(request)}
 
-    assert deletable == {
-        "ClockedSchedule",
-        "Collection",
-        "CrontabSchedule",
-        "Group",
-        "IntervalSchedule",
-        "PeriodicTask",
-    }
+    assert deletable == {"Collection", "Group", "PeriodicTask"}
 
 
 @pytest.mark.django_db(transaction=True)
 def test_the_front_page_shows_each_person_only_what_they_may_view(admin, staff):
     fill(1)
     headings = ["Health", "Waiting for approval", "Failures", "Scheduled jobs", "Storage tiers", "Tokens used"]
+    headings += ["Documents in force", "Failed uploads"]
 
     def shown(who):
         page = who.client.get("/admin/").text
@@ -124,3 +118,4 @@ def test_the_front_page_shows_each_person_only_what_they_may_view(admin, staff):
 
     assert shown(admin) == headings
     assert shown(staff("view_chore")) == ["Scheduled jobs"]
+    assert shown(staff("add_document", "change_document")) == ["Documents in force", "Failed uploads"]

@@ -14,6 +14,7 @@ ACTIONS = {
     "list": "List documents, each with its version in force.",
     "versions": "List a document's versions.",
     "diff": "Show what changed between two versions, clause by clause.",
+    "date": "Correct the day on which a version takes effect.",
     "rollback": "Withdraw a version for every date, so that the one before it serves again.",
     "retire": "End a document. Searches as of earlier dates still find it.",
     "restore": "Undo a retirement or, given a version, its rollback.",
@@ -33,6 +34,8 @@ class Command(CrewkeepCommand):
         actions["list"].add_argument("--user", help="List only what this user may read.")
         actions["diff"].add_argument("--from", dest="old", type=int, metavar="VERSION", help="Default: the one before.")
         actions["diff"].add_argument("--to", dest="new", type=int, metavar="VERSION", help="Default: the one in force.")
+        actions["date"].add_argument("number", type=int, metavar="VERSION")
+        actions["date"].add_argument("effective", type=parse_day, metavar="DATE")
         actions["rollback"].add_argument("number", nargs="?", type=int, metavar="VERSION", help="Default: in force.")
         actions["restore"].add_argument("number", nargs="?", type=int, metavar="VERSION")
         actions["retire"].add_argument("--effective", type=parse_day, metavar="DATE", help="Default: today.")
@@ -46,6 +49,9 @@ class Command(CrewkeepCommand):
         match options["action"]:
             case "diff":
                 return diff(document, options["old"], options["new"])
+            case "date":
+                version = versions.find_version(document=document, number=options["number"])
+                versions.change_date(version=version, effective_on=options["effective"])
             case "rollback":
                 versions.roll_back(document=document, number=options["number"])
             case "retire":

@@ -9,6 +9,7 @@ from memory.knowledge.access import find_document
 from memory.knowledge.versions import find_version
 from memory.management.base import CrewkeepCommand
 from memory.users import OPERATOR
+from pipelines.assistant import notices
 from pipelines.assistant.outdated import Outdated, outdated_answers
 
 
@@ -20,15 +21,22 @@ class Command(CrewkeepCommand):
         parser.add_argument(
             "--against", type=int, metavar="VERSION", help="Compare with this version, not with the one in force."
         )
+        parser.add_argument("--tell", action="store_true", help="Tell those who asked, once, in their conversation.")
 
-    def run(self, *, document: str | None, against: int | None, **options: Any) -> list[Outdated]:
+    def run(self, *, document: str | None, against: int | None, tell: bool, **options: Any) -> list[Outdated]:
         if not document:
-            if against is not None:
-                raise InvalidInput("--against needs the name of the document.")
+            if against is not None or tell:
+                raise InvalidInput(f"{'--tell' if tell else '--against'} needs the name of the document.")
             return outdated_answers()
         found = find_document(name=document, user=OPERATOR)
         version = None if against is None else find_version(document=found, number=against)
-        return outdated_answers(document=found, against=version)
+        answers = outdated_answers(document=found, against=version)
+        if tell:
+            if version and version not in found.versions.in_force(max(version.effective_on, timezone.localdate())):
+                raise InvalidInput(f"Version {version.number} neither is nor will be in force, so nobody was told.")
+            sent = notices.tell(answers, document=found, on=version.effective_on if version else None)
+            self.warn(f"Notices sent: {sent:,}.")
+        return answers
 
     def show(self, result: list[Outdated]) -> None:
         if result:
