@@ -20,7 +20,7 @@ SECTIONS = [
     ["knowledge"],
     ["pipelines", "artifacts", "reminders"],
     ["auth"],
-    ["project", "archive"],
+    ["project", "archive", "webhooks"],
     ["django_celery_beat"],
 ]
 

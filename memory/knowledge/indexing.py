@@ -12,6 +12,7 @@ from memory.errors import CrewkeepError
 from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
 from memory.jobs.dispatch import has_workers
 from memory.knowledge import embedding
+from memory.knowledge.announcements import announce_versions
 from memory.knowledge.index.catalog import Scope, current_catalog
 from memory.knowledge.index.disk import snapshot_of
 from memory.knowledge.index.mirror import mirror
@@ -52,7 +53,8 @@ def _do_here(depth: Reindex.Depth) -> Reindex:
 
 @transaction.atomic
 def schedule(depth: Reindex.Depth = Reindex.Depth.UPDATE) -> Reindex:
-    """Queue the job, or join one that has not started."""
+    """Queue the job, or join one that has not started. Every change to what is in force ends with this."""
+    announce_versions()
     # The lock keeps a worker from starting the job before the caller's change has committed.
     job = Reindex.objects.select_for_update(skip_locked=True).filter(status=Status.QUEUED, depth=depth).first()
     job = job or Reindex.objects.create(depth=depth)

@@ -77,7 +77,11 @@ def start_scheduled_run(
         # Nobody reads a schedule's refusal, but operators do look at failed runs.
         failure = {"status": Status.FAILED, "error": storable(str(error)), "finished_at": timezone.now()}
         defaults = {"crew": storable(crew)[:100], "origin": Run.Origin.SCHEDULE, "links": Run.Links.RECORDED, **failure}
-        return Run.objects.get_or_create(user=person, key=key, defaults=defaults)[0]
+        with transaction.atomic():
+            run, is_new = Run.objects.get_or_create(user=person, key=key, defaults=defaults)
+            if is_new:
+                run.note("failed", run.error)
+        return run
 
 
 def _find_person(name: object) -> User:

@@ -32,6 +32,8 @@ class Page:
     permission: str = "view"
     # A page about one row takes it as an argument, and is not linked from the list.
     of_row: bool = False
+    # False for one that only a script asks for.
+    is_linked: bool = True
 
     def __call__(self, method: Any) -> Any:
         method.page = self
@@ -69,7 +71,9 @@ class OperatorAdmin(admin.ModelAdmin):
     def tools_for(self, request: HttpRequest) -> list[tuple[Any, str]]:
         """The links above the list."""
         return [
-            (page.title, self.url(name)) for name, page in self.pages() if not page.of_row and page.opens(self, request)
+            (page.title, self.url(name))
+            for name, page in self.pages()
+            if page.is_linked and not page.of_row and page.opens(self, request)
         ]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:

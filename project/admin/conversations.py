@@ -15,6 +15,7 @@ from project.admin.forgetting import ForgetForm, forget_rows
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation
 from project.admin.restricted import readable, readable_messages
+from project.web.transcripts import in_turns
 
 MESSAGES_A_PAGE = 200
 
@@ -38,7 +39,7 @@ class ConversationAdmin(RecordAdmin):
         return {
             "summary": readable(summaries, operator(request)).first(),
             "unshown": len(said) - len(shown),
-            "page": Paginator(shown, MESSAGES_A_PAGE).get_page(request.GET.get("page")),
+            "page": Paginator(in_turns(shown), MESSAGES_A_PAGE).get_page(request.GET.get("page")),
         }
 
     @Operation(_("Forget"), "destroy", form=ForgetForm, together=True)

@@ -127,7 +127,7 @@ class EntryAdmin(OperatorAdmin):
     def has_preview_permission(self, request: HttpRequest) -> bool:
         return self.has_add_permission(request) or self.has_change_permission(request)
 
-    @Page(_("next three times"), "preview")
+    @Page(_("next three times"), "preview", is_linked=False)
     def preview(self, request: HttpRequest) -> HttpResponse:
         form = TimeForm(request.GET)
         if form.is_valid():

@@ -327,7 +327,6 @@ JOBS = (
     _("Try again when it has ended."),
     _("The database lacks some of Crewkeep's tables."),
     _("Run `crewkeep migrate`."),
-    _("The model {model} answered HTTP {status} ({cause}"),
     _("The model {model} answered HTTP {status} ({cause})."),
     _("The model {model} did not answer ({cause})."),
     _("It was tried {count} times."),

@@ -32,6 +32,7 @@ ROUTINES = (
     Routine("flush_logs", _("Flush chat logs"), "memory.chats.flushing.flush", 2),
     Routine("sweep", _("Sweep lost work"), "memory.jobs.sweep", 5),
     Routine("deliver_reminders", _("Deliver reminders"), "pipelines.reminders.delivery.deliver_reminders", 15),
+    Routine("announce_versions", _("Announce new versions"), "memory.knowledge.announcements.announce_versions", 60),
     Routine("check_health", _("Check health"), "project.health.rounds.scheduled_round", 60),
     Routine("reread", _("Read old documents again"), "memory.knowledge.maintenance.reread_old_documents", 60),
     Routine("summarise", _("Summarise idle conversations"), "pipelines.learning.summarising.summarise_idle", 300, True),

@@ -65,7 +65,7 @@ def test_every_known_sentence_is_still_written_somewhere():
     source = "\n".join(text for tree in others for node in ast.walk(tree) if (text := text_of(node)))
 
     def longest_part(known):
-        return max((words.strip(" .") for words, *_ in Formatter().parse(known)), key=len)
+        return max((words.strip(" .()") for words, *_ in Formatter().parse(known)), key=len)
 
     assert [known for known in (*SENTENCES, *FOR_PAGES) if longest_part(known) not in source] == []
 

@@ -77,6 +77,9 @@ class ComposeGateway(servers.Server):
         words = (word.replace("8333", f"{self.port},bind=127.0.0.1") for word in self.service["command"])
         return [word.replace("/data/s3.sock", str(self.socket)) for word in words]
 
+    def probe(self):
+        httpx.get(f"{self.url}/healthz").raise_for_status()
+
 
 @pytest.fixture
 def compose_s3(services, program, settings, use_bucket):

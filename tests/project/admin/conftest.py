@@ -31,7 +31,7 @@ class Admin:
     def list(self, model, **filters):
         return list(self.client.get(self.url(model), filters).context["cl"].result_list)
 
-    def read(self, row, page="change", **query):
+    def read(self, row, page="change", /, **query):
         response = self.client.get(self.url(row, page), query)
         assert response.status_code == 200
         return response.text

@@ -50,8 +50,8 @@ def test_a_filter_that_cannot_be_used_says_why_beside_its_box(admin, fact):
 
 
 def test_distilling_one_user_says_that_the_model_failed(admin, user, chat_model):
-    for drink in ("green", "black", "white", "jasmine", "oolong"):
-        remember(user=user, text=f"Drinks {drink} tea in the morning at the office.")
+    for seat in ("window", "quiet", "front"):
+        remember(user=user, text=f"The user prefers {seat} seats")
     chat_model.default = Failure(400, "It is down")
 
     page = admin.submit(Distillation, "preview", user="alice", confirmed="yes").text
@@ -76,7 +76,7 @@ def test_in_chinese_errors_causes_findings_results_and_schedules_are_chinese(adm
     assert "该文件已损坏，或不是 PDF。请重新导出或下载。" in uploads
     assert "不支持.exe 类型的文件。" in uploads
     assert "已归档的消息: 1" in admin.read(Chore, "changelist")
-    checks = admin.client.get("/admin/").text.partition("健康")[2].partition("</section>")[0]
+    checks = admin.client.get("/admin/").text
     assert "<th>数据库迁移</th>" in checks
     assert [check.detail for check in recent_report().checks if check.detail in checks] == []
     schedule = admin.read(PeriodicTask, "changelist")

@@ -29,6 +29,7 @@ def later(days):
 
 def load(limit, effective_on=None):
     text = f"Article 1 Hotels\nA hotel costs at most {limit} dollars.\n\nArticle 2 Trains\nBook second class."
+    text += f"\n\n第三条 住宿\n酒店住宿每晚最多可以报销{limit}元。"
     ingest(content=text.encode(), filename="travel.txt", effective_on=effective_on, user=OPERATOR)
     return Document.objects.get()
 
@@ -72,9 +73,10 @@ def test_answers_on_every_earlier_version_are_listed_a_page_at_a_time(admin, use
     assert ("hotel 2" in first, "?page=2" in first, "hotel 1" in second) == (True, True, True)
 
 
-def test_those_who_asked_are_told_once_in_their_conversation_and_language(staff, user, other_user, document):
+def test_those_who_asked_are_told_once_in_their_conversation_and_language(staff, user, other_user):
+    document = load(300)
     wait_for(ask(user=user, question=QUESTION, session="trip"))
-    wait_for(ask(user=other_user, question="住 hotel 最多可以花多少钱呢？", session="出差"))
+    wait_for(ask(user=other_user, question="酒店住宿每晚最多可以报销多少？", session="出差"))
     load(700)
     keeper = staff("change_document")
 
@@ -111,7 +113,7 @@ def test_nobody_is_told_of_a_document_that_they_may_no_longer_read(command, user
 
 
 def test_a_notice_is_forgotten_with_its_question(command, user, document):
-    wait_for(ask(user=user, question="What may a hotel in Zanzibar cost?", session="trip"))
+    wait_for(ask(user=user, question=QUESTION, session="trip"))
     load(700)
     command("outdated_answers", "travel.txt", "--tell")
     assert notices(user)
@@ -119,8 +121,8 @@ def test_a_notice_is_forgotten_with_its_question(command, user, document):
     forget(Choice(user=user, ids=[Message.objects.get(role="user").event_id]))
     drain()
 
-    assert not Reminder.objects.filter(text__contains="Zanzibar").exists()
-    assert not Message.objects.filter(content__contains="Zanzibar").exists()
+    assert not Reminder.objects.filter(text__contains=QUESTION).exists()
+    assert not Message.objects.filter(content__contains=QUESTION).exists()
 
 
 def test_an_old_edition_that_was_loaded_without_its_date_is_given_it_afterwards(admin):
