@@ -97,10 +97,9 @@ def test_remember_shows_progress_while_the_model_is_asked(page, admin_user, chat
 
     # A page that is leaving answers no question, so it is asked in the same step as the click.
     sign = page.get_by_role("button", name="Remember").evaluate(
-        "button => (button.click(), [button, getComputedStyle(button, '::before'), getComputedStyle(button, '::after')])"
-        ".slice(1).concat(getComputedStyle(button)).map(style => style.animationName)"
+        "button => { button.click(); return getComputedStyle(button, '::before').content; }"
     )
     release.set()
 
-    assert set(sign) != {"none"}
+    assert sign != "none"
     expect(page.get_by_text("I will remember that.")).to_be_visible()
