@@ -156,6 +156,9 @@ def is_number(text: str, *, below: int) -> bool:
 
 
 class EntryForm(TimeForm):
+    class Meta(TimeForm.Meta):
+        help_texts = {"name": "", "enabled": "", "description": ""}
+
     def save(self, commit: bool = True) -> PeriodicTask:
         entry = self.instance
         if row := entry.crontab:

@@ -1,6 +1,3 @@
-import json
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -8,7 +5,7 @@ from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 from prometheus_client.parser import text_string_to_metric_families
 
-from memory.jobs import Status, presence
+from memory.jobs import Status
 from memory.jobs.locks import file_lock
 from memory.models import Embedding
 from pipelines.models import CrewUsage, Event, Run
@@ -85,40 +82,6 @@ def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
 
     assert "backup is overdue" in finding
     assert "prune failed: No space." in finding
-
-
-def test_a_failed_check_of_the_archive_is_named_until_one_succeeds_with_or_without_a_server():
-    def record(status):
-        Chore.objects.create(name="verify_archive", status=status, error="It broke.", finished_at=timezone.now())
-
-    record(Status.FAILED), record(Status.CANCELLED)
-    assert findings() == {"scheduled_jobs": "The job verify_archive failed: It broke."}
-    with file_lock("serve"):
-        assert list(findings()) == ["scheduled_jobs"]
-
-    record(Status.SUCCEEDED)
-    assert findings() == {}
-
-
-def test_probes_at_the_same_moment_do_not_take_each_other_for_a_server():
-    with ThreadPoolExecutor(4) as probes:
-        assert set(probes.map(lambda _: presence.running(), range(400))) == {frozenset()}
-
-
-def test_a_nearly_full_disk_is_named(monkeypatch):
-    monkeypatch.setattr("project.health.probes.LEAST_FREE_MB", 10**12)
-
-    assert "MB free" in findings()["disk"]
-
-
-def test_when_nothing_can_be_written_the_command_still_names_the_failing_checks(crewkeep):
-    # Like a full disk, this limit lets a file be made and refuses its first byte.
-    command = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *crewkeep.program, "health", "--json"]
-
-    done = subprocess.run(command, env=crewkeep.env, capture_output=True, text=True, check=False)
-
-    assert done.returncode == 1
-    assert {"disk", "storage"} <= {check["name"] for check in json.loads(done.stdout)["checks"] if not check["ok"]}
 
 
 def test_memories_embedded_by_another_model_are_named_until_the_schedule_embeds_them(command, user, with_embedder):

@@ -114,7 +114,7 @@ def fill_runs(user, waiting):
     failed = {"user": user, "crew": "sales-analysis", "status": "failed", "attempt": 1, "links": Run.Links.RECORDED}
     Run.objects.create(**failed, error="It passed its limit. `crewkeep runs retry` goes on from here with a new one.")
     Run.objects.create(**failed, cleared=Run.Cleared.INPUTS)
-    Learning.objects.create(user=user, run_id=waiting.pk, status="failed", error="The model's summary was empty.")
+    Learning.objects.create(user=user, run_id=waiting.pk, question_id=waiting.pk, status="failed", error="The model's summary was empty.")
     Reminder.objects.create(user=user, run=waiting, text="Call.", due_at=timezone.now() + timedelta(days=1))
 
 

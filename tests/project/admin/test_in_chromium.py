@@ -22,6 +22,10 @@ def page(live_server, admin_user, open_page):  # noqa: F811
     return page
 
 
+def fits(page):
+    return not overflows(page) and page.locator(".results").evaluate("list => list.scrollWidth <= list.clientWidth")
+
+
 def choose(page, files):
     page.goto("/admin/knowledge/document/upload/")
     page.set_input_files(
@@ -50,8 +54,7 @@ def test_each_file_of_a_batch_has_a_row_that_is_followed_without_losing_ticks_or
     expect(good.locator(".warning")).to_be_visible()
     assert "multilingual" in good.text_content()
     assert "multilingual" not in good.inner_text()
-    assert page.locator(".results").evaluate("list => list.scrollWidth <= list.clientWidth")
-    assert not overflows(page)
+    assert fits(page)
     good.get_by_role("link", name="version 1").click()
     expect(page.get_by_role("link", name="Outdated answers")).to_be_visible()
 
@@ -82,6 +85,7 @@ def test_a_crew_is_scheduled_with_its_next_times_in_view_and_switched_off_in_the
 
     switch = page.get_by_role("switch", name="Sales")
     expect(switch).to_be_checked()
+    assert fits(page)
     switch.click()
 
     expect(switch).not_to_be_checked()
