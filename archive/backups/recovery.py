@@ -26,6 +26,7 @@ from memory.jobs import presence
 from memory.jobs.locks import exclusive, file_lock
 from memory.models import Conversation
 from memory.recall.cache import cache
+from memory.recall.snapshots import prune_snapshots
 from memory.version import VERSION
 
 
@@ -57,6 +58,7 @@ def restore_backup(*, key: str) -> Recovered:
         ContentType.objects.clear_cache()
         cache.reset()
         call_command("migrate", verbosity=0, skip_checks=True)
+        prune_snapshots()
         # Waiting log entries name users by number. They go first, before adoption gives a number to someone else.
         flush()
         if is_redis_down:

@@ -51,6 +51,10 @@ def readable_messages(messages: list[Message], reader: User) -> list[Message]:
 
 
 def readable_hits(hits: list[Recollection], reader: User) -> list[Recollection]:
+    """A reader from whom anything is hidden gets no archived message, as no row tells which run wrote it."""
+    if _open_runs(reader) is None:
+        return hits
+
     def ids(kind: Kind) -> list[str]:
         return [hit.id.removeprefix(SUMMARY_PREFIX) for hit in hits if hit.kind is kind]
 
