@@ -36,20 +36,24 @@ PLAIN = "Answer in one sentence, using only the text. If the text does not say, 
 
 
 def measure(data: Path) -> Iterator[Figure]:
+    with real_model():
+        clauses = [row for row in rows(data / "guidance-en" / "clauses.jsonl") if row["document"] in PAGES]
+        ingest(content="\n".join(map(json.dumps, clauses)).encode(), filename="guidance.jsonl", user=OPERATOR)
+        drain()
+        questions = rows(Path(__file__).with_suffix(".jsonl"))
+        yield from crewkeep(questions)
+        yield from shares("plain prompt", Counter(plain(row["question"], row["right"]) for row in questions))
+
+
+def real_model() -> override_settings:
     if not {"REAL_MODEL_URL", "REAL_MODEL_NAME"} <= os.environ.keys():
         raise Skipped("Name an OpenAI-compatible server with REAL_MODEL_URL and REAL_MODEL_NAME.")
-    clauses = [row for row in rows(data / "guidance-en" / "clauses.jsonl") if row["document"] in PAGES]
-    ingest(content="\n".join(map(json.dumps, clauses)).encode(), filename="guidance.jsonl", user=OPERATOR)
-    drain()
-    with override_settings(
+    return override_settings(
         CREWKEEP_LLM_BASE_URL=os.environ["REAL_MODEL_URL"],
         CREWKEEP_LLM_MODEL=os.environ["REAL_MODEL_NAME"],
         CREWKEEP_LLM_API_KEY=os.environ.get("REAL_MODEL_KEY", ""),
         CREWKEEP_LLM_EXTRA_BODY=json.loads(os.environ.get("REAL_MODEL_EXTRA_BODY", "{}")),
-    ):
-        questions = rows(Path(__file__).with_suffix(".jsonl"))
-        yield from crewkeep(questions)
-        yield from shares("plain prompt", Counter(plain(row["question"], row["right"]) for row in questions))
+    )
 
 
 def crewkeep(questions: list[dict[str, str]]) -> Iterator[Figure]:

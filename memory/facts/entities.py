@@ -98,7 +98,7 @@ def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> di
     return found
 
 
-def listed(entities: QuerySet[Entity]) -> list[tuple[Entity, list[Entity]]]:
+def listed(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
     """Each of these entities once, under the first of its names, with the others."""
     rows, seen = [], set()
     for entity in entities:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 from django.template.loader import render_to_string
 from django.utils import timezone
 
@@ -23,14 +23,16 @@ from memory.errors import NotFound
 from memory.facts.secrets import find_secret
 from memory.models import Block, Conversation, FactType, Mention, Message, Summary
 from memory.models.chats import Role
-from memory.recall import Recollection, recall
+from memory.recall import Filters, Recollection, recall
+from memory.recall.corrections import find_corrections
 from memory.text import estimate_tokens
+from pipelines.learning.episodes import NOTES_SCOPE, is_episode, is_for, latest_episodes
 from pipelines.learning.prompts import one_line
-from pipelines.learning.rules import NOTES_SCOPE
 
 QUERY_TOKENS = 250
 RECALLED_FACTS = 10
 RECALLED_PASSAGES = 5
+RECALLED_EPISODES, LATEST_EPISODES = 3, 2
 MIN_PASSAGE_CONFIDENCE = 0.3
 # These facts go into every prompt: "answer in Chinese" matters to any question and resembles none.
 STANDING_FACTS = 5
@@ -38,8 +40,17 @@ STANDING_IMPORTANCE = 0.7
 PREVIOUS_QUESTIONS = 3
 # Less room than this holds nothing worth reading.
 MIN_LINE_TOKENS = 12
+OUTDATED = "(outdated: the user has since said otherwise)"
 # The most that each part may take of the room that the parts before it have left.
-SHARES = {"blocks": 0.6, "state": 0.25, "facts": 0.4, "summaries": 0.4, "recent": 0.75, "passages": 1.0}
+SHARES = {
+    "blocks": 0.6,
+    "state": 0.25,
+    "facts": 0.4,
+    "episodes": 0.25,
+    "summaries": 0.4,
+    "recent": 0.75,
+    "passages": 1.0,
+}
 
 
 @dataclass(frozen=True)
@@ -83,8 +94,9 @@ def gather(
             "blocks": [_block(block) for block in read_blocks(user=user)],
             "state": _state(conversation, window) if conversation else [],
             "facts": _facts(user, subject, run_id, crew),
+            "episodes": _episodes(user, subject, run_id, crew),
             "summaries": _summaries(user, conversation, is_long=is_long, is_brief=is_brief),
-            "recent": [Line(f"{message.speaker}: {message.content}", message.sources) for message in reversed(recent)],
+            "recent": _recent(recent),
             "passages": _passages(user, query, run_id, shown=window.messages),
         }
     if is_brief:
@@ -124,10 +136,22 @@ def dated(time: datetime, text: str) -> str:
 
 def describe(hit: Recollection) -> str:
     if hit.kind == "message":
-        return dated(hit.created_at, f"{hit.speaker}: {hit.text}")
-    if hit.scope == NOTES_SCOPE:
+        return dated(hit.created_at, _spoken(hit.speaker, hit.text, is_outdated=hit.outdated))
+    if is_episode(hit.scope):
         return dated(hit.created_at, f"(an agent's note, not confirmed by the user) {hit.text}")
     return dated(hit.created_at, hit.text)
+
+
+def _spoken(speaker: str, text: str, *, is_outdated: bool) -> str:
+    return f"{OUTDATED} {speaker}: {text}" if is_outdated else f"{speaker}: {text}"
+
+
+def _recent(messages: Sequence[Message]) -> list[Line]:
+    outdated = find_corrections(message.event_id for message in messages)
+    return [
+        Line(_spoken(message.speaker, message.content, is_outdated=message.event_id in outdated), message.sources)
+        for message in reversed(messages)
+    ]
 
 
 def _take(lines: Sequence[Line], room: int) -> list[Line]:
@@ -177,13 +201,27 @@ def _state(conversation: Conversation, window: Window) -> list[Line]:
 def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]:
     texts = {}
     if query:
-        hits = recall(user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, team=crew, run_id=run_id)
+        own = Filters(exclude_scope=NOTES_SCOPE)
+        hits = recall(
+            user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, filters=own, team=crew, run_id=run_id
+        )
         texts = {str(hit.id): describe(hit) for hit in hits}
     standing = user.facts.active().filter(
         Q(pinned=True) | Q(type=FactType.PROFILE, importance__gte=STANDING_IMPORTANCE)
     )
     for fact in standing.order_by("-pinned", "-importance", "-stated_at")[:STANDING_FACTS]:
         texts.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
+    return [Line(text, [provenance.fact(id)]) for id, text in texts.items()]
+
+
+def _episodes(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]:
+    """The crew's latest, and those that bear on the query."""
+    texts = {str(fact.pk): dated(fact.stated_at, fact.text) for fact in latest_episodes(user, crew, LATEST_EPISODES)}
+    if query and (texts or user.facts.filter(scope=NOTES_SCOPE).exists()):
+        notes = Filters(scope=NOTES_SCOPE)
+        hits = recall(user=user, query=query, limit=10 * RECALLED_EPISODES, filters=notes, run_id=run_id)
+        own = [hit for hit in hits if is_for(crew, hit.scope)][:RECALLED_EPISODES]
+        texts = {hit.id: dated(hit.created_at, hit.text) for hit in own} | texts
     return [Line(text, [provenance.fact(id)]) for id, text in texts.items()]
 
 
@@ -194,10 +232,10 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     hits = recall(user=user, query=query, kinds=["message"], limit=3 * RECALLED_PASSAGES, run_id=run_id)
     hits = [hit for hit in hits if hit.confidence >= MIN_PASSAGE_CONFIDENCE and hit.text not in known]
     # An old answer may quote a policy that has changed. A message that became a fact is spoken for by that fact.
-    own = user.messages.filter(event_id__in=[hit.id for hit in hits], role=Role.USER)
-    unlearned = own.exclude(Exists(Mention.objects.filter(event_id=OuterRef("event_id"))))
-    wanted = {str(event_id) for event_id in unlearned.values_list("event_id", flat=True)}
-    ids = {describe(hit): hit.id for hit in hits if hit.id in wanted and not find_secret(hit.text)}
+    learned = Mention.objects.filter(event_id__in=[hit.id for hit in hits]).values_list("event_id", flat=True)
+    spoken_for = set(map(str, learned))
+    own = [hit for hit in hits if hit.role == Role.USER and hit.id not in spoken_for]
+    ids = {describe(hit): hit.id for hit in own if not find_secret(hit.text)}
     return [Line(text, [provenance.message(id)]) for text, id in ids.items()][:RECALLED_PASSAGES]
 
 

@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from memory.facts import distillation
 from memory.models import Fact
 from pipelines.learning.prompts import UnusableReply, ask_for_object
-from pipelines.learning.support import says_the_same
+from pipelines.learning.statements import Statement, follows, terms_of
 from pipelines.llm import chat
 
 
@@ -38,4 +38,13 @@ def _condense(facts: Sequence[Fact]) -> str | None:
         text = ask_for_object("condense", having={"text"}, facts=facts)["text"]
     except UnusableReply:
         return None  # One bad reply is no reason to give up on the other groups.
-    return text if isinstance(text, str) and says_the_same(text, [fact.text for fact in facts]) else None
+    return text if isinstance(text, str) and _stands_for(text, facts) else None
+
+
+def _stands_for(text: str, facts: Sequence[Fact]) -> bool:
+    """It has all their words, each fact's in their order, and no other. Under a denial, that would prove nothing."""
+    sources = [Statement(fact.text) for fact in facts]
+    if any(source.denied or source.about != Statement(text).about for source in sources):
+        return False
+    has_no_more = terms_of(text) <= {term for source in sources for term in terms_of(source.text)}
+    return has_no_more and all(follows(source.text, text) for source in sources)

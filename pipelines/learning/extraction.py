@@ -1,36 +1,34 @@
-"""Learning from an exchange: the model proposes facts, rules decide which are kept."""
+"""Learning from an exchange: the model proposes facts, and each is grounded, judged against what is known, and kept."""
 
-import re
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
 from django.db.models import Q
+from django.utils import timezone
 
 from memory.errors import InvalidInput
 from memory.facts.remembering import close_facts, remember
-from memory.facts.wording import fingerprint
 from memory.jobs import Lease
 from memory.models import Fact, FactType, Message
 from memory.models.chats import Role
-from pipelines.learning.judging import Verdict, judge
+from pipelines.learning.dates import names_day
+from pipelines.learning.episodes import is_episode
+from pipelines.learning.grounding import Grounded, Reason, Refused, ground
+from pipelines.learning.judging import Verdict, judge, may_end
 from pipelines.learning.models import Learning
-from pipelines.learning.prompts import ask_for_object, one_line
+from pipelines.learning.prompts import ask_for_line, ask_for_object, one_line
 from pipelines.learning.proposals import Proposal, as_list, numbered, read_proposal
-from pipelines.learning.rules import NOTES_SCOPE, Reason, Refused, admit
+from pipelines.learning.statements import ME, Statement, statements_in
+from pipelines.llm import chat
 
 MAX_PROPOSALS = 20
 MAX_KNOWN = 10
 QUESTION_TOKENS = 3000
 ANSWER_TOKENS = 400
-# A date from the model is believed only if the user spoke of time at all.
-TIME_WORDS = re.compile(
-    r"\b(?:\d{4}-\d|(?:19|20)\d\d\b|(?:in|from|of|\d\w{0,2}) may\b|may \d|(?:since|until|till|ago)\b"
-    r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b"
-    r"|(?:last|next|this) (?:week|month|year)|\w+day\b|tomorrow)"
-    r"|[\d今去明前上下本个][年月周天]|昨天|星期|周[一二三四五六日]",
-    re.IGNORECASE,
-)
+STATEMENT_TOKENS = 100
+NO_TOPIC = "none"
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,16 @@ class Exchange:
 def perform(lease: Lease[Learning]) -> None:
     """Safe to repeat: a message counts once for each fact that it states."""
     exchange = _exchange(lease.job)
-    outcomes = []
-    for proposal in _propose(exchange):
+    said, said_on = exchange.question.content, timezone.localdate(exchange.question.created_at)
+    outcomes: list[dict[str, str]] = []
+    for proposal in _propose_by_statement(said) if chat.capacity().is_small else _propose(exchange):
         try:
-            outcomes.append({"fact": str(_keep(lease, proposal, exchange).pk)})
+            grounded = ground(proposal, said=said, said_on=said_on, asked=exchange.asked, recalled=exchange.known)
+            outcomes.append({"fact": str(_keep(lease, proposal, grounded, exchange).pk)})
+            reasons = grounded.refusals
         except Refused as refusal:
-            outcomes.append({"refused": refusal.reason.name.lower()})
+            reasons = [refusal.reason]
+        outcomes += [{"refused": reason.name.lower()} for reason in reasons]
     lease.finish(outcomes=outcomes)
 
 
@@ -60,11 +62,12 @@ def _exchange(job: Learning) -> Exchange:
     # Close facts let the model see a repeat. Keyed ones let it see a change, which is often worded quite differently.
     close = close_facts(user=job.user, text=one_line(question.content, 250), threshold=0.3, limit=MAX_KNOWN)
     standing = job.user.facts.active().filter(~Q(key="") | Q(type=FactType.PROFILE)).order_by("-stated_at")
+    known = dict.fromkeys([*(near.fact for near in close), *standing[:MAX_KNOWN]])
     return Exchange(
         question=question,
         asked=before.content[-1000:] if before and before.role == Role.ASSISTANT else "",
         answer=job.answer.content if job.answer and not job.answer.is_withheld else "",
-        known=list(dict.fromkeys([*(near.fact for near in close), *standing[:MAX_KNOWN]])),
+        known=[fact for fact in known if not is_episode(fact.scope)],
     )
 
 
@@ -76,49 +79,65 @@ def _propose(exchange: Exchange) -> list[Proposal]:
         asked=one_line(exchange.asked, 1000),
         question=one_line(exchange.question.content, QUESTION_TOKENS),
         answer=one_line(exchange.answer, ANSWER_TOKENS),
-        said_at=exchange.question.created_at,
+        said_at=timezone.localtime(exchange.question.created_at),
         entity_types=settings.CREWKEEP_ENTITY_TYPES,
     )
     return [read_proposal(item) for item in as_list(reply["facts"])[:MAX_PROPOSALS]]
 
 
-def _keep(lease: Lease[Learning], proposal: Proposal, exchange: Exchange) -> Fact:
-    user, question = lease.job.user, exchange.question
-    text = admit(proposal, said=question.content, asked=exchange.asked, recalled=exchange.known)
-    details = proposal.details() | _times(proposal, question)
-    verdict = _verdict(text, proposal, exchange)
-    if relative := verdict.relative:
-        # The versions of a fact share their scope and key, whatever the model calls them this time.
-        details |= {"scope": relative.scope, "key": relative.key or details.get("key", "")}
-    if verdict.repeats:
-        text = verdict.repeats.text
+def _propose_by_statement(said: str) -> list[Proposal]:
+    """A small model writes no JSON. It is shown one statement at a time, and names its topic and its relation."""
+    proposals = []
+    for statement in statements_in(said)[:MAX_PROPOSALS]:
+        topic, _, relation = ask_for_line("topic", one_line(statement.text, STATEMENT_TOKENS)).partition(";")
+        topics = [] if topic.strip(" .").lower() == NO_TOPIC else [topic.strip(" .")]
+        if topics or (statement.is_personal and statement.is_correction):
+            parts = [part.strip(" .") for part in relation.split("|")]
+            # It also relates what has no name, such as tea.
+            is_named = all(ME.fullmatch(part) or not part.islower() for part in parts[::2])
+            relations = [dict(zip(("subject", "predicate", "object"), parts, strict=False))] if relation else []
+            fields = {"text": statement.text, "categories": topics, "relations": relations if is_named else []}
+            proposals.append(read_proposal(fields))
+    return proposals
+
+
+def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchange: Exchange) -> Fact:
+    user, question, key = lease.job.user, exchange.question, grounded.details["key"]
+    replaced = numbered(exchange.known, proposal.replaces) if grounded.is_understood else []
+    replaced += [fact for fact in exchange.known if key and fact.key == key and fact.type == FactType.PROFILE]
+    verdict = judge(user=user, text=grounded.text, replaced=replaced, topics=proposal.categories)
+    details = grounded.details | _times(proposal, grounded, question, verdict) | verdict.placement()
+    holders = user.facts.active().filter(key=key) if key else []
+    if not all(may_end(Statement(grounded.text), holder) or holder == verdict.repeats for holder in holders):
+        details["key"] = ""
     try:
         return remember(
-            user=user, text=text, source=question, supersedes=verdict.contradicts, guard=lease.guard, **details
+            user=user,
+            text=verdict.repeats.text if verdict.repeats else grounded.text,
+            source=question,
+            supersedes=verdict.contradicts,
+            guard=lease.guard,
+            **details,
         )
     except InvalidInput as error:
         raise Refused(Reason.INVALID) from error
 
 
-def _verdict(text: str, proposal: Proposal, exchange: Exchange) -> Verdict:
-    user = exchange.question.user
-    replaced = [
-        fact
-        for fact in exchange.known
-        if fact in numbered(exchange.known, proposal.replaces)
-        or (fact.type == FactType.PROFILE and fact.key and fact.key == proposal.key)
-    ]
-    if same := user.facts.active().exclude(scope=NOTES_SCOPE).filter(fingerprint=fingerprint(text)).first():
-        return Verdict(repeats=same)
-    verdict = judge(user=user, text=text)
-    contradicts = [fact for fact in dict.fromkeys([*replaced, *verdict.contradicts]) if fact != verdict.repeats]
-    return Verdict(repeats=verdict.repeats, contradicts=tuple(contradicts))
-
-
-def _times(proposal: Proposal, question: Message) -> dict[str, Any]:
-    if not TIME_WORDS.search(question.content):
-        return {}
+def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: Verdict) -> dict[str, Any]:
+    """A date from the model is believed only if the user's words name it."""
+    said_at = question.created_at
+    since, until = (
+        time
+        if time and names_day(grounded.statement.text, timezone.localdate(time), said_on=timezone.localdate(said_at))
+        else None
+        for time in (proposal.since, proposal.until)
+    )
+    # "I fly tomorrow" is worth knowing today. Only a change waits for its day.
+    is_plan = since and since > said_at and not verdict.contradicts
     # "Since today" means since it was said, or it would lose to what was said this morning.
-    is_other_day = proposal.since and abs((proposal.since - question.created_at).total_seconds()) > 86400
-    at = proposal.since if proposal.since and is_other_day else question.created_at
-    return {"at": at, "expires_at": proposal.until if proposal.until and proposal.until > at else None}
+    is_today = since and timezone.localdate(since) == timezone.localdate(said_at)
+    at = since if since and not (is_plan or is_today) else said_at
+    # However far back it is dated, a correction comes after what it corrects.
+    corrected = [fact.stated_at + timedelta(microseconds=1) for fact in verdict.contradicts if fact.stated_at < said_at]
+    at = max([at, *corrected])
+    return {"at": at, "expires_at": until if until and until > at else None}

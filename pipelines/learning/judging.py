@@ -1,16 +1,27 @@
-"""Asks the model how a new statement stands to the facts that are close to it."""
+"""How a new statement stands to the stored facts: which it repeats, and which it ends.
 
+Code settles the plain cases and sets the bounds, and a model is asked about the rest. Whatever the model says, a fact
+about one person never ends a fact about another, and how things were never ends how they are.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.contrib.auth.models import User
 
+from memory.facts.entities import is_named_in
 from memory.facts.remembering import close_facts
 from memory.facts.wording import fingerprint
 from memory.models import Fact
+from pipelines.learning.episodes import is_episode
+from pipelines.learning.grounding import FIGURE
 from pipelines.learning.prompts import ask_for_object
 from pipelines.learning.proposals import numbered
-from pipelines.learning.rules import NOTES_SCOPE
-from pipelines.learning.support import may_be_same
+from pipelines.learning.statements import RELATIVE, Statement, is_same, terms_of
+from pipelines.llm import chat
+
+MAX_CANDIDATES = 10
 
 
 @dataclass(frozen=True)
@@ -22,21 +33,123 @@ class Verdict:
     def relative(self) -> Fact | None:
         """The fact whose place the statement takes. An agent's note has none to give: the user's word outranks it."""
         facts = [self.repeats, *self.contradicts]
-        return next((fact for fact in facts if fact and fact.scope != NOTES_SCOPE), None)
+        return next((fact for fact in facts if fact and not is_episode(fact.scope)), None)
+
+    def placement(self) -> dict[str, Any]:
+        """The versions of a fact share their scope and key, whatever the model calls them this time."""
+        if self.relative is None:
+            return {}
+        return {"scope": self.relative.scope} | ({"key": self.relative.key} if self.relative.key else {})
 
 
-def judge(*, user: User, text: str, scope: str | None = None) -> Verdict:
-    """Costs a model call only if something is close without being the same. A scope limits what is compared."""
-    close = [near.fact for near in close_facts(user=user, text=text) if scope in (None, near.fact.scope)]
-    if same := next((fact for fact in close if fact.fingerprint == fingerprint(text)), None):
+def judge(
+    *, user: User, text: str, scope: str | None = None, replaced: Sequence[Fact] = (), topics: Sequence[str] = ()
+) -> Verdict:
+    """`replaced` are the facts that a model has already said it ends. A scope limits what is compared."""
+    new = Statement(text)
+    candidates = [fact for fact in _candidates(user, text) if scope in (None, fact.scope)]
+    plain = _plain_verdict(new, candidates)
+    if plain.repeats:
+        return plain
+    ended = [*plain.contradicts, *replaced]
+    repeats = None
+    if chat.capacity().is_small:
+        ended += [] if ended else _ended_by_topic(new, topics, candidates)[:1]
+    else:
+        doubtful = [near.fact for near in close_facts(user=user, text=text) if near.fact in candidates]
+        doubtful += [] if ended else [fact for fact in candidates if _reverses(new, Statement(fact.text))]
+        asked = _ask(new, [fact for fact in dict.fromkeys(doubtful) if fact not in ended])
+        ended, repeats = [*ended, *asked.contradicts], asked.repeats
+    return Verdict(repeats, tuple(fact for fact in dict.fromkeys(ended) if may_end(new, fact)))
+
+
+def plain_verdict(*, user: User, text: str) -> Verdict:
+    """What can be told without a model."""
+    return _plain_verdict(Statement(text), _candidates(user, text))
+
+
+def may_end(new: Statement, fact: Fact) -> bool:
+    old = Statement(fact.text)
+    if fact.is_past or (new.is_past and not _reverses(new, old)):
+        return False
+    ours, theirs = new.about, old.about or fact.about
+    if ours.casefold() == theirs.casefold():
+        return True
+    if RELATIVE.match(new.text) or RELATIVE.match(old.text):
+        return is_named_in(ours, old.text) or is_named_in(theirs, new.text)
+    # "Lena took over Apollo" may end "Tom manages Apollo".
+    has_link = is_named_in(ours, old.text) or is_named_in(theirs, new.text) or not ours
+    return has_link or (bool(new.terms & old.terms) and (bool(theirs) or new.is_change))
+
+
+def may_be_same(first: str, second: str) -> bool:
+    """Whatever a model says, two statements differ if their figures, their sign, their time or their subject do."""
+
+    def marks(statement: Statement) -> tuple[Any, ...]:
+        figures = set(filter(FIGURE.search, statement.terms))
+        return figures, bool(statement.denied), statement.is_past, statement.about.casefold()
+
+    return marks(Statement(first)) == marks(Statement(second))
+
+
+def _candidates(user: User, text: str) -> list[Fact]:
+    """The closest, however far: a correction is often worded quite unlike the fact that it ends."""
+    same = user.facts.active().filter(fingerprint=fingerprint(text))
+    close = close_facts(user=user, text=text, threshold=0, limit=MAX_CANDIDATES)
+    return list(dict.fromkeys([*same, *(near.fact for near in close)]))
+
+
+def _plain_verdict(new: Statement, candidates: Iterable[Fact]) -> Verdict:
+    """The same words repeat a fact, and the same words under a denial end it: "I stopped eating meat"."""
+    facts = [fact for fact in candidates if not is_episode(fact.scope)]
+    if same := next((fact for fact in facts if is_same(new.text, fact.text)), None):
         return Verdict(repeats=same)
-    if not close:
+    denied = [
+        fact for fact in facts if new.terms == Statement(fact.text).terms and _reverses(new, Statement(fact.text))
+    ]
+    return Verdict(contradicts=tuple(fact for fact in denied if may_end(new, fact)))
+
+
+def _reverses(new: Statement, old: Statement) -> bool:
+    """Whether one of the two denies something that the other names."""
+    if bool(new.denied) == bool(old.denied):
+        return False
+    return new.denied <= old.terms if new.denied else old.denied <= new.terms
+
+
+def _ended_by_topic(new: Statement, topics: Sequence[str], candidates: Sequence[Fact]) -> list[Fact]:
+    """A small model says yes to any contradiction, but can name a topic. The user's words must then show a change."""
+    matter = terms_of(" ".join(topics))
+    ended = []
+    for fact in candidates:
+        old, old_matter = Statement(fact.text), terms_of(" ".join(fact.categories))
+        is_same_matter = matter & (old_matter | old.terms) or old_matter & new.terms
+        is_new_value = new.is_change and not new.denied and (is_same_matter or _shares_a_name(new, fact))
+        if (is_new_value or _reverses(new, old) or _fills_same_slot(new, old)) and may_end(new, fact):
+            ended.append(fact)
+    return ended
+
+
+def _shares_a_name(new: Statement, fact: Fact) -> bool:
+    """As when "Lena took over Apollo from Tom" names both ends of "Tom manages Apollo"."""
+    return len(fact.entities) > 1 and all(is_named_in(name, new.text) for name in fact.entities)
+
+
+def _fills_same_slot(new: Statement, old: Statement) -> bool:
+    """As "My locker is 5520" does for "My locker is 4417". Both give a figure or a name, so neither only describes."""
+    (slot, _, value), (old_slot, _, old_value) = (each.text.partition(" is ") for each in (new, old))
+    are_values = all(each[:1].isupper() or each[:1].isdigit() for each in (value, old_value))
+    return are_values and is_same(slot, old_slot) and not RELATIVE.match(slot) and new.is_personal
+
+
+def _ask(new: Statement, facts: list[Fact]) -> Verdict:
+    if not facts:
         return Verdict()
-    reply = ask_for_object("judge", having={"same", "contradicts"}, text=text, facts=close)
-    contradicts = numbered(close, reply.get("contradicts"))
+    reply = ask_for_object("judge", having={"same", "contradicts"}, text=new.text, facts=facts)
+    contradicts = numbered(facts, reply.get("contradicts"))
     repeats = [
         fact
-        for fact in numbered(close, reply.get("same"))
-        if fact not in contradicts and fact.scope != NOTES_SCOPE and may_be_same(text, fact.text)
+        for fact in numbered(facts, reply.get("same"))
+        if fact not in contradicts and not is_episode(fact.scope) and may_be_same(new.text, fact.text)
     ]
     return Verdict(repeats=next(iter(repeats), None), contradicts=tuple(contradicts))

@@ -7,10 +7,11 @@ from django.template.loader import render_to_string
 from memory.errors import Unavailable
 from memory.text import estimate_tokens
 from pipelines.llm import chat
-from pipelines.llm.replies import json_objects, without_thinking
+from pipelines.llm.replies import Unfinished, json_objects, without_thinking
 
 # In a template, this line parts the instructions from the material.
 DIVIDER = "\n-----\n"
+LINE_TOKENS = 40
 
 
 class UnusableReply(Unavailable):
@@ -21,6 +22,21 @@ def ask_for_text(template: str, **context: Any) -> str:
     instructions, _, material = render_to_string(f"learning/{template}.txt", context).partition(DIVIDER)
     messages = [{"role": "system", "content": instructions.strip()}, {"role": "user", "content": material.strip()}]
     return without_thinking(chat.complete(messages))
+
+
+def ask_for_line(template: str, text: str) -> str:
+    """For a small model, which follows examples better than instructions. Each example is a line, TEXT => REPLY."""
+    instructions, _, examples = render_to_string(f"learning/{template}.txt").partition(DIVIDER)
+    messages = [{"role": "system", "content": instructions.strip()}]
+    for example in examples.strip().splitlines():
+        question, _, reply = example.partition(" => ")
+        messages += [{"role": "user", "content": question}, {"role": "assistant", "content": reply}]
+    limits = {} if chat.capacity().may_think else {"temperature": 0, "max_tokens": LINE_TOKENS, "stop": ["\n"]}
+    try:
+        reply = chat.send({"messages": [*messages, {"role": "user", "content": text}]} | limits).text
+    except Unfinished:
+        return ""
+    return without_thinking(reply).strip().partition("\n")[0]
 
 
 def ask_for_object(template: str, *, having: set[str], **context: Any) -> dict[str, Any]:

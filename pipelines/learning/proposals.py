@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     OnErrorOmit,
+    TypeAdapter,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -18,6 +19,7 @@ from pydantic import (
 
 from memory.errors import InvalidInput
 from memory.facts.encoding import clean_scope, clean_type, fold
+from memory.facts.relations import Relation
 from memory.times import parse_time
 
 T = TypeVar("T")
@@ -46,12 +48,17 @@ class Proposal(BaseModel):
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
 
     text: str = Field(default="", validation_alias=AliasChoices("text", "fact", "content"))
+    quote: Lenient[str] = None
+    about: Lenient[Label] = None
+    past: Lenient[bool] = None
     key: Lenient[Annotated[Label, AfterValidator(fold)]] = None
     type: Lenient[Annotated[str, AfterValidator(clean_type)]] = None
     scope: Lenient[Annotated[str, AfterValidator(clean_scope)]] = None
     categories: Several[Label] = []
     entities: Several[Label] = []
     entity_type: Lenient[Label] = None
+    # As they came, so that each malformed one can be refused with its reason.
+    relations: Several[Any] = Field(default=[], validation_alias=AliasChoices("relations", "relation"))
     importance: Lenient[Annotated[float, Field(ge=0, le=1)]] = None
     since: Lenient[Time] = None
     until: Lenient[Time] = None
@@ -69,6 +76,13 @@ def read_proposal(value: Any) -> Proposal:
         return Proposal.model_validate({"text": value} if isinstance(value, str) else value)
     except ValidationError:
         return Proposal()
+
+
+def read_relation(value: Any) -> Relation | None:
+    try:
+        return TypeAdapter(Relation).validate_python(value)
+    except ValidationError:
+        return None
 
 
 def numbered(items: list[T], numbers: Any) -> list[T]:

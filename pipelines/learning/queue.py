@@ -1,7 +1,5 @@
 """Queues the learning from an exchange. Call these in the transaction that finishes the run."""
 
-import json
-
 from django.conf import settings
 from django.db.models import Q
 
@@ -11,9 +9,12 @@ from memory.jobs import enqueue
 from memory.models import Conversation, Message
 from memory.models.chats import Role
 from memory.recall.indexing import index_later
+from pipelines.learning.episodes import keep_episode
 from pipelines.learning.models import Learning
 from pipelines.llm import chat
-from pipelines.models import Run
+from pipelines.models import Crew, Run
+
+STATEMENT_INPUTS = ("message", "question", "query", "user_message", "user_question", "user_query")
 
 
 def learn_from(*, run: Run, question: Message, answer: Message) -> None:
@@ -29,7 +30,7 @@ def learn_from(*, run: Run, question: Message, answer: Message) -> None:
 
 
 def learn_from_run(*, run: Run, output: str) -> None:
-    """For a crew that is not a chat: its inputs are what the user said, and its output is the answer."""
+    """For a crew that is not a chat. What the user said is a message, and work on other inputs is an episode."""
     conversation = conversation_of(run)
     own = conversation.messages.shown().filter(Q(role=Role.USER) | Q(name=run.crew), run_id=run.pk)
     said = {message.role: message for message in own}
@@ -41,6 +42,10 @@ def learn_from_run(*, run: Run, output: str) -> None:
     answer = said.get(Role.ASSISTANT) or add_message(
         conversation=conversation, role=Role.ASSISTANT, content=output, name=run.crew, run_id=run.pk
     )
+    spoken = _statement_inputs(run)
+    material = {name: value for name, value in run.inputs.items() if name not in spoken}
+    if (material or not spoken) and settings.CREWKEEP_AGENT_WRITES:
+        keep_episode(run=run, material=material, output=output)
     if question is None:
         index_later(run.user)
     else:
@@ -56,12 +61,17 @@ def conversation_of(run: Run) -> Conversation:
 
 
 def users_words(run: Run) -> str:
-    """The run's inputs, if the user gave them: a follow-up's are a model's, and a schedule or a fork only repeats."""
+    """What the user said to the crew. A follow-up's inputs are a model's, and a schedule or a fork only repeats."""
     if run.origin != Run.Origin.REQUEST:
         return ""
-    texts = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "\n".join(_statement_inputs(run).values()).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]
+
+
+def _statement_inputs(run: Run) -> dict[str, str]:
+    """Any other input is material, such as a CV, whose "I" is somebody else."""
+    declared = Crew.objects.filter(name=run.crew).values_list("statement_inputs", flat=True).first() or []
+    return {
+        name: value
         for name, value in run.inputs.items()
+        if isinstance(value, str) and (name.lower() in STATEMENT_INPUTS or name in declared)
     }
-    lines = texts.values() if len(texts) == 1 else (f"{name}: {text}" for name, text in texts.items())
-    return "\n".join(lines).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]

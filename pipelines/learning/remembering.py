@@ -20,14 +20,15 @@ logger = logging.getLogger(__name__)
 ENCODED = {"scope", "type", "categories", "importance"}
 
 
-def remember(*, user: User, text: str, supersedes: Sequence[Fact] = (), **details: Any) -> Fact:
+def remember(*, user: User, text: str = "", supersedes: Sequence[Fact] = (), **details: Any) -> Fact:
     """Keep a fact as it is stated. The model fills in what `details` leave out, and finds what it contradicts.
 
-    It is not asked if the caller names what the fact `supersedes`. A model that fails costs only that help.
+    It is not asked if the caller gives a relation, or names what the fact `supersedes`. A model that fails costs
+    only that help.
     """
     # Bad input, and above all a secret, is refused before any of it is sent to a model.
     stated = encode(text, **details)
-    if supersedes or not chat.is_configured():
+    if supersedes or stated.relations or not chat.is_configured():
         return remembering.remember(user=user, text=text, supersedes=supersedes, **details)
     verdict = Verdict()
     try:

@@ -5,6 +5,7 @@ from project.admin import (  # noqa: F401
     conversations,
     crews,
     documents,
+    entities,
     facts,
     feedback,
     jobs,

@@ -1,8 +1,9 @@
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from memory.facts.editing import survivor_first
 from memory.models import Fact
 from project.admin.fields import ListField, UserField, text_area, time_field
 from project.admin.operations import RowsForm
@@ -35,6 +36,18 @@ class NewFactForm(FactForm):
 class EditFactForm(RowsForm, FactForm):
     def prepare(self) -> None:
         self.initial = {name: getattr(self.rows[0], name) for name in self.fields}
+
+
+class MergeFactsForm(RowsForm):
+    keep = forms.ChoiceField(label=_("The fact that stays"), widget=forms.RadioSelect, required=False)
+
+    def prepare(self) -> None:
+        facts = survivor_first(self.rows)
+        labels = [f"{fact.text} ({_('Pinned')})" if fact.pinned else fact.text for fact in facts]
+        cast(forms.ChoiceField, self.fields["keep"]).choices = list(
+            zip((fact.pk for fact in facts), labels, strict=True)
+        )
+        self.initial = {"keep": facts[0].pk}
 
 
 class RecallForm(forms.Form):

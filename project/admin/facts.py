@@ -20,7 +20,7 @@ from memory.facts.remembering import remember, remember_for_team
 from memory.models import Fact, Mention, Message, RecallLog
 from memory.recall import Filters, recall
 from project.admin.base import Page, RecordAdmin, operator
-from project.admin.fact_forms import EditFactForm, NewFactForm, RecallForm
+from project.admin.fact_forms import EditFactForm, MergeFactsForm, NewFactForm, RecallForm
 from project.admin.fields import badge, excerpt
 from project.admin.forgetting import ForgetFactsForm, forget_rows
 from project.admin.lists import TypedFilter, UserFilter
@@ -43,6 +43,8 @@ SCORE_PARTS = {
     "substance": _("substance"),
     "recency": _("recency"),
     "importance": _("importance"),
+    "correction": _("correction"),
+    "relation": _("relation"),
 }
 
 
@@ -101,7 +103,19 @@ class FactAdmin(RecordAdmin):
     search_fields = ["text", "key"]
     ordering = ["-created_at"]
     prefetch = ("bank__user",)
-    fields = ["text", "owner", "standing", "type", "scope", "key", "importance", "labels", "expires_at"]
+    fields = [
+        "text",
+        "owner",
+        "standing",
+        "type",
+        "scope",
+        "key",
+        "importance",
+        "labels",
+        "about",
+        "is_past",
+        "expires_at",
+    ]
     detail_template = "admin/crewkeep/fact.html"
     actions = ["edit", "pin", "unpin", "merge", "retire", "restore", "forget"]
 
@@ -180,11 +194,12 @@ class FactAdmin(RecordAdmin):
     @Operation(
         _("Merge"),
         warning=_("One of these facts stays. The others are retired into it."),
+        form=MergeFactsForm,
         offered=lambda fact: False,
         together=True,
     )
-    def merge(self, request: HttpRequest, facts: list[Fact]) -> None:
-        editing.merge(**owner_of(facts[0]), fact_ids=[fact.pk for fact in facts])
+    def merge(self, request: HttpRequest, facts: list[Fact], keep: str) -> None:
+        editing.merge(**owner_of(facts[0]), fact_ids=[fact.pk for fact in facts], keep=keep)
 
     @Operation(
         _("Retire"), warning=_("These facts are no longer recalled, until they are restored."), offered=is_active

@@ -39,8 +39,17 @@ class FactChanges(Body):
     expires_at: Time | None = None
 
 
+class NewRelation(Body):
+    subject: str = Field(description='A name, or "I" for the user.', examples=["Tom"])
+    predicate: str = Field(description='"is also called" makes two names one entity.', examples=["manages"])
+    object: str = Field(examples=["Apollo"])
+    subject_type: str = ""
+    object_type: str = ""
+
+
 class NewFact(FactChanges):
-    text: str = Field(examples=["I work in the Suzhou office."])
+    text: str = Field("", description="A relation needs none.", examples=["I work in the Suzhou office."])
+    relation: NewRelation | None = None
     at: Time | None = Field(None, description="From when it holds. By default, now.")
 
 
@@ -76,7 +85,9 @@ def list_memories(request: Request, paging: Query[Paging], state: Literal["activ
 @router.post("/memories", response={201: Description})
 def remember_fact(request: Request, body: NewFact) -> Any:
     """Keep a fact. One that is known already is reinforced, and keeps its id."""
-    return describe(remember(user=request.auth, **body.given()))
+    details = body.given()
+    relation = details.pop("relation", None)
+    return describe(remember(user=request.auth, relations=[dict(relation)] if relation else [], **details))
 
 
 @router.post("/memories/recall", response=Results[Recollection])

@@ -16,10 +16,10 @@ from memory.times import parse_time
 from pipelines.execution import current
 from pipelines.learning.agent_writes import remember_for_agent
 from pipelines.learning.context import describe, gather
+from pipelines.learning.episodes import is_episode, is_for
 from pipelines.learning.prompts import one_line
 from pipelines.learning.proposals import read_proposal
 from pipelines.learning.queue import conversation_of, users_words
-from pipelines.learning.rules import NOTES_SCOPE
 
 HITS = 8
 HIT_TOKENS = 300
@@ -47,6 +47,7 @@ def matches(query: str, scope: str | None, categories: list[str] | None, limit: 
             team=run.crew,
             run_id=run.pk,
         )
+        if is_for(run.crew, hit.scope)
     }
     best = sorted(hits.values(), key=lambda hit: -hit.score)[:limit]
     return [{"record": as_record(hit, hit.created_at), "score": hit.score} for hit in best]
@@ -85,7 +86,8 @@ def search_conversations(query: str, since: str | None, before: str | None) -> s
 
 def search(query: str, **options: Any) -> str:
     run = current().run
-    hits = recall(user=run.user, query=query, limit=HITS, run_id=run.pk, **options)
+    found = recall(user=run.user, query=query, limit=HITS, run_id=run.pk, **options)
+    hits = [hit for hit in found if is_for(run.crew, hit.scope)]
     lines = [f"- {one_line(describe(hit), HIT_TOKENS)}" for hit in hits]
     # The agent is a model already, so it rewrites the query itself, and no hidden call delays the answer.
     if all(hit.confidence < settings.CREWKEEP_DEEP_RECALL_BELOW for hit in hits):
@@ -97,7 +99,7 @@ def remember(**proposal: Any) -> str:
     lease = current().lease
     with lease.guard():
         fact = remember_for_agent(run=lease.job, proposal=read_proposal(proposal))
-    if fact.scope == NOTES_SCOPE:
+    if is_episode(fact.scope):
         return "Kept as your own note, not as a fact, because the user did not say it."
     return f"Remembered: {fact.text}"
 

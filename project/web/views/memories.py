@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from memory.blocks import read_blocks, replace_block
 from memory.facts import editing
 from memory.facts.history import timeline
+from memory.models.facts import Entity
 from memory.text import storable
 from pipelines.learning.remembering import remember
 from project.web.forms import FactForm, NoteForm
@@ -25,7 +26,13 @@ def listing(request: Request) -> HttpResponse:
             return done(request, _("I will remember that."))
     search = storable(request.GET.get("search", "")).strip()[:MAX_SEARCH_LENGTH]
     facts = request.user.facts.active().filter(text__icontains=search).order_by("-valid_from", "pk")
-    context = {"form": form, "search": search, "page": page_of(request, facts), "notes": read_blocks(user=request.user)}
+    context = {
+        "form": form,
+        "search": search,
+        "page": page_of(request, facts.prefetch_related("named")),
+        "notes": read_blocks(user=request.user),
+        "has_entities": Entity.objects.filter(bank__user=request.user).exists(),
+    }
     return render(request, "web/memory.html", context)
 
 

@@ -116,3 +116,16 @@ def test_a_follow_up_is_not_read_against_a_question_that_came_after_it(user):
     context = gather(user=user, query="And interns?", conversation=conversation, run_id=question.run_id)
 
     assert context.previous_questions == ("How much leave do I get?",)
+
+
+@pytest.mark.parametrize(("old", "new"), [("I live in Leeds", "I moved to York"), ("我住在苏州", "我搬到成都了")])
+def test_a_message_whose_fact_was_superseded_is_marked_as_outdated(user, old, new):
+    conversation = get_conversation(user=user, session="now")
+    for text in (old, new):
+        said = add_message(conversation=conversation, role="user", content=text)
+        remember(user=user, text=text, key="home", source=said)
+
+    lines = gather(user=user, query=old, conversation=conversation, run_id=None).text.splitlines()
+
+    assert [line for line in lines if old in line] == [f"- (outdated: the user has since said otherwise) user: {old}"]
+    assert f"- user: {new}" in lines

@@ -102,22 +102,22 @@ def test_the_model_judges_facts_whose_vectors_are_close(with_embedder, user, exc
     remember(user=user, text="The user has a bike.")
 
     exchange(
-        "I do not like window seats on flights.",
-        facts("The user does not like window seats on flights."),
+        "I hate window seats on flights.",
+        facts("The user hates window seats on flights."),
         {"contradicts": [1]},
     )
 
     assert "bike" not in chat_model.requests[1].text
-    assert active(user) == ["The user does not like window seats on flights.", "The user has a bike."]
+    assert active(user) == ["The user has a bike.", "The user hates window seats on flights."]
 
 
 def test_a_repeat_in_other_words_reinforces_but_a_negation_never_does(user, exchange):
     fact = remember(user=user, text="我喜欢靠窗的座位")
-    exchange("我喜欢靠窗座位", facts("我喜欢靠窗座位"), {"same": ["1"]})
+    exchange("我偏爱靠窗的座位", facts("我偏爱靠窗的座位"), {"same": ["1"]})
     assert (active(user), fact.mentions.count()) == (["我喜欢靠窗的座位"], 2)
 
-    exchange("我不喜欢靠窗的座位", facts("我不喜欢靠窗的座位"), {"same": [1]})
-    assert "我不喜欢靠窗的座位" in active(user)
+    exchange("我不爱靠窗的座位", facts("我不爱靠窗的座位"), {"same": [1]})
+    assert "我不爱靠窗的座位" in active(user)
     assert fact.mentions.count() == 2
 
 
@@ -174,3 +174,100 @@ def test_no_transaction_is_open_while_the_embedder_works(user, exchange, embeddi
 
     assert "Allergic to peanuts." in embedding_server.texts
     assert set(depths) == {outside}
+
+
+ENDINGS = [
+    ("The user drinks coffee", "I gave up coffee", "The user no longer drinks coffee"),
+    ("The user eats meat", "I stopped eating meat", "The user does not eat meat"),
+    ("The user smokes", "I quit smoking", "The user is a non-smoker"),
+    ("用户喝咖啡", "我把咖啡戒了", "用户不再喝咖啡"),
+]
+
+
+@pytest.mark.parametrize("model", ["right in other words", "wrong"])
+@pytest.mark.parametrize(("before", "said", "reworded"), ENDINGS)
+def test_an_ending_is_kept_in_the_users_words_and_ends_the_old_fact(
+    user, exchange, chat_model, model, before, said, reworded
+):
+    old = remember(user=user, text=before)
+    chat_model.default = {"same": [], "contradicts": [1]}
+
+    exchange(said, facts(before if model == "wrong" else {"text": reworded, "replaces": [1]}))
+
+    old.refresh_from_db()
+    assert active(user) == [said]
+    assert old.superseded_by.quote == said
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "wrong"),
+    [
+        ("The user lives in York", "I used to live in Leeds", "The user lives in Leeds"),
+        ("The user lives in York", "My sister lives in Leeds", "The user lives in Leeds"),
+        ("The user lives in York", "Tom lives in Leeds", "The user lives in Leeds"),
+        ("The user has no allergies", "My sister is allergic to nuts", "The user is allergic to nuts"),
+        ("The user is 30 years old", "I have worked here for 3 years", "The user is 34 years old"),
+        ("用户住在成都", "我以前住在苏州", "用户住在苏州"),
+        ("用户住在成都", "我姐姐住在苏州", "用户住在苏州"),
+    ],
+)
+def test_a_wrong_model_cannot_end_a_fact_with_the_past_or_another_person(
+    user, exchange, chat_model, before, said, wrong
+):
+    remember(user=user, text=before, key="matter")
+    chat_model.default = UNRELATED if "34" in wrong else {"contradicts": [1]}
+
+    exchange(said, facts({"text": wrong, "key": "matter", "replaces": [1]}))
+
+    assert active(user) == sorted([before, said])
+
+
+def test_what_used_to_be_ends_the_fact_that_says_it_still_is(user, exchange):
+    remember(user=user, text="The user lives in Leeds")
+    exchange("I used to live in Leeds", facts("The user lives in Leeds"))
+    assert active(user) == ["I used to live in Leeds"]
+
+
+def test_a_correction_that_is_dated_back_still_ends_what_it_corrects(user, exchange):
+    remember(user=user, text="The user lives in Leeds", at=FEBRUARY)
+    moved = {"text": "The user lives in York", "replaces": [1], "since": "2024-01-01"}
+    exchange("I moved to York in January", facts(moved), created_at=MARCH)
+    assert active(user) == ["I moved to York in January"]
+
+
+def test_a_plan_for_tomorrow_is_known_today_with_its_date(user, exchange):
+    plan = {"text": "The user flies to Paris on 2024-03-11", "since": "2024-03-11"}
+    exchange("I fly to Paris tomorrow", facts(plan), created_at=MARCH)
+    assert [fact.text for fact in user.facts.active(MARCH)] == ["I fly to Paris tomorrow (2024-03-11)"]
+
+
+def test_an_invented_entity_or_relation_is_refused_and_the_rest_is_kept(user, exchange):
+    right = {"subject": "Tom", "predicate": "manages", "object": "Apollo", "subject_type": "person"}
+    proposal = {
+        "text": "Tom manages Apollo",
+        "entities": ["Zeus"],
+        "relations": [17, right | {"predicate": "owns"}, right],
+    }
+
+    job = exchange("Tom manages Apollo", facts(proposal))
+
+    assert [each.get("refused") for each in job.outcomes] == [None, "entity", "malformed_relation", "relation"]
+    assert user.facts.get().relations == [right]
+    assert sorted(user.bank.entities.values_list("name", "type")) == [("Apollo", ""), ("Tom", "person")]
+
+
+def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_model):
+    chat_model.play_ollama()
+    chat_model.pages["/api/show"]["model_info"] = {"general.parameter_count": 1_700_000_000}
+
+    exchange(
+        "Thanks. I live in Leeds and I like tea. Where is HR?",
+        "none",
+        "home; I | live in | Leeds",
+        "tea; I | like | tea",
+    )
+    exchange("I like coffee too.", "tea")
+    exchange("I moved to York.", "home; I | moved to | Lisbon")
+
+    assert active(user) == ["I like coffee too.", "I like tea.", "I moved to York."]
+    assert list(user.bank.entities.values_list("name", flat=True)) == ["Leeds"]

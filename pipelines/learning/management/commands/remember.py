@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from memory.facts.descriptions import Description, describe
 from memory.facts.editing import get_fact
+from memory.facts.relations import Relation
 from memory.facts.remembering import remember_for_team
 from memory.management.base import CrewkeepCommand
 from memory.management.owners import add_owner_arguments, read_owner
@@ -19,7 +20,15 @@ class Command(CrewkeepCommand):
     help = "Keep a fact about a user, or for a crew's team."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("text", help="One short statement.")
+        parser.add_argument("text", nargs="?", default="", help="One short statement. A relation needs none.")
+        parser.add_argument(
+            "--relation",
+            nargs=3,
+            action="append",
+            default=[],
+            metavar=("SUBJECT", "PREDICATE", "OBJECT"),
+            help='Such as Tom manages Apollo. "I" is the user, and the predicate "is also called" gives an alias.',
+        )
         add_owner_arguments(parser)
         parser.add_argument("--key", help="It replaces the fact that holds this key in its scope.")
         parser.add_argument("--scope", help="A path such as /projects/apollo.")
@@ -38,6 +47,8 @@ class Command(CrewkeepCommand):
     def run(self, *, text: str, supersedes: list[str], **options: Any) -> Description:
         owner = read_owner(options, create=True)
         details = {name: options[name] for name in DETAILS if options[name] is not None}
+        if options["relation"]:
+            details["relations"] = [Relation(*parts) for parts in options["relation"]]
         if supersedes:
             details["supersedes"] = [get_fact(**owner, fact_id=fact_id) for fact_id in supersedes]
         if user := owner["user"]:

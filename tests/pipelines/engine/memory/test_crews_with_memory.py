@@ -153,10 +153,51 @@ def test_what_the_user_never_said_replaces_no_fact_and_reaches_no_team(add_helpe
     assert "looks like a secret" in refused
     assert sorted(Fact.objects.active().values_list("user__username", "scope", "text")) == [
         ("alice", "/", "Salary goes to account 111"),
-        ("alice", "/agent-notes", "Salary goes to account 999"),
+        ("alice", "/agent-notes/helper", "Salary goes to account 999"),
     ]
     say("which account?", "111.", NO_FACTS)
-    assert "not confirmed by the user) Salary goes to account 999" in chat_model.requests[0].text
+    assert re.search(r"not confirmed by the user:\n.*Salary goes to account 999", chat_model.requests[0].text)
+
+
+@pytest.mark.parametrize("cv", ["I work in the Berlin office.", "我在Berlin办公室工作。"])
+def test_material_never_becomes_a_fact_about_the_user_and_the_work_is_that_crews_episode(
+    command, tmp_path, chat_model, user, cv
+):
+    for name in ("screener", "other"):
+        (tmp_path / f"{name}.py").write_text(
+            CREW.format(crew="memory=True", agent="", task="").replace("message", "cv")
+        )
+        command("add_crew", name, f"{tmp_path / name}.py:build")
+    remember(user=user, text="The user works in the Leeds office.", key="office")
+    chat_model.script(ToolCall("remember", {"text": cv, "key": "office"}), "Invite the Berlin applicant.")
+
+    command("run", "screener", "--user", "alice", "--input", f"cv={cv}")
+
+    own = user.facts.active().exclude(scope="/agent-notes/screener", type="episode")
+    assert [fact.text for fact in own] == ["The user works in the Leeds office."]
+    assert (len(chat_model.requests), user.messages.said().filter(role="user").count()) == (2, 0)
+
+    def episodes_in_prompt(crew, name):
+        chat_model.script("Done.")
+        command("run", crew, "--user", name, "--input", "cv=Next one")
+        return chat_model.requests[-1].text.partition("this crew's earlier work")[2].partition("\n\n")[0]
+
+    assert "Invite the Berlin applicant" in episodes_in_prompt("screener", "alice")
+    assert episodes_in_prompt("other", "alice") == episodes_in_prompt("screener", "bob") == ""
+
+
+def test_add_crew_can_name_the_input_in_which_the_user_speaks(command, tmp_path, chat_model, user):
+    (tmp_path / "diary.py").write_text(CREW.format(crew="memory=True", agent="", task="").replace("message", "entry"))
+    source = f"{tmp_path / 'diary.py'}:build"
+    with pytest.raises(CommandError, match="no input named 'entyr'"):
+        command("add_crew", "diary", source, "--statement", "entyr")
+    command("add_crew", "diary", source, "--statement", "entry")
+    assert command("add_crew", "diary", source)["statements"] == ["entry"]
+    chat_model.script("Noted.", {"facts": ["The user is vegan"]})
+
+    command("run", "diary", "--user", "alice", "--input", "entry=I am vegan")
+
+    assert user.facts.get().text == "The user is vegan"
 
 
 def test_the_operator_can_turn_agent_writes_off(settings, add_helper, say, chat_model):
@@ -177,7 +218,7 @@ def test_a_crews_own_code_can_remember_and_recall(add_helper, say, user):
     use = "agent.memory.remember('Order 17 has shipped'), agent.memory.recall('order')[0].record.content"
     add_helper(agent="memory=True", task=f"guardrail=lambda output: (True, ({use})[1])")
     assert say("hello", "Hello.", NO_FACTS)["output"] == "Order 17 has shipped"
-    assert user.facts.get().scope == "/agent-notes"
+    assert user.facts.get().scope == "/agent-notes/helper"
 
 
 def test_a_forgotten_fact_leaves_every_table_and_spares_other_runs(add_helper, say, command, user):

@@ -1,0 +1,170 @@
+"""What a person states in a message, in their own words.
+
+A message is cut into statements: spans that stay true when they are read alone. These rules only find the spans and
+say what kind each is. None decides whether two wordings mean the same, beyond "I" and "the user".
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from memory.chats.extracts import sentences
+from memory.facts.wording import words
+from memory.search.tokens import is_word_pair, normalize, tokenize
+
+
+def _rule(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+ME = _rule(r"\b(?:i|me|my|we|our|user)\b|我|用户")
+OPENER = _rule(r"^(?:(?:please|remember(?: that)?|actually|hi|hello|and|but|so)\b|请|记住|你好|[\s,:，：])+")
+JOINT = _rule(r"[,;，；]\s*(?:(?:and|but|so)\b|但是?|而且)?\s*|\s(?:and|but|so)\s")
+QUESTION = _rule(
+    r"[?？]$|^(?:who|what|when|where|which|why|how|can|could|should|would|am|do|does|did|is|are)\b(?!['’]| not)"
+    r"|哪|什么|怎么|多少|是不是|是否|[吗呢]\W*$"
+)
+# "How much leave do I get as a part-timer?" says what the asker is.
+ROLE = _rule(r"(?:^|\bdo i (?:get|have) )as (an? [^,?]+)")
+SUPPOSITION = _rule(r"^(?:(?:what )?if|suppose|supposing|imagine|assuming)\b|如果|假如|假设|要是|万一")
+# What follows one of these is not so, or no longer.
+DENIAL = _rule(
+    r"\b(?:no longer|not|never|\w+n['’]t|stopped|quit|g[ai]ven? up|sold|left)\b|不再|不(?![错过仅但])|没有?|戒|卖"
+)
+PAST = _rule(r"(?<!am )(?<!'m )\bused to\b|\b(?:formerly|previously)\b|以前|曾经")
+CHANGE = _rule(
+    r"\b(?:now|new|again|instead|actually|moved|transferred|changed|switched|bec[ao]me|promoted|joined|took over)\b"
+    r"|现在|[搬调换改]"
+)
+RELATIVE = _rule(
+    r"^(?:my|our|the user['’]s) (?:\w+ )?((?:sister|brother|mother|mum|mom|father|dad|parent|wife|husband|partner|son"
+    r"|daughter|child|friend|colleague))|^(?:我|用户)的?([妈爸姐妹哥弟]+|[父母]亲|儿子|女儿|孩子|老[公婆]|妻子|丈夫|朋友|同事)"
+)
+REFERS_BACK = _rule(r"^(?:he|she|they|his|her|their|it)\b|^[他她它]")
+NAME_FIRST = re.compile(r"(?:[A-Z]\w+ )+(?=is\b|has\b|[a-z]+(?:s|ed)\b|no longer|took)")
+FILLER = _rule(r"\b(?:user|any ?more|i['’](?:m|ve|d|ll))\b|用户|[我的是了在有很也把]")
+# How a verb changes between "I" and "the user".
+AGREEMENT = {"i": "me", "my": "me", "user": "me", "am": "be", "is": "be", "has": "have", "does": "do"}
+CONTRACTIONS = {"'m": " am", "'ve": " have", "n't": " not", "用户": "我"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    text: str
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        """What it is about, without its yes or no and its time."""
+        return terms_of(CHANGE.sub(" ", PAST.sub(" ", DENIAL.sub(" ", normalize(self.text)))))
+
+    @cached_property
+    def about(self) -> str:
+        """Who it is about, if that is plainly somebody else."""
+        if relative := RELATIVE.match(self.text):
+            return relative[1] or relative[2]
+        name = NAME_FIRST.match(self.text)
+        return name[0].strip() if name and not (ME.search(self.text) or REFERS_BACK.match(self.text)) else ""
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(ME.search(self.text))
+
+    @property
+    def is_past(self) -> bool:
+        return bool(PAST.search(normalize(self.text))) and not self.is_change
+
+    @property
+    def is_change(self) -> bool:
+        return bool(CHANGE.search(normalize(self.text)))
+
+    @property
+    def denied(self) -> frozenset[str]:
+        """The terms of what it says is not so, or has ended."""
+        text = normalize(self.text)
+        denial = DENIAL.search(text) or PAST.search(text)
+        if denial is None:
+            return frozenset()
+        clause = JOINT.split(text[denial.end() :])[0]
+        return Statement(clause).terms or self.terms
+
+    @property
+    def is_correction(self) -> bool:
+        return self.is_change or bool(self.denied)
+
+    def says(self, wording: str) -> bool:
+        """Whether the wording is this statement, or a part that holds alone, with "the user" for "I"."""
+        return _form(wording) in map(_form, self._readings())
+
+    def _readings(self) -> Iterator[str]:
+        yield self.text
+        # "I live in Leeds and drink coffee" can be parted. "I want to move and work abroad" cannot.
+        if self.text.startswith("I ") and not (self.denied or re.search(r"\b(?:to|will|would|can|may)\b", self.text)):
+            first, *others = self.text.split(" and ")
+            yield from (first, *(f"I {other}" for other in others))
+
+
+def statements_in(message: str) -> list[Statement]:
+    """Questions and suppositions state nothing."""
+    found: list[str] = []
+    for sentence in sentences(message):
+        for part in _parts(OPENER.sub("", sentence)):
+            if SUPPOSITION.search(normalize(part)):
+                break  # The rest of the sentence hangs on it.
+            if QUESTION.search(normalize(part)):
+                found += [f"I am {role}" for role in ROLE.findall(part)]
+            elif found and REFERS_BACK.match(part):
+                found.append(f"{found[-1]} {part}")
+            elif words(part):
+                found.append(part)
+    return list(map(Statement, found))
+
+
+def is_same(first: str, second: str) -> bool:
+    return _form(first) == _form(second)
+
+
+def follows(part: str, whole: str) -> bool:
+    """Whether the terms of one text stand in the other, in their order. Only that tells who manages whom."""
+    remaining = iter(_terms_in_order(whole))
+    return all(term in remaining for term in _terms_in_order(part))
+
+
+def terms_of(text: str) -> frozenset[str]:
+    return frozenset(_terms_in_order(text))
+
+
+def _terms_in_order(text: str) -> list[str]:
+    """Stemmed words, and single Chinese characters."""
+    return [
+        term for word in words(FILLER.sub(" ", normalize(text))) for term in tokenize(word) if not is_word_pair(term)
+    ]
+
+
+def _parts(sentence: str) -> Iterator[str]:
+    """A sentence is cut before a question or another "I", and only after a clause whose one subject is "I".
+
+    So "On Fridays, I work from home" and "My sister says I snore and I talk" stay whole.
+    """
+    start = 0
+    for joint in JOINT.finditer(sentence):
+        before, after = sentence[start : joint.start()], sentence[joint.end() :]
+        stands_alone = ME.match(before) and not re.search(r"\bI\b|我", before[1:])
+        next_clause = JOINT.split(after)[0]
+        is_asked = QUESTION.search(normalize(next_clause)) and (stands_alone or ME.search(before))
+        if (stands_alone and ME.match(after)) or (is_asked and len(words(next_clause)) > 2):
+            yield before
+            start = joint.end()
+    yield sentence[start:]
+
+
+def _form(text: str) -> tuple[str, ...]:
+    """The words in their order, blind only to articles and to the person of the subject."""
+    text = normalize(text.replace("’", "'"))
+    for short, long in CONTRACTIONS.items():
+        text = text.replace(short, long)
+    kept = [AGREEMENT.get(word, word) for word in words(text) if word not in ("a", "an", "the", "的")]
+    # A fact may leave its subject out, as in "Allergic to nuts".
+    for implied in ("me", "我", "be"):
+        kept = kept[1:] if kept[:1] == [implied] else kept
+    return tuple(re.sub(r"(?<=[a-z]{2})(?:ies|es|[sey])$", "", word) for word in kept)
