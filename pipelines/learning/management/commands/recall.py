@@ -61,6 +61,8 @@ class Command(CrewkeepCommand):
         for hit in result:
             self.say(f"{hit.speaker}: {hit.text}" if hit.speaker else hit.text)
             kind = f"team {hit.kind}" if hit.is_team else hit.kind
+            if hit.outdated:
+                kind = f"outdated {kind}"
             said = timezone.localtime(hit.created_at)
             self.say(
                 f"  {kind}, {said:%Y-%m-%d}, {hit.scope or hit.session}, score {hit.score:.2f}, id {hit.id}",
