@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 from django.conf import settings as django_settings
 from django.core.management import call_command
+from django.utils import translation
 from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
@@ -63,6 +64,8 @@ def isolated(settings, tmp_path):
     dispatch.kept.clear()
     shutdown.reset()
     resting_until.clear()
+    # A request leaves its language active on this thread.
+    translation.deactivate()
 
 
 def delete_rows(operations, style, tables, **options):

@@ -18,6 +18,7 @@ from project.admin.fields import UserField, excerpt, text_area
 from project.admin.lists import UserFilter
 from project.admin.operations import Operation, RowsForm
 from project.admin.restricted import readable, readable_ids
+from project.phrases import translated
 from project.schedule.chores import start_chore
 
 ROWS_SHOWN = 200
@@ -48,7 +49,9 @@ class BlockAdmin(RecordAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Block]:
         newer = Block.objects.filter(user=OuterRef("user"), label=OuterRef("label"), version__gt=OuterRef("version"))
-        return super().get_queryset(request).filter(~Exists(newer))
+        blocks = super().get_queryset(request)
+        # An edit of a version that was replaced meanwhile must reach its form, which keeps the text and says why.
+        return blocks if "confirmed" in request.POST else blocks.filter(~Exists(newer))
 
     def details(self, request: HttpRequest, block: Block) -> dict[str, Any]:
         return {"versions": block_history(user=block.user, label=block.label)[::-1]}
@@ -102,7 +105,7 @@ class DistillationAdmin(RecordAdmin):
                 return self.start(request, user)
             report = distill(user=user, dry_run=True)
             for error in report.errors:
-                messages.warning(request, error)
+                messages.warning(request, translated(error))
             facts = readable_ids(Fact, (id for change in report.changes for id in change.ids), operator(request))
             shown = [change for change in report.changes if facts.issuperset(map(str, change.ids))]
             changes = [(each.owner, Retirement(each.action).label, each.texts, each.into) for each in shown]
@@ -114,10 +117,16 @@ class DistillationAdmin(RecordAdmin):
 
     def start(self, request: HttpRequest, user: User | None) -> str:
         if user:
-            distill(user=user)
+            report = distill(user=user)
+            messages.success(request, _("Changes made: %(count)s.") % {"count": len(report.changes)})
+            for error in report.errors:
+                messages.warning(request, translated(error))
         else:
             start_chore("distill")
-            messages.success(request, _("The job was queued. Its result will be listed here."))
+            messages.success(
+                request,
+                _("The job was queued. Its changes will be listed here, and any failure under Maintenance runs."),
+            )
         return self.url("changelist")
 
     @Operation(_("Undo"), warning=_("The facts that it retired come back."), offered=lambda row: not row.undone_at)
