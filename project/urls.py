@@ -10,6 +10,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include("project.api.urls")),
     path("language/", set_language, name="set_language"),
+    path("", include("project.mcp.urls")),
     path("", include("project.health.urls")),
     path("", include("project.web.urls")),
 ]

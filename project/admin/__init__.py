@@ -15,4 +15,5 @@ from project.admin import (  # noqa: F401
     runs,
     schedules,
     uploads,
+    webhooks,
 )
