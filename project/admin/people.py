@@ -105,8 +105,8 @@ class MembersForm(forms.ModelForm):
     joining = text_area(_("Add members"), help_text=_("Their user names, one on each line."), required=False)
     leaving = MemberField(
         User.objects.none(),
-        label=_("Members"),
-        help_text=_("Tick those to remove. One from the directory returns at their next sign-in."),
+        label=_("Members (tick to remove)"),
+        help_text=_("One from the directory returns at their next sign-in."),
         required=False,
     )
 

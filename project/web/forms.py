@@ -68,6 +68,13 @@ class NoteForm(forms.Form):
     )
     version = forms.IntegerField(widget=forms.HiddenInput)
 
+    def clean(self) -> None:
+        if self.cleaned_data.get("version") != self.initial["version"]:
+            # Having read the newer text, the person may replace it.
+            self.data = {"text": self.data.get("text", ""), "version": self.initial["version"]}
+            message = _("This note has changed meanwhile, to “%(text)s”. Save again to replace that with yours.")
+            raise forms.ValidationError(message, params=self.initial)
+
 
 class ReminderForm(forms.Form):
     text = forms.CharField(label=_("Remind me to"), max_length=MAX_TEXT_LENGTH)

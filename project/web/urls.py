@@ -13,6 +13,7 @@ urlpatterns = [
     path("messages/<uuid:event_id>/remember/", chat.remember_message, name="remember_message"),
     path("runs/<uuid:run_id>/feedback/", chat.feedback, name="feedback"),
     path("runs/<uuid:run_id>/progress/", chat.progress, name="progress"),
+    path("runs/<uuid:run_id>/stream/", chat.stream, name="stream"),
     path("runs/<uuid:run_id>/stop/", chat.stop, name="stop"),
     path("runs/<uuid:run_id>/retry/", chat.retry, name="retry"),
     path("citations/<int:citation_id>/", files.citation, name="citation"),

@@ -17,6 +17,7 @@ from django.views.decorators.http import require_http_methods
 
 from memory.errors import Conflict, InvalidInput
 from pipelines.reminders.zones import note_zone
+from project.phrases import translated
 from project.web.guards.rates import count_request
 
 View = Callable[..., HttpResponseBase]
@@ -70,7 +71,7 @@ def errors_on(form: BaseForm) -> Iterator[None]:
     try:
         yield
     except (InvalidInput, Conflict) as error:
-        form.add_error(None, str(error))
+        form.add_error(None, translated(error))
 
 
 def page_of(request: Request, rows: QuerySet[Any]) -> Page[Any]:

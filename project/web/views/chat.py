@@ -3,7 +3,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.translation import gettext as _
@@ -21,6 +21,7 @@ from pipelines.models import Run
 from pipelines.reminders.scheduling import mark_read
 from pipelines.runs.control import cancel_run
 from pipelines.runs.submission import find_run
+from project.streams.runs import run_stream
 from project.web.conversations import titled_conversations
 from project.web.forms import FactForm, FeedbackForm, QuestionForm
 from project.web.guards.rates import RateLimited, count_run
@@ -79,6 +80,11 @@ def progress(request: Request, run_id: UUID) -> HttpResponse:
     if not run.is_active:
         return HttpResponse(status=204)
     return render(request, "web/steps.html", {"progress": progress_of(run)})
+
+
+@personal("GET")
+def stream(request: Request, run_id: UUID) -> HttpResponseBase:
+    return run_stream(request, find_run(run_id, user=request.user))
 
 
 @personal("POST")

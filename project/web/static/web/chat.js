@@ -1,7 +1,8 @@
 // Conveniences only: without this script, every page still works.
 
-const POLL_MS = 700;
-const SLOWEST_POLL_MS = 5000;
+import { followAnswers, redraw, showLatest } from "./answers.js";
+import { fetchPage } from "./pages.js";
+
 const REMINDERS_MS = 15000;
 
 const composer = document.querySelector(".composer");
@@ -9,15 +10,6 @@ const transcript = document.querySelector("#transcript");
 const sheet = document.querySelector("#sheet");
 const unread = document.querySelector("#unread");
 const title = document.title;
-
-class LoggedOut extends Error {}
-
-async function fetchPage(url) {
-  const response = await fetch(url, { headers: { "X-Requested-With": "fetch" } });
-  if (response.redirected) throw new LoggedOut();
-  if (!response.ok) throw new Error(response.statusText);
-  return response.status === 204 ? null : new DOMParser().parseFromString(await response.text(), "text/html");
-}
 
 function setUpComposer() {
   const box = composer.elements.question;
@@ -36,48 +28,6 @@ function setUpComposer() {
   });
   // A browser takes the focus away again when it scrolls to the fragment, which it has done by the load event.
   if (hasKeyboard) addEventListener("load", () => box.focus({ preventScroll: true }));
-}
-
-function showLatest() {
-  [...transcript.querySelectorAll(".question")].at(-1)?.scrollIntoView();
-}
-
-async function refresh() {
-  for (const steps of transcript.querySelectorAll("[data-progress]")) {
-    const now = await fetchPage(steps.dataset.progress);
-    if (now === null) return showAnswer(steps.closest(".answer").id);
-    // Unchanged steps are left alone, or a screen reader would say them again.
-    if (now.body.textContent.trim() !== steps.textContent.trim()) steps.replaceChildren(...now.body.childNodes);
-  }
-}
-
-async function redraw() {
-  const page = await fetchPage(location.href);
-  transcript.replaceChildren(...page.querySelector("#transcript").childNodes);
-}
-
-async function showAnswer(id) {
-  const wasAtEnd = innerHeight + scrollY > document.body.scrollHeight - 150;
-  await redraw();
-  const answer = document.getElementById(id);
-  document.querySelector("#announcer").textContent = answer?.firstElementChild.textContent;
-  if (wasAtEnd && answer === [...transcript.querySelectorAll(".answer")].at(-1)) showLatest();
-}
-
-async function follow() {
-  const offline = document.querySelector("#offline");
-  for (let pause = POLL_MS / 2; transcript.querySelector("[data-progress]"); ) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
-    try {
-      await refresh();
-      offline.hidden = true;
-    } catch (error) {
-      // The draft survives the trip to the login form.
-      if (error instanceof LoggedOut) return location.reload();
-      offline.hidden = false;
-    }
-    pause = offline.hidden && !document.hidden ? POLL_MS : SLOWEST_POLL_MS;
-  }
 }
 
 async function showCitation(url) {
@@ -132,7 +82,7 @@ function watchReminders() {
 if (transcript) {
   if (!location.hash && !location.search) showLatest();
   setUpCitations();
-  follow();
+  followAnswers();
 }
 if (composer) setUpComposer();
 watchReminders();
