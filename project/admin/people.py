@@ -61,6 +61,9 @@ class PersonAdmin(OperatorAdmin, UserAdmin):
     def has_change_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return super().has_change_permission(request, obj) and (obj is None or may_act_as(request, obj))
 
+    def offers(self, request: HttpRequest, name: str, row: User) -> bool:
+        return super().offers(request, name, row) and row != request.user and may_manage(request, row)
+
     @Operation(
         _("Erase"),
         "destroy",
