@@ -4,6 +4,7 @@ Code settles the plain cases and sets the bounds, and a model is asked about the
 about one person never ends a fact about another, and how things were never ends how they are.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ from pipelines.learning.statements import RELATIVE, Statement, is_same, terms_of
 from pipelines.llm import chat
 
 MAX_CANDIDATES = 10
+OWNED = re.compile(r"\b(?:my|user's) (?:new )?(\w+)")
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,11 @@ def may_end(new: Statement, fact: Fact) -> bool:
         return True
     if RELATIVE.match(new.text) or RELATIVE.match(old.text):
         return is_named_in(ours, old.text) or is_named_in(theirs, new.text)
-    # "Lena took over Apollo" may end "Tom manages Apollo".
-    has_link = is_named_in(ours, old.text) or is_named_in(theirs, new.text) or not ours
-    return has_link or (bool(new.terms & old.terms) and (bool(theirs) or new.is_change))
+    if not ours or is_named_in(ours, old.text) or is_named_in(theirs, new.text):
+        return True
+    # "Lena took over Apollo" may end "Tom manages Apollo", and "I manage Apollo".
+    shares_a_name = any(is_named_in(name, new.text) for name in re.findall(r"\b[A-Z]\w+", old.text[1:]))
+    return bool(new.terms & old.terms) if theirs else shares_a_name and new.is_change
 
 
 def may_be_same(first: str, second: str) -> bool:
@@ -93,10 +97,11 @@ def may_be_same(first: str, second: str) -> bool:
 
 
 def _candidates(user: User, text: str) -> list[Fact]:
-    """The closest, however far: a correction is often worded quite unlike the fact that it ends."""
+    """The closest, however far, and the latest: a correction is often worded quite unlike the fact that it ends."""
     same = user.facts.active().filter(fingerprint=fingerprint(text))
     close = close_facts(user=user, text=text, threshold=0, limit=MAX_CANDIDATES)
-    return list(dict.fromkeys([*same, *(near.fact for near in close)]))
+    latest = user.facts.active().order_by("-stated_at")[:MAX_CANDIDATES]
+    return list(dict.fromkeys([*same, *(near.fact for near in close), *latest]))
 
 
 def _plain_verdict(new: Statement, candidates: Iterable[Fact]) -> Verdict:
@@ -123,16 +128,18 @@ def _ended_by_topic(new: Statement, topics: Sequence[str], candidates: Sequence[
     ended = []
     for fact in candidates:
         old, old_matter = Statement(fact.text), terms_of(" ".join(fact.categories))
-        is_same_matter = matter & (old_matter | old.terms) or old_matter & new.terms
-        is_new_value = new.is_change and not new.denied and (is_same_matter or _shares_a_name(new, fact))
-        if (is_new_value or _reverses(new, old) or _fills_same_slot(new, old)) and may_end(new, fact):
+        is_same_matter = matter & (old_matter | old.terms) or old_matter & new.terms or _repeats_most_of(new, old)
+        is_new_value = new.is_change and not new.denied and is_same_matter
+        is_denied = (new.denied or new.is_change) and _reverses(new, old)
+        if (is_new_value or is_denied or _fills_same_slot(new, old)) and may_end(new, fact):
             ended.append(fact)
     return ended
 
 
-def _shares_a_name(new: Statement, fact: Fact) -> bool:
-    """As when "Lena took over Apollo from Tom" names both ends of "Tom manages Apollo"."""
-    return len(fact.entities) > 1 and all(is_named_in(name, new.text) for name in fact.entities)
+def _repeats_most_of(new: Statement, old: Statement) -> bool:
+    """As "Lena took over Apollo from Tom" does of "Tom manages Apollo". "My manager" alone is enough."""
+    owned = set(OWNED.findall(new.text.lower())) & set(OWNED.findall(old.text.lower()))
+    return bool(owned) or 2 * len(new.terms & old.terms) > len(old.terms)
 
 
 def _fills_same_slot(new: Statement, old: Statement) -> bool:

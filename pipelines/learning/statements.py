@@ -30,11 +30,11 @@ ROLE = _rule(r"(?:^|\bdo i (?:get|have) )as (an? [^,?]+)")
 SUPPOSITION = _rule(r"^(?:(?:what )?if|suppose|supposing|imagine|assuming)\b|如果|假如|假设|要是|万一")
 # What follows one of these is not so, or no longer.
 DENIAL = _rule(
-    r"\b(?:no longer|not|never|\w+n['’]t|stopped|quit|g[ai]ven? up|sold|left)\b|不再|不(?![错过仅但])|没有?|戒|卖"
+    r"\b(?:no longer|not|never|\w+n['’]t|stopped|quit|g[ai]ven? up|sold|left(?= ))\b|不再|不(?![错过仅但])|没有?|戒|卖"
 )
 PAST = _rule(r"(?<!am )(?<!'m )\bused to\b|\b(?:formerly|previously)\b|以前|曾经")
 CHANGE = _rule(
-    r"\b(?:now|new|again|instead|actually|moved|transferred|changed|switched|bec[ao]me|promoted|joined|took over)\b"
+    r"\b(?:now|my new|again|instead|actually|moved|transferred|changed|switched|bec[ao]me|promoted|joined|took over)\b"
     r"|现在|[搬调换改]"
 )
 RELATIVE = _rule(
@@ -42,7 +42,7 @@ RELATIVE = _rule(
     r"|daughter|child|friend|colleague))|^(?:我|用户)的?([妈爸姐妹哥弟]+|[父母]亲|儿子|女儿|孩子|老[公婆]|妻子|丈夫|朋友|同事)"
 )
 REFERS_BACK = _rule(r"^(?:he|she|they|his|her|their|it)\b|^[他她它]")
-NAME_FIRST = re.compile(r"(?:[A-Z]\w+ )+(?=is\b|has\b|[a-z]+(?:s|ed)\b|no longer|took)")
+NAME_FIRST = re.compile(r"(?:[A-Z]\w+ )+(?=(?:now |also )?(?:is|has|[a-z]+(?:s|ed)|no longer|took)\b)")
 FILLER = _rule(r"\b(?:user|any ?more|i['’](?:m|ve|d|ll))\b|用户|[我的是了在有很也把]")
 # How a verb changes between "I" and "the user".
 AGREEMENT = {"i": "me", "my": "me", "user": "me", "am": "be", "is": "be", "has": "have", "does": "do"}
