@@ -9,6 +9,7 @@ admin.autodiscover()
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include("project.api.urls")),
+    path("v1/", include("project.completions.urls")),
     path("language/", set_language, name="set_language"),
     path("", include("project.mcp.urls")),
     path("", include("project.health.urls")),

@@ -28,6 +28,7 @@ from memory.recall.corrections import find_corrections
 from memory.text import estimate_tokens
 from pipelines.learning.episodes import NOTES_SCOPE, is_episode, is_for, latest_episodes
 from pipelines.learning.prompts import one_line
+from pipelines.runs.resent import resent_messages
 
 QUERY_TOKENS = 250
 RECALLED_FACTS = 10
@@ -84,7 +85,7 @@ def gather(
     """
     if conversation and conversation.user_id != user.pk:
         raise NotFound("The conversation is not one of this user's.")
-    window = _window(conversation)
+    window = _window(conversation, run_id)
     recent = [message for message in window.messages if run_id is None or message.run_id != run_id]
     query = one_line(query, QUERY_TOKENS)
     subject = " ".join(dict.fromkeys([query, one_line(task, QUERY_TOKENS)])).strip()
@@ -108,7 +109,7 @@ def gather(
 
 
 def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> list[str]:
-    questions = _questions(_window(conversation), run_id)
+    questions = _questions(_window(conversation, run_id), run_id)
     provenance.seen(source for line in questions for source in line.sources)
     return [line.text for line in questions]
 
@@ -171,10 +172,12 @@ def _cost(line: Line) -> int:
     return estimate_tokens(line.text) + 1
 
 
-def _window(conversation: Conversation | None) -> Window:
+def _window(conversation: Conversation | None, run_id: UUID | None) -> Window:
     # Only a part of it is passed on.
     with provenance.choosing():
-        return read_window(conversation=conversation) if conversation else Window([], {}, {})
+        window = read_window(conversation=conversation) if conversation else Window([], {}, {})
+    resent = resent_messages(run_id) if run_id else None
+    return window if resent is None else Window(resent, window.state, window.state_authors)
 
 
 def _questions(window: Window, run_id: UUID | None) -> list[Line]:
