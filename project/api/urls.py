@@ -1,3 +1,4 @@
+import traceback
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -69,6 +70,8 @@ def unauthorized(request: HttpRequest, error: AuthenticationError) -> HttpRespon
 
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # The frames hold the parsed body in a cycle, which would keep it in memory until a full collection.
+    traceback.clear_frames(error.__traceback__)
     fields = [WrongField(field_name(each["loc"]), each["msg"]) for each in error.errors[:MAX_FIELDS_NAMED]]
     return refusal(422, "; ".join(f"{each.field}: {each.message}" for each in fields), fields)
 
