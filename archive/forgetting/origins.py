@@ -15,8 +15,8 @@ from memory.chats.extracts import sentences
 from memory.facts.deletion import condensed_into
 from memory.facts.forgetting import Choice
 from memory.models import Fact, Message
+from pipelines.learning.grounding import find_statement
 from pipelines.learning.queue import users_words
-from pipelines.learning.support import supported_text
 from pipelines.models import Run
 
 
@@ -104,7 +104,7 @@ class Origins:
             elif mention.run_id:
                 # An agent may keep a fact before the run's inputs have been logged as a message.
                 for question in self.holdings.questions[provenance.run(mention.run_id)]:
-                    if supported_text(fact.text, said=self.holdings.messages[question].content):
+                    if find_statement(fact.text, said=self.holdings.messages[question].content):
                         yield question
 
     def _find_same_messages(self) -> None:
@@ -153,10 +153,12 @@ class Origins:
             # A retry would give a withheld question to a model again.
             if name in self.asked or self.doubtful.intersection(holdings.questions[name]):
                 self.inputs[name] = list(run.inputs)
-            elif not holdings.questions[name]:
-                stating = [label for label, value in run.inputs.items() if self.statements.stated_in(text_of(value))]
-                if stating:
-                    self.inputs[name] = stating
+                continue
+            # What is not also a message, such as a document that the crew was given.
+            logged = "\n".join(holdings.messages[question].content for question in holdings.questions[name])
+            material = {label: text_of(value) for label, value in run.inputs.items() if text_of(value) not in logged}
+            if stating := [label for label, text in material.items() if self.statements.stated_in(text)]:
+                self.inputs[name] = stating
 
     def _same_notes(self) -> Iterator[str]:
         holdings, is_stated = self.holdings, self.statements.stated_in

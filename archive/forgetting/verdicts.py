@@ -18,7 +18,7 @@ from memory.models import Message
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.wording import CHINESE, ENGLISH
-from pipelines.learning.support import supported_text
+from pipelines.learning.grounding import is_in_users_words
 from pipelines.models import Run
 from pipelines.runs.submission import PREVIOUS_OUTPUT
 
@@ -206,7 +206,7 @@ class Verdicts:
 
     def _is_users_own(self, run: str, text: str) -> bool:
         said = self.origins.words_that_stay(run)
-        return supported_text(text, said=said) == text and not self.particulars.repeated_in(text)
+        return is_in_users_words(text, said=said) and not self.particulars.repeated_in(text)
 
     def _reply_goes(self, name: str, reply: Message) -> bool:
         if self.choice.keep_messages:
