@@ -18,8 +18,7 @@ from pipelines.journal.limits import HandBack
 from pipelines.journal.scopes import digest
 from pipelines.journal.updates import discard_unfinished
 from pipelines.llm.keys import protect_environment, redact
-from pipelines.models import Run
-from pipelines.models.runs import Update
+from pipelines.models import Run, Update
 from pipelines.runs.follow_ups import start_follow_up
 from pipelines.runs.readings import discard_barred_clauses, record_reading
 

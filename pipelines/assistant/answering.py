@@ -52,7 +52,7 @@ def _find(execution: Execution, question: str, wording: Wording, transmission: T
         transmission.extend(_dated(so_far, moment, wording))
 
     if chat.is_configured():
-        finding = Research(execution, question, evidence, moment.day, wording).finding()
+        finding = Research(execution, question, evidence, moment.day, wording, show).finding()
     else:
         finding = quoted(evidence, reason=wording.no_model, wording=wording)
         if not finding.quotes and intents.is_statement(question):

@@ -18,6 +18,7 @@ from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.rendering import FORMATS
 from pipelines.learning.queue import conversation_of
 from pipelines.models import Run
+from pipelines.runs.resent import HISTORY, History
 from pipelines.runs.submission import run_with_key, submit
 
 CREW = "policy-assistant"
@@ -33,12 +34,20 @@ def ask(
     report_kind: str = "",
     as_of: date | str | None = None,
     key: str = "",
+    history: History | None = None,
 ) -> Run:
-    """Store the question and queue its run. `report` is "md", "docx" or empty. A key used before gives its run."""
-    inputs = clean_inputs({"question": question, "report": report, "report_kind": report_kind, "as_of": as_of})
+    """Store the question and queue its run. `report` is "md", "docx" or empty. A key used before gives its run.
+
+    A `history` takes the place of the conversation's own recent messages.
+    """
+    inputs: dict[str, Any] = clean_inputs(
+        {"question": question, "report": report, "report_kind": report_kind, "as_of": as_of}
+    )
+    if history and history.entries:
+        inputs[HISTORY] = history.entries
     if earlier := run_with_key(user=user, key=key, crew=CREW, inputs=inputs):
         return earlier
-    conversation = get_conversation(user=user, session=session)
+    conversation = (history and history.conversation) or get_conversation(user=user, session=session)
     run = submit(crew=CREW, user=user, inputs=inputs, conversation=conversation, key=key)
     question_message(run)
     return run

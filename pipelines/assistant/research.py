@@ -1,7 +1,8 @@
 """Getting an answer from the model: one short call, tools only where they can help, and then the check."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -10,17 +11,20 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
+from memory.database import OUTAGES
 from memory.knowledge.parsing.references import clause_key, named_clauses
 from memory.text import estimate_tokens
 from pipelines.assistant import intents
 from pipelines.assistant.asking import CREW
 from pipelines.assistant.checking import (
     Rejected,
+    Verdicts,
     check_reply,
     only_asks_back,
     personal_reply,
     says_not_covered,
     tells_of_the_user,
+    whole_sentences,
 )
 from pipelines.assistant.consultation import RESEARCHER, Message, consult, judge, prompt
 from pipelines.assistant.evidence import Evidence, describe, fitted
@@ -30,10 +34,11 @@ from pipelines.assistant.support import Grounds
 from pipelines.assistant.toolbox import OPEN_TOOLS, READING_TOOLS, Toolbox, written_call, written_out
 from pipelines.assistant.wording import Wording
 from pipelines.execution import Execution
+from pipelines.journal.limits import HandBack, LimitReached
 from pipelines.learning.context import gather
 from pipelines.llm import chat
 from pipelines.llm.replies import Unfinished
-from pipelines.llm.retries import PromptTooLong
+from pipelines.llm.retries import ModelUnavailable, PromptTooLong
 from pipelines.llm.servers import tokens_in
 from pipelines.models import Call
 from pipelines.reminders.zones import zone_of
@@ -62,9 +67,14 @@ class Research:
     evidence: Sequence[Evidence]
     day: date | None
     wording: Wording
+    # Is given the answer so far, each time that more of it has passed the check.
+    show: Callable[[Finding], None]
     # What the last prompt held, which is all that a reply may rest on.
     shown: list[Evidence] = field(default_factory=list)
     memory: str = ""
+    verdicts: Verdicts = field(default_factory=dict)
+    # The start of the reply that has been checked while the model went on writing.
+    previewed: str = ""
 
     def __post_init__(self) -> None:
         self.errands = intents.tools_for(self.question)
@@ -124,13 +134,13 @@ class Research:
             left = room - tokens_in({"messages": messages, "tools": tools})
             if left < 0 and len(messages) > 2:
                 break
-            turn = consult(self.execution, messages, agent=RESEARCHER, tools=tools)
+            turn = consult(self.execution, messages, agent=RESEARCHER, tools=tools, show=self._preview)
             written = written_call(turn.text) if self.errands and not is_native else None
             if not turn.tool_calls and not written:
                 return turn.text
             messages = [*messages, turn.message, *self._results(turn.tool_calls, written, tokens=left // 2)]
         last = {"role": "user", "content": "Use no more tools. Answer now, from what you have."}
-        return consult(self.execution, [*messages, last], agent=RESEARCHER).text
+        return consult(self.execution, [*messages, last], agent=RESEARCHER, show=self._preview).text
 
     def _opening(self, room: int, first: int, *, is_native: bool) -> list[Message]:
         tools = self.toolbox.schemas if is_native or self.errands else []
@@ -185,25 +195,48 @@ class Research:
             results.append({"role": "tool", "tool_call_id": call.get("id"), "content": result})
         return results
 
-    def _checked(self, reply: str) -> Finding:
+    def _preview(self, growing: str) -> None:
+        """Put the whole sentences so far through the check that the finished reply will get, and show what passes."""
+        start = whole_sentences(growing).strip()
+        if start == self.previewed or self.is_statement or self._lacks_reminder():
+            return
+        self.previewed, grounds = start, self._grounds()
+        if says_not_covered(start) or self._is_wholly_personal(start, grounds):
+            return
+        # The reply is being paid for. Whatever fails here is met again once it is stored.
+        with suppress(Rejected, HandBack, LimitReached, ModelUnavailable, *OUTAGES):
+            self.show(self._check(start, grounds, note=lambda fault: None))
+
+    def _grounds(self) -> Grounds:
         close = {item.number for item in self.shown if item.is_close}
         seen = [*self.shown, *self.toolbox.found]
         clauses = {item.number: replace(item, is_close=item.number in close) for item in seen}
         personal = "\n".join([self.memory.partition("\n")[2], *(text for _, text in self.toolbox.results)])
-        grounds = Grounds(list(clauses.values()), self.question, ASSISTANTS_LINE.sub("", personal))
-        is_personal = bool(self.errands or self.is_statement or self.toolbox.results)
+        return Grounds(list(clauses.values()), self.question, ASSISTANTS_LINE.sub("", personal))
+
+    def _check(self, reply: str, grounds: Grounds, *, note: Callable[[str], None]) -> Finding:
+        ask_model = partial(judge, self.execution, self.question)
+        return check_reply(reply, grounds, judge=ask_model, note=note, verdicts=self.verdicts)
+
+    def _is_personal(self) -> bool:
+        return bool(self.errands or self.is_statement or self.toolbox.results)
+
+    def _is_wholly_personal(self, reply: str, grounds: Grounds) -> bool:
+        is_wholly_own = estimate_tokens(_own_part(reply, grounds)) >= estimate_tokens(reply.strip())
+        return is_wholly_own and (self._is_personal() or tells_of_the_user(reply, grounds))
+
+    def _checked(self, reply: str) -> Finding:
+        grounds = self._grounds()
         if says_not_covered(reply) and not self.is_statement and not self._deeds():
             return self._owning_up(self._not_covered())
-        own = "" if says_not_covered(reply) else personal_reply(reply, grounds)
-        is_wholly_own = estimate_tokens(own) >= estimate_tokens(reply.strip())
-        if not (is_wholly_own and (is_personal or tells_of_the_user(reply, grounds))):
+        if not self._is_wholly_personal(reply, grounds):
             note = partial(self.execution.note, "sentence_withheld")
             try:
-                ask_model = partial(judge, self.execution, self.question)
-                return self._owning_up(check_reply(reply, grounds, judge=ask_model, note=note))
+                return self._owning_up(self._check(reply, grounds, note=note))
             except Rejected as fault:
                 self.execution.note("answer_rejected", str(fault))
-        is_wanted = is_personal or only_asks_back(reply) or tells_of_the_user(own, grounds)
+        own = _own_part(reply, grounds)
+        is_wanted = self._is_personal() or only_asks_back(reply) or tells_of_the_user(own, grounds)
         if self.is_statement or self._deeds() or (own and is_wanted):
             return self._personal(own)
         return self._owning_up(quoted(self.evidence, reason=self.wording.unchecked, wording=self.wording))
@@ -228,3 +261,7 @@ class Research:
         if not self._lacks_reminder():
             return finding
         return Finding(finding.basis, self.wording.no_reminder + self.wording.gap + finding.text, finding.quotes)
+
+
+def _own_part(reply: str, grounds: Grounds) -> str:
+    return "" if says_not_covered(reply) else personal_reply(reply, grounds)

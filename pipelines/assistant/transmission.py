@@ -7,7 +7,7 @@ from pipelines.assistant.support import sentences_of
 from pipelines.execution import Execution
 from pipelines.journal.updates import discard
 from pipelines.llm.keys import redact
-from pipelines.models.runs import Update
+from pipelines.models import Update
 
 PART = "answer"
 

@@ -63,6 +63,7 @@ class Wording:
     missing: str
     outdated: str
     overlooked: str
+    withdrawn: str
 
     def language_of(self, question: str) -> str:
         """For a prompt. A question in plain ASCII is left to speak for itself, which keeps the prompt short."""
@@ -129,6 +130,7 @@ ENGLISH = Wording(
     delivered="The report is ready. It covers: {sections}.",
     missing="Nothing was found on: {subjects}.",
     outdated="A clause that this answer cites has changed since.",
+    withdrawn="(The text above is withdrawn. The answer follows.)",
     overlooked="The model found no answer.",
 )
 
@@ -188,6 +190,7 @@ CHINESE = Wording(
     delivered="报告已生成，内容包括：{sections}。",
     missing="未找到相关内容：{subjects}。",
     outdated="此回答引用的条款后来已有变动。",
+    withdrawn="（以上内容已撤回，请以下面的回答为准。）",
     overlooked="模型未找到答案。",
 )
 

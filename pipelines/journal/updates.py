@@ -7,8 +7,7 @@ Each function is called in a transaction that has locked the run's row.
 from collections.abc import Collection, Sequence
 
 from memory.batches import batches
-from pipelines.models import Call, Run
-from pipelines.models.runs import Update
+from pipelines.models import Call, Run, Update
 
 WORDED = (Update.Kind.TEXT, Update.Kind.SENTENCE)
 

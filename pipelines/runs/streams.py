@@ -7,8 +7,7 @@ from uuid import UUID
 
 from django.db.models import OuterRef, Subquery
 
-from pipelines.models import Run
-from pipelines.models.runs import Update
+from pipelines.models import Run, Update
 from pipelines.runs.readings import saw_barred_clause
 from pipelines.runs.traces import TaskEntry, approval_entry, copy_of
 

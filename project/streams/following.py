@@ -55,6 +55,7 @@ class Follower:
         self.last_id = after
         self.status = run.status
         self.has_more = False
+        self.end: Ending | Refused | None = None
 
     def read(self) -> Batch:
         if not self.admission.is_valid():
@@ -77,11 +78,17 @@ class Follower:
                 yield Batch()
                 await asyncio.sleep(OUTAGE_SECONDS)
                 continue
+            self.end = batch.end
             yield batch
             if batch.end:
                 return
             while not self.has_more and not await self._news_within(SILENCE_SECONDS):
                 yield Batch()
+
+    async def finish(self) -> None:
+        """For a caller who wants only the `end`. There is none if the server stops first."""
+        async for _ in self.batches():
+            pass
 
     async def _news_within(self, seconds: float) -> bool:
         watcher = paused if self.status == Status.WAITING else working

@@ -9,8 +9,7 @@ from rich.text import Text
 
 from memory.jobs.repeating import every
 from memory.text import printable
-from pipelines.models import Run
-from pipelines.models.runs import Update
+from pipelines.models import Run, Update
 from pipelines.runs.streams import read_stream
 
 LOOK_SECONDS = 0.05

@@ -11,9 +11,8 @@ from memory.chats.entries import Entry
 from memory.chats.log import log_messages
 from memory.models import Message
 from pipelines.execution import current
-from pipelines.models import Approval, Call, Checkpoint
+from pipelines.models import Approval, Call, Checkpoint, Update
 from pipelines.models.journal import MAX_TASK_NAME_LENGTH
-from pipelines.models.runs import Update
 
 
 def record_definition(

@@ -11,7 +11,7 @@ from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import Scope
 from pipelines.journal.updates import discard
 from pipelines.llm.keys import redact
-from pipelines.models.runs import Update
+from pipelines.models import Update
 
 # Each piece is a row, so words are sent on in handfuls.
 PIECE_SECONDS = 0.1

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.conf import settings
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.template.loader import render_to_string
 from django.utils.deprecation import MiddlewareMixin
@@ -42,6 +43,7 @@ REASONS = {
 }
 # The protocol's codes for a body that cannot be parsed and for an internal error. All else is its "server error".
 JSON_RPC_CODES = {400: -32700, 500: -32603}
+OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,16 @@ def refusal(status: int, message: str, fields: Sequence[WrongField] = ()) -> Jso
     return JsonResponse(asdict(problem(status, message, fields)), status=status)
 
 
+def openai_error(status: int, message: str, *, code: str = "", param: str | None = None) -> dict[str, object]:
+    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+    code = code or OPENAI_CODES.get(status) or REASONS[status][0]
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
+
+
+def openai_refusal(status: int, message: str, *, code: str = "", param: str | None = None) -> JsonResponse:
+    return JsonResponse(openai_error(status, message, code=code, param=param), status=400 if status == 422 else status)
+
+
 def refuse(request: HttpRequest, status: int, message: object) -> HttpResponse:
     return refuse_path(request.path_info, status, message)
 
@@ -82,6 +94,8 @@ def refuse_path(path: str, status: int, message: object) -> HttpResponse:
     """In the form that those who call this address expect."""
     if path.startswith("/api/"):
         return refusal(status, str(message))
+    if path.startswith("/v1/"):
+        return openai_refusal(status, str(message))
     if path.rstrip("/") == "/mcp":
         error = {"code": JSON_RPC_CODES.get(status, -32000), "message": str(message), "data": REASONS[status][0]}
         return JsonResponse({"jsonrpc": "2.0", "id": None, "error": error}, status=status)
@@ -126,6 +140,9 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         return refuse(request, 400, _("This host name is not in CREWKEEP_ALLOWED_HOSTS."))
     if isinstance(exception, RequestDataTooBig):
         return refuse(request, 413, _("The form holds more text than CREWKEEP_MAX_BODY_MB allows."))
+    if isinstance(exception, TooManyFilesSent):
+        words = _("Nothing was uploaded. Go back, and choose up to %(most)s files at a time.")
+        return refuse(request, 413, words % {"most": settings.DATA_UPLOAD_MAX_NUMBER_FILES})
     return refuse(request, 400, _("It is malformed, or it has too many fields or files."))
 
 

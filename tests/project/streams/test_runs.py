@@ -9,7 +9,7 @@ from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Clause
 from memory.users import OPERATOR
 from pipelines.assistant.asking import ask
-from pipelines.models.runs import Update
+from pipelines.models import Update
 from pipelines.runs import streams
 from pipelines.runs.approvals import approve
 from pipelines.runs.readings import record_reading
