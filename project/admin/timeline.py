@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from pipelines.models import Call
 from pipelines.runs.traces import CallEntry, EventEntry, TaskEntry, Trace
+from project.phrases import translated
 
 MAX_TEXT = 20_000
 
@@ -49,7 +50,9 @@ def steps_of(trace: Trace) -> list[PlacedStep]:
 def step_of(entry: TaskEntry | CallEntry | EventEntry) -> Step:
     if isinstance(entry, EventEntry):
         alarming = entry.kind in {"recovered", "failed"}
-        return Step("event", event_label(entry.kind), entry.detail, entry.created_at, failed=alarming)
+        # Other details are names, or what a person wrote.
+        detail = translated(entry.detail) if alarming or entry.kind == "model_retry" else entry.detail
+        return Step("event", event_label(entry.kind), detail, entry.created_at, failed=alarming)
     seconds = (entry.finished_at - entry.started_at).total_seconds()
     if isinstance(entry, TaskEntry):
         return Step("task", _("Task"), entry.task, entry.started_at, seconds, texts=((_("Output"), entry.output),))

@@ -324,6 +324,7 @@ REFUSALS = (
 # How jobs, models and servers fail.
 JOBS = (
     _("Its worker stopped {count} times, so the job may be what kills it, for example by using up memory."),
+    _("The worker of attempt {number} stopped answering."),
     _("Retry it once the cause is mended."),
     _("Unexpected {kind}: {cause}"),
     _("The upload was cancelled."),

@@ -60,7 +60,9 @@ class Crawler:
             return [(None, rows | {"action": each["value"]}) for each in form.select("[name=action] option")[1:]]
         if form.get("id") == "row-action":
             return [(button, {}) for button in page.select("button[form=row-action]")]
-        return [(button, {}) for button in form.select("button[name]") or [form.select_one("[type=submit], button")]]
+        buttons = form.select("button[name]") or form.select("[type=submit], button")[:1]
+        # A filter has no button, and is sent by Enter.
+        return [(button, {}) for button in buttons or [None] * (form.get("method") == "get")]
 
     def send(self, url, form, button, extra, *, is_offered=None, steps=3):
         """An operation that a row's page offers must work. Any other form may refuse what was made up for it."""

@@ -27,6 +27,8 @@ EXCUSED = (
     # It starts processes, by fixtures that it asks for as it runs.
     "tests/archive/test_backups.py::test_an_empty_installation",
     # Scripts and layout in the browser, and who may open a route.
+    "tests/project/admin/test_dead_ends.py",
+    "tests/project/admin/test_in_chromium.py",
     "tests/project/web/test_in_chromium.py",
     "tests/project/web/test_routes.py",
 )

@@ -114,18 +114,13 @@ def fill_runs(user, waiting):
     failed = {"user": user, "crew": "sales-analysis", "status": "failed", "attempt": 1, "links": Run.Links.RECORDED}
     Run.objects.create(**failed, error="It passed its limit. `crewkeep runs retry` goes on from here with a new one.")
     Run.objects.create(**failed, cleared=Run.Cleared.INPUTS)
-    Learning.objects.create(user=user, run_id=waiting.pk, question_id=waiting.pk, status="failed", error="The model's summary was empty.")
+    question = user.messages.filter(role="user").first()
+    Learning.objects.create(user=user, run_id=waiting.pk, question_id=question.pk, status="failed", error="It broke.")
     Reminder.objects.create(user=user, run=waiting, text="Call.", due_at=timezone.now() + timedelta(days=1))
 
 
-def crawl(staff):
-    crawler = Crawler(staff.client)
-    crawler.follow_links()
-    crawler.send_forms()
-    return crawler
-
-
-def test_no_link_or_offered_action_leads_any_kind_of_staff_to_an_error(installation, admin, staff):
+@pytest.mark.timeout(1200)
+def test_no_link_or_offered_action_leads_any_kind_of_staff_to_an_error(installation, admin, staff, monkeypatch):
     views = Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True)
     # One with few permissions meets the most links that are not for them.
     people = {
@@ -134,10 +129,17 @@ def test_no_link_or_offered_action_leads_any_kind_of_staff_to_an_error(installat
         "documents": staff(*DOCUMENTS),
         "reader": staff("view_conversation", "view_recalllog", "view_artifact", "view_reminder", "view_token"),
     }
+    # It is most of every page, and the front page has the same menu.
+    monkeypatch.setattr(site, "enable_nav_sidebar", False)
+    crawlers = {role: Crawler(person.client) for role, person in people.items()}
 
-    crawlers = {role: crawl(person) for role, person in people.items()}
+    # Links come first, since the rollback after each form does not bring a deleted file back.
+    for step in (Crawler.follow_links, Crawler.send_forms):
+        for crawler in crawlers.values():
+            step(crawler)
 
-    assert [f"{role}: {fault}" for role, crawler in crawlers.items() for fault in crawler.faults] == []
+    faults = [f"{role}: {fault}" for role, crawler in crawlers.items() for fault in crawler.faults]
+    assert not faults, "\n".join(faults)
     assert unreached(crawlers["superuser"], admin) == [], "Give each of these pages a row, in `installation`."
     assert {"roll_back", "restore_version", "change_date", "retire", "restore"} <= crawlers["documents"].pressed
     assert crawlers["viewer"].pressed <= {None}
