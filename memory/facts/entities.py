@@ -100,7 +100,8 @@ def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> di
 
 def listed(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
     """Each of these entities once, under the first of its names, with the others."""
-    rows, seen = [], set()
+    rows = []
+    seen: set[int] = set()
     for entity in entities:
         if entity.pk not in seen:
             names = with_aliases([entity.pk])

@@ -37,7 +37,7 @@ def follow_relations(
         return ranked
     hits = {(hit.kind, hit.pk): hit for hit in ranked}
     for _ in range(STEPS):
-        raised = []
+        raised: list[Ranked] = []
         for pk, score, seed in _one_step(seeds[:SEEDS], query, as_of, filters):
             hit = hits.get((Kind.FACT, pk)) or Ranked(Kind.FACT, pk, 0.0, seed.confidence * LINK, NO_PARTS)
             if score > hit.score and len(raised) < MAX_ADDED:
@@ -69,7 +69,7 @@ def _one_step(
 
 def _leads(seeds: list[Ranked], as_of: datetime | None) -> dict[int, list[Ranked]]:
     """For each entity that the seeds name, under each of its names, those seeds in their order."""
-    named = defaultdict(list)
+    named: dict[object, list[int]] = defaultdict(list)
     for fact, entity in Link.objects.filter(fact__in=[seed.pk for seed in seeds]).values_list("fact", "entity"):
         named[fact].append(entity)
     leads = defaultdict(list)

@@ -97,7 +97,7 @@ def _propose_by_statement(said: str) -> list[Proposal]:
             is_named = all(ME.fullmatch(part) or not part.islower() for part in parts[::2])
             relations = [dict(zip(("subject", "predicate", "object"), parts, strict=False))] if relation else []
             fields = {"text": statement.text, "categories": topics, "relations": relations if is_named else []}
-            proposals.append(read_proposal(fields))
+            proposals.append(read_proposal(fields | {"entities": statement.names}))
     return proposals
 
 

@@ -110,7 +110,7 @@ def _is_verified(wording: str, statement: Statement, asked: str) -> bool:
     if statement.says(wording):
         return True
     lent = {term for line in sentences(asked) if QUESTION.search(line) for term in terms_of(line)}
-    lent -= set(filter(FIGURE.search, lent))
+    lent = {term for term in lent if not FIGURE.search(term)}
     own, claimed = terms_of(statement.text), terms_of(wording)
     is_bare = not (statement.is_personal or statement.about or statement.denied or Statement(wording).denied)
     return is_bare and bool(own - lent) and own < claimed <= own | lent

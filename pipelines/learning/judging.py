@@ -23,6 +23,10 @@ from pipelines.learning.statements import RELATIVE, Statement, is_same, terms_of
 from pipelines.llm import chat
 
 MAX_CANDIDATES = 10
+# For a small model: the similarity from which a change is about the same matter, and topics that its prompt teaches.
+SAME_MATTER = 0.55
+ONE_AT_A_TIME = frozenset({"home", "workplace", "job"})
+SLOT = re.compile(r"((?:I|My|The user)\b.*? (?=[A-Z\d])|(?:我|用户)(?:住在|的.+?是))")
 OWNED = re.compile(r"\b(?:my|user's) (?:new )?(\w+)")
 
 
@@ -56,7 +60,9 @@ def judge(
     ended = [*plain.contradicts, *replaced]
     repeats = None
     if chat.capacity().is_small:
-        ended += [] if ended else _ended_by_topic(new, topics, candidates)[:1]
+        close = {near.fact for near in close_facts(user=user, text=text, threshold=SAME_MATTER)}
+        by_topic = [fact for fact in candidates if _ended_by_topic(new, topics, fact, is_close=fact in close)]
+        ended = ended or by_topic[:1]
     else:
         doubtful = [near.fact for near in close_facts(user=user, text=text) if near.fact in candidates]
         doubtful += [] if ended else [fact for fact in candidates if _reverses(new, Statement(fact.text))]
@@ -82,7 +88,7 @@ def may_end(new: Statement, fact: Fact) -> bool:
     if not ours or is_named_in(ours, old.text) or is_named_in(theirs, new.text):
         return True
     # "Lena took over Apollo" may end "Tom manages Apollo", and "I manage Apollo".
-    shares_a_name = any(is_named_in(name, new.text) for name in re.findall(r"\b[A-Z]\w+", old.text[1:]))
+    shares_a_name = any(is_named_in(name, new.text) for name in old.names)
     return bool(new.terms & old.terms) if theirs else shares_a_name and new.is_change
 
 
@@ -122,18 +128,16 @@ def _reverses(new: Statement, old: Statement) -> bool:
     return new.denied <= old.terms if new.denied else old.denied <= new.terms
 
 
-def _ended_by_topic(new: Statement, topics: Sequence[str], candidates: Sequence[Fact]) -> list[Fact]:
+def _ended_by_topic(new: Statement, topics: Sequence[str], fact: Fact, *, is_close: bool) -> bool:
     """A small model says yes to any contradiction, but can name a topic. The user's words must then show a change."""
-    matter = terms_of(" ".join(topics))
-    ended = []
-    for fact in candidates:
-        old, old_matter = Statement(fact.text), terms_of(" ".join(fact.categories))
-        is_same_matter = matter & (old_matter | old.terms) or old_matter & new.terms or _repeats_most_of(new, old)
-        is_new_value = new.is_change and not new.denied and is_same_matter
-        is_denied = (new.denied or new.is_change) and _reverses(new, old)
-        if (is_new_value or is_denied or _fills_same_slot(new, old)) and may_end(new, fact):
-            ended.append(fact)
-    return ended
+    old = Statement(fact.text)
+    matter, old_matter = terms_of(" ".join(topics)), terms_of(" ".join(fact.categories))
+    is_same_matter = matter & (old_matter | old.terms) or old_matter & new.terms or _repeats_most_of(new, old)
+    is_of_another = new.denied and not new.denied & old.terms
+    is_new_value = new.is_change and not is_of_another and bool(is_same_matter or is_close)
+    is_denied = new.is_correction and _reverses(new, old)
+    has_one_value = bool(ONE_AT_A_TIME & {*topics, *fact.categories})
+    return (is_new_value or is_denied or _fills_same_slot(new, old, has_one_value)) and may_end(new, fact)
 
 
 def _repeats_most_of(new: Statement, old: Statement) -> bool:
@@ -142,11 +146,12 @@ def _repeats_most_of(new: Statement, old: Statement) -> bool:
     return bool(owned) or 2 * len(new.terms & old.terms) > len(old.terms)
 
 
-def _fills_same_slot(new: Statement, old: Statement) -> bool:
-    """As "My locker is 5520" does for "My locker is 4417". Both give a figure or a name, so neither only describes."""
-    (slot, _, value), (old_slot, _, old_value) = (each.text.partition(" is ") for each in (new, old))
-    are_values = all(each[:1].isupper() or each[:1].isdigit() for each in (value, old_value))
-    return are_values and is_same(slot, old_slot) and not RELATIVE.match(slot) and new.is_personal
+def _fills_same_slot(new: Statement, old: Statement, has_one_value: bool) -> bool:
+    """The same words lead to another name or figure, as in "My locker is 5520" and "I live in York"."""
+    ours, theirs = SLOT.match(new.text), SLOT.match(old.text)
+    if not (ours and theirs and is_same(ours[1], theirs[1])) or new.about:
+        return False
+    return has_one_value or ours[1].endswith((" is ", "是"))
 
 
 def _ask(new: Statement, facts: list[Fact]) -> Verdict:

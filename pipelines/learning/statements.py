@@ -4,6 +4,7 @@ A message is cut into statements: spans that stay true when they are read alone.
 say what kind each is. None decides whether two wordings mean the same, beyond "I" and "the user".
 """
 
+import calendar
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ def _rule(pattern: str) -> re.Pattern[str]:
 
 
 ME = _rule(r"\b(?:i|me|my|we|our|user)\b|我|用户")
-OPENER = _rule(r"^(?:(?:please|remember(?: that)?|actually|hi|hello|and|but|so)\b|请|记住|你好|[\s,:，：])+")
+OPENER = _rule(r"^(?:(?:please|remember(?: that)?|hi|hello|and|but|so)\b|请|记住|你好|[\s,:，：])+")
 JOINT = _rule(r"[,;，；]\s*(?:(?:and|but|so)\b|但是?|而且)?\s*|\s(?:and|but|so)\s")
 QUESTION = _rule(
     r"[?？]$|^(?:who|what|when|where|which|why|how|can|could|should|would|am|do|does|did|is|are)\b(?!['’]| not)"
@@ -32,17 +33,21 @@ SUPPOSITION = _rule(r"^(?:(?:what )?if|suppose|supposing|imagine|assuming)\b|如
 DENIAL = _rule(
     r"\b(?:no longer|not|never|\w+n['’]t|stopped|quit|g[ai]ven? up|sold|left(?= ))\b|不再|不(?![错过仅但])|没有?|戒|卖"
 )
+CIRCUMSTANCE = _rule(r"\b(?:because|since|after|when|last|this|today|yesterday|\w+ \w+ ago)\b")
 PAST = _rule(r"(?<!am )(?<!'m )\bused to\b|\b(?:formerly|previously)\b|以前|曾经")
 CHANGE = _rule(
-    r"\b(?:now|my new|again|instead|actually|moved|transferred|changed|switched|bec[ao]me|promoted|joined|took over)\b"
-    r"|现在|[搬调换改]"
+    r"\b(?:now|these days|my new|again|instead|actually|moved|transferred|changed|switched|bec[ao]me|promoted|joined"
+    r"|took over)\b|现在|[搬调换改]"
 )
 RELATIVE = _rule(
     r"^(?:my|our|the user['’]s) (?:\w+ )?((?:sister|brother|mother|mum|mom|father|dad|parent|wife|husband|partner|son"
     r"|daughter|child|friend|colleague))|^(?:我|用户)的?([妈爸姐妹哥弟]+|[父母]亲|儿子|女儿|孩子|老[公婆]|妻子|丈夫|朋友|同事)"
 )
 REFERS_BACK = _rule(r"^(?:he|she|they|his|her|their|it)\b|^[他她它]")
-NAME_FIRST = re.compile(r"(?:[A-Z]\w+ )+(?=(?:now |also )?(?:is|has|[a-z]+(?:s|ed)|no longer|took)\b)")
+NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*\b")
+NAME_FIRST = re.compile(
+    r"(?:(?:My|Our) [a-z]+ )?((?:[A-Z]\w+ )+)(?=(?:now |also )?(?:is|has|[a-z]+(?:s|ed)|no longer|took)\b)"
+)
 FILLER = _rule(r"\b(?:user|any ?more|i['’](?:m|ve|d|ll))\b|用户|[我的是了在有很也把]")
 # How a verb changes between "I" and "the user".
 AGREEMENT = {"i": "me", "my": "me", "user": "me", "am": "be", "is": "be", "has": "have", "does": "do"}
@@ -64,7 +69,15 @@ class Statement:
         if relative := RELATIVE.match(self.text):
             return relative[1] or relative[2]
         name = NAME_FIRST.match(self.text)
-        return name[0].strip() if name and not (ME.search(self.text) or REFERS_BACK.match(self.text)) else ""
+        if name is None or REFERS_BACK.match(self.text) or ME.search(self.text, name.start(1)):
+            return ""
+        return name[1].strip()
+
+    @property
+    def names(self) -> list[str]:
+        """The words with a capital inside it, other than days and months."""
+        dates = {*calendar.month_name, *calendar.day_name}
+        return [name for name in NAME.findall(self.text) if name.removesuffix("s") not in dates]
 
     @property
     def is_personal(self) -> bool:
@@ -85,7 +98,7 @@ class Statement:
         denial = DENIAL.search(text) or PAST.search(text)
         if denial is None:
             return frozenset()
-        clause = JOINT.split(text[denial.end() :])[0]
+        clause = CIRCUMSTANCE.split(JOINT.split(text[denial.end() :])[0])[0]
         return Statement(clause).terms or self.terms
 
     @property

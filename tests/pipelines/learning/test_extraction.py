@@ -270,4 +270,4 @@ def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_mode
     exchange("I moved to York.", "home; I | moved to | Lisbon")
 
     assert active(user) == ["I like coffee too.", "I like tea.", "I moved to York."]
-    assert list(user.bank.entities.values_list("name", flat=True)) == ["Leeds"]
+    assert list(user.bank.entities.order_by("pk").values_list("name", flat=True)) == ["Leeds", "York"]
