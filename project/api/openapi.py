@@ -20,9 +20,14 @@ BINARY = {
         }
     }
 }
+EVENT = {
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("id", "event", "data")},
+    "description": "`data` is JSON, whose fields depend on `event`.",
+}
 EVENT_STREAM = {
     "responses": {
-        200: {"description": "The events.", "content": {"text/event-stream": {"schema": {"type": "string"}}}},
+        200: {"description": "The events.", "content": {"text/event-stream": {"schema": EVENT}}},
         204: {"description": "The client has had the last event."},
     }
 }

@@ -11,9 +11,11 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from memory.errors import Unavailable
 from memory.jobs import shutdown
-from project.server.handler import PATIENCE_SECONDS, Handler
+from project.server.handler import Handler
 from project.server.proxies import behind_proxy
 
+# A client that for this long sends nothing of a request, or reads nothing of a response, is dropped.
+PATIENCE_SECONDS = 120
 MAX_HEADER_BYTES = 256 * 1024
 MAX_OPEN_FILES = 65_536
 # For the requests that are being answered. Streams and long polls end at once.
@@ -21,7 +23,9 @@ STOPPING_SECONDS = 5
 
 
 class Connection(H11Protocol):
-    """Uvicorn times the silence after a response. This also times the wait for a request's headers."""
+    """Uvicorn times the silence after a response. This also times it within a request, and a client that won't read."""
+
+    stall: asyncio.TimerHandle
 
     def connection_made(self, transport: asyncio.Transport) -> None:
         super().connection_made(transport)
@@ -29,11 +33,19 @@ class Connection(H11Protocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self.cycle is None or self.cycle.response_complete:
+        if self.cycle is None or self.cycle.response_complete or self.cycle.more_body:
             self.time_silence()
 
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.stall = self.loop.call_later(PATIENCE_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self.stall.cancel()
+
     def time_silence(self) -> None:
-        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
+        self.timeout_keep_alive_task = self.loop.call_later(PATIENCE_SECONDS, self.transport.close)
 
 
 class Server(uvicorn.Server):

@@ -17,15 +17,12 @@ from django.http import FileResponse, HttpRequest, HttpResponseBase
 from django.urls import ResolverMatch
 from django.views.decorators.csrf import csrf_exempt
 from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope
 
 from project.server.responses import Handover, Held
 from project.server.threads import in_thread
 from project.web.guards.bodies import too_large
 from project.web.guards.refusals import refuse_path
-
-# A client that for this long neither sends what it announced, nor reads what it asked for, is dropped.
-PATIENCE_SECONDS = 120
 
 
 class Oversized(Exception):
@@ -51,7 +48,7 @@ class Handler(ASGIHandler):
                 await self.send_response(refuse_path(scope["path"], 413, too_large(largest_body())), send)
                 return
             with body:
-                await self.serve(with_length(scope, body), body, receive, patient(send))
+                await self.serve(with_length(scope, body), body, receive, send)
 
     async def serve(self, scope: Scope, body: IO[bytes], receive: Receive, send: Any) -> None:
         request, refusal = self.create_request(scope, body)
@@ -104,11 +101,7 @@ def limited(scope: Scope, receive: Receive) -> Receive:
 
     async def receive_within_limits() -> Message:
         nonlocal left
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                message = await receive()
-        except TimeoutError:
-            raise RequestAborted from None
+        message = await receive()
         left -= len(message.get("body", b""))
         if left < 0:
             raise Oversized
@@ -123,17 +116,6 @@ def with_length(scope: Scope, body: IO[bytes]) -> Scope:
     body.seek(0)
     headers = [(name, value) for name, value in scope["headers"] if name != b"content-length"]
     return {**scope, "headers": [*headers, (b"content-length", b"%d" % length)]}
-
-
-def patient(send: Send) -> Send:
-    async def send_in_time(message: Message) -> None:
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                await send(message)
-        except TimeoutError:
-            raise RequestAborted from None
-
-    return send_in_time
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:

@@ -11,6 +11,7 @@ from memory.chats.entries import Entry
 from memory.chats.log import log_messages
 from memory.models import Message
 from pipelines.execution import current
+from pipelines.journal.updates import discard
 from pipelines.models import Approval, Call, Checkpoint, Update
 from pipelines.models.journal import MAX_TASK_NAME_LENGTH
 
@@ -24,6 +25,7 @@ def record_definition(
     changed = bool(run.definition)
     with journal.writing(definition=definition, tools=list(tools), steps=list(steps)):
         if changed:
+            discard(run)
             run.note("definition_changed", "The crew's definition changed. Only what still matches it is reused.")
         for note in notes:
             run.note("model_substituted", note)

@@ -80,9 +80,16 @@ def test_clients_that_send_or_read_nothing_hold_up_nobody(live, live_url, settin
     wait_until(lambda: Endless.is_closed)
 
 
-def test_a_connection_that_sends_no_request_is_closed(transactional_db, monkeypatch, request):
-    monkeypatch.setattr(web, "PATIENCE_SECONDS", 0.1)
-    url = request.getfixturevalue("live_url")
+def test_a_client_that_stalls_is_dropped(live_url, monkeypatch):
+    monkeypatch.setattr(Endless, "is_closed", False)
+    with connect(live_url) as sender, connect(live_url) as reader:
+        for client in (sender, reader):
+            client.sendall(b"HEAD /nothing HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert client.recv(10_000).startswith(b"HTTP/1.1 404")
+        monkeypatch.setattr(web, "PATIENCE_SECONDS", 0.1)
+        sender.sendall(b"POST /echo HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nhalf")
+        reader.sendall(b"GET /endless HTTP/1.1\r\nHost: localhost\r\n\r\n")
 
-    with connect(url) as silent:
-        assert silent.recv(1) == b""
+        with connect(live_url) as silent:
+            assert (silent.recv(1), sender.recv(1)) == (b"", b"")
+        wait_until(lambda: Endless.is_closed)

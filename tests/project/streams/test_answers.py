@@ -6,7 +6,7 @@ from memory.facts.remembering import remember
 from memory.jobs import drain
 from pipelines.assistant.asking import ask
 from tests.support.assistant import DOWN, Assistant
-from tests.support.chat_server import Pieces
+from tests.support.chat_server import Pieces, ToolCall
 from tests.support.http import QUESTION, QUOTE
 from tests.support.live import Gate, shown, stream_of, working
 
@@ -101,6 +101,16 @@ def test_a_retried_run_takes_back_what_its_failed_attempt_showed(live, user, ass
     assert shown(failed, resumed) == {"answer": end["output"]}
 
 
+def test_a_tool_call_is_told_when_it_starts_and_ends_without_its_arguments(live, user, assistant):
+    remind = ToolCall("set_reminder", {"text": "Feed the zebrafinch", "in_minutes": 5})
+
+    stream = answered(live, user, assistant, remind, "Done.", question="Remind me in five minutes.")
+
+    calls = stream.all("tool_call")
+    assert [(call["name"], call["state"]) for call in calls] == [("set_reminder", "started"), ("set_reminder", "ok")]
+    assert (calls[0]["call"] == calls[1]["call"], "zebrafinch" in str(calls)) == (True, False)
+
+
 def test_without_a_model_the_quoted_clauses_come_as_the_answer(live, user, handbook):
     run = ask(user=user, question=QUESTION)
     drain()
@@ -120,4 +130,5 @@ def test_forgetting_empties_the_stream_and_tells_a_client_to_drop_it(live, user,
         after.until("end")
         anew.until("end")
     assert shown(before, after) == {}
+    assert "zebrafinch" not in live.get(f"/api/v1/runs/{before.end['run']}/trace").raise_for_status().text
     assert not any("25 days" in event.data for event in anew.events)

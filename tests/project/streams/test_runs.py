@@ -12,6 +12,7 @@ from pipelines.assistant.asking import ask
 from pipelines.models import Update
 from pipelines.runs import streams
 from pipelines.runs.approvals import approve
+from pipelines.runs.control import cancel_run, retry_run
 from pipelines.runs.readings import record_reading
 from pipelines.runs.submission import submit
 from project.tokens import revoke_tokens
@@ -66,6 +67,28 @@ def test_a_crew_streams_its_text_approval_and_tasks_up_to_its_end(live, user, cr
     with stream_of(live, run.pk) as archived:
         assert archived.until("end")["output"] == end["output"]
     assert not Update.objects.exists()
+
+
+def test_a_resumed_crew_takes_back_the_call_that_it_had_not_finished(live, user, crew_that_asks, chat_model):
+    gate = Gate()
+    chat_model.script("An outline.", Pieces("A false start", gate))
+    run = submit(crew=crew_that_asks, user=user, inputs={"topic": "goats"})
+    drain()
+    approve(run=run, by=user)
+
+    with working(), stream_of(live, run.pk) as before:
+        before.until("task")
+        unfinished = before.until("text")["part"]
+        cancel_run(run=run)
+        assert before.until("end")["status"] == "cancelled"
+    gate.set()
+    retry_run(run=run)
+    drain()
+    with stream_of(live, run.pk, after=before) as after:
+        end = after.until("end")
+
+    assert after.all("discard") == [{"parts": [unfinished]}]
+    assert list(shown(before, after).values()) == ["An outline.", end["output"]]
 
 
 def test_a_stream_resumes_after_any_event_and_stops_a_browser_after_its_end(live, handbook, queued, monkeypatch):
