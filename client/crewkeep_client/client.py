@@ -1,6 +1,7 @@
 import copy
 import math
 import os
+import string
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -276,8 +277,8 @@ class Crewkeep:
         return model.model_validate(self._transport.json(method, path, **options))
 
     def _start(self, model: type[M], path: str, body: Mapping[str, Any], key: str | None) -> M:
-        """With a key, a request that is sent twice starts one run."""
-        headers = {"Idempotency-Key": key or str(uuid4())}
+        """With a key, a request that is sent twice starts one run. A header holds only ASCII."""
+        headers = {"Idempotency-Key": quote(key or str(uuid4()), safe=string.punctuation)}
         return self._one(model, "POST", path, body=given(body), headers=headers, repeatable=True)
 
     def _found(self, model: type[M], path: str, body: Mapping[str, Any]) -> list[M]:

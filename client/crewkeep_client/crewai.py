@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from datetime import datetime
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NoReturn
 
 from crewai.memory.types import MemoryMatch, MemoryRecord
@@ -17,7 +17,7 @@ from crewkeep_client.models import Fact, Hit, Recollection
 
 logger = logging.getLogger(__name__)
 
-# The server shows a model what is in this scope as an agent's note, which the user has not confirmed.
+# The server shows a model what is in or below this scope as an agent's note, which the user has not confirmed.
 NOTES_SCOPE = "/agent-notes"
 NOTE_IMPORTANCE = 0.3
 MAX_QUERY_LENGTH = 20_000
@@ -36,14 +36,18 @@ class CrewkeepMemory(Memory):
     client: Crewkeep = Field(default_factory=Crewkeep, exclude=True)
     storage: Any = Field(default_factory=NoStorage, exclude=True)
 
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> "CrewkeepMemory":
+        # All that it knows is on the server, and CrewAI's own copy fails before Python 3.13.
+        return self.model_copy()
+
     def recall(  # type: ignore[override]
         self, query: str, scope: str | None = None, categories: list[str] | None = None, limit: int = 10, **_: Any
     ) -> list[MemoryMatch]:
         try:
             hits = {
                 hit.id: hit
-                for category in categories or [""]
-                for hit in self.client.recall(query[:MAX_QUERY_LENGTH], limit=limit, scope=scope, category=category)
+                for place, category in product(places_of(scope), categories or [""])
+                for hit in self.client.recall(query[:MAX_QUERY_LENGTH], limit=limit, scope=place, category=category)
             }
         except CrewkeepError as error:
             # CrewAI goes on without a word.
@@ -68,7 +72,7 @@ class CrewkeepMemory(Memory):
                 content,
                 # With a key of its own and every detail given, no model is asked what it might contradict.
                 key=f"note-{hashlib.sha256(ascii(content).encode()).hexdigest()[:16]}",
-                scope=scope or NOTES_SCOPE,
+                scope=among_notes(scope),
                 type="episode",
                 categories=categories or [],
                 importance=NOTE_IMPORTANCE if importance is None else importance,
@@ -98,8 +102,7 @@ class CrewkeepMemory(Memory):
         return [f"{shortened(task)}{label}{shortened(result)}"] if content.strip() else []
 
     def list_records(self, scope: str | None = None, limit: int = 200, offset: int = 0) -> list[MemoryRecord]:
-        below = f"{(scope or '').rstrip('/')}/"
-        facts = (fact for fact in self.client.memories() if f"{fact.scope}/".startswith(below))
+        facts = (fact for fact in self.client.memories() if any(is_in(fact.scope, each) for each in places_of(scope)))
         return [record_of(fact) for fact in islice(facts, offset, offset + limit)]
 
     def forget(
@@ -115,7 +118,7 @@ class CrewkeepMemory(Memory):
         if self.read_only:
             return 0
         if record_ids is None:
-            return self.client.forget_scope(scope or NOTES_SCOPE).facts
+            return self.client.forget_scope(among_notes(scope)).facts
         return len([self.client.forget(id) for id in record_ids])
 
     def reset(self, scope: str | None = None) -> None:
@@ -124,6 +127,22 @@ class CrewkeepMemory(Memory):
     def reset_all(self) -> None:
         """`crew.reset_memories` takes the agents' notes, and never what the user has said."""
         self.forget()
+
+
+def among_notes(scope: str | None) -> str:
+    """Where the server keeps what a crew saves in this scope."""
+    path = f"/{(scope or '').strip('/')}"
+    return path if is_in(path, NOTES_SCOPE) else f"{NOTES_SCOPE}{path}".rstrip("/")
+
+
+def places_of(scope: str | None) -> set[str]:
+    """A scope holds the user's facts in it, and the notes that a crew has saved in it."""
+    path = (scope or "").strip("/")
+    return {f"/{path}", among_notes(path)} if path else {""}
+
+
+def is_in(scope: str, outer: str) -> bool:
+    return f"{scope}/".startswith(f"{outer}/")
 
 
 def shortened(text: str) -> str:
@@ -135,7 +154,7 @@ def record_of(source: Fact | Recollection) -> MemoryRecord:
     if isinstance(source, Recollection) and source.kind != "fact":
         origin = f"{source.kind} by {source.speaker}" if source.speaker else source.kind
     else:
-        origin = "an agent's note, not confirmed by the user" if source.scope == NOTES_SCOPE else source.type
+        origin = "an agent's note, not confirmed by the user" if is_in(source.scope, NOTES_SCOPE) else source.type
     return MemoryRecord(
         id=str(source.id),
         content=source.text,

@@ -128,6 +128,12 @@ class Task(Model):
     finished_at: datetime
 
 
+class Relation(Model):
+    subject: str
+    predicate: str
+    object: str
+
+
 class Fact(Model):
     id: UUID
     text: str
@@ -136,6 +142,7 @@ class Fact(Model):
     type: str
     categories: list[str]
     entities: list[str]
+    relations: list[Relation]
     importance: float
     pinned: bool
     state: str

@@ -122,7 +122,9 @@ class Stream:
             case Text() | Sentence():
                 self.parts[event.part] = self.parts.get(event.part, "") + event.text
             case Discard(parts=parts):
-                self.parts = {part: text for part, text in self.parts.items() if parts is not None and part not in parts}
+                self.parts = {
+                    part: text for part, text in self.parts.items() if parts is not None and part not in parts
+                }
             case End():
                 self.end = event
         return event

@@ -52,8 +52,7 @@ class Transport:
             f"{self.url}/api/v1{path}",
             params=params,
             json=None if body is None else to_jsonable_python(body),
-            # As bytes, since httpx takes only ASCII as text.
-            headers={name: value.encode() for name, value in {**(headers or {}), **self.authorization}.items()},
+            headers={**(headers or {}), "Authorization": f"Bearer {self.token}"},
             timeout=self.timeout + params.get("wait", 0),
             **form,
         )
@@ -75,10 +74,6 @@ class Transport:
                 break
             pause(attempt, at_least=asked_pause(response))
         raise refusal(response)
-
-    @property
-    def authorization(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.token}"}
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:

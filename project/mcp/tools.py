@@ -77,6 +77,13 @@ caller: ContextVar[Caller] = ContextVar("crewkeep_mcp_caller")
 
 
 @dataclass(frozen=True)
+class Relation:
+    subject: Annotated[str, Field(description='A name, or "I" for the user.')]
+    predicate: Annotated[str, Field(description='Such as "manages". "is also called" makes two names one entity.')]
+    object: str
+
+
+@dataclass(frozen=True)
 class RegisteredCrew:
     name: str
     required_inputs: list[str]
@@ -101,9 +108,11 @@ async def remember(
     text: Annotated[str, Field(description="One short statement that the user made.")],
     key: Annotated[str, Field(description="Such as `office`. It replaces the fact that has this key.")] = "",
     scope: Scope = "",
+    relation: Annotated[Relation | None, Field(description="How the statement links two names, if it does.")] = None,
 ) -> Description:
     """Keep a fact about the user for later conversations. Passwords and other secrets are refused."""
     details: dict[str, Any] = {name: value for name, value in {"key": key, "scope": scope}.items() if value}
+    details["relations"] = [vars(relation)] if relation else []
     return await caller.get().call(lambda user: describe(remembering.remember(user=user, text=text, **details)))
 
 

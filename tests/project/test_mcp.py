@@ -95,6 +95,10 @@ def test_the_official_client_calls_each_tool_as_the_one_user(crewkeep):
             recalled = (await call("recall", query="locker", kind="fact", user="bob"))["result"]
             assert [(hit["id"], hit["text"]) for hit in recalled] == [(fact["id"], "我的 locker 是 13")]
 
+            relation = {"subject": "Tom", "predicate": "manages", "object": "Apollo"}
+            [kept] = (await call("remember", text="Tom manages Apollo", relation=relation))["relations"]
+            assert kept.items() >= relation.items()
+
             assert "secrets are not remembered" in await call("remember", text="My password is hunter2!x")
             assert "ISO 8601" in await call("search_policies", query="leave", as_of="last May")
 
