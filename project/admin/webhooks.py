@@ -18,6 +18,7 @@ from project.admin.base import Page, RecordAdmin, operator
 from project.admin.fields import UserField, job_status
 from project.admin.jobs import JobAdmin
 from project.admin.operations import Operation
+from project.web.repeats import acted
 
 
 class WebhookForm(forms.Form):
@@ -63,7 +64,8 @@ class WebhookAdmin(RecordAdmin):
         def save(**values: Any) -> HttpResponse:
             webhook = control.add_webhook(**values)
             self.record(request, [webhook.pk], str(_("Register a webhook")))
-            return self.render(request, "webhook_secret", _("Register a webhook"), secret=webhook.secret)
+            page = self.render(request, "webhook_secret", _("Register a webhook"), secret=webhook.secret)
+            return acted(page, then=self.url("changelist"))
 
         return self.form_page(request, _("Register a webhook"), WebhookForm, save)
 

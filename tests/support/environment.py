@@ -6,7 +6,7 @@ import shutil
 import tempfile
 
 for name in list(os.environ):
-    if name.startswith(("CREWKEEP_", "OPENAI_")) or (name.startswith("AWS_") and name != "AWS_CA_BUNDLE"):
+    if name.startswith(("CREWKEEP_", "OPENAI_", "OTEL_")) or (name.startswith("AWS_") and name != "AWS_CA_BUNDLE"):
         del os.environ[name]
 
 # Tests start hundreds of processes, each of which would compile the project again.
