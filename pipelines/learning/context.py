@@ -28,6 +28,7 @@ from memory.recall.corrections import find_corrections
 from memory.text import estimate_tokens
 from pipelines.learning.episodes import NOTES_SCOPE, is_episode, is_for, latest_episodes
 from pipelines.learning.prompts import one_line
+from pipelines.learning.statements import Statement
 from pipelines.runs.resent import resent_messages
 
 QUERY_TOKENS = 250
@@ -279,4 +280,23 @@ def _summary(conversation: Conversation, *, up_to_date: bool) -> list[Line]:
         return []
     # Imported messages may be older than the summary that they are added to.
     times = [message.created_at for message in messages] + ([stored.created_at] if stored.pk else [])
-    return [Line(dated(time, text), [provenance.summary(conversation.pk, max(times))])]
+    return [
+        Line(dated(time, _with_outdated_marked(text, conversation)), [provenance.summary(conversation.pk, max(times))])
+    ]
+
+
+def _with_outdated_marked(summary: str, conversation: Conversation) -> str:
+    """A summary has no link to its messages, so a sentence is marked if it holds most words of a corrected fact."""
+    mentions = conversation.mentions.filter(fact__valid_until__lte=timezone.now()).select_related("fact")
+    outdated = find_corrections(mention.event_id for mention in mentions if mention.event_id)
+    corrected = [Statement(each.fact.quote or each.fact.text) for each in mentions if each.event_id in outdated]
+
+    def repeats(sentence: Statement, old: Statement) -> bool:
+        return 3 * len(sentence.terms & old.terms) > 2 * len(old.terms) and bool(sentence.denied) == bool(old.denied)
+
+    if not corrected:
+        return summary
+    return " ".join(
+        f"{OUTDATED} {sentence}" if any(repeats(Statement(sentence), old) for old in corrected) else sentence
+        for sentence in sentences(summary)
+    )

@@ -102,13 +102,14 @@ def _propose_by_statement(said: str) -> list[Proposal]:
 
 
 def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchange: Exchange) -> Fact:
-    user, question, key = lease.job.user, exchange.question, grounded.details["key"]
+    user, question = lease.job.user, exchange.question
+    key, about = grounded.details["key"], grounded.details["about"]
     replaced = numbered(exchange.known, proposal.replaces) if grounded.is_understood else []
-    replaced += [fact for fact in exchange.known if key and fact.key == key and fact.type == FactType.PROFILE]
-    verdict = judge(user=user, text=grounded.text, replaced=replaced, topics=proposal.categories)
+    replaced += [fact for fact in exchange.known if key and _holds_key(fact, key)]
+    verdict = judge(user=user, text=grounded.text, about=about, replaced=replaced, topics=proposal.categories)
     details = grounded.details | _times(proposal, grounded, question, verdict) | verdict.placement()
     holders = user.facts.active().filter(key=key) if key else []
-    if not all(may_end(Statement(grounded.text), holder) or holder == verdict.repeats for holder in holders):
+    if not all(may_end(Statement(grounded.text, about), holder) or holder == verdict.repeats for holder in holders):
         details["key"] = ""
     try:
         return remember(
@@ -121,6 +122,13 @@ def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchan
         )
     except InvalidInput as error:
         raise Refused(Reason.INVALID) from error
+
+
+def _holds_key(fact: Fact, key: str) -> bool:
+    """The key of a fact about somebody else begins with their name. Who manages Apollo is one matter all the same."""
+    if fact.about:
+        return fact.key.rpartition(":")[2] == key.rpartition(":")[2]
+    return fact.key == key and fact.type == FactType.PROFILE
 
 
 def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: Verdict) -> dict[str, Any]:

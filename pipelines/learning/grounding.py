@@ -16,11 +16,12 @@ from django.conf import settings
 
 from memory.chats.extracts import sentences
 from memory.errors import InvalidInput
-from memory.facts.encoding import clean_relation, fold
+from memory.facts.encoding import MAX_LABELS, clean_relation, fold
 from memory.facts.entities import is_named_in
 from memory.facts.relations import SELF, Relation
 from memory.facts.secrets import find_secret
-from memory.models import Fact, FactType
+from memory.models import Fact
+from memory.models.facts import NAME_LENGTH
 from pipelines.learning.dates import with_dates
 from pipelines.learning.proposals import Proposal, read_relation
 from pipelines.learning.statements import ME, QUESTION, Statement, follows, is_same, statements_in, terms_of
@@ -129,12 +130,13 @@ def _reading(proposal: Proposal, statement: Statement, *, is_understood: bool) -
 
 
 def _names(proposal: Proposal, statement: Statement, text: str) -> tuple[dict[str, Any], list[Reason]]:
-    entities = [name for name in proposal.entities if is_named_in(name, text)]
+    if proposal.entity_type and not _is_kept_type(proposal.entity_type):
+        raise Refused(Reason.ENTITY_TYPE)
+    names = [each.get("name") if isinstance(each, dict) else each for each in proposal.entities]
+    entities = [name for name in names if isinstance(name, str) and _is_name(name, text)][:MAX_LABELS]
     refusals = [Reason.ENTITY] * (len(proposal.entities) - len(entities))
     fields: dict[str, Any] = {"entities": entities, "relations": []}
-    if (proposal.type == FactType.ENTITY or proposal.entity_type) and not _is_kept_type(proposal.entity_type or ""):
-        raise Refused(Reason.ENTITY_TYPE)
-    for value in proposal.relations:
+    for value in proposal.relations[:MAX_LABELS]:
         try:
             fields["relations"].append(_relation(value, Statement(text) if statement.says(text) else statement))
         except Refused as refusal:
@@ -161,6 +163,10 @@ def _relation(value: Any, statement: Statement) -> Relation:
     if not (is_of_user and is_stated):
         raise Refused(Reason.RELATION)
     return relation
+
+
+def _is_name(name: str, text: str) -> bool:
+    return len(name) <= NAME_LENGTH and not ME.fullmatch(name) and is_named_in(name, text)
 
 
 def _is_kept_type(name: str) -> bool:

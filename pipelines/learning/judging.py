@@ -49,10 +49,16 @@ class Verdict:
 
 
 def judge(
-    *, user: User, text: str, scope: str | None = None, replaced: Sequence[Fact] = (), topics: Sequence[str] = ()
+    *,
+    user: User,
+    text: str,
+    about: str = "",
+    scope: str | None = None,
+    replaced: Sequence[Fact] = (),
+    topics: Sequence[str] = (),
 ) -> Verdict:
     """`replaced` are the facts that a model has already said it ends. A scope limits what is compared."""
-    new = Statement(text)
+    new = Statement(text, about)
     candidates = [fact for fact in _candidates(user, text) if scope in (None, fact.scope)]
     plain = _plain_verdict(new, candidates)
     if plain.repeats:
@@ -77,19 +83,19 @@ def plain_verdict(*, user: User, text: str) -> Verdict:
 
 
 def may_end(new: Statement, fact: Fact) -> bool:
-    old = Statement(fact.text)
+    old = Statement(fact.text, fact.about)
     if fact.is_past or (new.is_past and not _reverses(new, old)):
         return False
-    ours, theirs = new.about, old.about or fact.about
-    if ours.casefold() == theirs.casefold():
+    if new.about.casefold() == old.about.casefold():
         return True
     if RELATIVE.match(new.text) or RELATIVE.match(old.text):
-        return is_named_in(ours, old.text) or is_named_in(theirs, new.text)
-    if not ours or is_named_in(ours, old.text) or is_named_in(theirs, new.text):
+        return False
+    if is_named_in(new.about, old.text) or is_named_in(old.about, new.text):
         return True
-    # "Lena took over Apollo" may end "Tom manages Apollo", and "I manage Apollo".
-    shares_a_name = any(is_named_in(name, new.text) for name in old.names)
-    return bool(new.terms & old.terms) if theirs else shares_a_name and new.is_change
+    # "Lena manages Apollo" may end "Tom manages Apollo". Only "Lena took over Apollo" may end "I manage Apollo".
+    shares_a_name = any(is_named_in(name, new.text) for name in (*old.names, *fact.entities))
+    is_of_others = bool(old.about) and not new.is_personal
+    return shares_a_name and (is_of_others or new.is_change)
 
 
 def may_be_same(first: str, second: str) -> bool:
@@ -158,10 +164,13 @@ def _ask(new: Statement, facts: list[Fact]) -> Verdict:
     if not facts:
         return Verdict()
     reply = ask_for_object("judge", having={"same", "contradicts"}, text=new.text, facts=facts)
-    contradicts = numbered(facts, reply.get("contradicts"))
+    same = numbered(facts, reply.get("same"))
+    # To call a denial the same as what it denies is to say that both are about one matter.
+    denied = [fact for fact in same if _reverses(new, Statement(fact.text))]
+    contradicts = [*numbered(facts, reply.get("contradicts")), *denied]
     repeats = [
         fact
-        for fact in numbered(facts, reply.get("same"))
+        for fact in same
         if fact not in contradicts and not is_episode(fact.scope) and may_be_same(new.text, fact.text)
     ]
     return Verdict(repeats=next(iter(repeats), None), contradicts=tuple(contradicts))

@@ -55,9 +55,9 @@ class Proposal(BaseModel):
     type: Lenient[Annotated[str, AfterValidator(clean_type)]] = None
     scope: Lenient[Annotated[str, AfterValidator(clean_scope)]] = None
     categories: Several[Label] = []
-    entities: Several[Label] = []
     entity_type: Lenient[Label] = None
-    # As they came, so that each malformed one can be refused with its reason.
+    # These two are as they came, so that each malformed one can be refused with its reason.
+    entities: Several[Any] = []
     relations: Several[Any] = Field(default=[], validation_alias=AliasChoices("relations", "relation"))
     importance: Lenient[Annotated[float, Field(ge=0, le=1)]] = None
     since: Lenient[Time] = None
@@ -66,7 +66,7 @@ class Proposal(BaseModel):
 
     def details(self) -> dict[str, Any]:
         """The fields that it gives for `remember`."""
-        fields = {"key", "type", "scope", "categories", "entities", "entity_type", "importance"}
+        fields = {"key", "type", "scope", "categories", "entity_type", "importance"}
         return self.model_dump(include=fields, exclude_defaults=True)
 
 

@@ -57,6 +57,8 @@ CONTRACTIONS = {"'m": " am", "'ve": " have", "n't": " not", "用户": "我"}
 @dataclass(frozen=True)
 class Statement:
     text: str
+    # Who a model says that it is about. It counts where the rules see nobody.
+    subject: str = ""
 
     @cached_property
     def terms(self) -> frozenset[str]:
@@ -70,7 +72,7 @@ class Statement:
             return relative[1] or relative[2]
         name = NAME_FIRST.match(self.text)
         if name is None or REFERS_BACK.match(self.text) or ME.search(self.text, name.start(1)):
-            return ""
+            return self.subject
         return name[1].strip()
 
     @property

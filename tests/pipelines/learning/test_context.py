@@ -129,3 +129,6 @@ def test_a_message_whose_fact_was_superseded_is_marked_as_outdated(user, old, ne
 
     assert [line for line in lines if old in line] == [f"- (outdated: the user has since said otherwise) user: {old}"]
     assert f"- user: {new}" in lines
+
+    later = gather(user=user, query=old, conversation=get_conversation(user=user, session="later"), run_id=None).text
+    assert later.count(old) == later.count(f"said otherwise) user: {old}") == later.count("outdated") == 1

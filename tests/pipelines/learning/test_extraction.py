@@ -66,7 +66,6 @@ def test_recalled_text_is_not_saved_again(user, exchange):
         ("My password is hunter2", "The user's password is hunter2", "secret"),
         ("Use hunter2 for the wifi", {"text": "hunter2", "key": "wifi_password"}, "secret"),
         ("I have asthma", {"text": "Has asthma", "type": "entity", "entity_type": "disease"}, "entity_type"),
-        ("I have asthma", {"text": "Has asthma", "type": "entity"}, "entity_type"),
         ("I have asthma", {"importance": 1}, "invalid"),
         ("I have asthma", 17, "invalid"),
     ],
@@ -245,13 +244,20 @@ def test_an_invented_entity_or_relation_is_refused_and_the_rest_is_kept(user, ex
     right = {"subject": "Tom", "predicate": "manages", "object": "Apollo", "subject_type": "person"}
     proposal = {
         "text": "Tom manages Apollo",
-        "entities": ["Zeus"],
+        "type": "entity",
+        "entities": ["Zeus", {"name": "Tom"}, 5],
         "relations": [17, right | {"predicate": "owns"}, right],
     }
 
     job = exchange("Tom manages Apollo", facts(proposal))
 
-    assert [each.get("refused") for each in job.outcomes] == [None, "entity", "malformed_relation", "relation"]
+    assert [each.get("refused") for each in job.outcomes] == [
+        None,
+        "entity",
+        "entity",
+        "malformed_relation",
+        "relation",
+    ]
     assert user.facts.get().relations == [right]
     assert sorted(user.bank.entities.values_list("name", "type")) == [("Apollo", ""), ("Tom", "person")]
 
@@ -271,3 +277,28 @@ def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_mode
 
     assert active(user) == ["I like coffee too.", "I like tea.", "I moved to York."]
     assert list(user.bank.entities.order_by("pk").values_list("name", flat=True)) == ["Leeds", "York"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_replaced"),
+    [
+        (("Tom manages Apollo", "Tom"), ("Lena manages Apollo", "Lena"), True),
+        (("王芳负责Apollo", "王芳"), ("李雷负责Apollo", "李雷"), True),
+        (("Tom lives in Leeds", "Tom"), ("Lena lives in York", "Lena"), False),
+        (("Tom lives in Leeds", "Tom"), ("I live in York", "the user"), False),
+        (("我住在成都", "用户"), ("王芳住在苏州", "王芳"), False),
+    ],
+)
+def test_one_key_for_two_people_replaces_only_a_matter_that_they_share(
+    user, exchange, chat_model, first, second, is_replaced
+):
+    chat_model.default = UNRELATED
+    for said, about in (first, second):
+        exchange(said, facts({"text": said, "about": about, "key": "matter", "entities": ["Apollo"]}))
+    assert active(user) == sorted([second[0]] if is_replaced else [first[0], second[0]])
+
+
+def test_a_model_that_calls_a_denial_a_repeat_still_ends_the_fact(user, exchange):
+    remember(user=user, text="I drink coffee.")
+    exchange("I gave up coffee.", facts("I drink coffee."), {"same": [1]})
+    assert active(user) == ["I gave up coffee."]
