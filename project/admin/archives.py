@@ -28,7 +28,7 @@ class RestoreForm(forms.Form):
 @admin.register(Segment)
 class SegmentAdmin(RecordAdmin):
     list_display = ["days", "user", "kind", "count", "size", "state"]
-    fields = [*list_display, "key", "created_at"]
+    fields = ["days", "user", "kind", "count", "size", "state", "key", "created_at"]
     list_filter = [UserFilter, "kind", "state"]
     prefetch = ("user",)
 

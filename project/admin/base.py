@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from django import forms
 from django.contrib import admin, messages
@@ -58,7 +58,7 @@ class OperatorAdmin(admin.ModelAdmin):
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     # Fetched by separate queries. A join can tempt the planner to sort the whole table.
-    list_select_related = ()
+    list_select_related: ClassVar[tuple[str, ...]] = ()
     prefetch: tuple[str, ...] = ()
 
     def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:
@@ -133,7 +133,7 @@ class OperatorAdmin(admin.ModelAdmin):
         def view(request: HttpRequest, object_id: str | None = None) -> HttpResponse:
             if not page.opens(self, request):
                 raise PermissionDenied
-            rows = [] if object_id is None else [self.get_object(request, object_id)]
+            rows: list[Any] = [] if object_id is None else [self.get_object(request, object_id)]
             if None in rows:
                 raise Http404
             try:

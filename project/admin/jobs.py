@@ -1,6 +1,6 @@
 """What the pages of background jobs share, and the page of learning jobs, which needs nothing more."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin
 from django.http import HttpRequest, HttpResponse
@@ -44,4 +44,4 @@ class LearningAdmin(JobAdmin):
     list_display = ["created_at", "user", job_status, job_error]
     list_filter = ["status", UserFilter]
     prefetch = ("user",)
-    fields: Any = ["user", "run_id", "status", job_error, "outcomes", "created_at"]
+    fields: ClassVar[Any] = ["user", "run_id", "status", job_error, "outcomes", "created_at"]

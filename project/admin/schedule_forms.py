@@ -73,7 +73,7 @@ class TimeForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         defaults = {"weekdays": list(WEEKDAYS), "at": time(9), "zone": settings.TIME_ZONE, "period": "hours"}
-        self.initial = defaults | time_values(self.instance) | self.initial
+        self.initial = {**defaults, **time_values(self.instance), **self.initial}
         for name, field in self.fields.items():
             if repeats := [key for key, (label, needs) in REPEATS.items() if name in needs]:
                 field.widget.attrs["data-repeats"] = " ".join(repeats)
@@ -139,7 +139,7 @@ def time_values(entry: PeriodicTask) -> dict[str, Any]:
     if not entry.crontab:
         return {"repeat": "week"}
     minute, hour, day, month, weekdays = parts = [getattr(entry.crontab, name) for name in CRONTAB_FIELDS]
-    values = {"repeat": "crontab", "line": " ".join(parts), "zone": str(entry.crontab.timezone)}
+    values: dict[str, Any] = {"repeat": "crontab", "line": " ".join(parts), "zone": str(entry.crontab.timezone)}
     if not (is_number(minute, below=60) and is_number(hour, below=24) and month == "*"):
         return values
     values["at"] = time(int(hour), int(minute))
@@ -229,7 +229,7 @@ class CrewForm(EntryForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         stored = arguments_of(self.instance)
-        self.initial |= {name: stored[name] for name in ARGUMENTS & stored.keys()}
+        self.initial.update({name: stored[name] for name in ARGUMENTS & stored.keys()})
         crews = {crew.name: crew_label(crew) for crew in list_crews()}
         if "crew" in stored:
             crews.setdefault(str(stored["crew"]), _("%(name)s (removed)") % {"name": stored["crew"]})

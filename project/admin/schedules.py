@@ -47,7 +47,7 @@ admin.site.unregister([PeriodicTask, ClockedSchedule, CrontabSchedule, IntervalS
 @admin.register(PeriodicTask)
 class EntryAdmin(OperatorAdmin):
     list_display = ["title", "runs", "when", "coming"]
-    list_select_related = ["interval", "crontab", "clocked", "solar"]
+    list_select_related = ("interval", "crontab", "clocked", "solar")
     search_fields = ["name"]
     ordering = ["-pk"]
     readonly_fields = ["coming"]

@@ -1,7 +1,7 @@
 """Uploads and index updates, with their progress."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.conf import settings
@@ -142,7 +142,7 @@ class ReindexForm(forms.Form):
 @admin.register(Reindex)
 class ReindexAdmin(JobAdmin):
     list_display = ["created_at", job_status, "depth", "embedded", "memories", "reread", job_error]
-    fields: Any = [*list_display, "finished_at"]
+    fields: ClassVar[Any] = [*list_display, "finished_at"]
 
     @Page(_("Reindex"), "create")
     def start(self, request: HttpRequest) -> HttpResponse:

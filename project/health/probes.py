@@ -161,7 +161,8 @@ def schedules() -> str:
 
 def scheduled_jobs() -> str:
     is_served = presence.BEAT in presence.running()
-    problems, remarks = [], []
+    problems: list[str] = []
+    remarks: list[str] = []
     for routine in LONG_ROUTINES:
         entry = PeriodicTask.objects.filter(task=routine.task, enabled=True).first()
         if is_served and entry and is_overdue(routine, entry):

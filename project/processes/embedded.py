@@ -31,7 +31,8 @@ def embedded_workers() -> Iterator[None]:
         broken = threading.Event()
         threads: list[threading.Thread] = []
         try:
-            threads += (start_vital(part.start, broken) for part in (*workers, beat))
+            threads += (start_vital(worker.start, broken) for worker in workers)
+            threads.append(start_vital(beat.start, broken))
             # The broker reaches only this process, so rows that commands queued have to be looked for.
             with every(1, sweep, name="sweeper"), taking_turns(lanes(concurrency(Queue.CREWS))):
                 yield

@@ -2,6 +2,7 @@ import shutil
 from contextlib import closing
 from datetime import timedelta
 
+import psycopg2
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
@@ -32,7 +33,7 @@ from pipelines.models import Run
 from tests.support.archives import MARCH, contents, places_with, say, stored_keys
 from tests.support.crashes import Killed, killed_at_write
 from tests.support.installation import Installation
-from tests.support.processes import free_port
+from tests.support.processes import free_port, wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -173,6 +174,8 @@ def test_an_unflushed_message_of_a_newer_user_never_passes_to_whoever_gets_their
 
 
 def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nobody_else(with_redis, no_stay, settings):
+    if connection.vendor == "postgresql":
+        pytest.skip("Threads of earlier tests may be connected, so the next test has a database of its own")
     say(get_user("erin"), "to be erased")
     key = backup().key
     erase_user(name="erin")
@@ -190,14 +193,17 @@ def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nob
     assert not RejectedMessage.objects.exists()
 
 
-def test_while_redis_is_down_a_connection_to_postgresql_stops_a_restore(settings):
-    if connection.vendor != "postgresql":
-        pytest.skip("SQLite cannot tell who has it open")
-    key = backup().key
-    settings.CREWKEEP_REDIS_URL = f"redis://127.0.0.1:{free_port()}"
+def test_while_redis_is_down_postgresql_is_restored_once_nothing_else_is_connected(clustered):
+    clustered.env["CREWKEEP_REDIS_URL"] = f"redis://127.0.0.1:{free_port()}"
+    clustered.run("backup")
+    restoring = ("restore_backup", "latest", "--yes")
 
-    with closing(connection.copy()) as server, server.cursor(), pytest.raises(Conflict, match="Another process"):
-        restore_backup(key=key)
+    with closing(psycopg2.connect(clustered.env["CREWKEEP_DATABASE_URL"])):
+        assert "Another process is connected" in clustered.error(*restoring)
+    # The server notices a moment later that a connection has gone.
+    wait_until(lambda: clustered.run(*restoring, check=False).returncode == 0, seconds=120, what="the restore")
+
+    assert int(clustered.python("from memory.users import get_user; print(get_user('dave').pk)")) > 10**6
 
 
 def test_only_the_last_backups_are_kept_and_other_files_are_left_alone(command, settings):

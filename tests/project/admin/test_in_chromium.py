@@ -1,14 +1,19 @@
 """What only a browser can show. No worker runs here, so each test decides when a job is done."""
 
 import threading
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 from playwright.sync_api import expect
 
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs import drain, wait_for
+from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Ingestion
+from memory.users import OPERATOR
+from pipelines.assistant.asking import ask
 from tests.support.browser import PASSWORD, log_in, open_page, overflows  # noqa: F401
 from tests.support.http import fresh_rates  # noqa: F401
 
@@ -90,6 +95,45 @@ def test_a_crew_is_scheduled_with_its_next_times_in_view_and_switched_off_in_the
 
     expect(switch).not_to_be_checked()
     assert not PeriodicTask.objects.get(name="Sales").enabled
+
+
+def test_tomorrows_version_is_compared_its_askers_are_told_and_the_one_in_force_is_rolled_back(page, user, document):
+    wait_for(ask(user=user, question="What may a hotel cost?"))
+    soon = timezone.localdate() + timedelta(days=2)
+    ingest(
+        content=b"Article 1 Hotels\nA hotel costs at most 700 dollars.",
+        filename="travel.txt",
+        effective_on=soon,
+        user=OPERATOR,
+    )
+    page.goto("/admin/")
+    page.get_by_role("link", name="travel.txt v3").click()
+    page.get_by_role("link", name="Compare versions").click()
+    expect(page.locator("ins").first).to_have_text("700")
+    page.get_by_role("link", name="Outdated answers (1)").click()
+    page.get_by_role("button", name="Tell those who asked").click()
+    expect(page.locator(".badge", has_text="Told").first).to_be_visible()
+
+    page.get_by_role("link", name="travel.txt", exact=True).click()
+    page.get_by_role("button", name="Roll back").click()
+    expect(page.get_by_label("Version 2, from Jan. 1, 2024 (In force)")).to_be_checked()
+    page.get_by_role("button", name="Roll back").click()
+
+    expect(page.get_by_role("row").filter(has_text="Rolled back")).to_contain_text("2024")
+
+
+def test_a_refused_edit_can_be_corrected_and_sent_again(page, fact):
+    page.goto(f"/admin/memory/fact/{fact.pk}/change/")
+    page.get_by_role("button", name="Edit").click()
+    page.fill("[name=text]", "Works in Wuxi.")
+    page.fill("[name=scope]", "../work")
+    page.get_by_role("button", name="Edit").click()
+    expect(page.locator(".errorlist")).to_contain_text("A scope is a path")
+
+    page.fill("[name=scope]", "/work")
+    page.get_by_role("button", name="Edit").click()
+
+    expect(page.locator(".field-text")).to_contain_text("Works in Wuxi.")
 
 
 def test_remember_shows_progress_while_the_model_is_asked(page, admin_user, chat_model):
