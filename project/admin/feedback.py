@@ -21,7 +21,8 @@ Row = Feedback | UncoveredQuestion
 class QuestionAdmin(RecordAdmin):
     """Shows who asked only to staff who may read conversations. No filter, search or order tells the others."""
 
-    search_fields = ["run__inputs__question"]
+    # The inputs are stored as text, in which PostgreSQL finds no key.
+    search_fields = ["run__inputs"]
     prefetch: tuple[str, ...] = ("run__user",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:

@@ -70,13 +70,14 @@ def read_transcript(*, conversation: Conversation, page: str | None = None) -> T
     spoken = in_turns([message for message in messages if message.role in (Message.Role.USER, Message.Role.ASSISTANT)])
     shown = Paginator(spoken[::-1], PAGE_SIZE).get_page(page)
     run_ids = {message.run_id for message in shown if message.run_id}
-    questions = {each.run_id: each for each in spoken if each.run_id in run_ids and each.role == Message.Role.USER}
+    asked = [each for each in spoken if each.run_id in run_ids and each.role == Message.Role.USER]
+    times = {question.run_id: question.created_at for question in asked}
     exchanges = get_exchanges(user=user, run_ids=run_ids)
     verdicts = dict(Feedback.objects.filter(run__in=run_ids).values_list("run", "verdict"))
-    unlearned = _unlearned([question for run_id, question in questions.items() if run_id in exchanges])
+    unlearned = _unlearned(asked)
 
     def turn(message: Message) -> Turn:
-        run_id, asked_at = message.run_id, questions.get(message.run_id, message).created_at
+        run_id, asked_at = message.run_id, times.get(message.run_id, message.created_at)
         if run_id is None:
             return Turn(message, None, None, asked_at)
         if message.role == Message.Role.ASSISTANT:

@@ -4,6 +4,7 @@ import pytest
 from bs4 import BeautifulSoup
 from django.utils import timezone
 
+from memory.jobs import drain
 from pipelines.reminders.delivery import deliver_reminders
 
 
@@ -55,3 +56,14 @@ def test_times_are_in_the_browsers_zone_if_it_is_one(visitor, cookie, zone):
     visitor.cookies["zone"] = cookie
 
     assert f"Times are in {zone}." in visitor.get("/reminders/").text
+
+
+def test_the_model_is_told_the_time_where_the_person_is(visitor, chat_model):
+    chat_model.default = "Noted."
+    visitor.cookies["zone"] = "Asia/Tokyo"
+    visitor.get("/")
+
+    visitor.post("/", {"question": "Remind me tomorrow at nine to book leave"})
+    drain()
+
+    assert "JST" in chat_model.requests[0].text
