@@ -73,7 +73,7 @@ class NoteForm(forms.Form):
             # Having read the newer text, the person may replace it.
             self.data = {"text": self.data.get("text", ""), "version": self.initial["version"]}
             message = _("This note has changed meanwhile, to “%(text)s”. Save again to replace that with yours.")
-            raise forms.ValidationError(message, params=self.initial)
+            raise forms.ValidationError(message, params={"text": self.initial["text"]})
 
 
 class ReminderForm(forms.Form):

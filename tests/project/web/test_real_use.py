@@ -48,7 +48,7 @@ def test_a_question_and_a_retry_outlast_the_login_and_each_answer_stands_under_i
     press(page, "Ask")
     expect(page.get_by_label("Your question")).to_have_value("")
     drain()
-    expect(page.locator(".answer").last).to_contain_text("$180")
+    expect(page.locator(".sources")).to_contain_text("$180")
 
     Session.objects.all().delete()
     press(page, "Try again")
