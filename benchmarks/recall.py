@@ -16,9 +16,11 @@ from typing import Any, cast
 from django.conf import settings
 from django.contrib.auth.models import User
 
+from archive.archiving import archive
 from benchmarks.harness import Figure, Skipped
 from memory.chats.importing import import_chats
 from memory.jsonl import read_lines
+from memory.models import Message
 from memory.recall import Kind, recall
 from memory.recall.indexing import reindex_memories
 from memory.search.embedders import get_embedder
@@ -50,18 +52,32 @@ def measure(data: Path) -> Iterator[Figure]:
     for question in questions:
         for search in (ours, theirs, split):
             ids, milliseconds = timed(search, question)
-            found[search].append(len(set(question["relevant"]) & set(ids)) / len(set(question["relevant"])))
+            found[search].append(share_found(question, ids))
             taken[search].append(milliseconds)
     used = cost_in_embeddings(ours, probes)
 
-    yield Figure("Recall@10", mean(found[ours]), at_least=0.79, detail=f"CrewAI: {mean(found[theirs]):.3f}")
+    yield Figure("Recall@10", mean(found[ours]), at_least=0.865, detail=f"CrewAI: {mean(found[theirs]):.3f}")
     our_time, their_time = median(taken[ours]), median(taken[theirs])
     detail = f"{our_time:.1f} ms against {their_time:.1f} ms"
-    yield Figure("recall time / CrewAI's", our_time / their_time, at_most=0.2, detail=detail)
+    yield Figure("recall time / CrewAI's", our_time / their_time, at_most=0.15, detail=detail)
     detail = f"{our_time:.1f} ms against {median(taken[split]):.1f} ms"
     yield Figure("recall time / CrewAI's with a store for each user", our_time / median(taken[split]), detail=detail)
     detail = f"{fresh:.2f}, then {used:.2f} times as long as embedding the query"
     yield Figure(f"recall time after {len(questions)} recalls / before", used / fresh, at_most=1.1, detail=detail)
+
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    archive()
+    assert not Message.objects.exists()
+    results = [(question, *timed(ours, question), timed(theirs, question)[1]) for question in questions]
+    archived = mean(share_found(question, ids) for question, ids, *_ in results)
+    yield Figure("Recall@10 once the messages are archived", archived, at_least=mean(found[ours]) - 0.02)
+    our_time, their_time = (median(result[side] for result in results) for side in (2, 3))
+    detail = f"{our_time:.1f} ms against {their_time:.1f} ms"
+    yield Figure("recall time from the archive / CrewAI's", our_time / their_time, detail=detail)
+
+
+def share_found(question: Question, ids: list[str | None]) -> float:
+    return len(set(question["relevant"]) & set(ids)) / len(set(question["relevant"]))
 
 
 def timed(action: Callable[[Question], Any], question: Question) -> tuple[Any, float]:

@@ -1,6 +1,7 @@
-"""Recall with 1,000 users and 200,000 memories, against the same small user in an otherwise empty installation.
+"""Recall with a million memories over 1,000 users, one of whom has 100,000.
 
-Texts and questions come from the conversations that the recall benchmark reads. Each distinct text is embedded once.
+Texts and questions come from the conversations that the recall benchmark reads. Each distinct text is embedded once,
+and the rows are copied within SQL. The database takes about 2.5 GB.
 """
 
 import multiprocessing
@@ -13,32 +14,37 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import count, product
 from pathlib import Path
 from statistics import median
+from typing import Any
 from unittest import mock
 
 import django
+import psutil
 from django.conf import settings
-from django.contrib.auth.models import User
+from django.db import connection
+from django.db.models import Model
 from django.utils import timezone
 
 from benchmarks.harness import Figure, Skipped, seconds
-from memory.batches import batches
 from memory.chats.conversations import get_conversation
 from memory.chats.messages import add_message
 from memory.facts.banks import get_bank, writing
 from memory.facts.remembering import remember
 from memory.facts.wording import fingerprint
 from memory.jsonl import read_lines
-from memory.models import Bank, Embedding, Fact, Message
+from memory.models import Embedding, Fact, Message
 from memory.recall import recall
+from memory.recall.cache import cache
 from memory.search.embedders import get_embedder
 from memory.search.vectors import pack
 from memory.users import get_user
 from project.cli import migrate_embedded
 
-USERS, MEMORIES, HEAVY, SMALL = 1000, 200_000, 20_000, 160
-QUESTIONS = 100
-# The users whose recalls are timed: what each has, and how much slower than in the empty system they may be.
-CASES = {"small": (f"{SMALL} facts", 1.5), "heavy": (f"{HEAVY:,} facts", 4), "talker": (f"{HEAVY:,} messages", 4)}
+USERS, MEMORIES, LARGE, SMALL = 1000, 1_000_000, 100_000, 160
+# Each of the other users has this many messages. The large user has half facts and half messages.
+USUAL = -(-(MEMORIES - LARGE - SMALL) // (USERS - 2))
+QUESTIONS, ROUNDS = 50, 5
+# Between two of the large user's recalls, enough others recall to fill the cache.
+OTHERS = settings.CREWKEEP_RECALL_CACHE_ITEMS // USUAL + 10
 
 Vectors = dict[str, bytes]
 serial = count()
@@ -56,27 +62,58 @@ def measure(data: Path) -> Iterator[Figure]:
     vectors = dict(zip(texts, map(pack, embedder.embed_documents(texts)), strict=True))
     populate(vectors)
 
-    with tempfile.TemporaryDirectory() as home, empty_installation(home) as empty:
+    yield Figure(f"seconds to index {LARGE:,} memories, once", time_recall("large", questions[0]))
+    yield from small_user(questions, vectors)
+    yield from large_user(questions)
+
+
+def small_user(questions: list[str], vectors: Vectors) -> Iterator[Figure]:
+    timings = defaultdict(list)
+    with tempfile.TemporaryDirectory() as home, new_process(home) as empty:
         empty.submit(migrate_embedded).result()
         empty.submit(add_facts, "small", SMALL, vectors).result()
-        first = time_recall("heavy", questions[0])
-        timings = defaultdict(list)
         for question, writes in product(questions, (False, True)):
             timings["empty", writes].append(empty.submit(time_recall, "small", question, after_write=writes).result())
-            for user in CASES:
-                timings[user, writes].append(time_recall(user, question, after_write=writes))
-
-    for (user, (name, target)), writes in product(CASES.items(), (False, True)):
-        crowded, alone = median(timings[user, writes]), median(timings["empty", writes])
-        title = f"recall of {name}{' just after a write' * writes} / empty system"
-        yield Figure(
-            title, crowded / alone, at_most=target, detail=f"{1000 * crowded:.1f} ms against {1000 * alone:.1f} ms"
-        )
-    yield Figure(f"seconds for a process's first recall of {HEAVY:,} facts", first)
+            timings["full", writes].append(time_recall("small", question, after_write=writes))
+    for writes in (False, True):
+        title = f"a small user's recall{' just after a write' * writes} / in an empty system"
+        yield ratio(title, timings["full", writes], timings["empty", writes], at_most=1.2)
 
 
-def empty_installation(home: str) -> ProcessPoolExecutor:
-    """A second process, so that the two systems can take turns."""
+def large_user(questions: list[str]) -> Iterator[Figure]:
+    timings, sizes = defaultdict(list), []
+    others = (f"user-{number % (USERS - 2)}" for number in count())
+    for question in questions[:ROUNDS]:
+        for _ in range(OTHERS):
+            timings["other"].append(time_recall(next(others), question))
+        timings["after others"].append(time_recall("large", question))
+        sizes.append(psutil.Process().memory_info().rss / 2**20)
+        with new_process(str(settings.CREWKEEP_HOME)) as process:
+            # The embedder and the libraries load for any first recall, whatever the size of the memory.
+            timings["start"].append(process.submit(time_recall, "small", question).result())
+            timings["first"].append(process.submit(time_recall, "large", question).result())
+        timings["warm"] += [time_recall("large", each) for each in questions[-10:]]
+        timings["written"].append(time_recall("large", question, after_write=True))
+    assert not cache.holds(user_id=get_user("user-0").pk)
+
+    warm = timings["warm"]
+    yield ratio("the large user's recall after others' / warm", timings["after others"], warm, at_most=3)
+    yield ratio("a process's first recall for the large user / warm", timings["first"], warm, at_most=25)
+    with_start = [sum(pair) for pair in zip(timings["start"], timings["first"], strict=True)]
+    yield ratio("the same, with loading the embedder / warm", with_start, warm)
+    yield ratio("the large user's recall just after a write / warm", timings["written"], warm)
+    yield Figure(f"seconds for a process's first recall of {USUAL} messages", median(timings["other"]))
+    detail = f"{sizes[-1]:.0f} MB against {sizes[0]:.0f} MB"
+    title = f"memory after {ROUNDS * OTHERS} users' recalls / after {OTHERS}"
+    yield Figure(title, sizes[-1] / sizes[0], at_most=1.1, detail=detail)
+
+
+def ratio(title: str, timings: list[float], baseline: list[float], *, at_most: float | None = None) -> Figure:
+    ours, base = median(timings), median(baseline)
+    return Figure(title, ours / base, at_most=at_most, detail=f"{1000 * ours:.1f} ms against {1000 * base:.1f} ms")
+
+
+def new_process(home: str) -> ProcessPoolExecutor:
     with mock.patch.dict(os.environ, CREWKEEP_HOME=home):
         process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=django.setup)
         process.submit(os.getpid).result()
@@ -85,42 +122,70 @@ def empty_installation(home: str) -> ProcessPoolExecutor:
 
 def time_recall(name: str, question: str, *, after_write: bool = False) -> float:
     user = get_user(name)
-    if after_write and name == "talker":
+    if after_write:
         add_message(conversation=get_conversation(user=user, session="0"), role="user", content=f"Note {next(serial)}")
-    elif after_write:
         remember(user=user, text=f"The ticket number is {next(serial)}", key="ticket")
     return seconds(lambda: recall(user=user, query=question))
 
 
 def populate(vectors: Vectors) -> None:
     add_facts("small", SMALL, vectors)
-    add_facts("heavy", HEAVY, vectors)
-    add_messages(get_user("talker"), HEAVY, vectors)
-    others = USERS - 3
-    for number in range(others):
-        add_facts(f"user-{number}", -(-(MEMORIES - 2 * HEAVY - SMALL) // others), vectors)
+    add_facts("large", LARGE // 2, vectors)
+    pool = add_pool(vectors)
+    for session in range(LARGE // 2 // 100):
+        copy_messages(pool, 100, name="large", session=session)
+    for number in range(USERS - 2):
+        copy_messages(pool, USUAL, name=f"user-{number}", session=0)
+    get_user("pool").delete()
 
 
 def add_facts(name: str, size: int, vectors: Vectors) -> None:
     user, now = get_user(name), timezone.now()
-    bank = get_bank(user=user)
-    for texts in batches(random.Random(name).choices(list(vectors), k=size), 2000):
-        with writing(bank):
-            common = {"bank": bank, "user": user, "revision": bank.revision, "valid_from": now, "stated_at": now}
-            facts = Fact.objects.bulk_create(Fact(text=text, fingerprint=fingerprint(text), **common) for text in texts)
-            Embedding.objects.bulk_create(embedding(bank, vectors[fact.text], fact=fact) for fact in facts)
+    with writing(bank := get_bank(user=user)):
+        common = {"bank": bank, "revision": bank.revision}
+        facts = Fact.objects.bulk_create(
+            Fact(text=text, fingerprint=fingerprint(text), user=user, valid_from=now, stated_at=now, **common)
+            for text in random.Random(name).choices(list(vectors), k=size)
+        )
+        Embedding.objects.bulk_create(embedding(vectors[fact.text], fact=fact, **common) for fact in facts)
 
 
-def add_messages(user: User, size: int, vectors: Vectors) -> None:
-    bank = get_bank(user=user)
-    for session, texts in enumerate(batches(random.Random(0).choices(list(vectors), k=size), 40)):
-        conversation = get_conversation(user=user, session=str(session))
-        with writing(bank):
-            said = Message.objects.bulk_create(
-                Message(conversation=conversation, user=user, role="user", content=text) for text in texts
-            )
-            Embedding.objects.bulk_create(embedding(bank, vectors[each.content], message=each) for each in said)
+def add_pool(vectors: Vectors) -> range:
+    """The ids of one message for each text, which the other messages are copies of."""
+    user = get_user("pool")
+    conversation = get_conversation(user=user, session="pool")
+    with writing(bank := get_bank(user=user)):
+        said = Message.objects.bulk_create(
+            Message(conversation=conversation, user=user, role="user", content=text) for text in vectors
+        )
+        Embedding.objects.bulk_create(
+            embedding(vectors[each.content], message=each, bank=bank, revision=1) for each in said
+        )
+    return range(said[0].pk, said[-1].pk + 1)
 
 
-def embedding(bank: Bank, vector: bytes, **subject: Fact | Message) -> Embedding:
-    return Embedding(bank=bank, revision=bank.revision, embedder=settings.CREWKEEP_EMBEDDER, vector=vector, **subject)
+def embedding(vector: bytes, **fields: Any) -> Embedding:
+    embedder = get_embedder()
+    assert embedder
+    return Embedding(embedder=embedder.name, vector=vector, **fields)
+
+
+def copy_messages(pool: range, size: int, *, name: str, session: int) -> None:
+    user = get_user(name)
+    conversation = get_conversation(user=user, session=str(session))
+    first = random.Random(f"{name} {session}").choice(pool[:-size])
+    span = f"BETWEEN {first} AND {first + size - 1}"
+    with writing(bank := get_bank(user=user)):
+        shift = Message.objects.latest("pk").pk + 1 - first
+        event_id = f"printf('%016x', id + {shift}) || lower(hex(randomblob(8)))"
+        owner = {"user_id": user.pk, "conversation_id": conversation.pk}
+        copy_rows(Message, f"id {span}", id=f"id + {shift}", event_id=event_id, **owner)
+        owner = {"bank_id": f"'{bank.pk.hex}'", "revision": bank.revision}
+        copy_rows(Embedding, f"message_id {span}", id="NULL", message_id=f"message_id + {shift}", **owner)
+
+
+def copy_rows(model: type[Model], condition: str, **changes: object) -> None:
+    table, columns = model._meta.db_table, [str(field.column) for field in model._meta.concrete_fields]
+    values = ", ".join(str(changes.get(column, column)) for column in columns)
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {values} FROM {table} WHERE {condition}")

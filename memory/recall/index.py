@@ -15,8 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from memory.recall.dates import tells_when
 from memory.recall.recollections import Kind
+from memory.recall.terms import count_names, terms_of
 from memory.search import bm25
-from memory.search.tokens import tokenize
 from memory.search.vectors import Codes, Vectors, cosines, inverse_lengths
 from memory.text import estimate_tokens
 
@@ -37,6 +37,8 @@ COLUMNS: dict[str, DTypeLike] = {
     "importance": np.float32,
     "length": np.int32,
     "asks": bool,
+    "ends_asking": bool,
+    "names": np.uint8,
     "tells_when": bool,
     "speaker": np.int32,  # Its place in `speakers`.
     "conversation": np.int64,
@@ -227,7 +229,7 @@ class MemoryIndex:
         if not items:
             return []
         rows = list(range(len(self), len(self) + len(items)))
-        self.keywords = self.keywords.extended(tokenize(item.text) for item in items)
+        self.keywords = self.keywords.extended(terms_of(item.text) for item in items)
         self.labels = self.labels.extended(list(item.labels) for item in items)
         self.columns = {name: _with_room(column, len(self)) for name, column in self.columns.items()}
         values = {
@@ -239,6 +241,8 @@ class MemoryIndex:
             "checksum": [item.checksum for item in items],
             "length": [estimate_tokens(item.text) for item in items],
             "asks": ["?" in item.text or "？" in item.text for item in items],
+            "ends_asking": [item.text.rstrip().endswith(("?", "？")) for item in items],
+            "names": [count_names(item.text) for item in items],
             "tells_when": [tells_when(item.text) for item in items],
             "speaker": [self.speakers.setdefault(item.speaker, len(self.speakers)) for item in items],
             "conversation": [item.conversation for item in items],

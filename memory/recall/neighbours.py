@@ -13,8 +13,8 @@ from memory.recall.filters import Filters, eligible
 from memory.recall.index import MemoryIndex
 from memory.recall.queries import clean_query, read_query
 from memory.recall.recollections import Kind
+from memory.recall.terms import terms_of
 from memory.search.fusion import best
-from memory.search.tokens import tokenize
 
 # One changed word costs a short sentence more of its words than of its cosine, so the threshold is lower for words.
 OVERLAP_PER_COSINE = 0.6
@@ -62,7 +62,7 @@ def _groups(index: MemoryIndex, facts: dict[int, Fact]) -> Iterator[list[Fact]]:
         if family[seed] < 0:
             continue
         cosines = index.similarities(index.vector(seed))
-        coverage = index.keywords.coverage(tokenize(facts[seed].text))
+        coverage = index.keywords.coverage(terms_of(facts[seed].text))
         closeness = np.where(np.isnan(cosines), coverage / RELATED_COVERAGE, cosines / RELATED_COSINE)
         rows = best(closeness * (closeness >= 1) * (family == family[seed]), LARGEST_GROUP)
         if len(rows) >= SMALLEST_GROUP:

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from memory.errors import InvalidInput, TooLarge
+from memory.recall.terms import terms_of
 from memory.resting import is_resting, rest
 from memory.search.embedders import EmbedderError, get_embedder
-from memory.search.tokens import tokenize
 from memory.search.vectors import Vectors
 from memory.text import is_chinese, storable
 
@@ -39,7 +39,7 @@ def read_query(text: str, *, speakers: Iterable[str] = ()) -> Query:
     for _, _, name in namings:
         in_first_person = name.sub(_first_person, in_first_person)
         without_names = name.sub(" ", without_names)
-    return Query(text, tokenize(without_names), _embed(in_first_person), [speaker for _, speaker, _ in namings])
+    return Query(text, terms_of(without_names), _embed(in_first_person), [speaker for _, speaker, _ in namings])
 
 
 def _naming(speaker: str, text: str) -> re.Match[str] | None:

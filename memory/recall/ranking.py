@@ -17,6 +17,7 @@ from memory.recall.corrections import Correction
 from memory.recall.index import Address, MemoryIndex, Rows
 from memory.recall.queries import Query
 from memory.recall.recollections import Kind, ScoreParts
+from memory.recall.review import CANDIDATES, review
 from memory.recall.signals import DAY, Scores, Signals, gather
 from memory.search.fusion import best
 
@@ -61,8 +62,12 @@ class Ranking:
         for name, boost in _boosts(self.signals, rows, now).items():
             self.parts[name] = self.scores * boost
             self.scores = self.scores + self.parts[name]
-        self.parts["correction"] = np.zeros_like(self.scores)
+        self.parts["review"], self.parts["correction"] = np.zeros((2, len(allowed)), np.float32)
         self.outdated: set[Address] = set()
+        messages = best(self.scores * (rows["thread"] > 0), CANDIDATES)
+        if len(messages) > 1:
+            scores = self.scores[messages]
+            self._rescore("review", review(messages, scores, indexes[0], self.signals, query.vector, allowed), scores)
 
     def top(self, limit: int) -> list[Ranked]:
         top = best(self.scores, limit)
@@ -84,13 +89,13 @@ class Ranking:
         before = {message: self.scores[row].max() for message, row in rows.items()}
         for message, row in rows.items():
             self.outdated.update(map(self._address, row))
-            self._rescore(row, OUTDATED * before[message])
+            self._rescore("correction", row, OUTDATED * before[message])
         for message, correction in corrections.items():
             later = self._rows_of(correction.facts | correction.messages)
-            self._rescore(later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
+            self._rescore("correction", later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
 
-    def _rescore(self, rows: NDArray, scores: NDArray) -> None:
-        self.parts["correction"][rows] += scores - self.scores[rows]
+    def _rescore(self, part: str, rows: NDArray, scores: NDArray) -> None:
+        self.parts[part][rows] += scores - self.scores[rows]
         self.scores[rows] = scores
 
     def _rows_of(self, uuids: Collection[UUID]) -> NDArray[np.intp]:

@@ -29,6 +29,8 @@ class ScoreParts:
     substance: float
     recency: float
     importance: float
+    # What a message gains or loses by trading places with another at a second look.
+    review: float = 0.0
     # Below zero for an outdated message, and above for what replaced it.
     correction: float = 0.0
     # What a fact gains by naming the same entity as a better hit.

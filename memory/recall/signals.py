@@ -43,6 +43,7 @@ class Signals:
     nearby_meaning: Scores
     question: Scores  # How well the question that it replies to matches.
     conversation: Scores  # The best match in its conversation.
+    spread: Scores  # For each conversation, not each row: how much of the query is found anywhere in it.
     speaker: Scores
     date: Scores
     timing: Scores  # The query asks when, and it says when.
@@ -58,7 +59,7 @@ def gather(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: ND
     previous, following = rows["previous"], rows["following"]
     around = (previous, following, _at(previous, previous, -1), _at(following, following, -1))
 
-    keywords, nearby_keywords = _keywords(lexicon, query.terms, allowed, around)
+    keywords, nearby_keywords, spread = _keywords(lexicon, query.terms, allowed, around, rows["thread"])
     cosines = np.concatenate([index.similarities(query.vector) for index in indexes])
     has_vector = allowed & ~np.isnan(cosines)
     cosine = np.where(has_vector, cosines, 0)
@@ -78,6 +79,7 @@ def gather(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: ND
         nearby_meaning=np.where(alone, meaning, sum(_at(meaning, turn) for turn in around) / np.float32(len(around))),
         question=_at(match * rows["asks"], previous),
         conversation=np.where(alone, match, _best_of_group(match * ~alone, rows["thread"])),
+        spread=spread,
         speaker=_speaker(query, indexes[0], lexicon, rows, alone),
         date=_date(query, rows["start"], now),
         timing=tells_when * asks_when(query.text),
@@ -91,23 +93,30 @@ def _at(values: NDArray, rows: NDArray, missing: int = 0) -> NDArray:
 
 
 def _keywords(
-    lexicon: bm25.Index, terms: list[str], allowed: NDArray, around: Sequence[NDArray]
-) -> tuple[Scores, Scores]:
-    """BM25 for each row, and for each row with its neighbours, where a term counts once however many have it."""
+    lexicon: bm25.Index, terms: list[str], allowed: NDArray, around: Sequence[NDArray], threads: NDArray
+) -> tuple[Scores, Scores, Scores]:
+    """BM25 for each row and for each row with its neighbours, and each conversation's share of the query.
+
+    In the last two, a term counts once however many rows have it.
+    """
     own, nearby = np.zeros((2, len(lexicon)), np.float32)
     words = [term for term in dict.fromkeys(terms) if not is_word_pair(term)]
     size = -(-len(words) // MAX_FACETS) or 1
-    for start in range(0, len(words), size):
+    starts = range(0, len(words), size)
+    in_thread = np.zeros((len(starts), threads.max() + 1), bool)
+    for facet, start in enumerate(starts):
         scores = lexicon.scores(words[start : start + size], b=LENGTH_NORMALISATION) * allowed
         own += scores
         found = np.flatnonzero(scores > 0)
-        gains, spread = scores[found], np.append(scores, np.float32(0))
+        in_thread[facet, threads[found]] = True
+        gains, widest = scores[found], np.append(scores, np.float32(0))
         for turn in around:
             neighbours = turn[found]
-            spread[neighbours] = np.maximum(spread[neighbours], gains)
-        nearby += spread[:-1]
+            widest[neighbours] = np.maximum(widest[neighbours], gains)
+        nearby += widest[:-1]
     own += lexicon.scores(filter(is_word_pair, terms), b=LENGTH_NORMALISATION) * allowed
-    return scale(own), scale(nearby * allowed)
+    worth = bm25.rarity(in_thread.sum(axis=1), in_thread.shape[1]).astype(np.float32)
+    return scale(own), scale(nearby * allowed), worth @ in_thread / (worth.sum() or 1)
 
 
 def _best_of_group(values: Scores, groups: NDArray) -> Scores:

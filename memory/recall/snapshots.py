@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 FOLDER = "recall-index/"
 # Raise it whenever the same rows would give other arrays.
-FORMAT = 1
+FORMAT = 2
 POSTINGS = [field.name for field in fields(Postings)]
 INDEXES = ("keywords", "labels")
 
