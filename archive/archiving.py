@@ -28,6 +28,7 @@ from archive.removal import due_messages, due_traces, remove_messages
 from memory.models import Bank, Message
 from memory.recall.cache import SNAPSHOT_AFTER, cache
 from memory.recall.indexing import index_archive_later
+from memory.recall.snapshots import prune_snapshots
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def adopt() -> Adopted:
         adopted = adopt_objects()
         apply_forgettings()
         sweep()
+        prune_snapshots()
         copy_messages(Message.objects.shown(), kind=Kind.CHAT)
         # Files of vectors may have been lost too. The job checks each, and embeds only what it lacks.
         Segment.objects.cold().update(embedder="")

@@ -201,3 +201,39 @@ def test_a_team_is_recalled_by_the_name_that_it_was_given(user, team):
     remember_for_team(team=team, text="We drink tea")
 
     assert recalled(user, "tea", team=team) == ["We drink tea"]
+
+
+def test_a_question_in_the_present_tense_finds_what_was_told_in_the_past(user):
+    say(user, "We bought bikes for the children")
+
+    assert recalled(user, "What did I buy?") == recalled(user, "child") == ["We bought bikes for the children"]
+
+
+def test_of_two_like_messages_the_one_that_names_something_comes_before_the_one_that_asks(user, with_embedder):
+    told, asked = "We stayed in a hotel in Lisbon.", "We stayed in a hotel, did you?"
+    say(user, told, session="one")
+    say(user, asked, session="two")
+    reindex_memories()
+
+    hits = recall(user=user, query="Which hotel did we stay in?")
+
+    assert [hit.text for hit in hits] == [told, asked]
+    assert sum(hit.parts.review for hit in hits) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+def test_of_two_equal_messages_the_later_comes_first(user, with_embedder, embedded):
+    for days in (40, 0):
+        say(user, "I live in Leeds", session=str(days), at=timezone.now() - timedelta(days=days))
+    if embedded:
+        reindex_memories()
+
+    assert [hit.session for hit in recall(user=user, query="Where do I live?")] == ["0", "40"]
+
+
+def test_a_scope_can_be_left_out(user):
+    for scope in ("/crews/sales", "/crews-old", "/"):
+        remember(user=user, text=f"Tea in {scope}", scope=scope)
+    say(user, "Tea")
+
+    assert sorted(recalled(user, "tea", exclude_scope="/crews/")) == ["Tea", "Tea in /", "Tea in /crews-old"]

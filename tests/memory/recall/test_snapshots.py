@@ -32,8 +32,8 @@ def soon_large(monkeypatch):
 @pytest.fixture
 def indexed(monkeypatch):
     """The texts that have been put into an index."""
-    texts, tokenize = [], index.tokenize
-    monkeypatch.setattr(index, "tokenize", lambda text: texts.append(text) or tokenize(text))
+    texts, terms_of = [], index.terms_of
+    monkeypatch.setattr(index, "terms_of", lambda text: texts.append(text) or terms_of(text))
     return texts
 
 
