@@ -43,6 +43,7 @@ SCORE_PARTS = {
     "substance": _("substance"),
     "recency": _("recency"),
     "importance": _("importance"),
+    "review": _("review"),
     "correction": _("correction"),
     "relation": _("relation"),
 }
