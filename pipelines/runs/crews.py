@@ -21,8 +21,9 @@ SCHEDULED_TASK = "crewkeep.run_crew"
 @transaction.atomic
 def remove_crew(*, name: str) -> list[str]:
     """Take a crew off the register, and return the schedules that this switched off. Its finished runs stay."""
+    crew = find_crew(name)
     check_removal(name)
-    find_crew(name).delete()
+    crew.delete()
     schedules = schedules_of(name)
     switch_schedules(schedules, on=False)
     return [entry.name for entry in schedules]
