@@ -66,7 +66,9 @@ def ids(user, settings):
     Approval.objects.create(run=waiting, task=SECRET, draft=SECRET)
     issue_token(user=user, name=SECRET)
     due_at = timezone.now().replace(year=timezone.now().year + 1, day=1)
+    fact = remember(user=user, text=f"I keep a {SECRET}", entities=[SECRET])
     return {
+        "entity_id": [user.bank.entities.get().pk],
         "run_id": [run.pk, waiting.pk, failed.pk],
         "conversation_id": [run.conversation_id],
         "event_id": [user.messages.first().event_id],
@@ -78,7 +80,7 @@ def ids(user, settings):
         "label": [replace_block(user=user, label="profile", text=SECRET).label],
         "document_id": [Document.objects.get().pk],
         "upload_id": [Ingestion.objects.first().pk],
-        **dict.fromkeys(["fact_id", "memory_id"], (remember(user=user, text=f"I keep a {SECRET}").pk,)),
+        **dict.fromkeys(["fact_id", "memory_id"], (fact.pk,)),
         "app_label": ["memory", "knowledge", "pipelines"],
     }
 
