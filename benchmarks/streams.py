@@ -12,7 +12,7 @@ from statistics import median
 import httpx
 import psutil
 
-from benchmarks.harness import Figure, seconds
+from benchmarks.harness import Figure, interleaved_medians
 from project.processes.web import allow_many_connections
 from tests.support.assistant import Assistant
 from tests.support.chat_server import ChatServer, Pieces
@@ -55,24 +55,31 @@ def measure(data: Path) -> Iterator[Figure]:
         # The first question loads the embedder.
         first_sentence(client, assistant)
         yield sentence_figure("First sentence shown, over the model's time for it", client, assistant, at_most=1.2)
-        idle, before = livez(client), process.memory_info().rss
+        before = process.memory_info().rss
         with ExitStack() as streams:
+            # A twin that has no streams takes turns with it, so that a busy machine slows both alike.
+            other = streams.enter_context(Installation(Path(folder, "twin")))
+            other.run("migrate")
+            twin = httpx.Client(base_url=other.serve().url)
             for run in runs:
                 streams.enter_context(open_stream(client, run))
-            busy, growth = livez(client), (process.memory_info().rss - before) / 1e6
+            busy, idle = interleaved_medians(probes(), partial(livez, client), partial(livez, twin))
+            growth = (process.memory_info().rss - before) / 1e6
             detail = f"{busy * 1000:.2f} ms against {idle * 1000:.2f} ms"
             yield Figure(f"/livez with {STREAMS:,} open streams, over idle", busy / idle, at_most=3, detail=detail)
             yield Figure(f"MB more with {STREAMS:,} open streams", growth, at_most=150)
             yield sentence_figure(f"First sentence, beside {STREAMS:,} open streams", client, assistant)
 
 
-def livez(client: httpx.Client) -> float:
-    """Spread over some seconds, so that the probes meet the server's periodic work."""
-    timings = []
+def probes() -> Iterator[str]:
+    """Spread over some seconds, so that they meet the server's periodic work."""
     for _ in range(PROBES):
-        timings.append(seconds(lambda: client.get("/livez").raise_for_status()))
         time.sleep(0.01)
-    return median(timings)
+        yield "/livez"
+
+
+def livez(client: httpx.Client, path: str) -> None:
+    client.get(path).raise_for_status()
 
 
 def open_stream(client: httpx.Client, run: str) -> socket.socket:

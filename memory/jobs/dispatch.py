@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 # Set by `serve`, whose worker threads listen on the in-process broker.
 embedded_workers = threading.Event()
+# Wakes the lanes of `memory.jobs.turns`, if this process has any.
+awake = threading.Event()
 # With no worker to tell, a command keeps the jobs that it queued and does them itself.
 kept: deque[Job] = deque()
 
@@ -46,6 +48,9 @@ def leave_for_server(job: Job) -> None:
 
 
 def publish(job: Job) -> bool:
+    if job.takes_turns:
+        # The embedded broker is polled, and somebody is waiting for the first word.
+        awake.set()
     try:
         current_app.send_task("crewkeep.work", args=[job._meta.label_lower, str(job.pk)], queue=str(job.queue))
     except (OperationalError, RedisError):

@@ -2,15 +2,16 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from memory.jobs import drain, shutdown
+from memory.knowledge.models import Ingestion
 from pipelines.assistant.asking import ask
 from pipelines.models import Run
 from project.api.waiting import watcher_of
-from tests.support.http import QUESTION, error_of
+from tests.support.http import HANDBOOK, QUESTION, error_of
 from tests.support.processes import wait_until
 
 
-def until_held(count):
-    wait_until(lambda: len(watcher_of(Run)._wishes) == count, what=f"{count} held requests")
+def until_held(count, model=Run):
+    wait_until(lambda: len(watcher_of(model)._wishes) == count, what=f"{count} held requests")
 
 
 def test_wait_holds_the_response_until_the_answer_is_there(live, handbook):
@@ -22,6 +23,17 @@ def test_wait_holds_the_response_until_the_answer_is_there(live, handbook):
     response = asking.result()
     assert (response.status_code, response.json()["status"]) == (200, "succeeded")
     assert response.headers["Cache-Control"] == "private, no-store"
+
+
+def test_an_upload_is_held_until_it_has_been_read(live, user):
+    user.is_superuser = True
+    user.save()
+    with ThreadPoolExecutor() as pool:
+        upload = pool.submit(live.post, "/api/v1/documents?wait=60", files={"file": ("handbook.md", HANDBOOK)})
+        until_held(1, Ingestion)
+        drain()
+
+    assert [result["status"] for result in upload.result().json()["results"]] == ["ready"]
 
 
 def test_wait_ends_when_its_time_is_up(live):

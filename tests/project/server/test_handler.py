@@ -55,6 +55,15 @@ def test_only_what_trusted_proxies_added_is_believed(live, settings, trusted, co
     assert live.get("/who", headers=headers).json() == seen
 
 
+def test_static_files_come_whole_or_not_at_all_as_asked(live):
+    url = "/static/admin/css/base.css"
+    whole = live.get(url)
+
+    assert live.head(url).headers["Content-Length"] == str(len(whole.content))
+    assert live.get(url, headers={"If-None-Match": whole.headers["ETag"]}).status_code == 304
+    assert live.get(url, headers={"Range": "bytes=0-9"}).content == whole.content[:10]
+
+
 def test_a_mounted_app_gets_the_body_but_only_past_the_middleware(live):
     assert live.post("/echo", content=iter([b"in ", b"chunks"])).text == "in chunks"
     assert live.post("/echo", headers={"Host": "elsewhere.localhost"}).status_code == 400
