@@ -22,7 +22,7 @@ from archive.forgetting.jobs import apply_forgettings
 from archive.forgetting.old_runs import link_all_old_runs
 from archive.journals import due_runs, move_journals
 from archive.locking import archive_lock
-from archive.models import Kind, Segment
+from archive.models import Kind, Segment, SegmentQuerySet
 from archive.records import utc_day
 from archive.removal import due_messages, due_traces, remove_messages
 from memory.models import Bank, Message
@@ -48,7 +48,7 @@ class Archived:
 def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
     if dry_run:
         return _plan()
-    cold_before = _cold_records()
+    in_snapshots = _cold_records(Segment.objects.filter(user__bank__recall_index__snapshot__isnull=False))
     with archive_lock(wait=wait):
         apply_ledger()
         if not Segment.objects.exists():
@@ -67,7 +67,7 @@ def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
             compacted=compact(),
         )
         sweep()
-    _index_for_recall(cold_before)
+    _index_for_recall(in_snapshots)
     if unreadable:
         raise unreadable[0]
     return result
@@ -115,13 +115,13 @@ def _expire() -> int:
     return len(expired)
 
 
-def _cold_records() -> Counter[int]:
-    return Counter(dict(Segment.objects.cold().values_list("user").annotate(Sum("count"))))
+def _cold_records(segments: SegmentQuerySet) -> Counter[int]:
+    return Counter(dict(segments.cold().values_list("user").annotate(Sum("count"))))
 
 
-def _index_for_recall(cold_before: Counter[int]) -> None:
+def _index_for_recall(in_snapshots: Counter[int]) -> None:
     """Queue the vectors that the archive lacks, and spare the next recall the reading of many new segments."""
     index_archive_later()
-    for user_id, moved in (_cold_records() - cold_before).items():
+    for user_id, moved in (_cold_records(Segment.objects.all()) - in_snapshots).items():
         if moved >= SNAPSHOT_AFTER:
             cache.prepare(user_id=user_id)

@@ -1,5 +1,6 @@
 """Joins the small objects of one user, kind and day. Each run of the archive writes what is new, so there are many."""
 
+import time
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -17,13 +18,15 @@ from memory.jobs import shutdown
 SMALL_BYTES = 500_000
 # Today's objects wait until they are this many, so that not every run writes the whole day again.
 PIECES_OF_TODAY = 4
+# Forgetting and erasure wait for the archive meanwhile, so a backlog is spread over several runs.
+MAX_SECONDS = 240
 
 Piece = tuple[Segment, list[Record]]
 
 
 def compact() -> int:
     """Under the archive lock, join what can be joined, and return by how many objects the archive shrank."""
-    saved = 0
+    saved, deadline = 0, time.monotonic() + MAX_SECONDS
     for group in _groups():
         for bundle in _bundles(_small().filter(**group).order_by("pk")):
             if len(bundle) > 1:
@@ -31,7 +34,7 @@ def compact() -> int:
                 saved += len(bundle) - 1
         # At once, so that a crash leaves storage with few records twice.
         sweep()
-        if shutdown.requested():
+        if shutdown.requested() or time.monotonic() > deadline:
             break
     return saved
 

@@ -17,7 +17,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from archive.archiving import archive
-from benchmarks.harness import Figure, Skipped
+from benchmarks.harness import Figure, Skipped, interleaved_medians
 from memory.chats.importing import import_chats
 from memory.jsonl import read_lines
 from memory.models import Message
@@ -68,11 +68,10 @@ def measure(data: Path) -> Iterator[Figure]:
     settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
     archive()
     assert not Message.objects.exists()
-    results = [(question, *timed(ours, question), timed(theirs, question)[1]) for question in questions]
-    archived = mean(share_found(question, ids) for question, ids, *_ in results)
+    archived = mean(share_found(question, ours(question)) for question in questions)
     yield Figure("Recall@10 once the messages are archived", archived, at_least=mean(found[ours]) - 0.02)
-    our_time, their_time = (median(result[side] for result in results) for side in (2, 3))
-    detail = f"{our_time:.1f} ms against {their_time:.1f} ms"
+    our_time, their_time = interleaved_medians(probes, ours, theirs)
+    detail = f"{1000 * our_time:.1f} ms against {1000 * their_time:.1f} ms"
     yield Figure("recall time from the archive / CrewAI's", our_time / their_time, detail=detail)
 
 

@@ -94,6 +94,10 @@ class Ranking:
             later = self._rows_of(correction.facts | correction.messages)
             self._rescore("correction", later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
 
+    def leave_out_messages_but(self, kept: Collection[UUID]) -> None:
+        own = self.indexes[0]
+        self.scores[: len(own)][(own.rows["thread"] > 0) & ~own.having(kept)] = 0
+
     def _rescore(self, part: str, rows: NDArray, scores: NDArray) -> None:
         self.parts[part][rows] += scores - self.scores[rows]
         self.scores[rows] = scores

@@ -28,6 +28,7 @@ from memory.recall.relations import follow_relations
 from memory.resting import is_resting
 
 MAX_LIMIT = 500
+CORRECTION_ROUNDS = 4
 UNFILTERED = Filters()
 
 
@@ -109,7 +110,7 @@ class Search:
     def _corrected(self, ranking: Ranking) -> list[Ranked]:
         """A message that sinks makes way for another, which may be outdated too."""
         checked: set[UUID] = set()
-        while True:
+        for _ in range(CORRECTION_ROUNDS):
             top = ranking.top(self.limit)
             messages = {cast(UUID, hit.pk) for hit in top if hit.kind is Kind.MESSAGE}
             corrections = find_corrections(messages - checked, at=self.as_of)
@@ -117,6 +118,9 @@ class Search:
                 return top
             ranking.correct(corrections)
             checked |= messages
+        # A fact may have had thousands of versions. Those of its messages that were checked stand for the rest.
+        ranking.leave_out_messages_but(checked)
+        return ranking.top(self.limit)
 
 
 def _clean_kinds(kinds: Iterable[str] | None) -> list[Kind]:

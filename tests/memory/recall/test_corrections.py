@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from memory.facts.remembering import remember
@@ -62,3 +64,15 @@ def test_the_command_says_which_hit_is_outdated(user, command):
 
     assert [hit["outdated"] for hit in command("recall", "office", "--user", "alice")] == [False, True]
     assert command("recall", "office", "--user", "alice", json=False).count("outdated message") == 1
+
+
+def test_a_fact_with_a_long_history_costs_a_few_queries(user, django_assert_max_num_queries):
+    for number in range(30):
+        at = JANUARY + timedelta(hours=number)
+        state(user, f"My ticket is {number}", f"The user's ticket is {number}", at, key="ticket")
+    hits(user, "ticket")
+
+    with django_assert_max_num_queries(16):
+        first, second = hits(user, "ticket", kinds=["message"], limit=2)
+
+    assert (first, second[1]) == (("My ticket is 29", False), True)

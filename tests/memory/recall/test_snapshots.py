@@ -17,6 +17,7 @@ from memory.jobs import drain
 from memory.recall import cache as cache_module
 from memory.recall import index, recall, snapshots
 from memory.recall.cache import cache
+from memory.recall.indexing import reindex_memories
 from memory.search.postings import term_ids
 from tests.support.archives import places_with, stored_keys
 from tests.support.memories import recalled, say
@@ -50,7 +51,7 @@ def is_stored(word):
 def test_a_new_process_indexes_only_what_came_after_the_snapshot_and_ranks_the_same(user, with_embedder, indexed):
     fill(user)
     remember(user=user, text="Allergic to milk", categories=["health"])
-    drain()
+    reindex_memories()
     recalled(user, "drink")
     gone = user.messages.get(content="I drink cocoa")
     gone.delete()
@@ -63,6 +64,21 @@ def test_a_new_process_indexes_only_what_came_after_the_snapshot_and_ranks_the_s
     assert indexed == ["I drink water"]
     assert gone.content not in dict(warm)
     assert recalled(user, "milk", category="health") == ["Allergic to milk"]
+
+
+def test_the_archive_stores_the_index_of_what_it_moved_to_a_bucket(
+    user, with_s3, with_embedder, settings, monkeypatch, indexed
+):
+    monkeypatch.setattr("archive.archiving.SNAPSHOT_AFTER", 3)
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    fill(user)
+    reindex_memories()
+    archive()
+    cache.reset()
+    indexed.clear()
+
+    assert recalled(user, "espresso", kinds=["message"])[0] == "I drink coffee"
+    assert indexed == []
 
 
 def test_a_newer_snapshot_replaces_the_older(user):
