@@ -110,6 +110,7 @@ class Search:
     def _corrected(self, ranking: Ranking) -> list[Ranked]:
         """A message that sinks makes way for another, which may be outdated too."""
         checked: set[UUID] = set()
+        raised: set[UUID] = set()
         for _ in range(CORRECTION_ROUNDS):
             top = ranking.top(self.limit)
             messages = {cast(UUID, hit.pk) for hit in top if hit.kind is Kind.MESSAGE}
@@ -118,8 +119,9 @@ class Search:
                 return top
             ranking.correct(corrections)
             checked |= messages
+            raised.update(*(correction.messages for correction in corrections.values()))
         # A fact may have had thousands of versions. Those of its messages that were checked stand for the rest.
-        ranking.leave_out_messages_but(checked)
+        ranking.leave_out_messages_but(checked | raised)
         return ranking.top(self.limit)
 
 
