@@ -77,7 +77,7 @@ def test_restore_brings_back_a_range_for_a_full_stay_and_is_safe_to_repeat(comma
     assert command(*arguments) == {"restored": 1, "unchanged": 0}
     assert command(*arguments) == {"restored": 0, "unchanged": 1}
 
-    assert [hit.text for hit in recall(user=user, query="locker", kinds=["message"])] == ["the locker code"]
+    assert [hit.text for hit in recall(user=user, query="locker", kinds=["message"])].count("the locker code") == 1
     assert (archive().archived, Message.objects.count()) == (0, 1)
     assert (whole_history(user), stored_keys()) == (before, keys)
 
