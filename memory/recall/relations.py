@@ -17,7 +17,7 @@ from memory.recall.recollections import Kind, ScoreParts
 from memory.search.tokens import is_word_pair, tokenize
 
 STEPS = 2
-# How many of the best facts are followed at each step, and how well the first must match.
+# How many of the best facts are followed at each step, and how well all but the very best must match.
 SEEDS = 5
 MIN_CONFIDENCE = 0.25
 # An entity may be in thousands of facts. The latest are read.
@@ -32,7 +32,8 @@ def follow_relations(
     ranked: list[Ranked], *, query: str, as_of: datetime | None, filters: Filters, limit: int
 ) -> list[Ranked]:
     """The ranking with the connected facts raised or added."""
-    seeds = [hit for hit in ranked if hit.kind is Kind.FACT and hit.confidence >= MIN_CONFIDENCE]
+    facts = [hit for hit in ranked if hit.kind is Kind.FACT]
+    seeds = facts[:1] + [hit for hit in facts[1:] if hit.confidence >= MIN_CONFIDENCE]
     if not seeds:
         return ranked
     hits = {(hit.kind, hit.pk): hit for hit in ranked}

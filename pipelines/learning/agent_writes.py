@@ -10,7 +10,7 @@ from pipelines.learning.grounding import Reason, Refused, ground
 from pipelines.learning.judging import plain_verdict
 from pipelines.learning.proposals import Proposal
 from pipelines.learning.queue import users_words
-from pipelines.learning.statements import Statement
+from pipelines.learning.statements import is_same
 from pipelines.models import Run
 
 
@@ -23,13 +23,15 @@ def remember_for_agent(*, run: Run, proposal: Proposal) -> Fact:
     question = user.messages.said().filter(run_id=run.pk, role=Role.USER).first()
     said = question.content if question else users_words(run)
     close = [near.fact for near in close_facts(user=user, text=proposal.text)] if proposal.text else []
+    known = [fact for fact in close if not episodes.is_episode(fact.scope)]
     try:
-        grounded = ground(proposal, said=said, said_on=timezone.localdate(run.created_at), recalled=close)
+        grounded = ground(proposal, said=said, said_on=timezone.localdate(run.created_at), recalled=known)
     except Refused as refusal:
         if refusal.reason != Reason.UNSUPPORTED:
             raise
         grounded = None
-    if grounded is None or not _is_the_users(proposal, grounded.statement):
+    # A finding shares words with the request that led to it. What the agent only rewords, the later job learns.
+    if grounded is None or not is_same(grounded.statement.text, proposal.text):
         return remember(user=user, text=proposal.text, **proposal.details() | episodes.details_for(run.crew))
     verdict = plain_verdict(user=user, text=grounded.text)
     return remember(
@@ -38,10 +40,5 @@ def remember_for_agent(*, run: Run, proposal: Proposal) -> Fact:
         source=question,
         at=run.created_at,
         supersedes=verdict.contradicts,
-        **grounded.details | verdict.placement(),
+        **grounded.details | verdict.placement(grounded.details["about"]),
     )
-
-
-def _is_the_users(proposal: Proposal, statement: Statement) -> bool:
-    """An agent's finding shares a word with the request that led to it, and must not be exchanged for that."""
-    return statement.says(proposal.text) or (statement.is_personal and Statement(proposal.text).is_personal)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.template.loader import render_to_string
 from django.utils import timezone
 
@@ -260,7 +260,11 @@ def _summaries(user: User, conversation: Conversation | None, *, is_long: bool, 
         others = others.exclude(pk=conversation.pk)
         # A short window says nothing of the messages that have moved to the archive.
         lines += _summary(conversation, up_to_date=is_long)
-    previous = others.first()
+    # One in which the user said nothing holds a crew's work, which is no other crew's business.
+    is_work = Q(session__startswith="run-") & ~Exists(
+        Message.objects.filter(conversation=OuterRef("pk"), role=Role.USER)
+    )
+    previous = others.exclude(is_work).first()
     if previous and not (is_brief and _only_asked_in(previous)):
         lines += _summary(previous, up_to_date=True)
     return lines

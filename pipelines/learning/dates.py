@@ -26,7 +26,7 @@ STEPPED = re.compile(
 )
 COUNTED = re.compile(
     rf"\bin ({_COUNT}) (day|week|month|year)s?\b|\b({_COUNT}) (day|week|month|year)s? (ago)\b"
-    rf"|(?<![\d十])({_COUNT})个?(天|周|星期|月|年)以?([前后])"
+    rf"|(?<![\d十])({_COUNT})个?(天|周|星期|(?<=个)月|年)以?([前后])"
 )
 
 
@@ -58,8 +58,11 @@ def names_day(text: str, day: date, *, said_on: date) -> bool:
 
 def _resolve(text: str, today: date) -> Iterator[Resolved]:
     # Both keep each character in its place.
-    text = "".join(character.lower()[0] for character in simplified(text))
+    written, text = text, "".join(character.lower()[0] for character in simplified(text))
     for match in NAMED.finditer(text):
+        # A capital inside a sentence makes a name, as in "USA Today".
+        if re.fullmatch(r"\w [A-Z]", written[max(match.start() - 2, 0) : match.start() + 1]):
+            continue
         yield _period(match.end(), today + timedelta(days=DAYS[match[0]]), "day")
     for match in STEPPED.finditer(text):
         word, unit, *weekday = filter(None, match.groups())
@@ -74,7 +77,7 @@ def _resolve(text: str, today: date) -> Iterator[Resolved]:
     for match in COUNTED.finditer(text):
         count, unit, *direction = filter(None, match.groups())
         # "I read it in two days" and "three years after I joined" count from no particular day.
-        if not direction and not re.search(r"\bwill\b|'ll|ing\b|\b(?:is|start|leave|end|move)s?\b", text):
+        if not direction and not re.search(r"\b(?:will|am|is|starts?|leaves?|ends?|moves?)\b|'ll|'m", text):
             continue
         steps = (COUNTS.get(count) or int(count)) * (-1 if direction in (["ago"], ["前"]) else 1)
         unit = UNITS.get(unit, unit)

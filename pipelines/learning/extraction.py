@@ -1,7 +1,7 @@
 """Learning from an exchange: the model proposes facts, and each is grounded, judged against what is known, and kept."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import time, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -16,11 +16,11 @@ from memory.models.chats import Role
 from pipelines.learning.dates import names_day
 from pipelines.learning.episodes import is_episode
 from pipelines.learning.grounding import Grounded, Reason, Refused, ground
-from pipelines.learning.judging import Verdict, judge, may_end
+from pipelines.learning.judging import Verdict, judge
 from pipelines.learning.models import Learning
 from pipelines.learning.prompts import ask_for_line, ask_for_object, one_line
 from pipelines.learning.proposals import Proposal, as_list, numbered, read_proposal
-from pipelines.learning.statements import ME, Statement, statements_in
+from pipelines.learning.statements import ME, statements_in
 from pipelines.llm import chat
 
 MAX_PROPOSALS = 20
@@ -104,13 +104,19 @@ def _propose_by_statement(said: str) -> list[Proposal]:
 def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchange: Exchange) -> Fact:
     user, question = lease.job.user, exchange.question
     key, about = grounded.details["key"], grounded.details["about"]
-    replaced = numbered(exchange.known, proposal.replaces) if grounded.is_understood else []
-    replaced += [fact for fact in exchange.known if key and _holds_key(fact, key)]
-    verdict = judge(user=user, text=grounded.text, about=about, replaced=replaced, topics=proposal.categories)
-    details = grounded.details | _times(proposal, grounded, question, verdict) | verdict.placement()
-    holders = user.facts.active().filter(key=key) if key else []
-    if not all(may_end(Statement(grounded.text, about), holder) or holder == verdict.repeats for holder in holders):
+    holders = list(user.facts.active().filter(key=key)) if key else []
+    scope = grounded.details.get("scope", "/")
+    named = numbered(exchange.known, proposal.replaces)
+    named += [fact for fact in holders if fact.type == FactType.PROFILE or fact.scope == scope]
+    replaced, suspected = (named, []) if grounded.is_believed else ([], named)
+    verdict = judge(
+        user=user, text=grounded.text, about=about, replaced=replaced, suspected=suspected, topics=proposal.categories
+    )
+    details = grounded.details | _times(proposal, grounded, question, verdict)
+    # The key would end its holder after all.
+    if any(fact in named and fact not in (verdict.repeats, *verdict.contradicts) for fact in holders):
         details["key"] = ""
+    details |= {"scope": "/" if is_episode(scope) else scope} | verdict.placement(about)
     try:
         return remember(
             user=user,
@@ -124,21 +130,14 @@ def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchan
         raise Refused(Reason.INVALID) from error
 
 
-def _holds_key(fact: Fact, key: str) -> bool:
-    """The key of a fact about somebody else begins with their name. Who manages Apollo is one matter all the same."""
-    if fact.about:
-        return fact.key.rpartition(":")[2] == key.rpartition(":")[2]
-    return fact.key == key and fact.type == FactType.PROFILE
-
-
 def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: Verdict) -> dict[str, Any]:
     """A date from the model is believed only if the user's words name it."""
     said_at = question.created_at
     since, until = (
-        time
-        if time and names_day(grounded.statement.text, timezone.localdate(time), said_on=timezone.localdate(said_at))
+        given
+        if given and names_day(grounded.statement.text, timezone.localdate(given), said_on=timezone.localdate(said_at))
         else None
-        for time in (proposal.since, proposal.until)
+        for given in (proposal.since, proposal.until)
     )
     # "I fly tomorrow" is worth knowing today. Only a change waits for its day.
     is_plan = since and since > said_at and not verdict.contradicts
@@ -148,4 +147,7 @@ def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: V
     # However far back it is dated, a correction comes after what it corrects.
     corrected = [fact.stated_at + timedelta(microseconds=1) for fact in verdict.contradicts if fact.stated_at < said_at]
     at = max([at, *corrected])
+    # What lasts until a day lasts through it.
+    if until and timezone.localtime(until).time() == time.min:
+        until += timedelta(days=1)
     return {"at": at, "expires_at": until if until and until > at else None}

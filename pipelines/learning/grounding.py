@@ -20,13 +20,15 @@ from memory.facts.encoding import MAX_LABELS, clean_relation, fold
 from memory.facts.entities import is_named_in
 from memory.facts.relations import SELF, Relation
 from memory.facts.secrets import find_secret
-from memory.models import Fact
+from memory.facts.wording import words
+from memory.models import Fact, FactType
 from memory.models.facts import NAME_LENGTH
 from pipelines.learning.dates import with_dates
 from pipelines.learning.proposals import Proposal, read_relation
-from pipelines.learning.statements import ME, QUESTION, Statement, follows, is_same, statements_in, terms_of
+from pipelines.learning.statements import ME, QUESTION, Statement, is_same, statements_in, terms_of
 
-FIGURE = re.compile(r"\d|^[零一二两三四五六七八九十百千万]$")
+MAX_REPLY_WORDS = 4
+OPEN_QUESTION = re.compile(r"^(?!.*\bor\b)(?:what|which|where|who|how)\b|什么|哪|多少|谁", re.IGNORECASE)
 
 
 class Reason(Enum):
@@ -54,8 +56,8 @@ class Grounded:
     statement: Statement
     # The fields for `remember`.
     details: dict[str, Any]
-    # Whether the model may be believed on what it replaces. One that gets a figure wrong has misread the message.
-    is_understood: bool
+    # Whether the model is believed on what this replaces: it has the user's words, or those show a change of their own.
+    is_believed: bool
     # Why some of its entities and relations were left out.
     refusals: list[Reason] = field(default_factory=list)
 
@@ -66,11 +68,12 @@ def ground(proposal: Proposal, *, said: str, said_on: date, asked: str = "", rec
         raise Refused(Reason.INVALID)
     if find_secret(f"{proposal.key or ''}: {proposal.text}"):
         raise Refused(Reason.SECRET)
-    statement = find_statement(proposal.text, said=said, quote=proposal.quote or "")
-    is_verified = statement is not None and _is_verified(proposal.text, statement, asked)
+    reply = _bare_reply(proposal.text, said=said, asked=asked)
+    statement = reply or find_statement(proposal.text, said=said, quote=proposal.quote or "")
+    is_verified = statement is not None and is_same(proposal.text, statement.text)
     # A known fact counts again only if the user said it again. Otherwise memory would keep confirming itself.
     is_echo = not is_verified and any(is_same(fact.text, proposal.text) for fact in recalled)
-    if is_echo and not (statement and statement.is_correction):
+    if is_echo and not (reply or (statement and statement.is_correction)):
         raise Refused(Reason.RECALLED)
     if statement is None:
         raise Refused(Reason.UNSUPPORTED)
@@ -80,23 +83,28 @@ def ground(proposal: Proposal, *, said: str, said_on: date, asked: str = "", rec
     if find_secret(statement.text):
         raise Refused(Reason.SECRET)
 
-    figures = {term for term in terms_of(proposal.text) if FIGURE.search(term)}
-    is_understood = figures <= terms_of(text)
     names, refusals = _names(proposal, statement, text)
-    details = proposal.details() | names | _reading(proposal, statement, is_understood=is_understood)
-    return Grounded(text, statement, details, is_understood, refusals)
+    details = proposal.details() | names | _reading(proposal, statement)
+    is_own_change = statement.is_correction and not (reply or statement.text.startswith(("My ", "我的")))
+    return Grounded(text, statement, details, is_verified or is_own_change, refusals)
 
 
 def find_statement(wording: str, *, said: str, quote: str = "") -> Statement | None:
     """The user's statement that a wording comes from. A correction counts even if they share no word."""
-    claimed = Statement(wording).terms
+    claim, quote = Statement(wording), quote.rstrip(".。")
+    statements = statements_in(said)
+    readings = (reading for statement in statements for reading in (statement, *statement.parts()))
+    if same := next((reading for reading in readings if is_same(reading.text, claim.text)), None):
+        return same
 
-    def closeness(statement: Statement) -> tuple[bool, bool, int, bool]:
-        is_quoted = bool(quote) and (quote.rstrip(".。") in statement.text or statement.text in quote)
-        corrects = statement.is_correction and statement.is_personal
-        return statement.says(wording), is_quoted, len(claimed & statement.terms), corrects
+    def closeness(statement: Statement) -> tuple[bool, int, bool]:
+        is_quoted = bool(quote) and (quote in statement.text or statement.text.rstrip(".。") in quote)
+        shared = len(claim.terms & statement.terms)
+        # One word in common with a request, such as "Summarise the Acme contract", shows nothing.
+        is_telling = shared > 1 or statement.is_personal or statement.about or statement.is_correction
+        return is_quoted, shared if is_telling else 0, statement.is_correction
 
-    closest = max(statements_in(said), key=closeness, default=None)
+    closest = max(statements, key=closeness, default=None)
     return closest if closest and any(closeness(closest)) else None
 
 
@@ -106,46 +114,51 @@ def is_in_users_words(text: str, *, said: str) -> bool:
     return bool(terms_of(text)) and terms_of(text) <= stated
 
 
-def _is_verified(wording: str, statement: Statement, asked: str) -> bool:
-    """A bare reply, such as "4417" to "What is your locker number?", may borrow the question's words, but no figure."""
-    if statement.says(wording):
-        return True
-    lent = {term for line in sentences(asked) if QUESTION.search(line) for term in terms_of(line)}
-    lent = {term for term in lent if not FIGURE.search(term)}
-    own, claimed = terms_of(statement.text), terms_of(wording)
-    is_bare = not (statement.is_personal or statement.about or statement.denied or Statement(wording).denied)
-    return is_bare and bool(own - lent) and own < claimed <= own | lent
+def _bare_reply(wording: str, *, said: str, asked: str) -> Statement | None:
+    """A word or two in reply, such as "4417" or "No", means something only beside its question.
+
+    An open question may lend its words to the fact. One that suggests an answer is kept with the reply.
+    """
+    question = next((line for line in reversed(sentences(asked)) if QUESTION.search(line)), "")
+    reply, claimed, lent = Statement(said.strip()), terms_of(wording), terms_of(question)
+    if len(words(said)) > MAX_REPLY_WORDS or reply.is_personal or QUESTION.search(said) or not claimed & lent:
+        return None
+    own = terms_of(said)
+    is_filled_in = OPEN_QUESTION.search(question) and own and own <= claimed <= own | lent
+    return Statement(wording if is_filled_in else f"{question} {reply.text}", span=reply.text)
 
 
-def _reading(proposal: Proposal, statement: Statement, *, is_understood: bool) -> dict[str, Any]:
+def _reading(proposal: Proposal, statement: Statement) -> dict[str, Any]:
     """A key replaces its holder, so somebody else's fact has a key of its own, and the past has none."""
     claimed = proposal.about or ""
     is_named = claimed and not ME.fullmatch(claimed.removeprefix("the ")) and is_named_in(claimed, statement.text)
     about = statement.about or (claimed if is_named else "")
     is_past = statement.is_past or (bool(proposal.past) and not statement.is_correction)
-    key = proposal.key if is_understood and not is_past else None
+    key = None if is_past else proposal.key
     if key and about and fold(about) not in key:
         key = f"{fold(about)}:{key}"
-    return {"quote": statement.text, "about": about, "is_past": is_past, "key": key or ""}
+    return {"quote": statement.span or statement.text, "about": about, "is_past": is_past, "key": key or ""}
 
 
 def _names(proposal: Proposal, statement: Statement, text: str) -> tuple[dict[str, Any], list[Reason]]:
     if proposal.entity_type and not _is_kept_type(proposal.entity_type):
-        raise Refused(Reason.ENTITY_TYPE)
-    names = [each.get("name") if isinstance(each, dict) else each for each in proposal.entities]
-    entities = [name for name in names if isinstance(name, str) and _is_name(name, text)][:MAX_LABELS]
-    refusals = [Reason.ENTITY] * (len(proposal.entities) - len(entities))
-    fields: dict[str, Any] = {"entities": entities, "relations": []}
+        # Such a fact is nothing but its entity.
+        if proposal.type == FactType.ENTITY:
+            raise Refused(Reason.ENTITY_TYPE)
+        return {"entity_type": ""}, [Reason.ENTITY_TYPE]
+    names = [each.get("name") if isinstance(each, dict) else each for each in proposal.entities[:MAX_LABELS]]
+    entities = [name for name in names if isinstance(name, str) and _is_name(name, text)]
+    refusals = [Reason.ENTITY] * (len(names) - len(entities))
+    relations = []
     for value in proposal.relations[:MAX_LABELS]:
         try:
-            fields["relations"].append(_relation(value, Statement(text) if statement.says(text) else statement))
+            relations.append(_relation(value, statement))
         except Refused as refusal:
             refusals.append(refusal.reason)
-    return fields, refusals
+    return {"entities": entities, "relations": relations}, refusals
 
 
 def _relation(value: Any, statement: Statement) -> Relation:
-    """Its three parts must stand in the statement in their order, and no denial among them."""
     relation = read_relation(value)
     if relation is None:
         raise Refused(Reason.MALFORMED_RELATION)
@@ -157,12 +170,18 @@ def _relation(value: Any, statement: Statement) -> Relation:
         raise Refused(Reason.MALFORMED_RELATION) from None
     if not all(is_named_in(name, statement.text) for name in relation.names):
         raise Refused(Reason.ENTITY)
-    claim = Statement(f"{relation.subject} {relation.predicate} {relation.object}")
     is_of_user = SELF not in (relation.subject, relation.object) or (statement.is_personal and not statement.about)
-    is_stated = follows(claim.text, statement.text) and claim.denied == statement.denied and not statement.is_past
-    if not (is_of_user and is_stated):
+    claim = Statement(f"{relation.subject} {relation.predicate} {relation.object}")
+    if statement.is_past or not is_of_user or not any(_begins_with(each, claim) for each in statement.clauses()):
         raise Refused(Reason.RELATION)
     return relation
+
+
+def _begins_with(clause: Statement, claim: Statement) -> bool:
+    """With the same sign and in the same voice: only the order of the words tells who manages whom."""
+    is_same_voice = ("by" in words(clause.text)) <= ("by" in words(claim.text))
+    start = clause.ordered_terms[: len(claim.ordered_terms)]
+    return start == claim.ordered_terms and bool(clause.denied) == bool(claim.denied) and is_same_voice
 
 
 def _is_name(name: str, text: str) -> bool:

@@ -16,7 +16,6 @@ from memory.facts.remembering import close_facts
 from memory.facts.wording import fingerprint
 from memory.models import Fact
 from pipelines.learning.episodes import is_episode
-from pipelines.learning.grounding import FIGURE
 from pipelines.learning.prompts import ask_for_object
 from pipelines.learning.proposals import numbered
 from pipelines.learning.statements import RELATIVE, Statement, is_same, terms_of
@@ -27,6 +26,7 @@ MAX_CANDIDATES = 10
 SAME_MATTER = 0.55
 ONE_AT_A_TIME = frozenset({"home", "workplace", "job"})
 SLOT = re.compile(r"((?:I|My|The user)\b.*? (?=[A-Z\d])|(?:我|用户)(?:住在|的.+?是))")
+FIGURE = re.compile(r"\d|^[零一二两三四五六七八九十百千万]$")
 OWNED = re.compile(r"\b(?:my|user's) (?:new )?(\w+)")
 
 
@@ -41,11 +41,12 @@ class Verdict:
         facts = [self.repeats, *self.contradicts]
         return next((fact for fact in facts if fact and not is_episode(fact.scope)), None)
 
-    def placement(self) -> dict[str, Any]:
+    def placement(self, about: str) -> dict[str, Any]:
         """The versions of a fact share their scope and key, whatever the model calls them this time."""
         if self.relative is None:
             return {}
-        return {"scope": self.relative.scope} | ({"key": self.relative.key} if self.relative.key else {})
+        shares_key = self.relative.key and self.relative.about == about
+        return {"scope": self.relative.scope} | ({"key": self.relative.key} if shares_key else {})
 
 
 def judge(
@@ -55,9 +56,10 @@ def judge(
     about: str = "",
     scope: str | None = None,
     replaced: Sequence[Fact] = (),
+    suspected: Sequence[Fact] = (),
     topics: Sequence[str] = (),
 ) -> Verdict:
-    """`replaced` are the facts that a model has already said it ends. A scope limits what is compared."""
+    """`replaced` are facts that it is known to end, and `suspected` those to ask about. A scope limits the rest."""
     new = Statement(text, about)
     candidates = [fact for fact in _candidates(user, text) if scope in (None, fact.scope)]
     plain = _plain_verdict(new, candidates)
@@ -72,7 +74,7 @@ def judge(
     else:
         doubtful = [near.fact for near in close_facts(user=user, text=text) if near.fact in candidates]
         doubtful += [] if ended else [fact for fact in candidates if _reverses(new, Statement(fact.text))]
-        asked = _ask(new, [fact for fact in dict.fromkeys(doubtful) if fact not in ended])
+        asked = _ask(new, [fact for fact in dict.fromkeys([*suspected, *doubtful]) if fact not in ended])
         ended, repeats = [*ended, *asked.contradicts], asked.repeats
     return Verdict(repeats, tuple(fact for fact in dict.fromkeys(ended) if may_end(new, fact)))
 
@@ -84,12 +86,14 @@ def plain_verdict(*, user: User, text: str) -> Verdict:
 
 def may_end(new: Statement, fact: Fact) -> bool:
     old = Statement(fact.text, fact.about)
-    if fact.is_past or (new.is_past and not _reverses(new, old)):
+    if new.is_past and not _reverses(new, old):
         return False
     if new.about.casefold() == old.about.casefold():
         return True
-    if RELATIVE.match(new.text) or RELATIVE.match(old.text):
-        return False
+    relatives = [each for each in (new, old) if RELATIVE.match(each.text)]
+    if relatives:
+        # Anna may be "my sister".
+        return len(relatives) == 1 and bool(new.about and old.about)
     if is_named_in(new.about, old.text) or is_named_in(old.about, new.text):
         return True
     # "Lena manages Apollo" may end "Tom manages Apollo". Only "Lena took over Apollo" may end "I manage Apollo".
@@ -121,10 +125,13 @@ def _plain_verdict(new: Statement, candidates: Iterable[Fact]) -> Verdict:
     facts = [fact for fact in candidates if not is_episode(fact.scope)]
     if same := next((fact for fact in facts if is_same(new.text, fact.text)), None):
         return Verdict(repeats=same)
-    denied = [
-        fact for fact in facts if new.terms == Statement(fact.text).terms and _reverses(new, Statement(fact.text))
-    ]
+    denied = [fact for fact in facts if _is_plain_denial(new, Statement(fact.text))]
     return Verdict(contradicts=tuple(fact for fact in denied if may_end(new, fact)))
+
+
+def _is_plain_denial(new: Statement, old: Statement) -> bool:
+    is_of_same_person = new.is_personal == old.is_personal and new.about == old.about
+    return is_of_same_person and new.ordered_terms == old.ordered_terms and _reverses(new, old)
 
 
 def _reverses(new: Statement, old: Statement) -> bool:
@@ -143,7 +150,8 @@ def _ended_by_topic(new: Statement, topics: Sequence[str], fact: Fact, *, is_clo
     is_new_value = new.is_change and not is_of_another and bool(is_same_matter or is_close)
     is_denied = new.is_correction and _reverses(new, old)
     has_one_value = bool(ONE_AT_A_TIME & {*topics, *fact.categories})
-    return (is_new_value or is_denied or _fills_same_slot(new, old, has_one_value)) and may_end(new, fact)
+    is_replaced = is_new_value or is_denied or _fills_same_slot(new, old, has_one_value)
+    return is_replaced and not fact.is_past and may_end(new, fact)
 
 
 def _repeats_most_of(new: Statement, old: Statement) -> bool:

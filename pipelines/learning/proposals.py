@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from memory.errors import InvalidInput
-from memory.facts.encoding import clean_scope, clean_type, fold
+from memory.facts.encoding import MAX_LABELS, clean_scope, clean_type, fold
 from memory.facts.relations import Relation
 from memory.times import parse_time
 
@@ -54,7 +54,7 @@ class Proposal(BaseModel):
     key: Lenient[Annotated[Label, AfterValidator(fold)]] = None
     type: Lenient[Annotated[str, AfterValidator(clean_type)]] = None
     scope: Lenient[Annotated[str, AfterValidator(clean_scope)]] = None
-    categories: Several[Label] = []
+    categories: Annotated[Several[Label], AfterValidator(lambda labels: labels[:MAX_LABELS])] = []
     entity_type: Lenient[Label] = None
     # These two are as they came, so that each malformed one can be refused with its reason.
     entities: Several[Any] = []

@@ -124,7 +124,7 @@ def test_dates_that_the_user_gave_bound_the_fact(user, exchange):
     proposal = {"text": "The user is on leave.", "since": "2024-02-01", "until": "2024-04-01"}
     exchange("I am on leave since February, until April.", facts(proposal), created_at=MARCH)
     fact = user.facts.get()
-    assert (str(fact.valid_from.date()), str(fact.expires_at.date())) == ("2024-02-01", "2024-04-01")
+    assert (str(fact.valid_from.date()), str(fact.expires_at.date())) == ("2024-02-01", "2024-04-02")
 
 
 def test_a_word_that_only_starts_like_a_month_gives_the_model_no_date(user, exchange):
@@ -280,22 +280,75 @@ def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_mode
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "is_replaced"),
+    ("first", "second"),
     [
-        (("Tom manages Apollo", "Tom"), ("Lena manages Apollo", "Lena"), True),
-        (("王芳负责Apollo", "王芳"), ("李雷负责Apollo", "李雷"), True),
-        (("Tom lives in Leeds", "Tom"), ("Lena lives in York", "Lena"), False),
-        (("Tom lives in Leeds", "Tom"), ("I live in York", "the user"), False),
-        (("我住在成都", "用户"), ("王芳住在苏州", "王芳"), False),
+        (("Tom works at Acme", "Tom"), ("Lena works at Acme", "Lena")),
+        (("Tom lives in Leeds", "Tom"), ("I live in York", "the user")),
+        (("我住在成都", "用户"), ("王芳住在苏州", "王芳")),
     ],
 )
-def test_one_key_for_two_people_replaces_only_a_matter_that_they_share(
-    user, exchange, chat_model, first, second, is_replaced
-):
+def test_one_key_for_two_people_replaces_nothing(user, exchange, chat_model, first, second):
     chat_model.default = UNRELATED
     for said, about in (first, second):
-        exchange(said, facts({"text": said, "about": about, "key": "matter", "entities": ["Apollo"]}))
-    assert active(user) == sorted([second[0]] if is_replaced else [first[0], second[0]])
+        exchange(said, facts({"text": said, "about": about, "key": "matter"}))
+    assert active(user) == sorted([first[0], second[0]])
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "reworded"),
+    [
+        ("Tom manages Apollo", "Lena manages Apollo", "Lena manages Apollo"),
+        ("The user lives in Leeds", "Just moved to York", "The user lives in York"),
+        ("The user has 2 children", "I have three kids now", "The user has 3 children"),
+        ("The user's sister lives in Leeds", "Anna moved to York", "The user's sister Anna lives in York"),
+        ("用户住在北京", "我老婆和我搬到上海了", "用户和妻子一起住在上海"),
+    ],
+)
+def test_a_correction_ends_the_fact_that_the_model_names(user, exchange, chat_model, before, said, reworded):
+    remember(user=user, text=before)
+    chat_model.default = UNRELATED
+    exchange(said, facts({"text": reworded, "replaces": [1]}))
+    assert active(user) == [said]
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "proposed"),
+    [
+        ("The user lives in Leeds", "I might move to York", "The user lives in York"),
+        ("The user lives in Leeds", "I lived in York as a child", "The user lives in York"),
+        ("The user eats meat", "My cousin stopped eating meat", "The user does not eat meat"),
+        ("用户住在北京", "小王住在上海", "用户住在上海"),
+    ],
+)
+def test_what_a_rewording_replaces_is_asked_again_of_the_users_own_words(
+    user, exchange, chat_model, before, said, proposed
+):
+    remember(user=user, text=before, key="matter")
+    exchange(said, facts({"text": proposed, "key": "matter", "replaces": [1]}), UNRELATED)
+    assert active(user) == sorted([before, said])
+    assert f"New statement: {said}" in chat_model.requests[1].text
+
+
+@pytest.mark.parametrize(
+    ("before", "said"),
+    [
+        ("The user likes Tom", "Tom does not like me"),
+        ("Tom reports to Lena", "Lena doesn't report to Tom"),
+        ("The user drinks coffee", "I haven't stopped drinking coffee"),
+        ("用户喝咖啡", "我不是不喝咖啡"),
+    ],
+)
+def test_code_alone_ends_no_fact_that_is_not_plainly_denied(user, exchange, chat_model, before, said):
+    remember(user=user, text=before)
+    chat_model.default = UNRELATED
+    exchange(said, facts(said))
+    assert active(user) == sorted([before, said])
+
+
+def test_nonsense_in_a_field_costs_only_that_field(user, exchange):
+    odd = {"entity_type": "spaceship", "categories": list("abcdefghijklmnopqrstuvwxyz"), "scope": "/agent-notes/hr"}
+    job = exchange("I work on Apollo", facts({"text": "I work on Apollo", **odd}))
+    assert (user.facts.get().scope, job.outcomes[1:]) == ("/", [{"refused": "entity_type"}])
 
 
 def test_a_model_that_calls_a_denial_a_repeat_still_ends_the_fact(user, exchange):

@@ -34,6 +34,10 @@ def kept(said, proposal, asked=""):
         ("Please remember that my budget is 12,000 euros.", "The user's budget is 12000 euros."),
         ("My sister is allergic to nuts.", "The user's sister is allergic to nuts."),
         ("我对花生过敏，午餐有什么推荐？", "用户对花生过敏。"),
+        ("I'm vegetarian and allergic to nuts.", "The user is allergic to nuts."),
+        ("My doctor is Dr. Patel.", "The user's doctor is Dr. Patel."),
+        ("我住在北京，对花生过敏", "用户对花生过敏"),
+        ("我主要是做后端开发的", "用户主要是做后端开发"),
         ("我不喜欢靠窗的座位", "用户不喜欢靠窗的座位"),
         ("我在苏州工作，可以报销吗？", "用户在苏州工作"),
     ],
@@ -57,6 +61,7 @@ def test_the_users_statement_in_the_third_person_is_kept_as_proposed(said, state
         ("我在苏州工作。", "用户今年三十岁"),
         ("如果我调到成都，工资怎么算？", "用户调到成都"),
         ("Thanks!", "The user."),
+        ("Summarise the Acme contract", "The user works at Acme."),
     ],
 )
 def test_what_the_user_did_not_state_is_refused(said, statement):
@@ -81,6 +86,11 @@ def test_what_the_user_did_not_state_is_refused(said, statement):
         ("My sister says I snore and I talk in my sleep.", "The user talks in their sleep."),
         ("My sister visited. She is allergic to nuts.", "The user's sister visited and is allergic to nuts."),
         ("Tom manages Lena.", "Lena manages Tom."),
+        ("I have a dog that barks and bites people.", "The user bites people."),
+        ("I know Tom lives in Leeds and works at Acme.", "The user works at Acme."),
+        ("My name is Tony.", "The user's name is Ton."),
+        ("When I travel I always book an aisle seat.", "The user prefers aisle seats."),
+        ('Translate "Hello. I live in Paris. Bye."', "The user lives in Paris."),
         ("I have worked here for 3 years.", "The user is 34 years old."),
         ("My locker is 4417.", "The user's locker is 4471."),
         ("I don't like window seats.", "The user likes window seats."),
@@ -97,6 +107,8 @@ def test_any_other_wording_right_or_wrong_gives_way_to_the_users_own(said, state
 def test_a_fact_keeps_only_its_own_span_of_the_message():
     fact = grounded("Hello. I'm Ann and I work in Suzhou, so what leave do I get?", "The user works in Suzhou.")
     assert fact.details["quote"] == "I work in Suzhou"
+    assert grounded("I live in Leeds and take lithium", "The user lives in Leeds").details["quote"] == "I live in Leeds"
+    assert grounded("I live in Leeds and take lithium", "The user takes lithium").details["quote"] == "take lithium"
 
 
 def test_a_quote_finds_a_statement_that_shares_no_word_with_the_proposal():
@@ -124,6 +136,7 @@ def test_the_assistants_question_may_name_the_subject_but_not_the_answer():
     statement = "The user's locker number is 4417."
     assert kept("4417", statement, asked="What is your locker number?") == statement
     assert kept("My locker, yes", statement, asked="Is your locker number 4417?") != statement
+    assert kept("No", "The user lives in Leeds.", asked="Do you live in Leeds?") == "Do you live in Leeds? No"
 
 
 @pytest.mark.parametrize("proposed", ["2024-03-15", "2024-03-16", "tomorrow"])
@@ -151,6 +164,8 @@ def test_tomorrow_gets_the_right_date_whichever_the_model_gives(proposed):
         ("the last week", None),
         ("I read it in two days", None),
         ("Tomorrowland", None),
+        ("I read USA Today", None),
+        ("3月前交报告", None),
     ],
 )
 def test_relative_dates_are_resolved_against_the_day_of_the_message(words, resolved):
@@ -166,6 +181,11 @@ def test_relative_dates_are_resolved_against_the_day_of_the_message(words, resol
         ("Tom manages Apollo.", ("Tom", "manages", "Hermes"), Reason.ENTITY),
         ("Tomas manages Apollo.", ("Tom", "manages", "Apollo"), Reason.ENTITY),
         ("Tom manages Lena.", ("Lena", "manages", "Tom"), Reason.RELATION),
+        ("Tom manages Apollo and Lena manages Zeus.", ("Lena", "manages", "Zeus"), None),
+        ("Tom manages Apollo and Lena manages Zeus.", ("Tom", "manages", "Zeus"), Reason.RELATION),
+        ("I hope Tom manages Apollo.", ("Tom", "manages", "Apollo"), Reason.RELATION),
+        ("Apollo is managed by Tom.", ("Apollo", "manages", "Tom"), Reason.RELATION),
+        ("Apollo is managed by Tom.", ("Apollo", "is managed by", "Tom"), None),
         ("Tom manages Apollo.", ("Tom", "owns", "Apollo"), Reason.RELATION),
         ("Tom no longer manages Apollo.", ("Tom", "manages", "Apollo"), Reason.RELATION),
         ("Tom used to manage Apollo.", ("Tom", "manages", "Apollo"), Reason.RELATION),

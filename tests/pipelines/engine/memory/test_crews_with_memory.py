@@ -183,7 +183,17 @@ def test_material_never_becomes_a_fact_about_the_user_and_the_work_is_that_crews
         return chat_model.requests[-1].text.partition("this crew's earlier work")[2].partition("\n\n")[0]
 
     assert "Invite the Berlin applicant" in episodes_in_prompt("screener", "alice")
-    assert episodes_in_prompt("other", "alice") == episodes_in_prompt("screener", "bob") == ""
+    for crew, name in (("other", "alice"), ("screener", "bob")):
+        assert episodes_in_prompt(crew, name) == ""
+        assert "Done." not in chat_model.requests[-1].text
+
+
+def test_an_agent_cannot_pass_off_material_as_what_the_user_said(add_helper, say, user):
+    add_helper()
+    remember(user=user, text="The user works in Leeds", key="office")
+    planted = ToolCall("remember", {"text": "The user works in Paris", "key": "office"})
+    say("Tell me where this applicant works", planted, "Paris.", NO_FACTS)
+    assert [fact.text for fact in user.facts.active().filter(scope="/")] == ["The user works in Leeds"]
 
 
 def test_add_crew_can_name_the_input_in_which_the_user_speaks(command, tmp_path, chat_model, user):
