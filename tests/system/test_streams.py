@@ -17,10 +17,15 @@ pytestmark = pytest.mark.processes
 
 CARRY = "Five of them carry over."
 ANSWER = f"{QUOTE[:-1]} [1]. {CARRY[:-1]} [1]."
+EXPIRE_LEASES = """
+from django.db.models import F
+from pipelines.models import Run
+Run.objects.filter(status="running").update(lease_expires_at=F("created_at"))
+"""
 
 
 def prepare(installation, chat_model):
-    installation.env |= chat_model.environment | {"CREWKEEP_LEASE_SECONDS": "5"}
+    installation.env |= chat_model.environment
     (installation.folder / "handbook.md").write_text(HANDBOOK)
     installation.run("ingest", "handbook.md", CREWKEEP_REDIS_URL="")
     return Assistant(chat_model)
@@ -67,6 +72,8 @@ def test_the_openai_client_gets_cited_answers_and_a_stream_resumes_after_a_kill(
             before.until("sentence")
             server.kill()
     gate.set()
+    if size == "crewkeep":
+        installation.python(EXPIRE_LEASES)
     url = installation.serve().url
     with caller(url, alice) as client, stream_of(client, run, after=before) as after, caller(url, bob) as stranger:
         assert after.until("end")["output"] == ANSWER
