@@ -180,8 +180,8 @@ def copy_messages(pool: range, size: int, *, name: str, session: int) -> None:
         event_id = f"printf('%016x', id + {shift}) || lower(hex(randomblob(8)))"
         owner = {"user_id": user.pk, "conversation_id": conversation.pk}
         copy_rows(Message, f"id {span}", id=f"id + {shift}", event_id=event_id, **owner)
-        owner = {"bank_id": f"'{bank.pk.hex}'", "revision": bank.revision}
-        copy_rows(Embedding, f"message_id {span}", id="NULL", message_id=f"message_id + {shift}", **owner)
+        stamp = {"bank_id": f"'{bank.pk.hex}'", "revision": bank.revision}
+        copy_rows(Embedding, f"message_id {span}", id="NULL", message_id=f"message_id + {shift}", **stamp)
 
 
 def copy_rows(model: type[Model], condition: str, **changes: object) -> None:

@@ -124,7 +124,8 @@ class Cache:
         embedder = get_embedder()
         with self._lock:
             # Taken out and put back, so that among equals the least recently used goes first.
-            slot = self._slots[user_id, team] = self._slots.pop((user_id, team), None) or Slot()
+            slot = self._slots.pop((user_id, team)) if (user_id, team) in self._slots else Slot()
+            self._slots[user_id, team] = slot
             slot.worth = self._floor + slot.size
         while True:
             with slot.lock:

@@ -103,7 +103,7 @@ class MemoryIndex:
 
     @property
     def is_mostly_struck(self) -> bool:
-        return 2 * np.count_nonzero(self.columns["present"]) < len(self)
+        return 2 * int(np.count_nonzero(self.columns["present"])) < len(self)
 
     @property
     def has_ended_facts(self) -> bool:
@@ -135,7 +135,8 @@ class MemoryIndex:
     def put(self, kind: Kind, items: Sequence[Item]) -> None:
         """Add the items of SQL, or update those that are here."""
         known = self.find(kind, [item.pk for item in items])
-        same, fresh = [], []
+        same: list[Item] = []
+        fresh: list[Item] = []
         for item in items:
             is_same = item.pk in known and self.columns["checksum"][known[item.pk]] == item.checksum
             (same if is_same else fresh).append(item)

@@ -193,8 +193,16 @@ def _messages(messages: QuerySet[Message]) -> Iterator[Item]:
 
 def _archived(message: Message, position: float) -> Item:
     at = message.created_at.timestamp()
-    place = {"conversation": message.conversation_id, "order": int(position)}
-    return Item(0, message.content, at, at, message.event_id, speaker=message.name, **place)
+    return Item(
+        0,
+        message.content,
+        at,
+        at,
+        message.event_id,
+        conversation=message.conversation_id,
+        order=int(position),
+        speaker=message.name,
+    )
 
 
 def _summaries(summaries: QuerySet[Summary]) -> Iterator[Item]:

@@ -86,7 +86,7 @@ def dump(index: MemoryIndex, mark: Mark, file: IO[bytes], *, embedder: str) -> N
     for name in INDEXES:
         (postings,) = getattr(index, name).parts
         arrays |= {f"{name}.{part}": getattr(postings, part) for part in POSTINGS}
-    np.savez(file, **arrays)  # type: ignore[arg-type]
+    np.savez(file, **arrays)
 
 
 def publish(file: IO[bytes], mark: Mark) -> UUID | None:
