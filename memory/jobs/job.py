@@ -56,6 +56,8 @@ class Job(models.Model):
     performer: ClassVar[str]
     # Whether workers choose among these jobs by `memory.jobs.turns`, and not in the order of their messages.
     takes_turns: ClassVar[bool] = False
+    # Such a job fails once it has lost CREWKEEP_MAX_ATTEMPTS workers. Any other is requeued each time.
+    may_kill_workers: ClassVar[bool] = True
 
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
     # The attempt number only ever grows, which is what shuts out an earlier worker.

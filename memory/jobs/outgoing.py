@@ -15,6 +15,7 @@ class Outgoing(Job):
 
     queue = Queue.CREWS
     takes_turns = True
+    may_kill_workers = False
 
     class Meta:
         abstract = True

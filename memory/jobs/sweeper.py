@@ -40,7 +40,7 @@ def recover(jobs: QuerySet[Job]) -> int:
 
 def record_loss(job: Job) -> None:
     losses = job.losses + 1
-    if losses < settings.CREWKEEP_MAX_ATTEMPTS:
+    if losses < settings.CREWKEEP_MAX_ATTEMPTS or not job.may_kill_workers:
         job.change(STALLED, status=Status.QUEUED, losses=losses, published_at=None, lease_expires_at=None)
         job.note("recovered", f"The worker of attempt {job.attempt} stopped answering.")
     else:

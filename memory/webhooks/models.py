@@ -1,7 +1,7 @@
 import base64
+import re
 import secrets
 import uuid
-from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.db import models
@@ -56,12 +56,13 @@ class Webhook(models.Model):
     @property
     def host(self) -> str:
         """All that is shown of the address. Its password, path and query are often secrets."""
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        scheme, _slashes, rest = self.url.partition("://")
+        authority = re.split("[/?#]", rest)[0]
+        return f"{scheme}://{authority.rpartition('@')[2]}"
 
 
 class Delivery(Outgoing):
-    """One event on its way to one webhook. It holds ids and names, and never what a person or a model wrote."""
+    """One event on its way to one webhook. It holds ids, names and keys, and nothing of a run's inputs or output."""
 
     performer = "memory.webhooks.sending.perform"
 

@@ -1,11 +1,11 @@
 """Posts a delivery, signed as https://www.standardwebhooks.com describes."""
 
+import asyncio
 import ssl
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 
-import anyio
 import httpx
 import standardwebhooks
 from django.conf import settings
@@ -15,6 +15,7 @@ from memory.jobs import Lease
 from memory.jobs.connections import without_connection
 from memory.jobs.job import DUE
 from memory.jobs.outgoing import HOUR, try_later
+from memory.knowledge.access import visible_documents
 from memory.version import VERSION
 from memory.webhooks.models import Delivery, Webhook
 
@@ -27,12 +28,12 @@ def perform(lease: Lease[Delivery]) -> None:
     if webhook is None:
         delivery.delete()
         return
-    if not webhook.is_active:
-        lease.fail("The webhook is turned off.")
+    if reason := reason_to_withhold(webhook, delivery):
+        lease.fail(reason)
         return
     try:
         with without_connection():
-            response = anyio.run(post, webhook, delivery)
+            response = asyncio.run(post(webhook, delivery))
     except TimeoutError:
         # Else a command that sends its own events would wait as long again for each of them.
         webhook.deliveries.filter(DUE).update(due_at=timezone.now() + REST_AFTER_TIMEOUT, published_at=None)
@@ -41,6 +42,19 @@ def perform(lease: Lease[Delivery]) -> None:
         try_later(lease, f"The receiver could not be reached: {str(error) or type(error).__name__}")
     else:
         settle(lease, webhook, response)
+
+
+def reason_to_withhold(webhook: Webhook, delivery: Delivery) -> str:
+    """Asked at each attempt, which may come days after the event."""
+    if not webhook.is_active:
+        return "The webhook is turned off."
+    if webhook.user is None:
+        return ""
+    if not webhook.user.is_active:
+        return "The webhook's user is deactivated."
+    if delivery.document_id and not visible_documents(user=webhook.user).filter(pk=delivery.document_id).exists():
+        return "The webhook's user may no longer read the document."
+    return ""
 
 
 async def post(webhook: Webhook, delivery: Delivery) -> httpx.Response:
@@ -54,12 +68,12 @@ async def post(webhook: Webhook, delivery: Delivery) -> httpx.Response:
         "webhook-signature": standardwebhooks.Webhook(webhook.secret).sign(delivery.message_id, now, delivery.body),
     }
     # httpx's own time-outs start again with each byte, so a receiver that trickles would never meet them.
-    with anyio.fail_after(settings.CREWKEEP_WEBHOOK_TIMEOUT_SECONDS):
-        async with (
-            httpx.AsyncClient(timeout=None, verify=certificates()) as client,
-            client.stream("POST", webhook.url, content=delivery.body, headers=headers) as response,
-        ):
-            return response
+    async with (
+        asyncio.timeout(settings.CREWKEEP_WEBHOOK_TIMEOUT_SECONDS),
+        httpx.AsyncClient(timeout=None, verify=certificates()) as client,
+        client.stream("POST", webhook.url, content=delivery.body, headers=headers) as response,
+    ):
+        return response
 
 
 @cache

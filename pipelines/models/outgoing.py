@@ -26,6 +26,8 @@ class TraceExport(Outgoing):
     """The OpenTelemetry spans of a run that has ended. One that is retried ends again, and has another."""
 
     performer = "pipelines.runs.telemetry.export"
+    # It reads a whole journal into memory.
+    may_kill_workers = True
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="trace_exports")
 

@@ -1,6 +1,6 @@
 """Webhooks and their deliveries."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin
@@ -15,7 +15,7 @@ from memory.knowledge.access import visible_documents
 from memory.webhooks import control
 from memory.webhooks.models import SUBSCRIBABLE, Delivery, Webhook
 from project.admin.base import Page, RecordAdmin, operator
-from project.admin.fields import UserField, job_status
+from project.admin.fields import UserField, job_error, job_status
 from project.admin.jobs import JobAdmin
 from project.admin.operations import Operation
 from project.web.repeats import acted
@@ -92,11 +92,21 @@ class WebhookAdmin(RecordAdmin):
 
 @admin.register(Delivery)
 class DeliveryAdmin(JobAdmin):
-    list_display = ["created_at", "webhook", "event", job_status, "attempt", "due_at", "error"]
+    list_display = ["created_at", "webhook", "event", job_status, "attempt", "due_at", job_error]
     list_filter = ["status", "event", "webhook"]
     ordering = ["-created_at"]
     prefetch = ("webhook",)
-    fields = ["message_id", "webhook", "event", "status", "attempt", "error", "created_at", "due_at", "body"]
+    fields: ClassVar[Any] = [
+        "message_id",
+        "webhook",
+        "event",
+        "status",
+        "attempt",
+        job_error,
+        "created_at",
+        "due_at",
+        "body",
+    ]
     actions = ["send_again", "cancel"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:

@@ -3,12 +3,13 @@ from datetime import timedelta
 
 import pytest
 import standardwebhooks
+from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import transaction
 from django.utils import timezone
 
 from archive.erasure import erase_user
-from memory.jobs import Status, cancel, claim, drain, work
+from memory.jobs import Status, cancel, claim, drain, sweep, work
 from memory.jobs.outgoing import WAITS
 from memory.knowledge.announcements import announce_versions
 from memory.knowledge.ingestion import ingest
@@ -146,6 +147,30 @@ def test_a_failing_receiver_gets_the_same_message_after_longer_and_longer_waits(
     assert len({(each.headers["webhook-id"], each.body) for each in receiver.requests}) == 1
 
 
+def test_a_delivery_arrives_however_many_senders_were_killed_with_it(receiver, settings):
+    delivery = send_test(add_webhook(url=receiver.url))
+
+    for _ in range(settings.CREWKEEP_MAX_ATTEMPTS + 1):
+        assert claim(delivery.row().get())
+        delivery.row().update(lease_expires_at=timezone.now() - timedelta(minutes=1))
+        assert sweep().stalled == 1
+
+    assert heard(receiver, "type") == [("webhook.test",)]
+
+
+def test_what_waits_is_not_sent_once_its_webhooks_user_may_not_have_it(receiver, user, other_user):
+    add_webhook(url=receiver.url, user=user)
+    load("300 dollars.", "board.txt", collection="board")
+    restrict("board", other_user)
+    assert heard(receiver, "type") == []
+
+    running(user).finish()
+    User.objects.filter(pk=user.pk).update(is_active=False)
+    assert heard(receiver, "type") == []
+
+    assert [each.status for each in models.Delivery.objects.all()] == [Status.FAILED] * 2
+
+
 def test_a_redirect_is_not_followed(receiver, command):
     with Webhook() as elsewhere:
         receiver.status, receiver.headers = 307, {"Location": elsewhere.url}
@@ -192,6 +217,12 @@ def test_only_the_host_of_an_address_is_shown_and_its_password_is_sent(receiver,
     assert "hunter2" not in str(shown)
     assert "whsec_" not in str(shown)
     assert receiver.requests[0].headers["Authorization"].startswith("Basic ")
+
+
+def test_a_password_with_a_bracket_does_not_break_the_list(receiver, command):
+    command("webhooks", "add", receiver.url.replace("//", "//me:a[b@"))
+
+    assert [row["host"] for row in command("webhooks", "list")] == [receiver.url.removesuffix("/hook")]
 
 
 @pytest.mark.parametrize(

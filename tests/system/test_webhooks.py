@@ -18,7 +18,7 @@ HURRY = "from memory.webhooks.models import Delivery; Delivery.objects.update(du
 @pytest.mark.processes
 def test_every_event_arrives_with_one_id_despite_a_killed_sender_and_a_receiver_that_hangs_and_fails(request, size):
     site = request.getfixturevalue(size)
-    site.env |= {"CREWKEEP_LEASE_SECONDS": "3", "CREWKEEP_MAX_ATTEMPTS": "100"}
+    site.env |= {"CREWKEEP_LEASE_SECONDS": "3", "CREWKEEP_MAX_ATTEMPTS": "1"}
     site.env |= {"CREWKEEP_WEBHOOK_TIMEOUT_SECONDS": "600"}
 
     def start():
