@@ -1,5 +1,6 @@
 """Runs that wait for a person. No worker is held: the run ends its attempt, and the decision queues the next."""
 
+import logging
 from contextlib import suppress
 from uuid import UUID
 
@@ -19,6 +20,8 @@ from memory.knowledge.access import hidden_collections
 from memory.text import is_chinese, storable
 from pipelines.models import Approval, ApprovalMail, Crew, Run
 from pipelines.runs.submission import find_run
+
+logger = logging.getLogger(__name__)
 
 MAX_COMMENT_LENGTH = 20_000
 
@@ -59,7 +62,10 @@ def send_mail_to_approver(lease: Lease[ApprovalMail]) -> None:
         with without_connection():
             send_mail(subject, "\n\n".join(lines), None, [user.email])
     except OSError as error:
-        try_later(lease, f"The mail server failed: {type(error).__name__}")
+        # The error's own words may hold the address. No page lists these jobs, so the log is where an operator looks.
+        reason = f"The mail server failed: {type(error).__name__}"
+        logger.warning(reason)
+        try_later(lease, reason)
     else:
         lease.finish(error="")
 
