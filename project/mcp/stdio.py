@@ -39,7 +39,8 @@ class LocalCaller:
     working: dict[UUID, threading.Thread] = field(default_factory=dict)
 
     async def call(self, function: Callable[[User], T]) -> T:
-        return await sync_to_async(as_a_command)(lambda: function(self.user()))
+        # The jobs that a run queues are left to its own thread. Done here, a slow one would hold up every tool.
+        return await sync_to_async(as_a_command)(lambda: function(self.user()), with_later_jobs=not self.working)
 
     async def start(self, function: Callable[[User], Run]) -> Run:
         def queue(user: User) -> Run:
@@ -80,14 +81,15 @@ class LocalCaller:
             thread.join()
 
 
-def as_a_command(function: Callable[[], T]) -> T:
+def as_a_command(function: Callable[[], T], *, with_later_jobs: bool = True) -> T:
     """Call it, and then do the jobs that it queued."""
     try:
         return function()
     except db.Error as error:
         raise Unavailable(explain_failure(error)) from error
     finally:
-        do_later_jobs(logger.warning)
+        if with_later_jobs:
+            do_later_jobs(logger.warning)
         # An editor stays open for days, and would hold one of the database's connections all that time.
         db.connection.close()
 

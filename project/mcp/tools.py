@@ -195,8 +195,16 @@ class Toolbox(FastMCP):
             raise ToolError("The fault is on the server, and its log has the details.") from None
 
 
+def leave_out_the_message(record: logging.LogRecord) -> bool:
+    """The SDK logs a malformed message with its values, which may be a user's words."""
+    if record.getMessage().startswith(("Failed to validate request", "Failed to validate notification")):
+        record.msg, record.args = record.getMessage().partition(":")[0], ()
+    return True
+
+
 @cache
 def server() -> Server:
+    logging.getLogger().addFilter(leave_out_the_message)
     toolbox = Toolbox("Crewkeep", instructions=INSTRUCTIONS)
     for tool, annotations in TOOLS.items():
         toolbox.add_tool(tool, annotations=annotations)

@@ -22,13 +22,16 @@ from memory.jobs import cancel
 from memory.knowledge.ingestion import upload
 from memory.knowledge.models import Document
 from memory.users import OPERATOR
+from memory.webhooks.control import add_webhook
+from pipelines.models import Run
 from project.mcp import tools as toolbox
-from project.mcp.stdio import as_a_command
+from project.mcp.stdio import LocalCaller, as_a_command
 from project.tokens import revoke_tokens
 from tests.support import shape_model
 from tests.support.http import HANDBOOK, QUESTION, QUOTE, cited_reply, fresh_rates  # noqa: F401
 from tests.support.live import live, live_url  # noqa: F401
 from tests.support.processes import wait_until
+from tests.support.webhook import Webhook
 
 
 @asynccontextmanager
@@ -225,6 +228,15 @@ def test_the_cause_of_a_fault_stays_on_the_server(live, monkeypatch, error):
     assert "bucket-17" not in text
 
 
+def test_a_malformed_message_leaves_none_of_its_words_in_the_log(live, caplog):
+    for more in ({"id": 1}, {}):
+        message = {"jsonrpc": "2.0", "method": "tools/call", "params": {"name": "remember", "arguments": "zebrafinch"}}
+        live.post("/mcp", json=message | more, headers={"Accept": "application/json, text/event-stream"})
+
+    assert "Failed to validate request" in caplog.text
+    assert "zebrafinch" not in caplog.text
+
+
 def test_only_the_protocol_reaches_standard_output_and_the_server_ends_with_its_input(crewkeep):
     # Stands for a library that prints, from Python and from C, while the server runs.
     code = """
@@ -251,6 +263,36 @@ def test_the_jobs_that_a_tool_queues_are_done_while_the_server_runs(transactiona
     as_a_command(tool)
 
     assert Document.objects.get().name == "handbook.md"
+
+
+def test_a_run_that_a_tool_cancels_is_told_to_its_webhook(transactional_db, user):
+    run = Run.objects.create(user=user, crew="gone", status="waiting")
+    with Webhook() as receiver:
+        add_webhook(url=receiver.url)
+
+        anyio.run(LocalCaller("alice").call, lambda user: cancel(run))
+
+    assert [event["type"] for event in receiver.received] == ["run.cancelled"]
+
+
+def test_no_tool_waits_for_the_jobs_that_a_run_has_queued(transactional_db, user, settings):
+    settings.CREWKEEP_WEBHOOK_TIMEOUT_SECONDS = 60
+    local = LocalCaller("alice")
+    with Webhook(status=None) as hanging, Webhook() as second:
+        for receiver in (hanging, second):
+            add_webhook(url=receiver.url)
+        run = Run.objects.create(user=user, crew="gone")
+        anyio.run(local.wait, run, 0)
+        worker = local.working[run.pk]
+        wait_until(lambda: hanging.requests)
+
+        assert anyio.run(local.call, str) == "alice"
+        sent_by_the_tool = len(second.requests)
+
+        hanging.closed.set()
+        worker.join()
+
+    assert (sent_by_the_tool, len(second.requests)) == (0, 1)
 
 
 def test_a_tool_keeps_its_result_when_the_database_fails_under_a_later_job(transactional_db, caplog):
