@@ -46,7 +46,7 @@ class CrewkeepMemory(Memory):
         try:
             hits = {
                 hit.id: hit
-                for place, category in product(places_of(scope), categories or [""])
+                for place, category in product(places_of(joined(self.root_scope, scope)), categories or [""])
                 for hit in self.client.recall(query[:MAX_QUERY_LENGTH], limit=limit, scope=place, category=category)
             }
         except CrewkeepError as error:
@@ -63,16 +63,19 @@ class CrewkeepMemory(Memory):
         categories: list[str] | None = None,
         metadata: dict[str, Any] | None = None,
         importance: float | None = None,
+        *,
+        root_scope: str | None = None,
         **_: Any,
     ) -> MemoryRecord | None:
         if self.read_only:
             return None
+        scope = among_notes(joined(root_scope or self.root_scope, scope))
         try:
             note = self.client.remember(
                 content,
                 # With a key of its own and every detail given, no model is asked what it might contradict.
                 key=f"note-{hashlib.sha256(ascii(content).encode()).hexdigest()[:16]}",
-                scope=among_notes(scope),
+                scope=scope,
                 type="episode",
                 categories=categories or [],
                 importance=NOTE_IMPORTANCE if importance is None else importance,
@@ -102,7 +105,8 @@ class CrewkeepMemory(Memory):
         return [f"{shortened(task)}{label}{shortened(result)}"] if content.strip() else []
 
     def list_records(self, scope: str | None = None, limit: int = 200, offset: int = 0) -> list[MemoryRecord]:
-        facts = (fact for fact in self.client.memories() if any(is_in(fact.scope, each) for each in places_of(scope)))
+        places = places_of(joined(self.root_scope, scope))
+        facts = (fact for fact in self.client.memories() if any(is_in(fact.scope, place) for place in places))
         return [record_of(fact) for fact in islice(facts, offset, offset + limit)]
 
     def forget(
@@ -118,27 +122,29 @@ class CrewkeepMemory(Memory):
         if self.read_only:
             return 0
         if record_ids is None:
-            return self.client.forget_scope(among_notes(scope)).facts
+            return self.client.forget_scope(among_notes(joined(self.root_scope, scope))).facts
         return len([self.client.forget(id) for id in record_ids])
 
     def reset(self, scope: str | None = None) -> None:
         self.forget(scope)
 
     def reset_all(self) -> None:
-        """`crew.reset_memories` takes the agents' notes, and never what the user has said."""
+        """`crew.reset_memories` takes the agents' notes within the root scope, and never what the user has said."""
         self.forget()
 
 
-def among_notes(scope: str | None) -> str:
+def joined(*scopes: str | None) -> str:
+    return "/" + "/".join(filter(None, ((scope or "").strip("/") for scope in scopes)))
+
+
+def among_notes(path: str) -> str:
     """Where the server keeps what a crew saves in this scope."""
-    path = f"/{(scope or '').strip('/')}"
     return path if is_in(path, NOTES_SCOPE) else f"{NOTES_SCOPE}{path}".rstrip("/")
 
 
-def places_of(scope: str | None) -> set[str]:
+def places_of(path: str) -> set[str]:
     """A scope holds the user's facts in it, and the notes that a crew has saved in it."""
-    path = (scope or "").strip("/")
-    return {f"/{path}", among_notes(path)} if path else {""}
+    return {""} if path == "/" else {path, among_notes(path)}
 
 
 def is_in(scope: str, outer: str) -> bool:

@@ -96,7 +96,8 @@ class Stream:
         fruitless = 0
         while self.end is None:
             headers = {"Last-Event-ID": self.last_event_id} if self.last_event_id else {}
-            response = self.transport.send("GET", f"/runs/{self.run}/stream", headers=headers, stream=True)
+            path = f"/runs/{self.run}/stream"
+            response = self.transport.send("GET", path, headers=headers, stream=True, expected="text/event-stream")
             with closing(response), suppress(httpx.TransportError):
                 if response.status_code == httpx.codes.NO_CONTENT:
                     return

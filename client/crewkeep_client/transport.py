@@ -31,7 +31,7 @@ class Transport:
     retries: int
 
     def json(self, method: str, path: str, **options: Any) -> Any:
-        return self.send(method, path, **options).json()
+        return self.send(method, path, expected="application/json", **options).json()
 
     def send(
         self,
@@ -43,9 +43,13 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         repeatable: bool = False,
         stream: bool = False,
+        expected: str = "",
         **form: Any,
     ) -> httpx.Response:
-        """`repeatable` says that carrying the request out twice does no harm, as holds for every GET."""
+        """`repeatable` says that carrying the request out twice does no harm, as holds for every GET.
+
+        A body that is not of the `expected` type, such as a proxy's login page, is a refusal.
+        """
         params = given({**(query or {}), "user": self.user})
         request = self.http.build_request(
             method,
@@ -61,7 +65,8 @@ class Transport:
             may_retry = attempt < self.retries
             try:
                 response = self.http.send(request, stream=stream)
-                if response.is_success:
+                is_expected = response.headers.get("Content-Type", "").startswith(expected)
+                if response.is_success and (is_expected or response.status_code == httpx.codes.NO_CONTENT):
                     return response
                 response.read()
             except httpx.TransportError as error:

@@ -126,6 +126,18 @@ def test_a_refusal_has_the_servers_code_and_fields(remote, wire):
     assert len(wire.requests) == 4
 
 
+def test_a_proxys_login_page_is_a_refusal_and_no_result(remote, wire):
+    def login_page(response):
+        response.close()
+        return httpx.Response(200, html="<h1>Log in</h1>\n\n")
+
+    run = remote.start_question(QUESTION).run
+    for call in (lambda: remote.get_run(run), lambda: list(remote.stream(run))):
+        wire.faults = [login_page]
+        with pytest.raises(Refused, match="not Crewkeep's"):
+            call()
+
+
 def test_a_service_token_reaches_each_user_apart(live_url, user):
     with Crewkeep(live_url, issue_token(user=user, service=True)) as service:
         service.for_user("bob").remember("My locker is 4417")

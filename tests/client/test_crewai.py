@@ -55,6 +55,22 @@ def test_a_reset_takes_the_notes_and_leaves_what_the_user_said(memory, remote):
     assert CrewkeepMemory(client=remote, read_only=True).remember("Nothing") is None
 
 
+def test_a_root_scope_keeps_one_crews_notes_from_anothers(remote, user):
+    apollo, gemini = (CrewkeepMemory(client=remote, root_scope=root) for root in ("/apollo", "/gemini"))
+    for memory in (apollo, gemini):
+        memory.remember("The report was late")
+    # As an agent saves after its task.
+    gemini.remember_many(["The launch was late"], agent_role="Clerk", root_scope="/gemini/agent/clerk")
+    assert [match.record.scope for match in apollo.recall("late")] == [f"{NOTES_SCOPE}/apollo"]
+    assert len(gemini.list_records()) == 2
+
+    agent = Agent(role="Clerk", goal="Help", backstory="Careful.")
+    task = Task(description="Hi", expected_output="Hi", agent=agent)
+    Crew(agents=[agent], tasks=[task], memory=gemini).reset_memories("memory")
+
+    assert [fact.scope for fact in user.facts.active()] == [f"{NOTES_SCOPE}/apollo"]
+
+
 def test_the_tool_quotes_clauses_with_their_source(remote, handbook):
     found = PolicySearchTool(client=remote).run(query=QUESTION)
 
