@@ -1,5 +1,6 @@
 """Text from outside: decoding it, making it safe to store or print, and sizing it."""
 
+import json
 import math
 import re
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from memory.errors import InvalidInput
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# The same in JSON: a raw surrogate, the escape of NUL, or the escape of half a pair without its other half.
+HIGH, LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+UNSTORABLE_IN_JSON = re.compile(rf"[\ud800-\udfff]|\\u0000|{HIGH}(?!{LOW})|{LOW}(?<!{HIGH}{LOW})")
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 HAN = re.compile("[\u3400-\u9fff]")
 LATIN_WORD = re.compile("[A-Za-z]+")
@@ -40,6 +44,18 @@ def storable_json(value: Any) -> Any:
         case list() | tuple():
             return [storable_json(item) for item in value]
     return value
+
+
+def load_storable_json(data: bytes) -> Any:
+    """`storable_json` of what the bytes hold. It cleans the text, since visiting a million values takes a second."""
+    # With no backslash that is itself escaped, each one that is left starts an escape.
+    text = data.decode(json.detect_encoding(data), "surrogatepass").replace("\\\\", "\\u005c")
+    return json.loads(UNSTORABLE_IN_JSON.sub("\ufffd", text), parse_float=_finite, parse_constant=_finite)
+
+
+def _finite(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None
 
 
 def printable(text: str) -> str:

@@ -1,3 +1,4 @@
+import itertools
 import json
 from datetime import UTC, date, datetime
 
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from memory.errors import InvalidInput
 from memory.jsonl import read_lines
-from memory.text import decode, estimate_tokens, is_chinese, printable, storable_json
+from memory.text import decode, estimate_tokens, is_chinese, load_storable_json, printable, storable_json
 from memory.times import parse_day, parse_time
 from memory.users import get_user
 
@@ -85,3 +86,12 @@ def test_a_user_is_made_once_and_cannot_log_in(db):
 def test_an_unusable_name_is_refused(db, name):
     with pytest.raises(InvalidInput, match="printable characters"):
         get_user(name)
+
+
+def test_cleaning_the_text_of_json_is_the_same_as_cleaning_its_values():
+    pieces = [r"\\", r"\"", r"\u0000", "u0000", r"\ud83d", r"\uDE00", "ud83d", "\udc00", "好", r"\n"]
+    texts = ['"' + "".join(some) + '"' for some in itertools.product(pieces, repeat=4)]
+    body = f"{{{texts[-1]}: [{', '.join(texts)}], {texts[2]}: [NaN, -Infinity, 1e999, 1.5, 7]}}"
+    data = body.encode(errors="surrogatepass")
+
+    assert load_storable_json(data) == storable_json(json.loads(data))
