@@ -21,6 +21,7 @@ from memory.database import OUTAGES
 from memory.errors import first_line
 from memory.jobs import shutdown
 from memory.jobs.connections import ConnectionPool
+from memory.jobs.dispatch import awake
 from memory.jobs.job import DUE, Status
 from memory.jobs.lease import Lease, claim
 from memory.jobs.worker import hold
@@ -29,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.5
 
-awake = threading.Event()
 # Set while this process has lanes, so that a message about one of their jobs only has to wake it.
 serving = threading.Event()
 
