@@ -11,7 +11,7 @@ from ninja.renderers import JSONRenderer
 
 from memory.errors import CrewkeepError
 from memory.management.base import to_json
-from memory.text import storable_json
+from memory.text import load_storable_json, storable_json
 from project.api import answers, artifacts, documents, memories, messages, runs
 from project.api.callers import BearerToken
 from project.api.openapi import DocumentedAPI, LocalSwagger
@@ -24,7 +24,7 @@ class StorableParser(Parser):
     """No NUL, lone surrogate or NaN gets as far as a query."""
 
     def parse_body(self, request: HttpRequest) -> Any:
-        return storable_json(super().parse_body(request))
+        return load_storable_json(request.body)
 
     def parse_querydict(self, data: MultiValueDict[str, Any], list_fields: list[str], request: HttpRequest) -> Any:
         return storable_json(super().parse_querydict(data, list_fields, request))

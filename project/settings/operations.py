@@ -39,7 +39,10 @@ CREWKEEP_WEBHOOK_TIMEOUT_SECONDS = env.float("CREWKEEP_WEBHOOK_TIMEOUT_SECONDS",
 # Where OpenTelemetry traces are posted. Unset, the standard variables decide, and without them there are none.
 collector = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip().rstrip("/")
 standard_url = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (collector and f"{collector}/v1/traces")
-CREWKEEP_TRACES_URL = env.str("CREWKEEP_TRACES_URL", standard_url)
+is_turned_off = (
+    os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get("OTEL_TRACES_EXPORTER") == "none"
+)
+CREWKEEP_TRACES_URL = env.str("CREWKEEP_TRACES_URL", "" if is_turned_off else standard_url)
 # Whether traces hold prompts, replies, and the arguments and results of tools.
 CREWKEEP_TRACES_TEXT = env.bool("CREWKEEP_TRACES_TEXT", False)
 
