@@ -20,6 +20,7 @@ from memory.recall.archived import STORAGE
 from memory.resting import is_resting, rest
 from memory.search.embedders import Embedder
 from memory.search.vectors import Codes, compress
+from pipelines.reminders.models import Reminder
 
 # How many segments' parts are held at a time, and how many texts are embedded at a time.
 SEGMENTS, TEXTS = 50, 256
@@ -51,7 +52,7 @@ class ColdMessages:
                     if Segment.objects.live().filter(pk=segment.pk).exists():
                         rest(segment.key, f"Recalling without some archived messages. {error}")
                 else:
-                    yield segment.pk, [each for each in placed if not each.message.is_withheld]
+                    yield segment.pk, [each for each in placed if _may_recall(each.message)]
 
     def vectors(self, segment: int, embedder: Embedder) -> dict[UUID, Codes]:
         found = Segment.objects.filter(pk=segment).first()
@@ -88,3 +89,10 @@ class ColdMessages:
             for stored in list(storage.walk(objects.VECTORS)):
                 storage.delete(stored.key)
             Segment.objects.cold().update(embedder="")
+
+
+def _may_recall(message: Message) -> bool:
+    """Only a reminder's row tells which run wrote it, and so which restricted documents it may quote."""
+    if message.is_reminder and not Reminder.objects.filter(event_id=message.event_id).exists():
+        return False
+    return not message.is_withheld

@@ -95,6 +95,14 @@ def test_a_message_that_is_in_both_tiers_is_found_once_and_traces_and_withheld_o
     assert messages(user, "locker") == ["locker one"]
 
 
+def test_an_archived_reminder_that_nothing_says_who_wrote_is_not_recalled(user):
+    say(user, "locker one")
+    say(user, "Empty the locker", role="assistant", name="reminder")
+    archive()
+
+    assert messages(user, "locker") == ["locker one"]
+
+
 def test_an_archived_message_is_outdated_by_a_later_fact(user):
     say(user, "My office is in Leeds")
     remember(user=user, text="The user works in Leeds", key="office", source=user.messages.get())
