@@ -3,7 +3,7 @@ from django.contrib.auth.models import Group, User
 
 from memory.jobs import drain, work
 from memory.users import get_user
-from pipelines.models import ApprovalMail, Crew
+from pipelines.models import Approval, ApprovalMail, Crew
 from pipelines.runs.approvals import approve, pending_approval
 from tests.support.mail import MailServer
 from tests.support.processes import free_port
@@ -37,6 +37,18 @@ def test_those_who_may_decide_get_a_link_and_none_of_the_draft(crew, run_crew, s
     assert (recipients, mail["Subject"]) == (["bob@example.com"], "approved waits for your decision")
     assert "https://crewkeep.example/approvals/" in mail.get_content()
     assert pending_approval(run).draft not in mail.get_content()
+
+
+def test_it_is_in_chinese_if_the_draft_is(crew, run_crew, smtp):
+    run = run_crew(crew)
+    Approval.objects.update(draft="请批准这份销售报告。")
+
+    drain()
+
+    [(_, mail)] = smtp.received
+    assert "决定" in mail["Subject"]
+    assert "决定" in mail.get_content()
+    assert str(run.pk) in mail.get_content()
 
 
 @pytest.mark.parametrize(("is_decided", "sent"), [(False, [["alice@example.com"]]), (True, [])])

@@ -119,3 +119,10 @@ def test_the_counters_stay_when_a_run_is_archived_and_its_user_erased(assistant,
     erase_user(name="alice")
 
     assert (counters(), Run.objects.count()) == (before, 0)
+
+
+@pytest.mark.parametrize(("disabled", "url"), [("false", "http://127.0.0.1:9/v1/traces"), ("true", "")])
+def test_the_standard_variables_name_the_collector_and_turn_traces_off(crewkeep, disabled, url):
+    crewkeep.env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:9/", "OTEL_SDK_DISABLED": disabled}
+
+    assert crewkeep.python("from django.conf import settings; print(settings.CREWKEEP_TRACES_URL)") == url
