@@ -95,7 +95,9 @@ def record(draft: Draft, *, user: Reader) -> Outcome:
     if twin := draft.twin():
         return Outcome(draft.name, twin.number, "unchanged", twin.clause_count, warnings=_retirement(document))
     version = _add_version(draft, document)
-    warnings = [*version.warnings, *_not_in_force(version), *_retirement(document), *draft.advice, *opened]
+    undated = version.supersede_undated()
+    timing = [*_taken_for_older(undated), *_not_in_force(version), *_retirement(document)]
+    warnings = [*version.warnings, *timing, *draft.advice, *opened]
     return Outcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
 
 
@@ -155,6 +157,7 @@ def _add_version(draft: Draft, document: Document) -> Version:
         number=document.versions.aggregate(last=Max("number", default=0))["last"] + 1,
         title=draft.parsed.title,
         effective_on=draft.effective_on,
+        is_dated=draft.job.effective_on is not None,
         retired_on=document.versions.next_retirement(after=draft.effective_on),
         filename=draft.job.filename,
         source_key=draft.job.source_key,
@@ -169,15 +172,21 @@ def _add_version(draft: Draft, document: Document) -> Version:
     return version
 
 
+def _taken_for_older(undated: list[Version]) -> list[str]:
+    return [
+        f"Version {version.number} was loaded with no date, so this one replaces it. "
+        "If it is the newer text, give it its own date with `crewkeep documents date`."
+        for version in undated
+        if not version.rolled_back_at
+    ]
+
+
 def _not_in_force(version: Version) -> list[str]:
     if version.effective_on > timezone.localdate():
         return [f"Version {version.number} is not searched until it takes effect on {version.effective_on}."]
     current = version.document.versions.in_force().first()
     if current and current != version:
-        return [
-            f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}. "
-            "If it is the older text, give it its own date with `crewkeep documents date`."
-        ]
+        return [f"Version {current.number} stays in force, as it took effect later, on {current.effective_on}."]
     return []
 
 

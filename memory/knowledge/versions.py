@@ -74,7 +74,9 @@ def change_date(*, version: Version, effective_on: date) -> None:
         raise Conflict(f"Version {version.number} is retired from {version.retired_on}. Choose an earlier day.")
     coming = version.document.versions.next_retirement(after=max(effective_on, timezone.localdate()))
     version.effective_on, version.retired_on = effective_on, version.retired_on or coming
-    version.save(update_fields=["effective_on", "retired_on"])
+    version.is_dated = True
+    version.save(update_fields=["effective_on", "retired_on", "is_dated"])
+    version.supersede_undated()
     schedule()
 
 

@@ -46,7 +46,7 @@ class UploadForm(forms.Form):
     effective_on = policy_day_field(
         _("Effective from"),
         required=False,
-        help_text=_("Leave it empty for today. Give an old edition its own date, since the latest date is in force."),
+        help_text=_("Leave it empty for today. The latest date is in force, and replaces a version that has none."),
     )
 
     def __init__(self, *args: Any, user: User, **kwargs: Any) -> None:

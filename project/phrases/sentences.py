@@ -15,8 +15,8 @@ FOR_PAGES = {
         "Give this one another name, or choose Move on that one's page."
     ),
     "`crewkeep documents restore` undoes that.": _("Restore, on the document's page, undoes that."),
-    "If it is the older text, give it its own date with `crewkeep documents date`.": _(
-        "If it is the older text, choose Change a date on the document's page."
+    "If it is the newer text, give it its own date with `crewkeep documents date`.": _(
+        "If it is the newer text, choose Change a date on the document's page."
     ),
     (
         "For better results, set CREWKEEP_EMBEDDER to default or to another multilingual model, "
@@ -276,6 +276,8 @@ REFUSALS = (
     _("A deadline is a number of seconds, up to a year, or 0 for no limit."),
     _("The inputs must be JSON values: {cause}."),
     _("Its arguments cannot be read."),
+    _("Its headers cannot be read."),
+    _("Open it and save it."),
     _("Open it, choose a crew and save it."),
     _("The crew needs these inputs: {names}."),
     _("It names no user."),
@@ -387,6 +389,7 @@ UPLOADS = (
     _("Compare the clauses with it."),
     _("A character could not be read, and stands as {sign}, in: {places}."),
     _("Version {number} is not searched until it takes effect on {day}."),
+    _("Version {number} was loaded with no date, so this one replaces it."),
     _("Version {number} stays in force, as it took effect later, on {day}."),
     _("The document is retired from {day}."),
     _("The collection {name} is new, and open to everybody."),
@@ -452,4 +455,16 @@ WORDS = (
     _("a card number"),
 )
 
-SENTENCES = (*REFUSALS, *JOBS, *UPLOADS, *HEALTH, *WORDS)
+WEBHOOKS = (
+    _("The webhook is turned off."),
+    _("The webhook's user is deactivated."),
+    _("The webhook's user may no longer read the document."),
+    _("The receiver did not answer within {seconds} s."),
+    _("The receiver could not be reached: {cause}"),
+    _("The receiver answered {status}."),
+    _("That asks for no more events, so the webhook is turned off."),
+    _("Redirects are not followed, so register the final address."),
+    _("A webhook's address is a URL like https://HOST/PATH."),
+)
+
+SENTENCES = (*REFUSALS, *JOBS, *UPLOADS, *HEALTH, *WORDS, *WEBHOOKS)

@@ -1,7 +1,7 @@
 """The record of policy documents. Change it through `ingestion`, `versions` and `access`, which tell the index.
 
 Each version has its own span, from `effective_on` until `retired_on`, and a document has no dates but those. Loading a
-file adds a span and alters no other, so it can neither bring a retired text back nor cancel a retirement.
+file adds a span and moves the end of no other, so it can neither bring a retired text back nor cancel a retirement.
 """
 
 import uuid
@@ -99,6 +99,8 @@ class Version(models.Model):
     number = models.PositiveIntegerField(_("version"))
     title = models.TextField(_("title"), blank=True)
     effective_on = models.DateField(_("effective"))
+    # False if nobody gave that day. It began as the day of the upload, which says nothing of the text's age.
+    is_dated = models.BooleanField(default=True, db_default=True, editable=False)
     # This text is out of force from that day on, whatever becomes of the other versions.
     retired_on = models.DateField(_("retired"), null=True, blank=True)
     rolled_back_at = models.DateTimeField(_("rolled back"), null=True, blank=True)
@@ -138,6 +140,21 @@ class Version(models.Model):
     def takes_effect(self) -> bool:
         """One that was rolled back, or retired before it began, neither serves nor replaces another."""
         return not self.rolled_back_at and not self.is_retired(self.effective_on)
+
+    def supersede_undated(self) -> list["Version"]:
+        """Put this version, if its date is past, after those that were loaded before it with none, and return those.
+
+        They move back to its day, on which the higher number wins, and so are in force again if it is rolled back.
+        Nothing moves for an old edition, which is one that a later date has already replaced.
+        """
+        others = self.document.versions.filter(effective_on__gt=self.effective_on)
+        is_old = others.standing().filter(is_dated=True, effective_on__lte=timezone.localdate()).exists()
+        if is_old or not self.takes_effect:
+            return []
+        earlier = others.filter(is_dated=False, number__lt=self.number).order_by("number")
+        undated = [each for each in earlier if not each.is_retired(each.effective_on)]
+        others.filter(pk__in=[each.pk for each in undated]).update(effective_on=self.effective_on)
+        return undated
 
 
 def in_force(versions: Iterable[Version], day: date) -> list[Version]:

@@ -1,3 +1,4 @@
+import re
 from datetime import date, timedelta
 
 import pytest
@@ -125,17 +126,53 @@ def test_a_notice_is_forgotten_with_its_question(command, user, document):
     assert not Message.objects.filter(content__contains=QUESTION).exists()
 
 
-def test_an_old_edition_that_was_loaded_without_its_date_is_given_it_afterwards(admin):
+def hotel_limit(**options):
+    return re.search(r"(\d+) dollars", search("hotel", user=OPERATOR, **options)[0].text)[1]
+
+
+def test_an_edition_with_a_past_date_replaces_one_that_was_loaded_with_none(admin):
     document = load(300)
+    assert hotel_limit() == "300"
     newer = SimpleUploadedFile("travel.txt", b"Article 1 Hotels\nA hotel costs at most 500 dollars.")
     admin.submit(Document, "upload", files=[newer], effective_on="2024-01-01")
     drain()
+
+    assert hotel_limit() == "500"
     assert "choose Change a date" in admin.read(Ingestion, "changelist")
+    assert "<del>300</del><ins>500</ins>" in admin.read(document, "compare")
 
     admin.act("change_date", document, version=document.versions.get(number=1).pk, effective_on="2020-01-01")
 
-    assert "500" in search("hotel", user=OPERATOR)[0].text
-    assert "300" in search("hotel", user=OPERATOR, as_of=date(2021, 1, 1))[0].text
+    assert (hotel_limit(), hotel_limit(as_of=date(2021, 1, 1))) == ("500", "300")
+
+
+def test_the_undated_edition_stays_behind_a_corrected_date_and_returns_with_a_rollback():
+    load(300)
+    document = load(500, date(2024, 1, 1))
+
+    versions.change_date(version=document.versions.get(number=2), effective_on=date(2023, 1, 1))
+    assert hotel_limit() == "500"
+
+    versions.roll_back(document=document)
+    assert hotel_limit() == "300"
+
+
+def test_an_undated_edition_stays_in_force_over_one_that_is_known_to_be_older():
+    load(400, date(2024, 1, 1))
+    load(500)
+
+    load(300, date(2020, 1, 1))
+
+    assert [hotel_limit(as_of=day) for day in (date(2021, 1, 1), date(2025, 1, 1), None)] == ["300", "400", "500"]
+
+
+def test_an_undated_edition_that_was_the_newer_one_is_put_back_by_its_date():
+    load(500)
+    document = load(300, date(2020, 1, 1))
+
+    versions.change_date(version=document.versions.get(number=1), effective_on=date(2024, 1, 1))
+
+    assert (hotel_limit(), hotel_limit(as_of=date(2021, 1, 1))) == ("500", "300")
 
 
 def test_a_changed_date_neither_passes_a_retirement_nor_cancels_one_to_come(command, document):
