@@ -15,6 +15,8 @@ from pipelines.models import Crew, Run
 from pipelines.runs.builtin import BUILTINS
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
+# Those of the scheduled task, in its order.
+ARGUMENTS = ("crew", "user", "inputs", "session", "max_tokens", "deadline_seconds", "follow_ups")
 SCHEDULED_TASK = "crewkeep.run_crew"
 
 
@@ -50,7 +52,7 @@ def schedules_of(crew: str) -> list[PeriodicTask]:
 def arguments_of(entry: PeriodicTask) -> dict[str, Any]:
     """Empty if they cannot be read."""
     try:
-        positional = dict(zip(("crew", "user", "inputs"), json.loads(entry.args or "[]"), strict=False))
+        positional = dict(zip(ARGUMENTS, json.loads(entry.args or "[]"), strict=False))
         return positional | json.loads(entry.kwargs or "{}")
     except (ValueError, TypeError, RecursionError):
         return {}

@@ -15,18 +15,16 @@ from memory.jobs import Status
 from memory.text import storable
 from memory.users import DEFAULT_USER, find_user, get_user
 from pipelines.models import Run
-from pipelines.runs.crews import find_crew, list_crews, schedules_of, switch_schedules
+from pipelines.runs.crews import ARGUMENTS, find_crew, list_crews, schedules_of, switch_schedules
 from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.runs.submission import check_crews, submit
 
 logger = logging.getLogger(__name__)
 
-ARGUMENTS = {"crew", "user", "inputs", "session", "max_tokens", "deadline_seconds", "follow_ups"}
-
 
 def check_arguments(arguments: Mapping[str, Any]) -> None:
     """Raise what a tick with these arguments would be refused for."""
-    if not {"crew"} <= arguments.keys() <= ARGUMENTS:
+    if not {"crew"} <= arguments.keys() <= set(ARGUMENTS):
         raise InvalidInput("Its arguments cannot be read. Open it, choose a crew and save it.")
     crew, inputs = find_crew(str(arguments["crew"])), clean_inputs(arguments.get("inputs") or {})
     if missing := [name for name in crew.required_inputs if name not in inputs]:
@@ -86,9 +84,10 @@ def start_scheduled_run(
 
 def _find_person(name: object) -> User:
     """Only the default user is made on first use. Any other unknown name is a mistake."""
-    if not isinstance(name, str):
+    # A name such as an employee's number may be stored as a JSON number.
+    if not isinstance(name, str | int):
         raise InvalidInput("It names no user.")
-    return get_user(name) if name == DEFAULT_USER else find_user(name)
+    return get_user(DEFAULT_USER) if name == DEFAULT_USER else find_user(str(name))
 
 
 def _require_active(person: User) -> None:

@@ -16,11 +16,12 @@ from memory.errors import CrewkeepError, InvalidInput
 from memory.text import storable_json
 from memory.users import DEFAULT_USER
 from pipelines.models import Crew
-from pipelines.runs.crews import SCHEDULED_TASK, arguments_of, list_crews
-from pipelines.runs.schedules import ARGUMENTS, check_arguments
+from pipelines.runs.crews import ARGUMENTS, SCHEDULED_TASK, arguments_of, list_crews
+from pipelines.runs.schedules import check_arguments
 from project.admin.fields import ListField, time_field
 from project.phrases import translated
 from project.schedule.defaults import CRONTAB_EXPIRY_SECONDS, CRONTAB_FIELDS, first_or_new
+from project.schedule.entries import has_usable_headers
 from project.schedule.routines import ROUTINES
 from project.schedule.times import next_times
 
@@ -65,10 +66,11 @@ class TimeForm(forms.ModelForm):
     period = forms.ChoiceField(label=_("Unit"), choices=list(PERIODS.items()), required=False)
     once_at = time_field(_("Date and time"))
     start_time = time_field(_("Not before"))
+    expires = time_field(_("Not after"))
 
     class Meta:
         model = PeriodicTask
-        fields = ["start_time"]
+        fields = ["start_time", "expires"]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -84,7 +86,7 @@ class TimeForm(forms.ModelForm):
         for name in needed:
             if name not in self.errors and not values[name]:
                 self.add_error(name, forms.ValidationError(self.fields[name].error_messages["required"], "required"))
-        if not self.errors.keys() & {"repeat", "start_time", *needed}:
+        if not self.errors.keys() & {"repeat", "start_time", "expires", *needed}:
             try:
                 self.set_time(values)
             except CrewkeepError as error:
@@ -94,8 +96,11 @@ class TimeForm(forms.ModelForm):
     def set_time(self, values: dict[str, Any]) -> None:
         """Give the entry its time as a row that is not saved yet."""
         entry, row = self.instance, time_row(values)
-        entry.one_off = values["repeat"] == "once" or (entry.one_off and not entry.clocked_id)
-        entry.start_time, entry.solar = values["start_time"], None
+        # A stored entry may run once by a crontab or an interval. It does until it is given a new time.
+        entry.one_off = values["repeat"] == "once" or (entry.one_off and not self.has_new_time)
+        entry.start_time, entry.expires, entry.solar = values["start_time"], values["expires"], None
+        if entry.expires:
+            entry.expire_seconds = None  # The model refuses both.
         entry.crontab = row if isinstance(row, CrontabSchedule) else None
         entry.interval = row if isinstance(row, IntervalSchedule) else None
         entry.clocked = row if isinstance(row, ClockedSchedule) else None
@@ -168,6 +173,8 @@ class EntryForm(TimeForm):
             entry.interval = first_or_new(IntervalSchedule, every=row.every, period=row.period)
         else:
             entry.clocked = first_or_new(ClockedSchedule, clocked_time=entry.clocked.clocked_time)
+        if not has_usable_headers(entry):
+            entry.headers = "{}"
         if self.has_new_time:
             # Or else beat would take the last of the new times for a run that it had missed.
             entry.last_run_at, entry.total_run_count = None, 0
@@ -176,6 +183,13 @@ class EntryForm(TimeForm):
 
 class JobForm(EntryForm):
     task = forms.ChoiceField(label=_("Job"), choices=[(each.task, each.title) for each in ROUTINES])
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        field: Any = self.fields["task"]
+        # A stored entry may name any Celery task.
+        if (task := self.instance.task) and not field.valid_value(task):
+            field.choices = [*field.choices, (task, task)]
 
     def save(self, commit: bool = True) -> PeriodicTask:
         entry = self.instance
@@ -229,7 +243,7 @@ class CrewForm(EntryForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         stored = arguments_of(self.instance)
-        self.initial.update({name: stored[name] for name in ARGUMENTS & stored.keys()})
+        self.initial.update({name: stored[name] for name in stored.keys() & ARGUMENTS})
         crews = {crew.name: crew_label(crew) for crew in list_crews()}
         if "crew" in stored:
             crews.setdefault(str(stored["crew"]), _("%(name)s (removed)") % {"name": stored["crew"]})

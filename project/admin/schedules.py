@@ -23,13 +23,14 @@ from project.schedule.routines import ROUTINES
 from project.schedule.times import next_times
 
 TIME_FIELDS = ["repeat", "weekdays", "day", "at", "line", "zone", "every", "period", "once_at", "coming"]
+MORE_FIELDS = ["start_time", "expires", "description"]
 CREW_FIELDSETS: Any = [
     (None, {"fields": ["name", "crew", "user", "inputs", "enabled"]}),
     (_("When"), {"fields": TIME_FIELDS}),
     (
         _("More options"),
         {
-            "fields": ["session", "max_tokens", "deadline_seconds", "follow_ups", "start_time", "description"],
+            "fields": ["session", "max_tokens", "deadline_seconds", "follow_ups", *MORE_FIELDS],
             "classes": ["collapse"],
         },
     ),
@@ -37,7 +38,7 @@ CREW_FIELDSETS: Any = [
 JOB_FIELDSETS: Any = [
     (None, {"fields": ["name", "task", "enabled"]}),
     (_("When"), {"fields": TIME_FIELDS}),
-    (_("More options"), {"fields": ["start_time", "description"], "classes": ["collapse"]}),
+    (_("More options"), {"fields": MORE_FIELDS, "classes": ["collapse"]}),
 ]
 JOBS = {routine.task: routine.title for routine in ROUTINES}
 
@@ -90,7 +91,9 @@ class EntryAdmin(OperatorAdmin):
 
     @admin.display(description=_("when"))
     def when(self, entry: PeriodicTask) -> str:
-        return in_words(time_values(entry)) if entry.scheduler and not entry.solar else str(entry.solar or "")
+        if entry.solar or not entry.scheduler:
+            return str(entry.solar or "")
+        return in_words({"repeat": "once"} if entry.one_off else time_values(entry))
 
     @admin.display(description=_("next three times"))
     def coming(self, entry: PeriodicTask) -> str:

@@ -1,5 +1,7 @@
 """The entries of django-celery-beat's schedule, which rows from an earlier release or from SQL may make unusable."""
 
+import json
+
 from django.utils.translation import gettext
 from django_celery_beat.models import PeriodicTask
 
@@ -17,7 +19,14 @@ def problem_of(entry: PeriodicTask) -> str | None:
             check_arguments(arguments_of(entry))
     except CrewkeepError as error:
         return str(error)
-    return None
+    return None if has_usable_headers(entry) else "Its headers cannot be read. Open it and save it."
+
+
+def has_usable_headers(entry: PeriodicTask) -> bool:
+    try:
+        return isinstance(json.loads(entry.headers or "{}"), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def title_of(entry: PeriodicTask) -> str:

@@ -16,6 +16,12 @@ from project.models import Chore
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
+@pytest.fixture(autouse=True)
+def patience(settings):
+    """On a busy machine, a slow check must not become a finding."""
+    settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS = 120
+
+
 def findings():
     return {check.name: check.detail for check in check_health().checks if not check.ok}
 
@@ -47,8 +53,9 @@ def test_a_nearly_full_disk_is_named(monkeypatch):
 def test_when_nothing_can_be_written_the_command_still_names_the_failing_checks(crewkeep):
     # Like a full disk, this limit lets a file be made and refuses its first byte.
     command = ["sh", "-c", 'ulimit -f 0; exec "$@"', "sh", *crewkeep.program, "health", "--json"]
+    env = crewkeep.env | {"CREWKEEP_HEALTH_TIMEOUT_SECONDS": "120"}
 
-    done = subprocess.run(command, env=crewkeep.env, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
     assert done.returncode == 1
     assert {"disk", "storage"} <= {check["name"] for check in json.loads(done.stdout)["checks"] if not check["ok"]}

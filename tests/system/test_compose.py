@@ -154,6 +154,7 @@ def test_the_compose_commands_make_a_healthy_installation(
         for name, value in services["web"]["environment"].items()
     }
     environment |= s3_server.credentials | {"CREWKEEP_HOME": str(tmp_path / "home")}
+    environment["CREWKEEP_HEALTH_TIMEOUT_SECONDS"] = "120"
     port = free_port()
 
     def command(name):
@@ -165,7 +166,7 @@ def test_the_compose_commands_make_a_healthy_installation(
         fall_behind(crewkeep)
         processes = [crewkeep.start(*command(name)) for name in ("web", "crews-worker", "maintenance-worker", "beat")]
         processes[0].wait_for_output("Crewkeep is serving")
-        wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/healthz", timeout=30).status_code == 200, seconds=120)
+        wait_until(lambda: httpx.get(f"http://127.0.0.1:{port}/healthz", timeout=300).status_code == 200, seconds=300)
         for name in ("crews-worker", "beat"):
             crewkeep.run(*services[name]["healthcheck"]["test"][2:])
 

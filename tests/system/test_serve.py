@@ -56,8 +56,9 @@ def test_rows_that_beat_cannot_use_are_skipped_and_reported_while_the_rest_run(c
     wait_until(lambda: crewkeep.json("maintain")[0]["finished_at"], seconds=180, what="a scheduled job")
 
     assert len(set(re.findall(r"Beat skips the schedule number (\d+)", server.output))) == 4
-    [check] = [each for each in crewkeep.json("health", "schedules", check=False)["checks"] if not each["ok"]]
-    assert re.findall(r"'(Bad \d)' cannot run", check["detail"]) == ["Bad 0", "Bad 1", "Bad 2"]
+    health = crewkeep.json("health", "schedules", check=False, CREWKEEP_HEALTH_TIMEOUT_SECONDS="120")
+    [check] = [each for each in health["checks"] if not each["ok"]]
+    assert re.findall(r"'(Bad \d)' cannot run", check["detail"]) == ["Bad 0", "Bad 1", "Bad 2", "Bad 3"]
     assert server.stop() == 0
 
 

@@ -91,6 +91,44 @@ def test_saving_an_entry_unchanged_changes_nothing(admin):
     assert state() == before
 
 
+def test_stored_arguments_keep_their_meaning_by_position_and_with_a_number_for_a_user(admin):
+    numbered = User.objects.create(username="1001")
+    arguments = ["sales-analysis", 1001, {"figures": "north 10"}, "reports", 900]
+    entry = stored()
+    PeriodicTask.objects.filter(pk=entry.pk).update(args=json.dumps(arguments))
+
+    run_crew.apply(args=arguments, throw=True)
+    resubmit(admin, entry)
+
+    entry.refresh_from_db()
+    assert Run.objects.get().user == numbered
+    assert json.loads(entry.kwargs).items() >= {"user": "1001", "session": "reports", "max_tokens": 900}.items()
+
+
+def test_a_stored_entry_that_ran_once_expired_or_names_another_task_can_be_edited(admin):
+    entry = stored()
+    yesterday = timezone.now() - timedelta(days=1)
+    PeriodicTask.objects.filter(pk=entry.pk).update(
+        task="celery.backend_cleanup", one_off=True, expires=yesterday, headers="[]"
+    )
+    assert "Once" in admin.read(PeriodicTask, "changelist")
+
+    assert "changed successfully" in resubmit(admin, entry, every=2, expires=None).text
+
+    entry.refresh_from_db()
+    assert (entry.task, len(next_times(entry))) == ("celery.backend_cleanup", 3)
+    assert "can run" in schedules()
+
+
+def test_a_job_is_given_a_last_day(admin):
+    install_defaults()
+    entry = PeriodicTask.objects.get(task="crewkeep.check_health")
+
+    resubmit(admin, entry, expires="2070-01-01T09:00")
+
+    assert PeriodicTask.objects.get(pk=entry.pk).expires.year == 2070
+
+
 def test_a_new_time_for_one_entry_moves_no_other(admin):
     install_defaults()
     health, reread = (PeriodicTask.objects.filter(task=f"crewkeep.{name}") for name in ("check_health", "reread"))
