@@ -17,7 +17,8 @@ def test_by_keyboard_a_question_is_followed_through_a_reload_and_an_outage_to_it
     box = page.get_by_label("Your question")
     expect(box).to_be_focused()
     page.keyboard.insert_text(QUESTION)
-    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
     expect(page.locator(".steps")).to_contain_text("Starting")
 
     box.fill("And hotels?")
@@ -61,7 +62,8 @@ def test_on_a_phone_in_chinese_and_without_javascript_everything_works_and_fits(
     drain()
     page.locator(".source").first.click()
     expect(page.locator("mark")).to_contain_text(QUOTE)
-    page.get_by_role("link", name="返回对话").click()
+    with page.expect_navigation():
+        page.get_by_role("link", name="返回对话").click()
 
     for section in ("关于你的记忆", "报告与文件", "提醒", "全部对话"):
         assert not overflows(page)

@@ -46,11 +46,15 @@ def test_a_document_is_uploaded_asked_about_and_cited_a_memory_edited_and_a_run_
     log_in(chat, "alice")
     chat.get_by_label("Your question").fill(QUESTION)
     chat.get_by_label("Report", exact=True).select_option("docx")
-    chat.get_by_role("button", name="Ask").click()
+    # Until the page's script has loaded, a citation would open as a page of its own.
+    with chat.expect_navigation():
+        chat.get_by_role("button", name="Ask").click()
     chat.locator(".prose .cite").click()
     expect(chat.locator("dialog mark")).to_have_text(QUOTE)
     assert downloaded(chat, "Download the original").read_text() == HANDBOOK
     chat.get_by_role("button", name="Close").click()
+    # Closing steps back in the history, which would cancel a download that had not begun.
+    chat.wait_for_function("() => history.state === null")
     with downloaded(chat, "Download the report").open("rb") as report:
         assert QUOTE in [paragraph.text for paragraph in docx.Document(report).paragraphs]
 
