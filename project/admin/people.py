@@ -88,13 +88,21 @@ def may_act_as(request: HttpRequest, user: User) -> bool:
     # These read the tables, since a deactivated person has no rights until the manager ticks a box.
     reads_more = hidden_collections(user=manager).filter(groups__user=user).exists()
     granted = Permission.objects.filter(Q(user=user) | Q(group__user=user))
-    permissions = [f"{app}.{codename}" for app, codename in granted.values_list("content_type__app_label", "codename")]
-    return may_manage(request, user) and not reads_more and manager.has_perms(permissions)
+    return may_manage(request, user) and not reads_more and holds(manager, granted)
 
 
 def may_alter(request: HttpRequest, group: Group | None) -> bool:
-    """Commands know a group by its name, so even renaming it can change who reads its collections."""
-    return group is None or not hidden_collections(user=operator(request)).filter(groups=group).exists()
+    """Commands and the directory know a group by its name, so even renaming it can change who has its rights."""
+    if group is None:
+        return True
+    manager = operator(request)
+    reads_more = hidden_collections(user=manager).filter(groups=group).exists()
+    return not reads_more and holds(manager, group.permissions.all())
+
+
+def holds(user: User, permissions: QuerySet[Permission]) -> bool:
+    names = permissions.values_list("content_type__app_label", "codename")
+    return user.has_perms([f"{app}.{codename}" for app, codename in names])
 
 
 class MemberField(forms.ModelMultipleChoiceField):

@@ -72,9 +72,17 @@ def _groups(claims: Claims) -> set[Group]:
 
 
 def _follow_groups(identity: Identity, groups: set[Group]) -> None:
-    identity.user.groups.remove(*set(identity.groups.all()) - groups)
-    identity.user.groups.add(*groups)
-    identity.groups.set(groups)
+    user = identity.user
+    # Those of an earlier provider too, which will never be asked again.
+    user.groups.remove(*set(Group.objects.filter(identities__user=user)) - groups)
+    user.groups.add(*groups)
+    Identity.groups.through.objects.filter(identity__user=user).delete()
+    identity.groups.add(*groups)
+
+
+def must_sign_in(user: User) -> bool:
+    """A password would let a person keep what the directory has taken away. A superuser's is the way in without it."""
+    return bool(settings.CREWKEEP_OIDC_ISSUER) and not user.is_superuser and user.identities.exists()
 
 
 def _text(claims: Claims, name: str) -> str:

@@ -6,8 +6,11 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
+from django.utils.translation import gettext as _
 
+from project.web.directory import must_sign_in
 from project.web.guards.rates import Allowance
 
 WINDOW_SECONDS = 15 * 60
@@ -27,6 +30,9 @@ class LimitedBackend(ModelBackend):
         if user:
             for allowance in allowances:
                 allowance.refund()
+            if must_sign_in(user):
+                # The login forms show it as their own error.
+                raise ValidationError(_("This account signs in through your organisation, not with a password."))
         return user
 
 

@@ -12,6 +12,7 @@ from pipelines.assistant.models import Answer
 from pipelines.reminders.scheduling import unread_reminders
 from pipelines.reminders.zones import zone_of
 from project.web.conversations import titled_conversations
+from project.web.directory import must_sign_in
 from project.web.markdown import to_html
 from project.web.transcripts import Turn
 
@@ -54,3 +55,8 @@ def has_directory() -> bool:
 @register.simple_tag
 def icon(name: str) -> SafeString:
     return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
+
+
+@register.filter
+def uses_password(user: User) -> bool:
+    return user.has_usable_password() and not must_sign_in(user)

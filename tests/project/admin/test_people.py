@@ -1,4 +1,4 @@
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 
 from project.models import Token
 from project.web.directory import account_for
@@ -48,3 +48,11 @@ def test_a_token_records_who_issued_it(admin, admin_user, user):
 
     assert Token.objects.get().issued_by == admin_user
     assert "Issued by" in admin.read(Token.objects.get())
+
+
+def test_a_group_with_more_rights_cannot_be_renamed_to_one_that_the_directory_gives(staff):
+    group = Group.objects.create(name="operators")
+    group.permissions.add(Permission.objects.get(codename="view_conversation"))
+
+    assert 'name="name"' not in staff("change_group").read(group)
+    assert 'name="name"' in staff("change_group", "view_conversation").read(group)

@@ -15,6 +15,7 @@ from memory.users import OPERATOR
 from project.web.checks import check_directory
 from project.web.directory import account_for
 from tests.support import identity_provider
+from tests.support.browser import PASSWORD
 from tests.support.http import restrict
 from tests.support.processes import Process, free_port
 
@@ -50,6 +51,8 @@ def test_in_a_browser_a_person_signs_in_and_reads_what_the_directory_allows(prov
 
     page.goto("/reminders/")
     sign_in.click()
+    # Our own login page has fields of the same names.
+    page.wait_for_url(f"{settings.CREWKEEP_OIDC_ISSUER}/**")
     page.fill("[name=password]", identity_provider.PASSWORD)
     page.fill("[name=username]", "carol")
     with page.expect_request(lambda request: "/login/sso/callback/?" in request.url) as callback:
@@ -142,6 +145,29 @@ def test_groups_follow_the_claim_and_those_given_by_hand_stay(db, settings):
     assert groups() == {"by hand"}
     settings.CREWKEEP_OIDC_GROUPS_CLAIM = "realm_access.roles"
     assert groups(realm_access={"roles": ["hr"]}) == {"by hand", "hr"}
+
+
+def test_the_groups_of_an_earlier_provider_go_too(db):
+    account_for(CLAIMS | VERIFIED | {"groups": ["board"]})
+
+    moved = account_for(CLAIMS | VERIFIED | {"iss": "https://login.example.org"})
+
+    assert not moved.groups.exists()
+
+
+@pytest.mark.parametrize("url", ["/login/", "/admin/login/"])
+@pytest.mark.parametrize(
+    ("issuer", "is_superuser", "opens"), [(CLAIMS["iss"], False, False), (CLAIMS["iss"], True, True), ("", False, True)]
+)
+def test_an_old_password_is_no_way_around_the_directory(client, member, settings, url, issuer, is_superuser, opens):
+    User.objects.update(email="alice@example.org", is_staff=True, is_superuser=is_superuser)
+    account_for(CLAIMS | VERIFIED | {"groups": ["board"]})
+    settings.CREWKEEP_OIDC_ISSUER = issuer
+
+    response = client.post(url, {"username": "alice", "password": PASSWORD})
+
+    assert ("_auth_user_id" in client.session) == opens
+    assert opens or "signs in through your organisation" in response.text
 
 
 @pytest.mark.parametrize(
