@@ -30,6 +30,15 @@ class QuestionAdmin(RecordAdmin):
         rows = super().get_queryset(request).filter(run__answer__isnull=False)
         return rows.exclude(run__cleared=Run.Cleared.INPUTS)
 
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
+        """The inputs may also hold a history, which these pages do not show and a search must not give away."""
+        rows, has_duplicates = super().get_search_results(request, queryset, search_term)
+        if words := [word.strip("\"'") for word in search_term.casefold().split()]:
+            found = rows.prefetch_related(None).values_list("pk", "run__inputs")
+            questions = {pk: str(inputs.get("question", "")).casefold() for pk, inputs in found.iterator()}
+            rows = rows.filter(pk__in=[pk for pk, text in questions.items() if all(word in text for word in words)])
+        return rows, has_duplicates
+
     def get_list_display(self, request: HttpRequest) -> list[Any]:
         return [*self.list_display, *self.personal(request)]
 

@@ -7,8 +7,10 @@ A view that redirects has acted, and a repeat is sent to the same place. Any oth
 errors, has not, unless the view marks it with `acted`.
 """
 
+import hashlib
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar, cast
 from urllib.parse import urljoin, urlsplit
@@ -16,6 +18,7 @@ from urllib.parse import urljoin, urlsplit
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
+from django.core.files.uploadedfile import UploadedFile
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.utils import timezone
@@ -51,7 +54,9 @@ class ActOnce(MiddlewareMixin):
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         if key := request.META.get(CLAIMED):
-            settle(Submission.objects.filter(key=key), request, response)
+            # The person must still learn what the view did. The claim stays, so a repeat is refused.
+            with suppress(*OUTAGES):
+                settle(Submission.objects.filter(key=key), request, response)
         return response
 
 
@@ -83,6 +88,14 @@ def settle(submission: QuerySet[Submission], request: HttpRequest, response: Htt
 
 
 def key_of(request: HttpRequest) -> str:
-    files = [(name, [(file.name, file.size) for file in each]) for name, each in request.FILES.lists()]
+    files = [(name, [(file.name, digest_of(file)) for file in each]) for name, each in request.FILES.lists()]
     sent = (request.user.pk, request.get_full_path(), list(request.POST.lists()), files)
     return salted_hmac(__name__, ascii(sent), algorithm="sha256").hexdigest()
+
+
+def digest_of(file: UploadedFile) -> str:
+    digest = hashlib.sha256()
+    for chunk in file.chunks():
+        digest.update(chunk)
+    file.seek(0)
+    return digest.hexdigest()

@@ -1,10 +1,13 @@
 import pytest
+from bs4 import BeautifulSoup
 from django.contrib.auth.models import Permission, User
 from django.test import Client
 
 from memory.facts.forgetting import forget
 from memory.jobs import drain
+from memory.models import Message
 from pipelines.assistant.asking import ask
+from pipelines.runs.resent import HISTORY
 from project.web.models import Feedback
 from tests.support.http import QUESTION, QUOTE, restrict
 
@@ -71,3 +74,20 @@ def test_a_deleted_conversation_leaves_both_lists(runs, user):
         forget(user=user, session=run.conversation.session)
 
     assert [operator().get(url).context["cl"].result_count for url in (MARKED, UNCOVERED)] == [0, 0]
+
+
+def test_a_deleted_question_leaves_both_lists(runs, visitor):
+    for question in Message.objects.filter(role="user"):
+        url = f"/messages/{question.event_id}/delete/"
+        fields = BeautifulSoup(visitor.get(url).text, "lxml").select(".forgetting [type=hidden]")
+        assert visitor.post(url, {field["name"]: field.get("value", "") for field in fields}).status_code == 302
+
+    assert [operator().get(url).context["cl"].result_count for url in (MARKED, UNCOVERED)] == [0, 0]
+
+
+def test_a_search_reads_the_question_and_not_the_history_that_came_with_it(runs):
+    runs[0].row().update(inputs=runs[0].inputs | {HISTORY: [{"role": "user", "content": "I am pregnant."}]})
+
+    found = [operator().get(MARKED, {"q": words}).context["cl"].result_count for words in ("LEAVE annual", "pregnant")]
+
+    assert found == [1, 0]

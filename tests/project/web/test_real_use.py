@@ -29,6 +29,15 @@ def press(page, name):
         page.get_by_role("button", name=name, exact=True).click()
 
 
+def follow(page, name):
+    with page.expect_navigation():
+        page.get_by_role("link", name=name).first.click()
+
+
+def stored(page):
+    return page.evaluate("JSON.stringify(sessionStorage)")
+
+
 def log_in_again(page):
     expect(page.get_by_role("heading", level=1)).to_have_text("Log in")
     page.fill("[name=username]", "alice")
@@ -83,12 +92,35 @@ def test_an_edit_keeps_its_text_through_a_refusal_and_a_new_login(visit, member,
     expect(page.locator(".rows .typed")).to_have_text(["I work in Wuxi"])
 
 
+def test_the_browser_keeps_no_words_that_were_saved_by_a_reload_or_left_at_logout(visit, member, monkeypatch):
+    def fail(**values):
+        raise Unavailable("The embedder is down.")
+
+    page = visit()
+    page.goto(f"/memory/{remember(user=member, text='I work in Suzhou').pk}/")
+    page.fill("[name=text]", "I work in Wuxi")
+    with monkeypatch.context() as patch:
+        patch.setattr("memory.facts.editing.edit", fail)
+        press(page, "Save")
+    page.reload()
+    expect(page.locator(".rows .typed")).to_have_text(["I work in Wuxi"])
+    assert "Wuxi" not in stored(page)
+
+    page.goto("/")
+    page.get_by_label("Your question").fill(HOTELS)
+    assert HOTELS in stored(page)
+    press(page, "Log out")
+    assert stored(page) == "{}"
+
+
 def test_a_double_click_or_a_reload_acts_once(visit, member):
     User.objects.update(is_staff=True, is_superuser=True)
     page = visit()
     page.goto(f"/memory/{remember(user=member, text='I like tea').pk}/forget/")
     page.get_by_role("button", name="Delete for good").dblclick()
-    expect(page.get_by_text("Forgotten.")).to_be_visible()
+    # The notice differs with whether the second click reached the server.
+    expect(page.get_by_role("heading", level=1)).to_have_text("What I remember about you")
+    assert not member.facts.exists()
 
     page.goto("/admin/project/token/issue/")
     page.fill("[name=user]", "alice")
@@ -116,7 +148,8 @@ def test_a_reminder_is_set_in_the_persons_time_and_shows_when_due_without_a_page
     page.clock.fast_forward("01:00")
     expect(page.locator("#unread-count")).to_have_text("1")
     expect(page).to_have_title("(1) Reports and files · Crewkeep")
-    page.locator("#unread").get_by_role("link", name="Book leave").click()
+    with page.expect_navigation():
+        page.locator("#unread").get_by_role("link", name="Book leave").click()
     expect(page).to_have_title("Reminders · Crewkeep")
 
     member.reminders.create(text="Send the claim", due_at=timezone.now())
@@ -144,12 +177,15 @@ def test_on_a_phone_back_closes_a_citation_and_an_emptied_conversation_can_be_re
     page.get_by_role("button", name="Close").click()
     page.wait_for_function("() => history.state === null")
 
-    while (delete := page.get_by_role("link", name="Delete this message")).count():
-        delete.first.click()
+    page.get_by_label("Your question").fill(HOTELS)
+    while page.get_by_role("link", name="Delete this message").count():
+        follow(page, "Delete this message")
         press(page, "Delete for good")
-    page.get_by_role("link", name="Delete this conversation").click()
+    expect(page.get_by_label("Your question")).to_have_value(HOTELS)
+    follow(page, "Delete this conversation")
     press(page, "Delete for good")
     assert not member.conversations.exists()
+    assert HOTELS not in stored(page)
 
 
 def test_an_answer_marked_as_wrong_and_an_uncovered_question_reach_the_operators(visit, open_page, live_server):

@@ -4,11 +4,13 @@ from datetime import timedelta
 
 import pytest
 from bs4 import BeautifulSoup
-from django.db import connection
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import OperationalError, connection
 from django.test import Client
 from django.utils import timezone
 
 from memory.facts.remembering import remember
+from memory.knowledge.models import Ingestion
 from pipelines.assistant.asking import ask
 from project.models import Token
 from project.web import repeats
@@ -110,3 +112,23 @@ def test_an_operation_in_the_admin_acts_once(visitor, user, superuser):
     visitor.post(f"{url}?q=", form)
 
     assert (user.runs.get().status, user.submissions.get().location) == ("queued", url)
+
+
+def test_a_corrected_file_of_the_same_name_and_size_is_no_repeat(visitor, superuser):
+    url = "/admin/knowledge/document/upload/"
+    form = filled(visitor, url)
+
+    for text in (b"A hotel costs 500.", b"A hotel costs 500.", b"A hotel costs 700."):
+        assert visitor.post(url, form | {"files": SimpleUploadedFile("travel.txt", text)}).status_code == 302
+
+    assert Ingestion.objects.count() == 2
+
+
+def test_an_action_that_worked_is_not_reported_as_failed_when_its_record_cannot_be_written(visitor, user, monkeypatch):
+    def fail(*arguments):
+        raise OperationalError("database is locked")
+
+    monkeypatch.setattr(repeats, "settle", fail)
+
+    assert visitor.post("/reminders/", filled(visitor, "/reminders/", **REMINDER)).status_code == 302
+    assert user.reminders.count() == 1

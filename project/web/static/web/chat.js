@@ -11,9 +11,11 @@ const sheet = document.querySelector("#sheet");
 const unread = document.querySelector("#unread");
 const title = document.title;
 
+const draftAt = (path) => `draft:${document.querySelector("main").dataset.user}:${path}`;
+
 function setUpComposer() {
   const box = composer.elements.question;
-  const draft = `draft:${document.querySelector("main").dataset.user}:${location.pathname}`;
+  const draft = draftAt(location.pathname);
   const hasKeyboard = matchMedia("(pointer: fine)").matches;
   box.value ||= sessionStorage.getItem(draft) ?? "";
   box.addEventListener("input", () => sessionStorage.setItem(draft, box.value));
@@ -85,4 +87,8 @@ if (transcript) {
   followAnswers();
 }
 if (composer) setUpComposer();
+// A conversation's draft goes with it.
+document.querySelector(".forgetting")?.addEventListener("submit", () => {
+  sessionStorage.removeItem(draftAt(location.pathname.replace(/delete\/$/, "")));
+});
 watchReminders();

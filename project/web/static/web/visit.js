@@ -7,6 +7,9 @@ const addressOf = (form) => new URL(form.getAttribute("action") ?? "", location)
 const typedIn = (form) => [...form.querySelectorAll("textarea, select, [type=text], [type=datetime-local]")];
 
 function keep(form) {
+  if (form.matches(".logout")) return sessionStorage.clear();
+  // What is being forgotten may be the very text that waits here.
+  if (form.matches(".forgetting")) return sessionStorage.removeItem(SENT);
   const typed = typedIn(form).map(({ name, value, type }) => ({ name, value, isText: type.startsWith("text") }));
   if (typed.length) sessionStorage.setItem(SENT, JSON.stringify({ user, address: addressOf(form), typed }));
 }
@@ -33,11 +36,12 @@ function settle(sent) {
   if (!user) {
     // The login has ended, or the server has refused. The text waits for its form, and for the person who typed it.
     showOnRefusal(sent);
-    sessionStorage.setItem(SENT, JSON.stringify({ ...sent, isRefused: true }));
+    const metLogin = sent.metLogin || !document.querySelector("#typed");
+    sessionStorage.setItem(SENT, JSON.stringify({ ...sent, isRefused: true, metLogin }));
     return;
   }
-  // A form that acts is answered with a redirect.
-  const hasActed = !sent.isRefused && performance.getEntriesByType("navigation")[0]?.redirectCount > 0;
+  // A form that acts is answered with a redirect, also when a refusal is reloaded. But so is a login.
+  const hasActed = !sent.metLogin && performance.getEntriesByType("navigation")[0]?.redirectCount > 0;
   if (hasActed || sent.user !== user || putBack(sent)) sessionStorage.removeItem(SENT);
 }
 
