@@ -32,6 +32,15 @@ def load(file: IO[bytes], folder: Path) -> None:
     _run("psql", "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1", f"--file={drop}", f"--file={script}")
 
 
+def has_other_connections() -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT count(*) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
+        )
+        return cursor.fetchone() != (0,)
+
+
 def _run(program: str, *arguments: str, connect: bool = True) -> None:
     # Django knows how to pass its connection to psql, with the password in the environment. pg_dump takes the same.
     (_, *address), secrets = connection.client.settings_to_cmd_args_env(connection.settings_dict, [])

@@ -45,6 +45,18 @@ def load(file: IO[bytes], folder: Path) -> None:
         _copy(plain, _database())
 
 
+def has_other_connections() -> bool:
+    """With a write-ahead log, each connection holds a shared lock from its first read until it closes."""
+    connection.close()
+    try:
+        with closing(sqlite3.connect(_database(), timeout=1)) as probe:
+            probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+    except sqlite3.Error as error:
+        # Any other error is damage, which is what a restore is for.
+        return error.sqlite_errorname.startswith("SQLITE_BUSY")
+    return False
+
+
 def _database() -> Path:
     return Path(connection.settings_dict["NAME"])
 
