@@ -1,5 +1,6 @@
 """Keeps a piece of work from overlapping itself. A lock ends with the process that holds it."""
 
+import fcntl
 import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -47,6 +48,19 @@ def is_file_locked(name: str) -> bool:
 def _turn_at(name: str) -> FileLock:
     """Testing a lock takes it for a moment. Taking turns keeps anyone else from mistaking that for its holder."""
     return FileLock(settings.CREWKEEP_HOME / "locks" / f"{name}.turn")
+
+
+@contextmanager
+def servers_lock(*, alone: bool = False) -> Iterator[None]:
+    """Every server on this machine shares it. Taking it alone raises Conflict if one runs, and makes new ones wait."""
+    path = settings.CREWKEEP_HOME / "locks" / "servers"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        except BlockingIOError:
+            raise Conflict("A server is using this installation. Stop `serve`, `worker` and `beat`.") from None
+        yield
 
 
 @contextmanager

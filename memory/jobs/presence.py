@@ -15,7 +15,7 @@ from redis import RedisError
 
 from memory import redis_server
 from memory.jobs.job import Queue
-from memory.jobs.locks import is_file_locked
+from memory.jobs.locks import is_file_locked, servers_lock
 from memory.jobs.repeating import every
 
 WEB, BEAT = "web", "beat"
@@ -50,7 +50,8 @@ def present(role: str) -> Iterator[None]:
     with suppress(RedisError):
         announce(role)
     try:
-        with every(settings.CREWKEEP_LEASE_SECONDS / 4, partial(announce, role), name="presence signal"):
+        renewing = every(settings.CREWKEEP_LEASE_SECONDS / 4, partial(announce, role), name="presence signal")
+        with servers_lock(), renewing:
             yield
     finally:
         withdraw(role)

@@ -17,6 +17,7 @@ from redis import RedisError
 from memory.database import OUTAGES
 from memory.errors import first_line
 from memory.jobs import presence
+from memory.jobs.locks import servers_lock
 from project.celery import app
 from project.schedule.times import next_times
 
@@ -80,6 +81,7 @@ def run_beat() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     logger.info("Beat ready.")
     try:
-        Service(app, scheduler_cls=Scheduler).start()
+        with servers_lock():
+            Service(app, scheduler_cls=Scheduler).start()
     finally:
         presence.withdraw(presence.BEAT)

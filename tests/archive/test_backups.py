@@ -1,4 +1,5 @@
 import shutil
+import sqlite3
 from contextlib import closing
 from datetime import timedelta
 
@@ -173,9 +174,13 @@ def test_an_unflushed_message_of_a_newer_user_never_passes_to_whoever_gets_their
     assert contents(find_user("dave")) == ["his"]
 
 
-def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nobody_else(with_redis, no_stay, settings):
+def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nobody_else(
+    with_redis, no_stay, settings, monkeypatch
+):
     if connection.vendor == "postgresql":
-        pytest.skip("Threads of earlier tests may be connected, so the next test has a database of its own")
+        pytest.skip("PostgreSQL is restored without Redis below, in a database of its own")
+    # Threads of earlier tests may still be connected.
+    monkeypatch.setattr("archive.backups.recovery._has_other_connections", lambda: False)
     say(get_user("erin"), "to be erased")
     key = backup().key
     erase_user(name="erin")
@@ -191,6 +196,21 @@ def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nob
     assert (recovered.redis_was_down, recovered.erasures) == (True, 1)
     assert set(Message.objects.values_list("content", flat=True)) == {"theirs"}
     assert not RejectedMessage.objects.exists()
+
+
+def test_while_redis_is_down_sqlite_is_not_restored_under_a_server_or_another_connection(crewkeep):
+    crewkeep.run("backup")
+    crewkeep.env["CREWKEEP_REDIS_URL"] = f"redis://127.0.0.1:{free_port()}"
+    restoring = ("restore_backup", "latest", "--yes")
+
+    with closing(sqlite3.connect(crewkeep.home / "crewkeep.sqlite3")) as other:
+        other.execute("CREATE TABLE later (id)")
+        assert "Another process is connected" in crewkeep.error(*restoring)
+    server = crewkeep.serve()
+    assert "A server is using" in crewkeep.error(*restoring)
+    server.stop()
+
+    assert crewkeep.json(*restoring)["redis_was_down"]
 
 
 def test_while_redis_is_down_postgresql_is_restored_once_nothing_else_is_connected(clustered):

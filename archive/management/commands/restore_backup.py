@@ -32,7 +32,5 @@ class Command(CrewkeepCommand):
         for key in result.unreadable:
             self.warn(f"The archive object {key} cannot be read, and was left in storage.")
         if result.redis_was_down:
-            self.warn(
-                "Redis is down. If a server was still running, restart it. Its waiting messages are stored later."
-            )
+            self.warn("Redis is down. The messages that wait in it are stored once it is back.")
         self.say("Next, run `crewkeep reindex`.")
