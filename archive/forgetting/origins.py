@@ -15,6 +15,7 @@ from memory.chats.extracts import sentences
 from memory.facts.deletion import condensed_into
 from memory.facts.forgetting import Choice
 from memory.models import Fact, Message
+from pipelines.learning.episodes import is_episode
 from pipelines.learning.grounding import find_statement
 from pipelines.learning.queue import users_words
 from pipelines.models import Run
@@ -168,7 +169,7 @@ class Origins:
         # A message may have given two facts, of which the second is the person's whole sentence. So may an agent.
         for name, fact in holdings.memory.facts.items():
             sources = {provenance.message(str(mention.event_id)) for mention in holdings.memory.mentions[name]}
-            is_copy = holdings.memory.authors(name) or (sources and sources <= self.stating)
+            is_copy = holdings.memory.authors(name) or is_episode(fact.scope) or (sources and sources <= self.stating)
             if name not in self.facts and is_copy and is_stated(fact.text):
                 yield name
 
