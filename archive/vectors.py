@@ -8,7 +8,6 @@ import io
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from uuid import UUID
-from zipfile import BadZipFile
 
 import numpy as np
 from django.db import transaction
@@ -23,6 +22,7 @@ from memory.models import Embedding
 from memory.recall.loading import note_change
 from memory.search.embedders import Embedder, get_embedder
 from memory.search.vectors import Codes, compress_all
+from memory.storage.arrays import Damaged, read_arrays
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +39,10 @@ def recallable(records: Iterable[Record]) -> dict[UUID, str]:
 def read_vectors(segment: Segment, embedder: Embedder) -> dict[UUID, Codes]:
     key = objects.vectors_key(segment.key)
     try:
-        with storage.open_file(key) as file, np.load(file) as arrays:
-            if str(arrays["embedder"]) == embedder.name:
-                return dict(zip((UUID(bytes=id.tobytes()) for id in arrays["ids"]), arrays["vectors"], strict=True))
-    except (NotFound, BadZipFile, EOFError, KeyError, ValueError):
+        arrays = read_arrays(key)
+        if str(arrays["embedder"]) == embedder.name:
+            return dict(zip((UUID(bytes=id.tobytes()) for id in arrays["ids"]), arrays["vectors"], strict=True))
+    except (NotFound, Damaged, KeyError):
         if segment.embedder:
             logger.warning("%s is missing or damaged. `crewkeep archive --adopt` makes it again.", key)
     return {}

@@ -27,6 +27,8 @@ WATCH_SECONDS = 30
 MAX_INDEXES = 500
 # An index is stored once a new process would have to read this many rows, which takes a tenth of a second or so.
 SNAPSHOT_AFTER = 1000
+# Rested from by itself, since storage that is full or refuses a write may still give archived messages.
+STORING = "storing of snapshots"
 
 
 @dataclass
@@ -60,14 +62,14 @@ class Slot:
             transaction.on_commit(lambda: setattr(self, "is_provisional", False))
 
     def store_if_due(self) -> None:
-        if not self._is_due() or connection.in_atomic_block or is_resting(STORAGE):
+        if not self._is_due() or connection.in_atomic_block or is_resting(STORAGE) or is_resting(STORING):
             return
         # One thread at a time, and the others do not wait for it.
         if self.storing.acquire(blocking=False):
             try:
                 self._store()
             except (StorageError, OSError) as error:
-                rest(STORAGE, f"A recall index could not be stored, so other processes will build their own. {error}")
+                rest(STORING, f"A recall index could not be stored, so other processes will build their own. {error}")
             finally:
                 self.storing.release()
 

@@ -14,11 +14,11 @@ from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import IO
 from uuid import UUID, uuid4
-from zipfile import BadZipFile
 
 import numpy as np
 from django.db.models import F
 from django.utils import timezone
+from numpy.typing import NDArray
 
 from memory import storage
 from memory.errors import NotFound
@@ -30,6 +30,7 @@ from memory.resting import is_resting, rest
 from memory.search import bm25
 from memory.search.postings import Postings
 from memory.search.tokens import TOKENS_VERSION
+from memory.storage.arrays import Damaged, read_arrays
 
 logger = logging.getLogger(__name__)
 
@@ -51,24 +52,24 @@ def read(mark: Mark, *, embedder: str) -> tuple[MemoryIndex, int] | None:
         return None
     key = _key(mark, mark.snapshot)
     try:
-        with storage.open_file(key) as file, np.load(file) as arrays:
-            about = json.loads(arrays["about"].tobytes())
-            if about["made_with"] != _made_with(embedder):
-                return None
-            index = MemoryIndex(
-                columns={name: arrays[name] for name in COLUMNS},
-                vectors=arrays["vectors"],
-                keywords=_postings(arrays, "keywords"),
-                labels=_postings(arrays, "labels"),
-                speakers=about["speakers"],
-                segments=dict(about["segments"]),
-            )
-            return index, about["revision"]
+        arrays = read_arrays(key)
+        about = json.loads(arrays["about"].tobytes())
+        if about["made_with"] != _made_with(embedder):
+            return None
+        index = MemoryIndex(
+            columns={name: arrays[name] for name in COLUMNS},
+            vectors=arrays["vectors"],
+            keywords=_postings(arrays, "keywords"),
+            labels=_postings(arrays, "labels"),
+            speakers=about["speakers"],
+            segments=dict(about["segments"]),
+        )
+        return index, about["revision"]
     except NotFound:
         return None  # Another process has just replaced it.
     except storage.StorageError as error:
         rest(STORAGE, f"Building a recall index from the database. {error}")
-    except (BadZipFile, EOFError, KeyError, ValueError):
+    except (Damaged, KeyError):
         logger.warning("The recall index %s is damaged, and is built again.", key)
     return None
 
@@ -131,5 +132,5 @@ def _made_with(embedder: str) -> str:
     return f"{FORMAT} {TOKENS_VERSION} {embedder}"
 
 
-def _postings(arrays: np.lib.npyio.NpzFile, name: str) -> bm25.Index:
+def _postings(arrays: dict[str, NDArray], name: str) -> bm25.Index:
     return bm25.Index((Postings(**{part: arrays[f"{name}.{part}"] for part in POSTINGS}),))

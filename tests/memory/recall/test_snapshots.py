@@ -9,6 +9,7 @@ from archive.archiving import archive
 from archive.backups import backup
 from archive.backups.recovery import restore_backup
 from archive.erasure import erase_user
+from archive.objects import VECTORS
 from archive.pruning import prune
 from memory import storage
 from memory.facts.forgetting import forget
@@ -108,6 +109,36 @@ def test_a_snapshot_that_cannot_be_used_is_made_again(user, fault, request, inde
         cache.reset()
         indexed.clear()
         assert (len(recalled(user, "drink")), len(indexed)) == (3, expected)
+
+
+@pytest.mark.parametrize(
+    ("offset", "value"), [(6, 99), (8, 1), (10, 99), (10, 8)], ids=["version", "encrypted", "method", "deflated"]
+)
+def test_recall_outlives_damage_to_the_directory_of_any_of_its_files(user, with_embedder, settings, offset, value):
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    fill(user)
+    reindex_memories()
+    archive()
+    recalled(user, "drink")
+    for folder in (snapshots.FOLDER, VECTORS):
+        (key,) = stored_keys(folder)
+        content = bytearray(storage.read(key))
+        content[content.rindex(b"PK\x01\x02") + offset] = value
+        storage.write(key, bytes(content))
+    cache.reset()
+
+    assert len(recalled(user, "drink", kinds=["message"])) == 3
+
+
+def test_archived_messages_are_recalled_while_no_snapshot_can_be_written(user, settings, caplog):
+    settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
+    fill(user)
+    archive()
+    (settings.MEDIA_ROOT / snapshots.FOLDER).write_text("A file is in the folder's place.")
+
+    for _ in range(2):
+        assert len(recalled(user, "drink", kinds=["message"])) == 3
+    assert "could not be stored" in caplog.text
 
 
 @pytest.mark.parametrize("days", [90, 0], ids=["in SQL", "archived"])
