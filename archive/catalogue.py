@@ -85,6 +85,8 @@ def make_cold(segment: Segment) -> None:
 def rewrite(olds: Sequence[Segment], records: Sequence[Record]) -> None:
     """Replace segments of one user, kind and day by one that holds these records."""
     first = olds[0]
+    # Adoption gives an object to the user whom it names, and a former name may be somebody else's by now.
+    records = [record | {"user": first.user.username} for record in records]
     with storing(user=first.user, kind=first.kind, day=first.day, records=records) as new:
         # Equal records have an equal key, so the new segment may be one that there already was.
         for old in (old for old in olds if old != new):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from datetime import date
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -45,9 +45,7 @@ def history(
         parts = parts.filter(conversation__session=session)
     if not traces:
         parts = parts.filter(segment__kind=Kind.CHAT)
-    archived = _read_again_if_rewritten(
-        user, parts, known={message.event_id for message in stored}, skip_damaged=skip_damaged
-    )
+    archived = read_parts(user, parts, known={message.event_id for message in stored}, skip_damaged=skip_damaged)
     if day:
         archived = [each for each in archived if timezone.localdate(each.message.created_at) == day]
     # A row takes the place of its copy.
@@ -64,17 +62,12 @@ def find_message(*, user: User, event_id: UUID) -> Message:
     """Resolves a fact's link to its source, in whichever tier that is."""
     flush_user(user=user)
     found = list(user.messages.select_related("conversation").filter(event_id=event_id))
-    if not found and (part := find_part(user=user, event_id=event_id)):
-        archived = archived_messages([part], decisions=pending_decisions(user.pk), only=[event_id])
-        found = [message for _, message in archived if message.event_id == event_id]
+    if not found:
+        archived = read_parts(user, Part.objects.filter(conversation__user=user), only=[event_id])
+        found = [message for _, message in archived]
     if given := hand_out(found):
         return given[0]
     raise NotFound(f"{user.username} has no message {event_id}. It may have been forgotten, or have expired.")
-
-
-def find_part(*, user: User, event_id: UUID) -> Part | None:
-    parts = Part.objects.filter(conversation__user=user).iterator(PARTS)
-    return next((part for part in parts if part.holds(event_id)), None)
 
 
 def already_archived(*, messages: Sequence[Message], **_: Any) -> set[UUID]:
@@ -89,7 +82,7 @@ def only_in_archive(*, conversation: Conversation, **_: Any) -> list[Message]:
     """Gives a summary that is made anew the messages that have left SQL."""
     known = set(conversation.messages.shown().values_list("event_id", flat=True))
     parts = Part.objects.filter(conversation=conversation, segment__kind=Kind.CHAT)
-    archived = _read_again_if_rewritten(conversation.user, parts, known=known)
+    archived = read_parts(conversation.user, parts, known=known)
     return [message for _, message in archived if message.event_id not in known]
 
 
@@ -115,14 +108,20 @@ def archived_messages(
     return sorted(found, key=lambda each: each.position)
 
 
-def _read_again_if_rewritten(
-    user: User, parts: QuerySet[Part], *, known: set[UUID], skip_damaged: bool = False
+def read_parts(
+    user: User,
+    parts: QuerySet[Part],
+    *,
+    known: Set[UUID] = frozenset(),
+    only: Collection[UUID] | None = None,
+    skip_damaged: bool = False,
 ) -> list[Placed]:
+    """For a reader without the archive lock. It starts again if forgetting or compaction replaces an object."""
     while True:
         decisions = pending_decisions(user.pk)
         forgotten = {UUID(id) for decision in decisions for id in provenance.ids("message", decision.removed)}
         try:
-            return archived_messages(_beyond(parts, known | forgotten), decisions=decisions)
+            return archived_messages(_beyond(parts, known | forgotten, only), decisions=decisions, only=only)
         except Unreadable as error:
             if skip_damaged:
                 parts = parts.exclude(segment__key=error.key)
@@ -130,10 +129,10 @@ def _read_again_if_rewritten(
                 raise
 
 
-def _beyond(parts: QuerySet[Part], known: set[UUID]) -> Iterator[Part]:
+def _beyond(parts: QuerySet[Part], known: Set[UUID], only: Collection[UUID] | None) -> Iterator[Part]:
     """Storage is left alone when SQL has it all, so recent history is there during an outage too."""
     for part in parts.select_related("segment", "conversation").iterator(PARTS):
-        if not part.event_ids <= known:
+        if (only is None or any(map(part.holds, only))) and not part.event_ids <= known:
             yield part
 
 

@@ -10,7 +10,7 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from archive.catalogue import note_copies
-from archive.history import Placed, archived_messages, parts_between
+from archive.history import Placed, archived_messages, parts_between, read_parts
 from archive.locking import archive_lock
 from archive.models import Kind, Part, Segment
 from archive.reading import pending_decisions
@@ -43,7 +43,7 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
                 each for each in messages if first <= timezone.localdate(each.message.created_at) <= last
             ):
                 found += len(batch)
-                restored += _store(segment, batch)
+                restored += _store_copies(segment, batch)
     return Restored(restored=restored, unchanged=found - restored)
 
 
@@ -54,8 +54,9 @@ def restore_question(run: Run) -> None:
     parts = Part.objects.filter(
         conversation=run.conversation_id, last_at__gte=run.created_at, first_at__lte=run.finished_at or timezone.now()
     )
-    for segment, messages in _by_segment(parts):
-        _store(segment, [each for each in messages if each.message.run_id == run.pk])
+    archived = read_parts(run.user, parts.filter(segment__kind=Kind.CHAT))
+    # Their segment may be joined to another at any moment, so the next run of the archive notes where the copies are.
+    _store(run.user, [message for _, message in archived if message.run_id == run.pk])
 
 
 def _by_segment(parts: QuerySet[Part]) -> Iterator[tuple[Segment, list[Placed]]]:
@@ -65,19 +66,24 @@ def _by_segment(parts: QuerySet[Part]) -> Iterator[tuple[Segment, list[Placed]]]
 
 
 @transaction.atomic
-def _store(segment: Segment, placed: list[Placed]) -> int:
-    messages = [message for _, message in placed]
+def _store_copies(segment: Segment, placed: list[Placed]) -> int:
+    stored = _store(segment.user, [message for _, message in placed])
+    note_copies(segment.pk, {message.event_id: int(position) for position, message in placed})
+    return stored
+
+
+@transaction.atomic
+def _store(user: User, messages: list[Message]) -> int:
     conversations = Conversation.objects.filter(pk__in={message.conversation_id for message in messages})
     locked = conversations.order_by("pk").select_for_update(no_key=True)
     settled = [conversation.pk for conversation in locked if conversation.summary_due_at is None]
     new = store_messages(messages)
-    note_copies(segment.pk, {message.event_id: int(position) for position, message in placed})
     for summary in Summary.objects.filter(conversation__in=settled):
         said = [message.created_at for message in new if message.conversation_id == summary.conversation_id]
         if said and max(said) <= summary.created_at:
             _cover_again(summary)
     if new:
-        index_later(segment.user)
+        index_later(user)
     return len(new)
 
 
