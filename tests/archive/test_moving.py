@@ -7,15 +7,17 @@ from filelock import FileLock
 from memory import storage
 
 FILL = """
+import memory.recall.cache
 from django.contrib.auth.models import Group, Permission
 from django.test import override_settings
 from archive.archiving import archive
 from memory.facts.remembering import remember
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
+from memory.recall.indexing import reindex_memories
 from memory.users import OPERATOR, get_user
 from pipelines.assistant.asking import ask
-from tests.support.archives import say
+from tests.support.archives import MARCH, say
 
 ann = get_user("ann")
 ann.groups.add(Group.objects.create(name="人事"))
@@ -25,8 +27,12 @@ remember(user=ann, text="Works in Suzhou", key="city")
 remember(user=ann, text="Works in Chengdu", key="city")
 wait_for(ask(user=ann, question="员工每年有几天年假？", session="s", report="md"))
 say(ann, "b", "a", "c")
+say(ann, "A golden retriever", session="pets", at=MARCH.replace(month=2))
+reindex_memories()
 with override_settings(CREWKEEP_CHAT_RETENTION_DAYS=0, CREWKEEP_RUN_RETENTION_DAYS=0):
     archive()
+memory.recall.cache.SNAPSHOT_AFTER = 1
+memory.recall.cache.cache.prepare(user_id=ann.pk)
 """
 
 # Every row and every file, as the ORM and storage give them.
@@ -51,21 +57,25 @@ from memory.chats.summaries import summarise
 from memory.knowledge.retrieval import search
 from memory.users import get_user
 from tests.support.archives import contents, say
+from tests.support.memories import recalled
 
 ann = get_user("ann")
+assert recalled(ann, "dog", kinds=["message"])[0] == "A golden retriever"
 (message,) = say(ann, "I am moving to Xiamen.")
 assert "Xiamen" in summarise(conversation=message.conversation).text
-assert contents(ann)[:4] == ["b", "a", "c", "I am moving to Xiamen."]
+assert contents(ann)[1:5] == ["b", "a", "c", "I am moving to Xiamen."]
 assert search("年假", user=ann)[0].clause == "第一条"
 assert verify().problems == () and get_user("new").pk > ann.pk
 """
 
 
 def test_an_embedded_installation_moves_to_postgresql_and_s3_with_every_row_and_file(
-    crewkeep, postgres_server, s3_server
+    crewkeep, postgres_server, s3_server, with_embedder, settings
 ):
+    crewkeep.env["CREWKEEP_EMBEDDER"] = settings.CREWKEEP_EMBEDDER
     before = json.loads(crewkeep.python(FILL + EVERYTHING))
-    assert {key.partition("/")[0] for key in before["files"]} >= {"chat-archive", "policy-source", "reports"}
+    folders = {key.partition("/")[0] for key in before["files"]}
+    assert folders >= {"chat-archive", "chat-vectors", "recall-index", "policy-source", "reports"}
     crewkeep.env |= s3_server.environment(s3_server.create_bucket())
     crewkeep.env["CREWKEEP_DATABASE_URL"] = postgres_server.database_url(postgres_server.create_database())
 
