@@ -18,7 +18,8 @@ from tests.support.chat_server import Failure
 
 
 def run_with_journal(user, *, status="succeeded", days=7):
-    run = Run.objects.create(user=user, crew="c", status=status, finished_at=timezone.now() - timedelta(days=days))
+    finished_at = timezone.now() - timedelta(days=days)
+    run = Run.objects.create(user=user, crew="sales-analysis", status=status, finished_at=finished_at)
     Call.objects.create(run=run, kind="tool", name="t", request={"z": 1, "a": [None, "字"]}, result="r")
     run.note("started")
     return run
