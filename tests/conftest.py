@@ -13,6 +13,7 @@ from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
 from memory.jobs import dispatch, shutdown
+from memory.recall import cache as recall_cache
 from memory.resting import resting_until
 from memory.users import get_user
 from project.celery import app as celery_app
@@ -29,6 +30,8 @@ from tests.support.repeating import is_repeated
 collect_garbage_less()
 parse_each_bundle_once()
 Installation.forks = True
+# The watcher cannot see the rows of a test's transaction, and would drop their index in the middle of the test.
+recall_cache.WATCH_SECONDS = 86_400
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
