@@ -1,9 +1,8 @@
 """Replaces the database with a backup, and brings it up to date with what storage has learnt since."""
 
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
@@ -113,28 +112,9 @@ def _without_redis() -> Iterator[None]:
         raise Unavailable("An erasure was interrupted, and finishing it needs Redis. Start Redis, even an empty one.")
     # An idle server may have no connection, and a command or a server on another machine does not share the lock.
     with servers_lock(alone=True), redis_server.left_out():
-        if _has_other_connections():
+        if TOOLS[connection.vendor].has_other_connections():
             raise Conflict("Another process is connected to the database. Stop `serve`, `worker` and `beat`.")
         yield
-
-
-def _has_other_connections() -> bool:
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT count(*) FROM pg_stat_activity "
-                "WHERE datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()"
-            )
-            return cursor.fetchone() != (0,)
-    # With a write-ahead log, each connection holds a shared lock from its first read until it closes.
-    connection.close()
-    try:
-        with closing(sqlite3.connect(connection.settings_dict["NAME"], timeout=1)) as probe:
-            probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-    except sqlite3.Error as error:
-        # Any other error is damage, which is what a restore is for.
-        return error.sqlite_errorname.startswith("SQLITE_BUSY")
-    return False
 
 
 def _skip_used_numbers() -> None:

@@ -180,7 +180,7 @@ def test_a_backup_is_restored_while_redis_is_down_and_what_it_held_passes_to_nob
     if connection.vendor == "postgresql":
         pytest.skip("PostgreSQL is restored without Redis below, in a database of its own")
     # Threads of earlier tests may still be connected.
-    monkeypatch.setattr("archive.backups.recovery._has_other_connections", lambda: False)
+    monkeypatch.setattr("archive.backups.sqlite.has_other_connections", lambda: False)
     say(get_user("erin"), "to be erased")
     key = backup().key
     erase_user(name="erin")
