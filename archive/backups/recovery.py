@@ -64,8 +64,8 @@ def restore_backup(*, key: str) -> Recovered:
         if is_redis_down:
             _skip_used_numbers()
         erasures = apply_ledger()
-        # What was being written at the time of the backup may be the only copy by now.
-        Segment.objects.filter(state=Segment.State.DRAFT).delete()
+        # What was being written or deleted at the time of the backup may be the only copy by now.
+        Segment.objects.exclude(state=Segment.State.LIVE).delete()
         adopted = adopt_objects()
         later = account_for_later_files()
         apply_forgettings()
