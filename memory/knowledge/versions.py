@@ -11,7 +11,6 @@ from memory.knowledge.indexing import schedule
 from memory.knowledge.models import Document, IndexState, Version
 
 FIRST_YEAR = 1800
-YEARS_AHEAD = 50
 
 
 def find_version(*, document: Document, number: int | None = None, as_of: date | None = None) -> Version:
@@ -59,9 +58,8 @@ def previous_version(version: Version) -> Version | None:
 
 def check_day(day: date) -> None:
     """A year that was typed short, such as 0027, would put a text in force or out of it for good."""
-    last = timezone.localdate().year + YEARS_AHEAD
-    if not FIRST_YEAR <= day.year <= last:
-        raise InvalidInput(f"The year must be from {FIRST_YEAR} to {last}.")
+    if day.year < FIRST_YEAR:
+        raise InvalidInput(f"The year must be from {FIRST_YEAR} to {date.max.year}.")
 
 
 @transaction.atomic

@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
 from ninja import Field, Query, Router
-from pydantic import ConfigDict
+from pydantic import ConfigDict, model_validator
 
 from memory.facts import editing, forgetting
 from memory.facts.descriptions import Description, describe
@@ -22,6 +22,11 @@ def hide_defaults(schema: dict[str, Any]) -> None:
     """A field that is left out keeps its value, so a generated client must not fill it in."""
     for field in schema["properties"].values():
         field.pop("default", None)
+
+
+def leave_text_open(schema: dict[str, Any]) -> None:
+    hide_defaults(schema)
+    del schema["required"]
 
 
 class FactChanges(Body):
@@ -48,9 +53,16 @@ class NewRelation(Body):
 
 
 class NewFact(FactChanges):
-    text: str = Field("", description="A relation needs none.", examples=["I work in the Suzhou office."])
+    model_config = ConfigDict(json_schema_extra=leave_text_open)
+
+    text: str = Field(description="Required, unless there is a relation.", examples=["I work in the Suzhou office."])
     relation: NewRelation | None = None
     at: Time | None = Field(None, description="From when it holds. By default, now.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def let_a_relation_speak(cls, given: Any) -> Any:
+        return {"text": ""} | given if isinstance(given, dict) and given.get("relation") else given
 
 
 class Recall(Body):

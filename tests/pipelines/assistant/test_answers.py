@@ -88,7 +88,7 @@ def test_only_the_answers_that_cited_a_changed_clause_are_outdated(asked, load, 
 
 
 def test_a_version_that_is_yet_to_come_can_be_checked_ahead(asked, load, command):
-    load(articles(HOTELS.format(300) + " Breakfast is extra.", MEALS), effective_on=date(2070, 1, 1))
+    load(articles(HOTELS.format(300) + " Breakfast is extra.", MEALS), effective_on=date(2999, 1, 1))
 
     assert command("outdated_answers") == []
     assert changes(command("outdated_answers", "rules.md", "--against", 2)) == [

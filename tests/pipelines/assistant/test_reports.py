@@ -90,9 +90,9 @@ def test_a_training_plan_has_modules_and_a_quiz_with_its_answers(command):
 
 def test_a_comparison_is_a_table_of_both_versions(command, load):
     text = (HANDBOOKS / "staff-handbook.md").read_text()
-    load(text.replace("25 days", "28 days"), "staff-handbook.md", effective_on=date(2070, 1, 1))
+    load(text.replace("25 days", "28 days"), "staff-handbook.md", effective_on=date(2999, 1, 1))
 
-    result = command("ask", "The staff handbook", "--report-kind", "comparison", "--as-of", "2070-01-01")
+    result = command("ask", "The staff handbook", "--report-kind", "comparison", "--as-of", "2999-01-01")
 
     [row] = [line for line in storage.read(result["report"]).decode().splitlines() if line.startswith("| 2.1")]
     assert all(part in row for part in ("changed", "25 days", "[1]", "28 days", "[2]"))
