@@ -55,6 +55,7 @@ def measure(data: Path) -> Iterator[Figure]:
         # The first question loads the embedder.
         first_sentence(client, assistant)
         yield sentence_figure("First sentence shown, over the model's time for it", client, assistant, at_most=1.2)
+        yield sentence_figure("The same, with no time between questions", client, assistant, reading_seconds=0)
         before = process.memory_info().rss
         with ExitStack() as streams:
             # A twin that has no streams takes turns with it, so that a busy machine slows both alike.
@@ -91,8 +92,15 @@ def open_stream(client: httpx.Client, run: str) -> socket.socket:
     return connection
 
 
-def sentence_figure(name: str, client: httpx.Client, assistant: Assistant, at_most: float | None = None) -> Figure:
-    shown, needed = map(median, zip(*(first_sentence(client, assistant) for _ in range(QUESTIONS)), strict=True))
+def sentence_figure(
+    name: str, client: httpx.Client, assistant: Assistant, at_most: float | None = None, reading_seconds: float = 3
+) -> Figure:
+    """Without time to read an answer, the next question meets the learning and indexing that follow it."""
+    timings = []
+    for _ in range(QUESTIONS):
+        time.sleep(reading_seconds)
+        timings.append(first_sentence(client, assistant))
+    shown, needed = map(median, zip(*timings, strict=True))
     return Figure(name, shown / needed, at_most=at_most, detail=f"{shown:.2f} s against {needed:.2f} s")
 
 
