@@ -1,8 +1,9 @@
 FROM python:3.11.13-slim-bookworm
 
 # Backups use pg_dump, which must not be older than the server in docker-compose.yml.
+# PDFium drops single characters of a Chinese font that a file does not embed, unless it has a font to stand in.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends postgresql-client-15 \
+    && apt-get install --yes --no-install-recommends postgresql-client-15 fonts-wqy-microhei \
     && rm -rf /var/lib/apt/lists/*
 
 COPY requirements.txt /source/

@@ -1,3 +1,4 @@
+import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -220,7 +221,9 @@ def test_numbers_that_hang_in_the_margin_make_no_table():
     assert labels(read(pdf("".join(rows)), "rules.pdf")) == ["1.1", "1.2", "1.3", "1.4"]
 
 
-def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table():
+def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table(program):
+    if not subprocess.run([program("fc-list"), ":lang=zh"], capture_output=True, check=True).stdout:
+        pytest.skip("needs a Chinese font, such as fonts-wqy-microhei")
     lines = ["第一条用人单位应当", "按月支付工资，不得", "克扣。"]
     drawn = [at(72 + 20 * x, 700 - 12 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
 
