@@ -13,7 +13,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from memory.facts.banks import change, writing
-from memory.facts.entities import drop_unnamed, names_of
+from memory.facts.entities import dropping_unused_names
 from memory.facts.relations import relations_of
 from memory.facts.wording import words
 from memory.models import Bank, Fact, Retirement
@@ -65,9 +65,8 @@ def delete_facts(ids: Collection[UUID | str]) -> None:
             change(bank, duplicate, retired_at=None, retired_as="", merged_into=None)
         # A fact that was only due to be replaced goes on holding.
         reprieved = list(Fact.objects.filter(superseded_by__in=pks).active().exclude(pk__in=pks))
-        names = names_of(doomed)
-        Fact.objects.filter(pk__in=pks).delete()
-        drop_unnamed(names)
+        with dropping_unused_names(pks):
+            Fact.objects.filter(pk__in=pks).delete()
         for fact in reprieved:
             after = Fact.objects.filter(lineage=fact.lineage, valid_from__gt=fact.valid_from).oldest_first().first()
             change(bank, fact, valid_until=after and after.valid_from, superseded_by=after)

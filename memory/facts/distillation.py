@@ -23,7 +23,7 @@ from memory.facts.banks import add, change, writing
 from memory.facts.consolidation import absorb, mention
 from memory.facts.editing import survivor_first
 from memory.facts.encoding import encode, join_labels
-from memory.facts.entities import drop_unnamed, names_of
+from memory.facts.entities import dropping_unused_names
 from memory.facts.wording import gist
 from memory.models import Bank, Distillation, DistilledFact, Fact, Retirement
 from memory.recall.indexing import queue_bank
@@ -216,8 +216,6 @@ def _undo(bank: Bank, distillation: Distillation) -> int:
             condensed.add(into.pk)
         elif into:
             change(bank, into, **record.into_before)
-    made = bank.facts.filter(pk__in=condensed)
-    names = names_of(made)
-    made.delete()
-    drop_unnamed(names)
+    with dropping_unused_names(condensed):
+        bank.facts.filter(pk__in=condensed).delete()
     return restored

@@ -148,9 +148,13 @@ def _clean_labels(labels: Iterable[str], what: str) -> list[str]:
     return join_labels(names)
 
 
+def is_kept_type(entity_type: str) -> bool:
+    return fold(entity_type) in map(fold, settings.CREWKEEP_ENTITY_TYPES)
+
+
 def _clean_entity_type(name: str) -> str:
     name = fold(name)
-    if name and name not in map(fold, settings.CREWKEEP_ENTITY_TYPES):
+    if name and not is_kept_type(name):
         allowed = ", ".join(settings.CREWKEEP_ENTITY_TYPES)
         raise InvalidInput(f"Entities of type {name!r} are not kept. CREWKEEP_ENTITY_TYPES allows {allowed}.")
     return name

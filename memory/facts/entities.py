@@ -5,9 +5,11 @@ says that one is also called the other. So a merge has a source and a history, a
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db.models import F, QuerySet, TextField, Value
 
@@ -56,17 +58,16 @@ def index_names(fact: Fact) -> None:
             entity.type = types[key]
             entity.save(update_fields=["type"])
         entities.append(entity)
-    before = names_of([fact])
-    fact.named.set(entities)
-    drop_unnamed(before)
+    with dropping_unused_names([fact.pk]):
+        fact.named.set(entities)
 
 
-def names_of(facts: Iterable[Fact]) -> list[int]:
-    return list(Link.objects.filter(fact__in=facts).values_list("entity", flat=True))
-
-
-def drop_unnamed(entity_ids: Iterable[int]) -> None:
-    Entity.objects.filter(pk__in=set(entity_ids), facts=None).delete()
+@contextmanager
+def dropping_unused_names(fact_ids: Collection[Any]) -> Iterator[None]:
+    """Encloses a change or a deletion of these facts. An entity of theirs goes if no fact names it afterwards."""
+    before = set(Link.objects.filter(fact__in=fact_ids).values_list("entity", flat=True))
+    yield
+    Entity.objects.filter(pk__in=before, facts=None).delete()
 
 
 def known_names(bank: Bank, text: str) -> list[str]:

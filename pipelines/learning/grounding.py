@@ -7,7 +7,7 @@ stored as such, whether it was proposed as "no longer drinks coffee" or as "drin
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from enum import Enum
 from typing import Any
@@ -16,7 +16,7 @@ from django.conf import settings
 
 from memory.chats.extracts import sentences
 from memory.errors import InvalidInput
-from memory.facts.encoding import MAX_LABELS, clean_relation, fold
+from memory.facts.encoding import MAX_LABELS, clean_relation, fold, is_kept_type
 from memory.facts.entities import is_named_in
 from memory.facts.relations import SELF, Relation
 from memory.facts.secrets import find_secret
@@ -59,7 +59,7 @@ class Grounded:
     # Whether the model is believed on what this replaces: it has the user's words, or those show a change of their own.
     is_believed: bool
     # Why some of its entities and relations were left out.
-    refusals: list[Reason] = field(default_factory=list)
+    refusals: list[Reason]
 
 
 def ground(proposal: Proposal, *, said: str, said_on: date, asked: str = "", recalled: Sequence[Fact] = ()) -> Grounded:
@@ -141,7 +141,7 @@ def _reading(proposal: Proposal, statement: Statement) -> dict[str, Any]:
 
 
 def _names(proposal: Proposal, statement: Statement, text: str) -> tuple[dict[str, Any], list[Reason]]:
-    if proposal.entity_type and not _is_kept_type(proposal.entity_type):
+    if proposal.entity_type and not is_kept_type(proposal.entity_type):
         # Such a fact is nothing but its entity.
         if proposal.type == FactType.ENTITY:
             raise Refused(Reason.ENTITY_TYPE)
@@ -162,7 +162,7 @@ def _relation(value: Any, statement: Statement) -> Relation:
     relation = read_relation(value)
     if relation is None:
         raise Refused(Reason.MALFORMED_RELATION)
-    if not all(_is_kept_type(type) for type in (relation.subject_type, relation.object_type) if type):
+    if not all(is_kept_type(type) for type in (relation.subject_type, relation.object_type) if type):
         raise Refused(Reason.ENTITY_TYPE)
     try:
         relation = clean_relation(relation)
@@ -186,7 +186,3 @@ def _begins_with(clause: Statement, claim: Statement) -> bool:
 
 def _is_name(name: str, text: str) -> bool:
     return len(name) <= NAME_LENGTH and not ME.fullmatch(name) and is_named_in(name, text)
-
-
-def _is_kept_type(name: str) -> bool:
-    return fold(name) in map(fold, settings.CREWKEEP_ENTITY_TYPES)
