@@ -12,22 +12,19 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db.models import QuerySet, Sum
 
-from archive.adoption import Adopted, adopt_objects
-from archive.ages import days_ago
-from archive.catalogue import retire, sweep
-from archive.compaction import compact, count_small_objects
-from archive.copying import copy_messages
-from archive.erasure import apply_ledger
+from archive.cold.catalogue import archive_lock, days_ago, retire, sweep
+from archive.cold.compaction import compact, count_small_objects
+from archive.cold.journals import due_runs, move_journals
+from archive.cold.messages import copy_messages, due_messages, due_traces, remove_messages
+from archive.cold.objects import utc_day
+from archive.cold.reconciliation import Adopted, adopt_objects
+from archive.erasure.jobs import apply_ledger
 from archive.forgetting.jobs import apply_forgettings
 from archive.forgetting.old_runs import link_all_old_runs
-from archive.journals import due_runs, move_journals
-from archive.locking import archive_lock
-from archive.models import Kind, Segment, SegmentQuerySet
-from archive.records import utc_day
-from archive.removal import due_messages, due_traces, remove_messages
-from memory.models import Bank, Message
+from archive.models import Segment, SegmentKind, SegmentQuerySet
+from memory.models import Memory, Message
 from memory.recall.cache import SNAPSHOT_AFTER, cache
-from memory.recall.indexing import index_archive_later
+from memory.recall.embeddings import index_archive_later
 from memory.recall.snapshots import prune_snapshots
 
 
@@ -48,7 +45,7 @@ class Archived:
 def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
     if dry_run:
         return _plan()
-    in_snapshots = _cold_records(Segment.objects.filter(user__bank__recall_index__snapshot__isnull=False))
+    in_snapshots = _cold_records(Segment.objects.filter(user__memory__recall_index__snapshot__isnull=False))
     with archive_lock(wait=wait):
         apply_ledger()
         if not Segment.objects.exists():
@@ -56,8 +53,8 @@ def archive(*, dry_run: bool = False, wait: bool = False) -> Archived:
         sweep()
         unreadable = apply_forgettings()
         link_all_old_runs()
-        archived = copy_messages(Message.objects.shown(), kind=Kind.CHAT)
-        copy_messages(due_traces(), kind=Kind.TRACE)
+        archived = copy_messages(Message.objects.shown(), kind=SegmentKind.CHAT)
+        copy_messages(due_traces(), kind=SegmentKind.TRACE)
         result = Archived(
             archived=archived,
             removed=remove_messages(due_messages(), unreadable=unreadable),
@@ -81,7 +78,7 @@ def adopt() -> Adopted:
         apply_forgettings()
         sweep()
         prune_snapshots()
-        copy_messages(Message.objects.shown(), kind=Kind.CHAT)
+        copy_messages(Message.objects.shown(), kind=SegmentKind.CHAT)
         # Files of vectors may have been lost too. The job checks each, and embeds only what it lacks.
         Segment.objects.cold().update(embedder="")
     index_archive_later()
@@ -110,8 +107,10 @@ def _expire() -> int:
     expired = list(_expired())
     for segment in expired:
         retire(segment)
-    for bank in Bank.objects.filter(user__in={segment.user_id for segment in expired if segment.kind == Kind.CHAT}):
-        cache.purge(bank)
+    for memory in Memory.objects.filter(
+        user__in={segment.user_id for segment in expired if segment.kind == SegmentKind.CHAT}
+    ):
+        cache.purge(memory)
     return len(expired)
 
 

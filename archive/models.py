@@ -9,12 +9,12 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job
+from memory.jobs.job import Job
 from memory.models import Conversation, Message
 from pipelines.models import Run
 
 
-class Kind(models.TextChoices):
+class SegmentKind(models.TextChoices):
     CHAT = "chat", _("Chat messages")
     TRACE = "trace", _("Agent traces")
     JOURNAL = "journal", _("Run journals")
@@ -38,7 +38,7 @@ class Segment(models.Model):
 
     # Deleting the user would leave the object behind with nothing to say so. Erasure deletes both.
     user = models.ForeignKey(User, models.PROTECT, related_name="segments", verbose_name=_("user"))
-    kind = models.CharField(_("kind"), max_length=16, choices=Kind)
+    kind = models.CharField(_("kind"), max_length=16, choices=SegmentKind)
     day = models.DateField(_("day"), db_index=True)
     key = models.CharField(_("storage key"), max_length=255, unique=True)
     count = models.PositiveIntegerField(_("records"))
@@ -46,7 +46,7 @@ class Segment(models.Model):
     state = models.CharField(_("state"), max_length=16, choices=State, default=State.DRAFT)
     # It has chat messages that have left SQL, so recall reads it.
     is_cold = models.BooleanField(default=False, editable=False)
-    # What made its vectors, once it has them all. See `archive.vectors`.
+    # What made its vectors, once it has them all. See `archive.cold.vectors`.
     embedder = models.CharField(max_length=350, blank=True, editable=False)
     # When its vectors were last written, all or some.
     embedded_at = models.DateTimeField(null=True, editable=False)
@@ -136,11 +136,9 @@ class Forgetting(Job):
     The row stays once it has succeeded, to say that this database has applied that entry.
     """
 
-    performer = "archive.forgetting.jobs.perform"
-
     id = models.UUIDField(primary_key=True, default=uuid4, editable=False)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="forgettings")
-    # See `archive.decision`. At the end only its links are left.
+    # See `archive.cold.decision`. At the end only its links are left.
     decision = models.JSONField(default=dict)
     # Whether it is done in SQL, so that only the archive is left.
     applied = models.BooleanField(default=False)

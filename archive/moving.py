@@ -23,10 +23,11 @@ from django.db.backends.sqlite3.base import DatabaseWrapper
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from filelock import FileLock, Timeout
+from more_itertools import chunked
 
 from archive.backups.recovery import no_server
 from memory import storage
-from memory.batches import batches
+from memory.database import BATCH_SIZE
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.knowledge.models import Document
 from memory.storage import StorageError
@@ -133,7 +134,7 @@ def _copy_rows(track: Track) -> int:
 
 def _copy_table(model: type[Model]) -> int:
     rows = model._base_manager.order_by("pk")
-    for batch in batches(rows.using(SOURCE).iterator(500)):
+    for batch in chunked(rows.using(SOURCE).iterator(500), BATCH_SIZE):
         rows.bulk_create(batch)
     if (copied := rows.count()) != (expected := rows.using(SOURCE).count()):
         raise Conflict(f"{model._meta.db_table} has {copied:,} rows in place of {expected:,}. Nothing was moved.")

@@ -2,28 +2,26 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from archive.ages import days_ago
-from archive.backups.files import prune_strays
-from memory import storage
+from archive.backups.recovery import prune_strays
+from archive.cold.catalogue import days_ago
+from archive.erasure.steps import prune_temporary
+from memory.database import delete_in_batches
 from memory.jobs.locks import exclusive
-from memory.knowledge.index.mirror import drop_retired
+from memory.knowledge.mirror import drop_retired
 from memory.knowledge.models import Ingestion, Reindex
 from memory.knowledge.originals import discard_if_unused
 from memory.models import Indexing
-from memory.recall.log import prune_recall_log
+from memory.recall.search import prune_recall_log
 from memory.recall.snapshots import prune_snapshots
 from memory.webhooks.models import Delivery
 from pipelines.learning.models import Learning
 from pipelines.models import ApprovalMail, TraceExport
 
-BATCH = 500
 # Far longer than any write takes.
 TEMPORARY_AGE = timedelta(hours=6)
 
@@ -48,22 +46,6 @@ def prune() -> Pruned:
             stray_files=prune_strays(),
             chroma_collections=drop_retired() if settings.CREWKEEP_CHROMA_URL else 0,
         )
-
-
-def prune_temporary(age: timedelta) -> int:
-    """Drafts and probes that a crash left behind."""
-    stale = [stored.key for stored in storage.walk("tmp/") if stored.modified_at < timezone.now() - age]
-    for key in stale:
-        storage.delete(key)
-    return len(stale)
-
-
-def delete_in_batches(rows: QuerySet[Any]) -> int:
-    """Return how many rows of the query's own model went."""
-    model, deleted = rows.model, 0
-    while ids := list(rows.order_by().values_list("pk", flat=True)[:BATCH]):
-        deleted += model._base_manager.filter(pk__in=ids).only("pk").delete()[1].get(model._meta.label, 0)
-    return deleted
 
 
 def _prune_jobs() -> int:

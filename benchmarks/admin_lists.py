@@ -10,7 +10,7 @@ from django.test import Client
 from django.utils import timezone
 
 from benchmarks.harness import Figure, seconds
-from memory.models import Bank, Conversation, Fact, Message
+from memory.models import Conversation, Fact, Memory, Message
 
 SMALL, MESSAGES, FACTS = 1000, 1_000_000, 200_000
 USERS = 1000
@@ -29,23 +29,23 @@ def measure(data: Path) -> Iterator[Figure]:
     client = Client(headers={"host": "localhost"})
     client.force_login(User.objects.create_superuser("operator"))
     users = User.objects.bulk_create(User(username=f"user-{number}") for number in range(USERS))
-    banks = Bank.objects.bulk_create(Bank(user=user) for user in users)
+    memories = Memory.objects.bulk_create(Memory(user=user) for user in users)
 
-    fill(banks, messages=SMALL, facts=SMALL, a_conversation=1)
+    fill(memories, messages=SMALL, facts=SMALL, a_conversation=1)
     small = {name: relative_time(client, url) for name, url in LISTS.items()}
-    fill(banks, messages=MESSAGES - SMALL, facts=FACTS - SMALL, a_conversation=20)
+    fill(memories, messages=MESSAGES - SMALL, facts=FACTS - SMALL, a_conversation=20)
     for name, url in LISTS.items():
         (large, took), (base, before) = relative_time(client, url), small[name]
         detail = f"{took * 1000:.0f} ms against {before * 1000:.0f} ms"
         yield Figure(f"List of {name}, large against small", large / base, at_most=3, detail=detail)
 
 
-def fill(banks: list[Bank], *, messages: int, facts: int, a_conversation: int) -> None:
+def fill(memories: list[Memory], *, messages: int, facts: int, a_conversation: int) -> None:
     now = timezone.now()
     for start in range(0, messages // a_conversation, USERS):
         made = Conversation.objects.bulk_create(
-            Conversation(user_id=bank.user_id, session=f"{a_conversation}-{start}")  # type: ignore[misc]
-            for bank in banks[: messages // a_conversation - start]
+            Conversation(user_id=memory.user_id, session=f"{a_conversation}-{start}")  # type: ignore[misc]
+            for memory in memories[: messages // a_conversation - start]
         )
         Message.objects.bulk_create(
             Message(conversation=each, user_id=each.user_id, role="user", content="How much leave is left? " * 5)
@@ -54,8 +54,8 @@ def fill(banks: list[Bank], *, messages: int, facts: int, a_conversation: int) -
         )
     for round_number in range(facts // USERS):
         Fact.objects.bulk_create(
-            Fact(bank=bank, user_id=bank.user_id, text=f"Fact {round_number}.", valid_from=now, stated_at=now)
-            for bank in banks
+            Fact(memory=memory, user_id=memory.user_id, text=f"Fact {round_number}.", valid_from=now, stated_at=now)
+            for memory in memories
         )
 
 

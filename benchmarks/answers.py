@@ -16,14 +16,15 @@ from django.test import override_settings
 
 from benchmarks.clause_sets import rows
 from benchmarks.harness import Figure, Skipped
-from memory.jobs import drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR, get_user
-from pipelines.assistant.asking import ask
-from pipelines.assistant.checking import says_not_covered
-from pipelines.assistant.consultation import JUDGE, MAX_REPLY_TOKENS, RESEARCHER
+from pipelines.assistant.citations import says_not_covered
 from pipelines.assistant.models import Answer
+from pipelines.assistant.questions import ask
+from pipelines.assistant.research import JUDGE, MAX_REPLY_TOKENS, RESEARCHER
 from pipelines.llm import chat
 from pipelines.llm.replies import Unfinished
 

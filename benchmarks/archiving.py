@@ -19,8 +19,7 @@ from statistics import mean
 from django.db import transaction
 
 from benchmarks.harness import Figure
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import store_messages
+from memory.chats.conversations import get_conversation, store_messages
 from memory.models import Message, Summary
 from memory.users import get_user
 from tests.support.installation import Installation

@@ -9,11 +9,9 @@ from django.core.management import call_command
 from django.db import connections
 
 from benchmarks.harness import Figure, Skipped, interleaved_medians
-from memory.chats.conversations import get_conversation
+from memory.chats.conversations import get_conversation, store_messages
 from memory.chats.entries import Entry
-from memory.chats.flushing import flush
-from memory.chats.log import log_messages
-from memory.chats.messages import store_messages
+from memory.chats.log import flush, log_messages
 from memory.models import Message
 from memory.users import get_user
 from project.settings.services import database

@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 from django.conf import settings
+from more_itertools import chunked
 
 from benchmarks.clause_sets import rows
 from benchmarks.harness import Figure
-from memory.batches import batches
+from memory.database import BATCH_SIZE
 from memory.knowledge import embedding
-from memory.knowledge.models import Embedding
+from memory.knowledge.models import PieceEmbedding
 from memory.search.embedders import get_embedder
 from memory.search.vectors import pack, unit
 from tests.support.installation import Installation
@@ -68,9 +69,9 @@ def store_random_vectors() -> None:
     assert embedder
     size = len(embedder.embed_query("size"))
     pieces = {piece for row in rows(Path("clauses.jsonl")) for piece in embedding.pieces(row["clause"], row["text"])}
-    for batch in batches(sorted(pieces)):
-        Embedding.objects.bulk_create(
-            Embedding(embedder=embedder.name, digest=embedding.digest(piece), vector=pack(vector))
+    for batch in chunked(sorted(pieces), BATCH_SIZE):
+        PieceEmbedding.objects.bulk_create(
+            PieceEmbedding(embedder=embedder.name, digest=embedding.digest(piece), vector=pack(vector))
             for piece, vector in zip(batch, unit(random.normal(size=(len(batch), size))), strict=True)
         )
 

@@ -10,9 +10,9 @@ from statistics import mean
 from typing import Any
 
 from benchmarks.harness import Figure, Skipped
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.jsonl import read_lines
-from memory.knowledge.folders import find_sources, ingest_source
+from memory.knowledge.ingestion import find_sources, ingest_source
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Skipped
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.users import get_user
 from pipelines.models import Run
 from pipelines.runs.submission import submit

@@ -15,14 +15,14 @@ from statistics import mean
 import httpx
 from django.db import transaction
 from django.utils import timezone
+from more_itertools import chunked
 
 from benchmarks.harness import Figure
 from memory import provenance
-from memory.batches import batches
 from memory.chats.conversations import get_conversation
-from memory.facts.banks import get_bank
 from memory.facts.encoding import encode
 from memory.models import Fact, Mention, Message
+from memory.models.facts import get_memory
 from memory.users import get_user
 from pipelines.models import Call, Reading, Run
 from tests.support.installation import Installation
@@ -88,15 +88,15 @@ def ask_until(client: httpx.Client, done: threading.Event) -> tuple[list[float],
 
 def fill(count: int) -> None:
     user, now = get_user("ann"), timezone.now()
-    bank = get_bank(user=user)
-    for numbers in batches(range(count), CONVERSATION_LENGTH):
+    memory = get_memory(user=user)
+    for numbers in chunked(range(count), CONVERSATION_LENGTH):
         with transaction.atomic():
             conversation = get_conversation(user=user)
             said = {"conversation": conversation, "user": user}
             ended = {"status": "succeeded", "finished_at": now, "links": Run.Links.RECORDED}
             facts = [encode(f"The user's parcel {number} is on shelf K{number * 7}") for number in numbers]
             for fact in facts:
-                fact.bank, fact.user = bank, user
+                fact.memory, fact.user = memory, user
             Fact.objects.bulk_create(facts)
             sources = Message.objects.bulk_create(
                 Message(**said, role="user", content=fact.text.replace("The user's", "My")) for fact in facts

@@ -7,9 +7,10 @@ from pathlib import Path
 from django.test import override_settings
 
 from benchmarks.harness import Figure
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from memory.users import get_user
-from pipelines.engine.projects.registration import add_crew
+from pipelines.engine.registration import add_crew
 from pipelines.runs.submission import submit
 from tests.support.chat_server import ChatServer
 from tests.support.shape_model import look_up_times, source

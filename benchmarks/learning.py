@@ -16,13 +16,12 @@ from django.contrib.auth.models import User
 from benchmarks.answers import real_model
 from benchmarks.clause_sets import rows
 from benchmarks.harness import Figure
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.jobs import drain
+from memory.chats.conversations import add_message, get_conversation
+from memory.jobs.worker import drain
 from memory.models.chats import Role
 from memory.recall import recall
 from memory.users import get_user
-from pipelines.learning.queue import learn_from
+from pipelines.learning.extraction import learn_from
 from pipelines.models import Run
 
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from benchmarks.clause_sets import load, rows
 from benchmarks.harness import Figure
 from memory.users import get_user
-from pipelines.assistant.findings import QUOTED_CLAUSES
+from pipelines.assistant.citations import QUOTED_CLAUSES
 from pipelines.assistant.relevance import find_clauses
 
 

@@ -11,8 +11,8 @@ import docx
 from benchmarks.harness import Figure, Skipped, interleaved_medians
 from memory.errors import InvalidInput
 from memory.jsonl import read_lines
-from memory.knowledge.clauses.pieces import split_pieces
-from memory.knowledge.numbering.numerals import write_chinese
+from memory.knowledge.embedding import split_pieces
+from memory.knowledge.numbering import write_chinese
 from memory.knowledge.parsing import parse
 
 SMALL = 1000

@@ -18,11 +18,12 @@ from django.contrib.auth.models import User
 
 from archive.archiving import archive
 from benchmarks.harness import Figure, Skipped, interleaved_medians
-from memory.chats.importing import import_chats
+from memory.chats.imports import import_chats
 from memory.jsonl import read_lines
 from memory.models import Message
-from memory.recall import Kind, recall
-from memory.recall.indexing import reindex_memories
+from memory.recall import recall
+from memory.recall.embeddings import reindex_memories
+from memory.recall.recollections import Kind
 from memory.search.embedders import get_embedder
 from memory.users import get_user
 

@@ -25,17 +25,16 @@ from django.db.models import Model
 from django.utils import timezone
 
 from benchmarks.harness import Figure, Skipped, seconds
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.facts.banks import get_bank, writing
+from memory.chats.conversations import add_message, get_conversation
 from memory.facts.remembering import remember
-from memory.facts.wording import fingerprint
 from memory.jsonl import read_lines
 from memory.models import Embedding, Fact, Message
+from memory.models.facts import get_memory, writing
 from memory.recall import recall
 from memory.recall.cache import cache
 from memory.search.embedders import get_embedder
 from memory.search.vectors import pack
+from memory.search.wording import fingerprint
 from memory.users import get_user
 from project.cli import migrate_embedded
 
@@ -141,8 +140,8 @@ def populate(vectors: Vectors) -> None:
 
 def add_facts(name: str, size: int, vectors: Vectors) -> None:
     user, now = get_user(name), timezone.now()
-    with writing(bank := get_bank(user=user)):
-        common = {"bank": bank, "revision": bank.revision}
+    with writing(memory := get_memory(user=user)):
+        common = {"memory": memory, "revision": memory.revision}
         facts = Fact.objects.bulk_create(
             Fact(text=text, fingerprint=fingerprint(text), user=user, valid_from=now, stated_at=now, **common)
             for text in random.Random(name).choices(list(vectors), k=size)
@@ -154,12 +153,12 @@ def add_pool(vectors: Vectors) -> range:
     """The ids of one message for each text, which the other messages are copies of."""
     user = get_user("pool")
     conversation = get_conversation(user=user, session="pool")
-    with writing(bank := get_bank(user=user)):
+    with writing(memory := get_memory(user=user)):
         said = Message.objects.bulk_create(
             Message(conversation=conversation, user=user, role="user", content=text) for text in vectors
         )
         Embedding.objects.bulk_create(
-            embedding(vectors[each.content], message=each, bank=bank, revision=1) for each in said
+            embedding(vectors[each.content], message=each, memory=memory, revision=1) for each in said
         )
     return range(said[0].pk, said[-1].pk + 1)
 
@@ -175,12 +174,12 @@ def copy_messages(pool: range, size: int, *, name: str, session: int) -> None:
     conversation = get_conversation(user=user, session=str(session))
     first = random.Random(f"{name} {session}").choice(pool[:-size])
     span = f"BETWEEN {first} AND {first + size - 1}"
-    with writing(bank := get_bank(user=user)):
+    with writing(memory := get_memory(user=user)):
         shift = Message.objects.latest("pk").pk + 1 - first
         event_id = f"printf('%016x', id + {shift}) || lower(hex(randomblob(8)))"
         owner = {"user_id": user.pk, "conversation_id": conversation.pk}
         copy_rows(Message, f"id {span}", id=f"id + {shift}", event_id=event_id, **owner)
-        stamp = {"bank_id": f"'{bank.pk.hex}'", "revision": bank.revision}
+        stamp = {"memory_id": f"'{memory.pk.hex}'", "revision": memory.revision}
         copy_rows(Embedding, f"message_id {span}", id="NULL", message_id=f"message_id + {shift}", **stamp)
 
 

@@ -16,7 +16,7 @@ from django.test import override_settings
 from benchmarks.clause_sets import load, quality, rows
 from benchmarks.harness import Figure, Skipped, interleaved_medians, seconds
 from memory.knowledge.indexing import reindex_here
-from memory.knowledge.models import Embedding
+from memory.knowledge.models import PieceEmbedding
 from memory.knowledge.retrieval import search
 from memory.search.embedders import get_embedder
 from memory.users import OPERATOR
@@ -103,9 +103,9 @@ def cold_search(questions: list[str]) -> Figure:
 
 
 def one_changed_clause(document: Rows) -> Figure:
-    before = Embedding.objects.count()
+    before = PieceEmbedding.objects.count()
     load(as_file([document[0] | {"text": "This clause has changed."}, *document[1:]]))
-    embedded = Embedding.objects.count() - before
+    embedded = PieceEmbedding.objects.count() - before
     return Figure("pieces embedded for one changed clause", embedded, at_least=1, at_most=1)
 
 

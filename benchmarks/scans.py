@@ -12,7 +12,8 @@ import pypdfium2 as pdfium
 from PIL import Image
 
 from benchmarks.harness import Figure, Skipped
-from memory.knowledge.parsing import ParsedDocument, parse
+from memory.knowledge.parsing import parse
+from memory.knowledge.readers.documents import ParsedDocument
 
 ARTICLES = 107
 DOTS = 150

@@ -8,10 +8,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from memory import provenance
 from memory.errors import Conflict, InvalidInput, TooLarge
-from memory.facts.banks import get_bank, writing
-from memory.facts.encoding import fold, refuse_secret
 from memory.models import Block
-from memory.text import storable
+from memory.models.facts import get_memory, writing
+from memory.secrets import refuse_secret
+from memory.text import fold, storable
 
 PROFILE = "profile"
 TASK = "task"
@@ -33,7 +33,7 @@ def append_block(*, user: User, label: str, text: str, author: str = "") -> Bloc
     label, line = clean_label(label), _clean_text(text)
     if not line:
         raise InvalidInput("There is nothing to append: the text is empty.")
-    with writing(get_bank(user=user)):
+    with writing(get_memory(user=user)):
         current = _current(user, label)
         is_known = f"\n{line}\n" in f"\n{current.text}\n"
         block = current if is_known else _write(current, f"{current.text}\n{line}".strip(), author)
@@ -43,7 +43,7 @@ def append_block(*, user: User, label: str, text: str, author: str = "") -> Bloc
 def replace_block(*, user: User, label: str, text: str, author: str = "", version: int | None = None) -> Block:
     """Set the whole text; an empty one takes the block out of prompts. `version` is the one that the caller read."""
     label, text = clean_label(label), _clean_text(text)
-    with writing(get_bank(user=user)):
+    with writing(get_memory(user=user)):
         current = _current(user, label)
         if version is not None and version != current.version:
             raise Conflict(f"The block {label!r} has changed to version {current.version}. Read it again first.")

@@ -1,7 +1,10 @@
 """The state of the database, in words that an operator can act on."""
 
+from typing import Any
+
 from django.db import Error, InterfaceError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import QuerySet
 
 from memory.errors import Unavailable, first_line
 
@@ -28,3 +31,15 @@ def explain_failure(error: Error) -> str:
     except OUTAGES:
         return f"Cannot reach the database: {cause}. Check CREWKEEP_DATABASE_URL and that the server is running."
     return f"The database refused the request: {cause}."
+
+
+# Rows that a query names or a transaction changes, so that neither grows with the job.
+BATCH_SIZE = 500
+
+
+def delete_in_batches(rows: QuerySet[Any]) -> int:
+    """Return how many rows of the query's own model went."""
+    model, deleted = rows.model, 0
+    while ids := list(rows.order_by().values_list("pk", flat=True)[:BATCH_SIZE]):
+        deleted += model._base_manager.filter(pk__in=ids).only("pk").delete()[1].get(model._meta.label, 0)
+    return deleted

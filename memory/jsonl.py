@@ -15,7 +15,7 @@ ARRAY_OPENING = re.compile(r"\s*\[\s*\{")
 
 
 @dataclass(frozen=True)
-class Line:
+class JsonLine:
     number: int
     text: str
 
@@ -31,7 +31,7 @@ class Line:
         return row
 
 
-def read_lines(path: Path | str) -> Iterator[Line]:
+def read_lines(path: Path | str) -> Iterator[JsonLine]:
     try:
         text = decode(Path(path).read_bytes())
     except OSError as error:
@@ -39,9 +39,9 @@ def read_lines(path: Path | str) -> Iterator[Line]:
     return split_lines(text)
 
 
-def split_lines(text: str) -> Iterator[Line]:
+def split_lines(text: str) -> Iterator[JsonLine]:
     if ARRAY_OPENING.match(text):
         raise InvalidInput("The file is one JSON array. Write one object a line, as `jq -c '.[]' FILE` does.")
     # str.splitlines would also cut at separators that JSON allows inside a string.
     lines = enumerate(io.StringIO(text, newline=None), start=1)
-    return (Line(number, line) for number, line in lines if line.strip())
+    return (JsonLine(number, line) for number, line in lines if line.strip())

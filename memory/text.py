@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from typing import Any
 
 from memory.errors import InvalidInput
@@ -71,3 +72,18 @@ def estimate_tokens(text: str) -> int:
     """A token for four ASCII characters, and one for each other character: Chinese and Thai cost about that."""
     ascii_length = len(text.encode("ascii", errors="ignore"))
     return math.ceil(ascii_length / 4) + len(text) - ascii_length
+
+
+def fold(label: str) -> str:
+    """The form in which keys, categories and entities are compared."""
+    return " ".join(unicodedata.normalize("NFKC", storable(label)).casefold().split())
+
+
+def one_line(text: str, tokens: int) -> str:
+    """At most that many tokens of the text, on one line, so that it cannot pass for a heading of the prompt."""
+    text = " ".join(text[: max(tokens, 0) * 16].split())
+    if estimate_tokens(text) <= tokens:
+        return text
+    while text and (excess := estimate_tokens(text) + 1 - tokens) > 0:
+        text = text[:-excess]
+    return f"{text}…" if text else ""

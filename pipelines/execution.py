@@ -11,16 +11,15 @@ from django.utils import timezone
 
 from memory import provenance
 from memory.errors import CrewkeepError
-from memory.jobs import Lease, Status
+from memory.jobs.job import Status
+from memory.jobs.lease import Lease
 from memory.version import VERSION
-from pipelines.journal.calls import Answer, Journal, as_stored
-from pipelines.journal.limits import HandBack
-from pipelines.journal.scopes import digest
-from pipelines.journal.updates import discard_unfinished
+from pipelines.journal.calls import CallResult, Journal, as_stored, discard_unfinished
+from pipelines.journal.scopes import HandBack, digest
 from pipelines.llm.keys import protect_environment, redact
 from pipelines.models import Run, Update
-from pipelines.runs.follow_ups import start_follow_up
 from pipelines.runs.readings import discard_barred_clauses, record_reading
+from pipelines.runs.submission import start_follow_up
 
 # The events that a run's stream shows as steps, with their kind there.
 STEPS = {"step_started": "flow", "model_retry": "retry"}
@@ -47,7 +46,7 @@ class Execution:
 
     def record(self, kind: str, name: str, request: Any, produce: Callable[[], Any]) -> Any:
         """What `produce` returned for this request on an earlier attempt, or else returns now, as plain JSON."""
-        return deepcopy(self.journal.call(kind, name, request, lambda: Answer(produce())).result)
+        return deepcopy(self.journal.call(kind, name, request, lambda: CallResult(produce())).result)
 
     def note(self, event: str, detail: str = "") -> None:
         """Record an event, from any of the run's threads."""

@@ -11,7 +11,7 @@ class ProjectConfig(AppConfig):
 
     def ready(self) -> None:
         from project import checks  # noqa: F401
-        from project.schedule.defaults import install_after_migrate
+        from project.schedule.routines import install_after_migrate
 
         post_migrate.connect(install_after_migrate, sender=self)
 

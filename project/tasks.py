@@ -9,7 +9,7 @@ from redis import RedisError
 from memory.database import OUTAGES
 from memory.errors import Conflict, first_line
 from memory.jobs.locks import exclusive
-from project.schedule.chores import start_chore
+from project.schedule.maintenance import start_maintenance
 from project.schedule.routines import ROUTINES, Routine
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ def fire(routine: Routine) -> None:
         # A conflict means that the last one has not ended.
         with suppress(Conflict):
             if routine.long:
-                start_chore(routine.name)
+                start_maintenance(routine.name)
             else:
                 with exclusive(routine.name):
                     routine.call()

@@ -2,17 +2,17 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.i18n import set_language
 
-from project.web.guards import refusals
+from project.server import refusals
 
 admin.autodiscover()
 
 urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/v1/", include("project.api.urls")),
-    path("v1/", include("project.completions.urls")),
+    path("v1/", include("project.completions")),
     path("language/", set_language, name="set_language"),
-    path("", include("project.mcp.urls")),
-    path("", include("project.health.urls")),
+    path("", include("project.mcp.http")),
+    path("", include("project.health.views")),
     path("", include("project.web.urls")),
 ]
 

@@ -12,9 +12,10 @@ from django.utils import translation
 from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
-from memory.jobs import dispatch, shutdown
+from memory.jobs.job import kept
+from memory.jobs.processes import withdraw_stop
+from memory.outages import down_until
 from memory.recall import cache as recall_cache
-from memory.resting import resting_until
 from memory.users import get_user
 from project.celery import app as celery_app
 from project.cli import collect_garbage_less
@@ -64,9 +65,9 @@ def isolated(settings, tmp_path):
     settings.MEDIA_ROOT = settings.CREWKEEP_HOME / "files"
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     yield
-    dispatch.kept.clear()
-    shutdown.reset()
-    resting_until.clear()
+    kept.clear()
+    withdraw_stop()
+    down_until.clear()
     # A request leaves its language active on this thread.
     translation.deactivate()
 

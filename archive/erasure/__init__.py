@@ -4,7 +4,3 @@
 2. Each step can be repeated, and files go before the rows that lead to them.
 3. Redis is cleared again after the user's row has gone, since nothing can be logged for them from then on.
 """
-
-from archive.erasure.erasing import Receipt, apply_ledger, erase_user
-
-__all__ = ["Receipt", "apply_ledger", "erase_user"]

@@ -18,7 +18,7 @@ NAME = re.compile(r"([0-9a-f]{32})\.json")
 
 
 @dataclass(frozen=True)
-class Entry:
+class ErasureEntry:
     id: UUID
     owner: str
     account: int
@@ -35,14 +35,14 @@ class Entry:
         return next((user for user in users.iterator() if owner_of(user.username) == self.owner), None)
 
 
-def write(entry: Entry) -> None:
+def write(entry: ErasureEntry) -> None:
     content = json.dumps({"format": FORMAT, **asdict(entry)}, default=str).encode()
     storage.write(_key(entry.id), content, content_type="application/json")
     if storage.read(_key(entry.id)) != content:
         raise StorageError(f"Storage did not return {_key(entry.id)} as it was written. Check the server.")
 
 
-def read(id: UUID) -> Entry:
+def read(id: UUID) -> ErasureEntry:
     try:
         fields = json.loads(storage.read(_key(id)))
         if fields["format"] != FORMAT:
@@ -50,7 +50,7 @@ def read(id: UUID) -> Entry:
         times = {
             name: value and datetime.fromisoformat(value) for name, value in fields.items() if name.endswith("_at")
         }
-        return Entry(id=id, owner=fields["owner"], account=fields["account"], **times)
+        return ErasureEntry(id=id, owner=fields["owner"], account=fields["account"], **times)
     except (ValueError, KeyError, TypeError) as error:
         raise StorageError(f"{_key(id)} is damaged, so that erasure cannot be applied. Put a copy back.") from error
 

@@ -8,13 +8,13 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 
-from archive.history import history
+from archive.cold.history import history
 from memory import provenance
 from memory.errors import InvalidInput, NotFound
 from memory.models import Conversation, Fact, Mention, Message
 from memory.models.chats import Role
 from pipelines.artifacts.models import Artifact
-from pipelines.artifacts.store import Damaged, read_text
+from pipelines.artifacts.store import DamagedFile, read_text
 from pipelines.models import Reading, Run
 
 
@@ -42,7 +42,7 @@ def text_of(value: Any) -> str:
 
 def text_of_file(file: Artifact) -> str:
     # A picture has no text, and a missing or damaged file has none that anybody can read.
-    with suppress(InvalidInput, NotFound, Damaged):
+    with suppress(InvalidInput, NotFound, DamagedFile):
         return f"{file.name}\n{read_text(file)}"
     return file.name
 
@@ -56,11 +56,11 @@ class Note(NamedTuple):
     author: UUID | None
 
 
-class Memory:
-    """The facts of one bank, oldest first, with the times that each was stated."""
+class HeldFacts:
+    """The facts of one memory, oldest first, with the times that each was stated."""
 
     def __init__(self, **owner: Any) -> None:
-        facts = Fact.objects.filter(**{f"bank__{name}": value for name, value in owner.items()}).oldest_first()
+        facts = Fact.objects.filter(**{f"memory__{name}": value for name, value in owner.items()}).oldest_first()
         self.facts = {provenance.fact(fact.pk): fact for fact in facts.iterator()}
         self.mentions: dict[str, list[Mention]] = defaultdict(list)
         for mention in Mention.objects.filter(fact__in=facts.order_by()).iterator():
@@ -79,7 +79,7 @@ class Holdings:
 
     def __init__(self, user: User) -> None:
         self.user = user
-        self.memory = Memory(user=user)
+        self.memory = HeldFacts(user=user)
         # Nobody can read a damaged object, and it must not keep a person from forgetting. The job reports it.
         with provenance.recording(None):
             said = history(user=user, traces=True, skip_damaged=True)

@@ -16,29 +16,25 @@ from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from archive import objects
-from archive.catalogue import retire, rewrite, sweep
-from archive.decision import Decision
+from archive.cold import objects
+from archive.cold.catalogue import archive_lock, retire, rewrite, sweep
+from archive.cold.decision import Decision
+from archive.cold.objects import Unreadable
 from archive.forgetting import ledger, steps
 from archive.forgetting.old_runs import runs_with
 from archive.forgetting.plan import Plan, holdings_of, make_plan
 from archive.forgetting.selection import Selection, select_said_before
-from archive.locking import archive_lock
 from archive.models import Forgetting
-from archive.objects import Unreadable
 from memory import provenance
 from memory.facts.forgetting import Choice, Forgotten
-from memory.jobs import Lease, LeaseLost, Status, cancel, claim
-from memory.jobs.lease import heartbeat
-from memory.jobs.locks import Busy
-from memory.models import Bank
+from memory.jobs.job import Status, cancel
+from memory.jobs.lease import Lease, LeaseLost, claim, heartbeat
+from memory.models import Memory
 from memory.recall.cache import cache
 from memory.storage import StorageError
 from pipelines.models import Reading, Run
 
 logger = logging.getLogger(__name__)
-
-BUSY_SECONDS = 10
 
 
 def forget(choice: Choice, *, dry_run: bool = False) -> Forgotten:
@@ -74,15 +70,12 @@ def _carry_out(plan: Plan) -> None:
 
 def perform(lease: Lease[Forgetting]) -> None:
     _apply(lease.job)
-    try:
-        with archive_lock():
-            lease.job.refresh_from_db()
-            lease.check()
-            if unreadable := _finish(lease.job):
-                raise unreadable[0]
-            lease.finish(decision=_lasting(lease.job.decision))
-    except Busy:
-        lease.hand_back(BUSY_SECONDS)
+    with archive_lock():
+        lease.job.refresh_from_db()
+        lease.check()
+        if unreadable := _finish(lease.job):
+            raise unreadable[0]
+        lease.finish(decision=_lasting(lease.job.decision))
 
 
 def apply_forgettings() -> list[Unreadable]:
@@ -204,5 +197,5 @@ def _finish(job: Forgetting) -> list[Unreadable]:
 
 def _purge_indexes(user: User | None) -> None:
     """A team's decision does not say which team it is about."""
-    for bank in Bank.objects.filter(user=user):
-        cache.purge(bank)
+    for memory in Memory.objects.filter(user=user):
+        cache.purge(memory)

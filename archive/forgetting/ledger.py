@@ -23,7 +23,7 @@ TEAM = "team"
 
 
 @dataclass(frozen=True)
-class Entry:
+class ForgettingEntry:
     owner: str
     # Both are None for a team's facts.
     account: int | None
@@ -44,7 +44,7 @@ class Entry:
 
 def write(forgetting: Forgetting, *, finished: bool) -> None:
     user = forgetting.user
-    entry = Entry(
+    entry = ForgettingEntry(
         owner=owner_of(user.username) if user else TEAM,
         account=forgetting.user_id,
         joined_at=user.date_joined.isoformat() if user else None,
@@ -59,12 +59,12 @@ def write(forgetting: Forgetting, *, finished: bool) -> None:
         raise StorageError(f"Storage did not return {key} as it was written. Check the server.")
 
 
-def read(key: str) -> Entry:
+def read(key: str) -> ForgettingEntry:
     try:
         fields = json.loads(gzip.decompress(storage.read(key)))
         if fields.pop("format") != FORMAT:
             raise StorageError(f"{key} is in a format that only a newer Crewkeep reads. Upgrade Crewkeep.")
-        return Entry(**fields)
+        return ForgettingEntry(**fields)
     except (ValueError, KeyError, TypeError, EOFError, OSError) as error:
         raise StorageError(
             f"{key} is damaged, so what it forgot cannot be forgotten again. Put a copy back."

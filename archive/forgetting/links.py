@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from uuid import uuid4
 
-from archive.decision import Decision
+from archive.cold.decision import Decision
 from archive.forgetting.holdings import Holdings, is_typed
 from memory import provenance
-from memory.chats.extracts import sentences
+from memory.chats.summaries import sentences
 from memory.facts.deletion import condensed_into
 from memory.models.chats import Role
 

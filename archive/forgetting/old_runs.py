@@ -15,13 +15,13 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from archive.forgetting.holdings import Holdings, Memory, text_of, texts_in
+from archive.cold.history import pending_decisions, read_segment
+from archive.cold.objects import Record, Unreadable
+from archive.forgetting.holdings import HeldFacts, Holdings, text_of, texts_in
 from archive.forgetting.wording import Sentences
 from archive.models import MovedJournal, Segment
-from archive.objects import Record, Unreadable
-from archive.reading import pending_decisions, read_segment
 from memory import provenance
-from memory.jobs import shutdown
+from memory.jobs.processes import stop_requested
 from memory.models import Block, Conversation, Mention
 from pipelines.assistant.models import Citation
 from pipelines.models import Call, Run
@@ -32,14 +32,14 @@ LATEST = 5
 CALL_FIELDS = ("kind", "name", "request", "result")
 
 
-class Source(NamedTuple):
+class PossibleSource(NamedTuple):
     since: datetime
     names: tuple[str, ...]
 
 
 def link_all_old_runs() -> None:
     for user in User.objects.filter(pk__in=Run.objects.filter(links=Run.Links.UNRECORDED).values("user")):
-        if not shutdown.requested():
+        if not stop_requested():
             link_old_runs(Holdings(user))
 
 
@@ -78,17 +78,20 @@ def link_old_runs(holdings: Holdings) -> None:
 
 def _known_sentences(holdings: Holdings, *, crews: set[str]) -> Sentences:
     sources = [
-        (message.content, Source(message.created_at, message.sources))
+        (message.content, PossibleSource(message.created_at, message.sources))
         for message in holdings.messages.values()
         if not message.is_trace
     ]
-    for memory in (holdings.memory, Memory(team__in=crews)):
+    for memory in (holdings.memory, HeldFacts(team__in=crews)):
         sources += [
-            (fact.text, Source(min(fact.valid_from, fact.created_at), (name,))) for name, fact in memory.facts.items()
+            (fact.text, PossibleSource(min(fact.valid_from, fact.created_at), (name,)))
+            for name, fact in memory.facts.items()
         ]
-    sources += [(block.text, Source(block.created_at, (name,))) for name, block in holdings.blocks.items()]
+    sources += [(block.text, PossibleSource(block.created_at, (name,))) for name, block in holdings.blocks.items()]
     for id, summary in holdings.summaries.items():
-        sources.append((summary.text, Source(summary.created_at, (provenance.summary(id, summary.created_at),))))
+        sources.append(
+            (summary.text, PossibleSource(summary.created_at, (provenance.summary(id, summary.created_at),)))
+        )
 
     known = Sentences()
     for text, source in sorted(sources, key=lambda pair: pair[1].since):

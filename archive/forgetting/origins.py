@@ -11,13 +11,13 @@ from archive.forgetting.links import sentence_name
 from archive.forgetting.selection import Selection
 from archive.forgetting.wording import Particulars, Sentences, as_said_by_user, same_words, stands_for, statement_of
 from memory import provenance
-from memory.chats.extracts import sentences
+from memory.chats.summaries import sentences
 from memory.facts.deletion import condensed_into
 from memory.facts.forgetting import Choice
 from memory.models import Fact, Message
 from pipelines.learning.episodes import is_episode
+from pipelines.learning.extraction import users_words
 from pipelines.learning.grounding import find_statement
-from pipelines.learning.queue import users_words
 from pipelines.models import Run
 
 

@@ -9,17 +9,17 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 from django.utils import timezone
 
-from archive.decision import Decision
-from archive.forgetting.holdings import Holdings, Memory
+from archive.cold.decision import Decision
+from archive.forgetting.holdings import HeldFacts, Holdings
 from archive.forgetting.old_runs import link_old_runs
 from archive.forgetting.origins import Origins
 from archive.forgetting.selection import Selection, check_choice, select
 from archive.forgetting.verdicts import Verdicts
 from archive.forgetting.wording import Particulars
-from memory.chats.flushing import flush_user
-from memory.facts.banks import get_bank
-from memory.facts.forgetting import Choice, Forgotten, Item
+from memory.chats.log import flush_user
+from memory.facts.forgetting import Choice, Forgotten, ForgottenItem
 from memory.models import RecallLog
+from memory.models.facts import get_memory
 from pipelines.models import Reading, Run
 
 
@@ -30,8 +30,8 @@ class Plan:
     started_at: datetime = field(default_factory=timezone.now)
     # The decision for nobody holds a team's facts.
     decisions: dict[User | None, Decision] = field(default_factory=dict)
-    removed: list[Item] = field(default_factory=list)
-    withheld: list[Item] = field(default_factory=list)
+    removed: list[ForgottenItem] = field(default_factory=list)
+    withheld: list[ForgottenItem] = field(default_factory=list)
     summaries: int = 0
     particulars: Particulars | None = None
 
@@ -54,19 +54,19 @@ class Plan:
 
 def make_plan(choice: Choice) -> Plan:
     check_choice(choice)
-    bank = get_bank(user=choice.user, team=choice.team)
+    memory = get_memory(user=choice.user, team=choice.team)
     plan = Plan(choice)
     if choice.user:
         holdings = holdings_of(choice.user)
         plan.add(holdings, select(choice, holdings.memory, holdings))
         return plan
 
-    memory = Memory(pk=bank.pk)
-    names = select(choice, memory, None).facts
-    facts = [memory.facts[name] for name in memory.facts if name in names]
+    held = HeldFacts(pk=memory.pk)
+    names = select(choice, held, None).facts
+    facts = [held.facts[name] for name in held.facts if name in names]
     plan.decisions[None] = Decision(removed=names)
-    plan.removed += [Item("fact", str(fact.pk), fact.text) for fact in facts]
-    for reader in _readers(bank.team, names):
+    plan.removed += [ForgottenItem("fact", str(fact.pk), fact.text) for fact in facts]
+    for reader in _readers(memory.team, names):
         plan.add(holdings_of(reader), Selection(team_facts=facts))
     return plan
 

@@ -8,14 +8,14 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from archive.forgetting.holdings import Holdings, Memory, conversation_name
+from archive.forgetting.holdings import HeldFacts, Holdings, conversation_name
 from memory import provenance
 from memory.chats.entries import clean_label
 from memory.errors import InvalidInput, NotFound
 from memory.facts.deletion import with_history
-from memory.facts.encoding import clean_scope, enclosing_scopes
 from memory.facts.forgetting import Choice
 from memory.models import Fact
+from memory.models.facts import clean_scope, enclosing_scopes
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.store import find_artifact
 
@@ -54,7 +54,7 @@ def check_choice(choice: Choice) -> None:
         raise InvalidInput("A team has no conversations or files. Name a user.")
 
 
-def select(choice: Choice, memory: Memory, holdings: Holdings | None) -> Selection:
+def select(choice: Choice, memory: HeldFacts, holdings: Holdings | None) -> Selection:
     """There are no holdings for a team."""
     selection = Selection()
     if choice.scope is not None:
@@ -90,7 +90,7 @@ def select_said_before(selection: Selection, holdings: Holdings, cutoff: datetim
     selection.summaries |= {id for id, summary in holdings.summaries.items() if summary.created_at < cutoff}
 
 
-def _in_scope(memory: Memory, scope: str) -> set[str]:
+def _in_scope(memory: HeldFacts, scope: str) -> set[str]:
     if not scope.strip():
         raise InvalidInput("The scope is empty. To forget every fact, give the scope /.")
     scope = clean_scope(scope)
@@ -118,7 +118,7 @@ def _select_conversations(selection: Selection, holdings: Holdings, sessions: li
     selection.asked = {name for name, run in holdings.runs.items() if run.conversation_id in chosen}
 
 
-def _select_id(selection: Selection, id: str, memory: Memory, holdings: Holdings | None) -> bool:
+def _select_id(selection: Selection, id: str, memory: HeldFacts, holdings: Holdings | None) -> bool:
     if number := re.fullmatch(rf"{SUMMARY_PREFIX}([0-9]{{1,18}})", id):
         summaries = holdings.summaries.values() if holdings else []
         found = {summary.conversation_id for summary in summaries if summary.pk == int(number[1])}

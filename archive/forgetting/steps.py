@@ -16,24 +16,23 @@ from django.db import connection, transaction
 from django.db.models import CharField, F, QuerySet
 from django.db.models.functions import Cast
 from django.utils import timezone
+from more_itertools import chunked
 
-from archive.decision import BLANK, BLANK_CALL, Decision, note_for
+from archive.cold.decision import BLANK, BLANK_CALL, Decision, note_for
 from archive.forgetting.holdings import conversation_name
 from memory import provenance, redis_server, storage
-from memory.batches import batches
-from memory.chats import window
-from memory.chats.extracts import sentences
-from memory.facts.banks import get_bank, writing
+from memory.chats.conversations import drop_windows
+from memory.chats.summaries import sentences
 from memory.facts.deletion import delete_facts
-from memory.jobs import Status, cancel
-from memory.jobs.job import UNFINISHED
+from memory.jobs.job import UNFINISHED, Status, cancel
 from memory.models import Block, Conversation, Embedding, ForgottenMessage, Message, RecallLog, Summary
 from memory.models.chats import Role
-from memory.recall.loading import note_change
+from memory.models.facts import get_memory, writing
+from memory.recall.cache import note_change
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.models import Answer
-from pipelines.journal.updates import clear_streams
+from pipelines.journal.calls import clear_streams
 from pipelines.learning.models import Learning
 from pipelines.models import Approval, Call, Checkpoint, Event, FlowState, KnowledgeVector, Run
 from pipelines.reminders.models import Reminder
@@ -169,7 +168,7 @@ def cut_blocks(user: User, decision: Decision) -> None:
     """The sentences leave every version, so also one that was written since the plan."""
     if not decision.sentences:
         return
-    with writing(get_bank(user=user)):
+    with writing(get_memory(user=user)):
         blocks = list(user.blocks.all())
         going: dict[str, set[str]] = defaultdict(set)
         for block in blocks:
@@ -207,7 +206,7 @@ def remake_summaries(user: User, decision: Decision) -> None:
     )
     if redis := redis_server.client():
         # While Redis is down, the windows are never read, being stale, and soon expire.
-        transaction.on_commit(lambda: window.drop_windows(redis, user.pk), robust=True)
+        transaction.on_commit(lambda: drop_windows(redis, user.pk), robust=True)
 
 
 def clear_runs(user: User, decision: Decision) -> None:
@@ -288,7 +287,7 @@ def _delete(rows: QuerySet, pks: Iterable[object]) -> None:
 
 def _in_turns(items: Iterable[T], work: Callable[[list[T]], object]) -> None:
     held = 0.0
-    for batch in batches(items, BATCH):
+    for batch in chunked(items, BATCH):
         # SQLite's writers do not queue but try again after a sleep, so they get in only if the lock is often free.
         if connection.vendor == "sqlite":
             time.sleep(held)

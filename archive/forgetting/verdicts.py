@@ -5,14 +5,14 @@ from dataclasses import astuple
 from datetime import datetime
 from functools import partial
 
-from archive.decision import Decision, is_note
+from archive.cold.decision import Decision, is_note
 from archive.forgetting.holdings import conversation_name, is_answer, is_typed, text_of, text_of_file
 from archive.forgetting.links import Links, sentence_name
 from archive.forgetting.origins import Origins
 from archive.forgetting.wording import Particulars
 from memory import provenance
-from memory.chats.extracts import sentences
-from memory.facts.forgetting import Item
+from memory.chats.summaries import sentences
+from memory.facts.forgetting import ForgottenItem
 from memory.knowledge.models import Clause
 from memory.models import Message
 from memory.recall.recollections import SUMMARY_PREFIX
@@ -32,8 +32,8 @@ class Verdicts:
     def __init__(self, origins: Origins, particulars: Particulars) -> None:
         self.origins, self.particulars = origins, particulars
         self.holdings, self.selection, self.choice = origins.holdings, origins.selection, origins.choice
-        self.removed: list[Item] = []
-        self.withheld: list[Item] = []
+        self.removed: list[ForgottenItem] = []
+        self.withheld: list[ForgottenItem] = []
         self._clause_texts: dict[str, str] = {}
         self._first_said: dict[int, dict[frozenset[str], datetime]] = {}
 
@@ -70,20 +70,20 @@ class Verdicts:
         for name, fact in memory.facts.items():
             if name in self.reached:
                 author = next((mention.run_id for mention in memory.mentions[name] if not mention.event_id), None)
-                self._remove(name, Item("fact", str(fact.pk), fact.text, author))
+                self._remove(name, ForgottenItem("fact", str(fact.pk), fact.text, author))
 
     def _judge_messages(self) -> None:
         for name, message in self.holdings.messages.items():
             run = provenance.run(str(message.run_id))
             # The id of a reminder that has lost its row stands for its run, which is lost too.
             author = message.event_id if message.is_reminder and name not in self.holdings.reminders else message.run_id
-            item = Item(_kind(message), str(message.event_id), message.content, author)
+            item = ForgottenItem(_kind(message), str(message.event_id), message.content, author)
             if run in self.origins.asked or (message.is_trace and run in self.decision.cleared):
                 self._remove(name, item)
             elif name in self.reached and name not in self.holdings.reminders:
                 self._judge_message(name, message, item)
 
-    def _judge_message(self, name: str, message: Message, item: Item) -> None:
+    def _judge_message(self, name: str, message: Message, item: ForgottenItem) -> None:
         if name in self.origins.messages:
             leaves_note = is_answer(message) and bool(self.choice.ids) and not is_note(message.content)
             (self._replace if leaves_note else self._remove)(name, item)
@@ -98,7 +98,9 @@ class Verdicts:
     def _judge_runs(self) -> None:
         for name, run in self.holdings.runs.items():
             if name in self.decision.cleared:
-                self.removed.append(Item("journal" if run.is_finished else "run", str(run.pk), run.crew, run.pk))
+                self.removed.append(
+                    ForgottenItem("journal" if run.is_finished else "run", str(run.pk), run.crew, run.pk)
+                )
             if name in self.decision.marked:
                 self._judge_inputs(name, run)
                 self._judge_output(name, run)
@@ -109,7 +111,7 @@ class Verdicts:
             inputs[name] = sorted({*inputs.get(name, ()), PREVIOUS_OUTPUT})
         if name in inputs and not self.holdings.questions[name]:
             text = text_of([run.inputs[label] for label in inputs[name]])
-            self.removed.append(Item("input", str(run.pk), text, run.pk))
+            self.removed.append(ForgottenItem("input", str(run.pk), text, run.pk))
 
     def _judge_output(self, name: str, run: Run) -> None:
         """The output shares the fate of the message that gave it to the person, and is listed only if none did."""
@@ -120,7 +122,7 @@ class Verdicts:
             stays = answer in self.decision.kept
         else:
             stays = not self._goes(name, lambda: output)
-            (self.withheld if stays else self.removed).append(Item("output", str(run.pk), output, run.pk))
+            (self.withheld if stays else self.removed).append(ForgottenItem("output", str(run.pk), output, run.pk))
         if stays:
             self.decision.kept.add(name)
 
@@ -133,7 +135,9 @@ class Verdicts:
                 file.kind == Artifact.Kind.REPORT and self.holdings.answers.get(run) in self.decision.replaced
             )
             goes = name in self.selection.files or holds_answer or self._goes(run, partial(text_of_file, file))
-            (self._remove if goes else self._withhold)(name, Item("file", str(file.pk), file.name, file.run_id))
+            (self._remove if goes else self._withhold)(
+                name, ForgottenItem("file", str(file.pk), file.name, file.run_id)
+            )
 
     def _judge_reminders(self) -> None:
         for name, reminder in self.holdings.reminders.items():
@@ -142,7 +146,7 @@ class Verdicts:
             run = provenance.run(str(reminder.run_id))
             is_certain = name not in self.origins.doubtful
             goes = name in self.origins.messages or (is_certain and self._goes(run, partial(str, reminder.text)))
-            item = Item("reminder", str(reminder.pk), reminder.text, reminder.run_id)
+            item = ForgottenItem("reminder", str(reminder.pk), reminder.text, reminder.run_id)
             (self._remove if goes else self._withhold)(name, item)
 
     def _judge_notes(self) -> None:
@@ -150,19 +154,19 @@ class Verdicts:
         for note in self.holdings.notes:
             is_marked = provenance.run(str(note.author)) in self.decision.marked
             if note.name in self.reached or (is_marked and self.particulars.repeated_in(note.text)):
-                self._remove(note.name, Item("note", note.name, note.text, note.author))
+                self._remove(note.name, ForgottenItem("note", note.name, note.text, note.author))
             elif is_marked:
                 self.decision.spared.add(note.name)
 
     def _judge_blocks(self) -> None:
-        listed: dict[tuple[str, str], Item] = {}
+        listed: dict[tuple[str, str], ForgottenItem] = {}
         for name, block in self.holdings.blocks.items():
             parts = sentences(block.text)
             going = [index for index, part in enumerate(parts) if sentence_name(block.label, part) in self.reached]
             if going:
                 self.decision.sentences[name] = [len(parts), *going]
             for index in going:
-                listed.setdefault((block.label, parts[index]), Item("note", name, parts[index], block.run_id))
+                listed.setdefault((block.label, parts[index]), ForgottenItem("note", name, parts[index], block.run_id))
         self.removed += listed.values()
 
     def _judge_conversations(self) -> None:
@@ -176,10 +180,10 @@ class Verdicts:
         decision.summaries = {str(id): time.timestamp() for id, time in since.items()}
         for id, summary in holdings.summaries.items():
             if id in since:
-                self.removed.append(Item("summary", f"{SUMMARY_PREFIX}{summary.pk}", summary.text))
+                self.removed.append(ForgottenItem("summary", f"{SUMMARY_PREFIX}{summary.pk}", summary.text))
         for conversation in holdings.conversations.values():
             if conversation_name(conversation) in self.selection.conversations:
-                self._remove(conversation_name(conversation), Item("conversation", conversation.session))
+                self._remove(conversation_name(conversation), ForgottenItem("conversation", conversation.session))
 
     def _judge_logs(self) -> None:
         """Recalls that found something forgotten, or that belong to a cleared run, go without being named here."""
@@ -189,18 +193,18 @@ class Verdicts:
                 self.decision.removed.add(f"recall:{created_at.timestamp()}")
         for entry_id, payload in user.rejected_messages.values_list("entry_id", "payload").iterator():
             if is_copied(payload):
-                self._remove(f"rejected:{entry_id}", Item("trace", entry_id, payload))
+                self._remove(f"rejected:{entry_id}", ForgottenItem("trace", entry_id, payload))
 
-    def _remove(self, name: str, item: Item) -> None:
+    def _remove(self, name: str, item: ForgottenItem) -> None:
         self.decision.removed.add(name)
         self.removed.append(item)
 
-    def _replace(self, name: str, item: Item) -> None:
+    def _replace(self, name: str, item: ForgottenItem) -> None:
         self.decision.removed.discard(name)
         self.decision.replaced.add(name)
         self.removed.append(item)
 
-    def _withhold(self, name: str, item: Item) -> None:
+    def _withhold(self, name: str, item: ForgottenItem) -> None:
         self.decision.kept.add(name)
         self.withheld.append(item)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from memory.chats.extracts import HAN, sentences
+from memory.chats.summaries import HAN, sentences
 from memory.search.tokens import is_word_pair, is_word_part, normalize, stem, tokenize
 
 # A shorter sentence, such as "Yes", says nothing about anyone, and is typed in many conversations.

@@ -2,18 +2,36 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from celery import current_app
-from django.db import connection
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.db import DataError, IntegrityError, connection, transaction
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from memory import redis_server
-from memory.chats import stream
-from memory.chats.entries import Entry, encode, to_fields
-from memory.chats.messages import store_and_index
-from memory.jobs import Queue
-from memory.models.chats import Conversation, Message
+from memory.chats.conversations import drop_windows, store_and_index
+from memory.chats.entries import (
+    Entry,
+    WaitingEntry,
+    acknowledge,
+    append,
+    backlog,
+    decode,
+    encode,
+    head,
+    to_fields,
+    waiting_for,
+)
+from memory.errors import InvalidInput, Unavailable
+from memory.jobs.job import Queue
+from memory.models.chats import Conversation, Message, RejectedMessage
+from memory.text import storable
+
+# MERGED memory.chats.log: Logging messages without waiting for a commit: agent traces, and chats that happen in other programs.
+
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +43,7 @@ def log_messages(*, conversation: Conversation, entries: Iterable[Entry]) -> Non
     # Inside a transaction the commit is paid for already, and the flusher might not see the conversation yet.
     if redis is not None and not connection.in_atomic_block:
         try:
-            if stream.append(redis, conversation.user_id, [encode(row) for row in rows]):
+            if append(redis, conversation.user_id, [encode(row) for row in rows]):
                 _request_flush()
             return
         except RedisError as error:
@@ -40,3 +58,104 @@ def _request_flush() -> None:
         current_app.send_task("crewkeep.flush_logs", queue=str(Queue.MAINTENANCE), expires=10)
     except OperationalError as error:
         logger.warning("The chat log waits for its next scheduled flush: %s", error)
+
+
+# MERGED memory.chats.log: Moving log entries from the stream to SQL. Safe to interrupt anywhere, and to run in several processes at once.
+
+
+BATCH_SIZE = 500
+# Faults of a row. Any other, such as a database that is down, leaves the entries in the stream for the next flush.
+ROW_FAULTS = (InvalidInput, IntegrityError, DataError, ValidationError, ValueError, TypeError)
+
+
+@dataclass(frozen=True)
+class Flushed:
+    stored: int = 0
+    rejected: int = 0
+
+
+def flush() -> Flushed:
+    """Store what was waiting at the start. Later entries are left to the next flush, so that this one ends."""
+    if (redis := redis_server.client()) is None:
+        return Flushed()
+    stored = rejected = 0
+    for _ in range(0, backlog().entries, BATCH_SIZE):
+        entries = head(redis, BATCH_SIZE)
+        flushed = _store(entries)
+        acknowledge(redis, entries)
+        stored += flushed.stored
+        rejected += flushed.rejected
+    return Flushed(stored, rejected)
+
+
+def flush_user(*, user: User) -> None:
+    """Store one user's entries in the caller's transaction, which can then treat them like any other message."""
+    if (redis := redis_server.client()) is None:
+        return
+    try:
+        entries = waiting_for(redis, user.pk)
+    except RedisError as error:
+        logger.warning("Unflushed messages are out of reach, because Redis failed: %s", error)
+        return
+    # A foreign key is checked only at the commit, where an orphan would fail the caller's whole transaction.
+    conversations = set(user.conversations.values_list("pk", flat=True))
+    entries = [entry for entry in entries if _conversation_id(entry) in conversations]
+    _store(entries)
+    transaction.on_commit(lambda: acknowledge(redis, entries), robust=True)
+
+
+def _store(entries: list[WaitingEntry]) -> Flushed:
+    try:
+        return Flushed(stored=store_and_index([decode(entry.payload) for entry in entries]))
+    except ROW_FAULTS as error:
+        if len(entries) == 1:
+            return Flushed(rejected=_set_aside(entries[0], error))
+    middle = len(entries) // 2
+    first, second = _store(entries[:middle]), _store(entries[middle:])
+    return Flushed(first.stored + second.stored, first.rejected + second.rejected)
+
+
+def _conversation_id(entry: WaitingEntry) -> int | None:
+    try:
+        return decode(entry.payload).conversation_id
+    except InvalidInput:
+        return None
+
+
+def _set_aside(entry: WaitingEntry, error: Exception) -> int:
+    if entry.user_id is not None and not User.objects.filter(pk=entry.user_id).exists():
+        return 0  # The user was erased meanwhile, and nothing of theirs may be kept.
+    reason = str(error)
+    if isinstance(error, IntegrityError):
+        reason = f"The database refused it; its conversation may have been deleted: {error}"
+    RejectedMessage.objects.get_or_create(
+        entry_id=entry.entry_id,
+        defaults={
+            "user_id": entry.user_id,
+            "payload": storable(entry.payload.decode(errors="backslashreplace")),
+            "reason": storable(reason),
+        },
+    )
+    logger.error("Set aside log entry %s: %s", entry.entry_id, type(error).__name__)
+    return 1
+
+
+# MERGED memory.chats.log: Dropping what the chat log holds of one user outside their conversations, which go with the user's row.
+
+
+@dataclass(frozen=True)
+class ErasedFromRedis:
+    pending_entries: int = 0
+    windows: int = 0
+
+
+def erase_from_redis(*, user_id: int) -> ErasedFromRedis:
+    """Drop the user's unflushed entries and hot windows. It takes an id, so it works after the row is gone too."""
+    if (redis := redis_server.client()) is None:
+        return ErasedFromRedis()
+    try:
+        entries = waiting_for(redis, user_id)
+        acknowledge(redis, entries)
+        return ErasedFromRedis(pending_entries=len(entries), windows=drop_windows(redis, user_id))
+    except RedisError as error:
+        raise Unavailable(f"Redis may still hold this user's messages. Start it and erase again: {error}") from error

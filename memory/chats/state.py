@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from memory import provenance
-from memory.chats import window
+from memory.chats.conversations import warm
 from memory.errors import TooLarge
 from memory.models.chats import Conversation
 from memory.text import storable_json
@@ -28,7 +28,7 @@ def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> d
     written_by = stored.state_authors | dict.fromkeys(changes, provenance.author())
     authors = {name: str(written_by[name]) for name in state if written_by.get(name)}
     row.update(state=state, state_authors=authors, revision=uuid.uuid4())
-    transaction.on_commit(lambda: window.warm(conversation), robust=True)
+    transaction.on_commit(lambda: warm(conversation), robust=True)
     provenance.seen(provenance.notes(conversation.pk, state, authors))
     return state
 

@@ -1,4 +1,4 @@
-"""Fits a statement into what a bank already holds. Everything here runs inside `writing(bank)`.
+"""Fits a statement into what a memory already holds. Everything here runs inside `writing(memory)`.
 
 The versions of one fact share a lineage, a scope and a key, and follow one another in time without overlap.
 A statement takes its place among them by the time at which it held, so the order of arrival does not matter.
@@ -9,14 +9,53 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
+from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.db.models import Q
 
 from memory import provenance
-from memory.facts.banks import add, change
+from memory.entities import index_names, join_relations, relations_of
+from memory.errors import NotFound
 from memory.facts.encoding import join_labels
-from memory.facts.relations import join_relations
-from memory.models import Bank, Embedding, Fact, Mention, Message
+from memory.models import Embedding, Fact, Memory, Mention, Message
+
+# MERGED memory.facts.consolidation: The lock on a memory. Every write takes it, so writes apply one at a time and revisions commit in order.
+
+
+def find_fact(memory: Memory, fact_id: UUID | str) -> Fact:
+    try:
+        return memory.facts.get(pk=fact_id)
+    except (Fact.DoesNotExist, ValidationError):
+        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {memory}.") from None
+
+
+def add(memory: Memory, fact: Fact) -> None:
+    """Store a new fact, inside `writing(memory)`."""
+    fact.memory, fact.user_id, fact.revision = memory, memory.user_id, memory.revision
+    fact.save(force_insert=True)
+    if fact.entities:
+        index_names(fact)
+
+
+def change(memory: Memory, fact: Fact, **fields: object) -> None:
+    """Set fields of a stored fact, inside `writing(memory)`."""
+    if "relations" in fields:
+        fact.relations = fields["relations"]
+        fields["is_alias"] = any(relation.is_alias for relation in relations_of(fact))
+    is_renamed = fields.get("entities", fact.entities) != fact.entities
+    for name, value in fields.items():
+        setattr(fact, name, value)
+    fact.revision = memory.revision
+    fact.save(update_fields=[*fields, "revision"])
+    if is_renamed:
+        index_names(fact)
+
+
+# MERGED memory.facts.consolidation: Fits a statement into what a memory already holds. Everything here runs inside `writing(memory)`.
+#
+# The versions of one fact share a lineage, a scope and a key, and follow one another in time without overlap.
+# A statement takes its place among them by the time at which it held, so the order of arrival does not matter.
 
 
 class Origin(NamedTuple):
@@ -28,7 +67,7 @@ class Origin(NamedTuple):
 
 
 def consolidate(
-    bank: Bank,
+    memory: Memory,
     new: Fact,
     *,
     source: Message | None = None,
@@ -41,25 +80,27 @@ def consolidate(
     With `distinct` it is taken exactly as given: it inherits no key, and is a new version even if the text is not new.
     `made_from` are the facts whose words it carries on.
     """
-    new.bank, new.user_id = bank, bank.user_id
+    new.memory, new.user_id = memory, memory.user_id
     if source:
         if known := _stated_by(source, new):
             return known
         new.source_id = source.source_id
-    repeats = list(bank.facts.filter(scope=new.scope, fingerprint=new.fingerprint).order_by("-valid_from")[:10])
+    repeats = list(memory.facts.filter(scope=new.scope, fingerprint=new.fingerprint).order_by("-valid_from")[:10])
     twins = [fact for fact in repeats if fact.holds_at(new.valid_from) and _may_share_lineage(new, fact)]
     # A twin comes before a superseded fact, or the two would end up side by side with the same text.
     relatives = [fact for fact in (*twins, *supersedes, *repeats) if not distinct or fact.key in ("", new.key)]
-    _join_lineage(bank, new, relatives=relatives)
-    fact = _place(bank, new, distinct=distinct)
-    mention(bank, fact, at=new.valid_from, source=source, made_from=made_from)
+    _join_lineage(memory, new, relatives=relatives)
+    fact = _place(memory, new, distinct=distinct)
+    mention(memory, fact, at=new.valid_from, source=source, made_from=made_from)
     for other in [*supersedes, *(twin for twin in twins if not twin.key)]:
         if other.lineage != fact.lineage:
-            _end_the_earlier(bank, other, fact, at=new.valid_from)
+            _end_the_earlier(memory, other, fact, at=new.valid_from)
     return fact
 
 
-def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None, made_from: Sequence[Fact] = ()) -> None:
+def mention(
+    memory: Memory, fact: Fact, *, at: datetime, source: Message | None, made_from: Sequence[Fact] = ()
+) -> None:
     author = provenance.author()
     own = Origin(source.event_id, source.conversation_id, author) if source else Origin(run_id=author)
     origins = _inherited(fact, made_from)
@@ -67,7 +108,7 @@ def mention(bank: Bank, fact: Fact, *, at: datetime, source: Message | None, mad
         origins.append(own)
     Mention.objects.bulk_create(Mention(fact=fact, at=at, **origin._asdict()) for origin in dict.fromkeys(origins))
     if at > fact.stated_at:
-        change(bank, fact, stated_at=at)
+        change(memory, fact, stated_at=at)
 
 
 def _inherited(fact: Fact, made_from: Sequence[Fact]) -> list[Origin]:
@@ -84,7 +125,7 @@ def _inherited(fact: Fact, made_from: Sequence[Fact]) -> list[Origin]:
 
 def _stated_by(source: Message, new: Fact) -> Fact | None:
     """Learning may be retried, and the second attempt must not count as the user saying it again."""
-    same = Fact.objects.filter(bank=new.bank, fingerprint=new.fingerprint, scope=new.scope)
+    same = Fact.objects.filter(memory=new.memory, fingerprint=new.fingerprint, scope=new.scope)
     return same.filter(mentions__event_id=source.event_id).first()
 
 
@@ -92,38 +133,38 @@ def _may_share_lineage(new: Fact, fact: Fact) -> bool:
     return fact.scope == new.scope and (not new.key or fact.key in ("", new.key))
 
 
-def _join_lineage(bank: Bank, new: Fact, *, relatives: Sequence[Fact]) -> None:
-    holders = bank.facts.filter(scope=new.scope, key=new.key)[:1] if new.key else []
+def _join_lineage(memory: Memory, new: Fact, *, relatives: Sequence[Fact]) -> None:
+    holders = memory.facts.filter(scope=new.scope, key=new.key)[:1] if new.key else []
     if relative := next((fact for fact in (*holders, *relatives) if _may_share_lineage(new, fact)), None):
         new.lineage, new.key = relative.lineage, new.key or relative.key
         if new.key != relative.key:
-            Fact.objects.filter(lineage=new.lineage).update(key=new.key, revision=bank.revision)
+            Fact.objects.filter(lineage=new.lineage).update(key=new.key, revision=memory.revision)
 
 
-def _place(bank: Bank, new: Fact, *, distinct: bool) -> Fact:
+def _place(memory: Memory, new: Fact, *, distinct: bool) -> Fact:
     at = new.valid_from
     versions = Fact.objects.filter(lineage=new.lineage).oldest_first()
     before = versions.filter(valid_from__lte=at).last()
     if before and not distinct and (repeated := _repeated(before, new)):
-        absorb(bank, repeated, new)
+        absorb(memory, repeated, new)
         return repeated
     if before and (before.valid_until is None or before.valid_until >= at):
         new.pinned |= before.pinned
-        _split(bank, before, at)
+        _split(memory, before, at)
     else:
         before = None  # It had ended by then.
     after = versions.filter(valid_from__gt=at).first()
     new.valid_until, new.superseded_by_id = _ending(at, before, after)
     if after and after.pk == new.superseded_by_id and after.fingerprint == new.fingerprint and _lasts(new, after):
-        change(bank, after, valid_from=at)
-        absorb(bank, after, new)
+        change(memory, after, valid_from=at)
+        absorb(memory, after, new)
         fact = after
     else:
         fact = new
     if before:
-        change(bank, before, valid_until=at, superseded_by_id=fact.pk)
+        change(memory, before, valid_until=at, superseded_by_id=fact.pk)
     if fact is new:
-        add(bank, new)
+        add(memory, new)
     return fact
 
 
@@ -148,10 +189,10 @@ def _lasts(fact: Fact, successor: Fact) -> bool:
     return fact.expires_at is None or fact.expires_at > successor.valid_from
 
 
-def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
+def absorb(memory: Memory, fact: Fact, repeat: Fact) -> None:
     is_latest = repeat.stated_at >= fact.stated_at
     change(
-        bank,
+        memory,
         fact,
         categories=join_labels(fact.categories, repeat.categories),
         entities=join_labels(fact.entities, repeat.entities),
@@ -163,7 +204,7 @@ def absorb(bank: Bank, fact: Fact, repeat: Fact) -> None:
     )
 
 
-def _split(bank: Bank, fact: Fact, at: datetime) -> None:
+def _split(memory: Memory, fact: Fact, at: datetime) -> None:
     """If late news falls between two statements of this fact, it held, stopped, and held again as a new version."""
     later = fact.mentions.filter(at__gt=at)
     resumed = later.first()
@@ -173,16 +214,16 @@ def _split(bank: Bank, fact: Fact, at: datetime) -> None:
     again.pk, again.valid_from = uuid.uuid4(), resumed.at
     last_before = fact.mentions.filter(at__lte=at).last()
     stated_at = last_before.at if last_before else fact.valid_from
-    change(bank, fact, valid_until=resumed.at, superseded_by_id=again.pk, stated_at=stated_at)
-    add(bank, again)
+    change(memory, fact, valid_until=resumed.at, superseded_by_id=again.pk, stated_at=stated_at)
+    add(memory, again)
     later.update(fact=again)
     for vector in Embedding.objects.filter(fact=fact).values("embedder", "vector"):
-        Embedding.objects.create(bank=bank, fact=again, revision=bank.revision, **vector)
+        Embedding.objects.create(memory=memory, fact=again, revision=memory.revision, **vector)
 
 
-def _end_the_earlier(bank: Bank, other: Fact, fact: Fact, *, at: datetime) -> None:
+def _end_the_earlier(memory: Memory, other: Fact, fact: Fact, *, at: datetime) -> None:
     """A contradiction between two lineages: the one that was stated later prevails."""
     earlier, later, end = (other, fact, at) if other.stated_at <= at else (fact, other, other.stated_at)
     earlier.refresh_from_db()
     if earlier.valid_until is None or earlier.valid_until >= end:
-        change(bank, earlier, valid_until=end, superseded_by_id=later.pk)
+        change(memory, earlier, valid_until=end, superseded_by_id=later.pk)

@@ -12,15 +12,15 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from memory.facts.banks import change, writing
-from memory.facts.entities import dropping_unused_names
-from memory.facts.relations import relations_of
-from memory.facts.wording import words
-from memory.models import Bank, Fact, Retirement
+from memory.entities import dropping_unused_names, relations_of
+from memory.facts.consolidation import change
+from memory.models import Fact, Memory, Retirement
+from memory.models.facts import writing
+from memory.search.wording import words
 
 
 def with_history(facts: Iterable[Fact], chosen: Collection[UUID]) -> set[UUID]:
-    """The chosen facts and those that they replaced. `facts` are all of one bank's, oldest first."""
+    """The chosen facts and those that they replaced. `facts` are all of one memory's, oldest first."""
     now = timezone.now()
     replaced = defaultdict(list)
     latest: dict[UUID, UUID] = {}
@@ -47,32 +47,32 @@ def condensed_into(fact: Fact) -> UUID | None:
 
 
 def delete_facts(ids: Collection[UUID | str]) -> None:
-    """Delete a batch of one bank's facts in one transaction. Those that have gone already are passed over."""
-    # No query here names the bank, or SQLite would walk all of its facts by that index.
-    first = Fact.objects.filter(pk__in=ids).only("bank").first()
+    """Delete a batch of one memory's facts in one transaction. Those that have gone already are passed over."""
+    # No query here names the memory, or SQLite would walk all of its facts by that index.
+    first = Fact.objects.filter(pk__in=ids).only("memory").first()
     if first is None:
         return
-    bank = first.bank
-    with writing(bank):
+    memory = first.memory
+    with writing(memory):
         doomed = list(Fact.objects.filter(pk__in=ids))
-        doomed += _dissolve_condensed(bank, doomed)
+        doomed += _dissolve_condensed(memory, doomed)
         pks = {fact.pk for fact in doomed}
         for fact in doomed:
             if fact.retired_as == Retirement.MERGED and fact.merged_into_id not in pks:
-                _take_labels_back(bank, fact)
+                _take_labels_back(memory, fact)
         holding = [fact for fact in doomed if fact.valid_until is None and not fact.retired_at]
         for duplicate in Fact.objects.filter(merged_into__in=holding).exclude(pk__in=pks):
-            change(bank, duplicate, retired_at=None, retired_as="", merged_into=None)
+            change(memory, duplicate, retired_at=None, retired_as="", merged_into=None)
         # A fact that was only due to be replaced goes on holding.
         reprieved = list(Fact.objects.filter(superseded_by__in=pks).active().exclude(pk__in=pks))
         with dropping_unused_names(pks):
             Fact.objects.filter(pk__in=pks).delete()
         for fact in reprieved:
             after = Fact.objects.filter(lineage=fact.lineage, valid_from__gt=fact.valid_from).oldest_first().first()
-            change(bank, fact, valid_until=after and after.valid_from, superseded_by=after)
+            change(memory, fact, valid_until=after and after.valid_from, superseded_by=after)
 
 
-def _dissolve_condensed(bank: Bank, doomed: list[Fact]) -> list[Fact]:
+def _dissolve_condensed(memory: Memory, doomed: list[Fact]) -> list[Fact]:
     """Return the facts that were condensed from these, and bring back the other sources of any that still holds."""
     condensed: list[Fact] = []
     level = doomed
@@ -80,11 +80,11 @@ def _dissolve_condensed(bank: Bank, doomed: list[Fact]) -> list[Fact]:
         condensed += level
     holding = [fact for fact in condensed if fact.valid_until is None]
     for source in Fact.objects.filter(merged_into__in=holding, retired_as=Retirement.CONDENSED):
-        change(bank, source, retired_at=None, retired_as="", merged_into=None)
+        change(memory, source, retired_at=None, retired_as="", merged_into=None)
     return condensed
 
 
-def _take_labels_back(bank: Bank, duplicate: Fact) -> None:
+def _take_labels_back(memory: Memory, duplicate: Fact) -> None:
     """A merge gave the survivor the duplicate's labels. Those that only the duplicate's text explains go with it."""
     survivor = Fact.objects.filter(pk=duplicate.merged_into_id).first() if duplicate.merged_into_id else None
     if survivor is None:
@@ -94,7 +94,7 @@ def _take_labels_back(bank: Bank, duplicate: Fact) -> None:
     lent_relations = [each for each in relations_of(duplicate) if particular.intersection(words(" ".join(each.key)))]
     if lent or lent_relations:
         change(
-            bank,
+            memory,
             survivor,
             categories=[label for label in survivor.categories if label not in lent],
             entities=[name for name in survivor.entities if name not in lent],

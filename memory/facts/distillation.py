@@ -1,6 +1,6 @@
 """Keeps memory small: merges duplicates, retires what has expired or lies unused, and condenses related facts.
 
-1. It works on one bank at a time, so it cannot mix users.
+1. It works on one memory at a time, so it cannot mix users.
 2. It deletes nothing and records each retirement, so it can be undone.
 3. It leaves pinned facts alone, and any fact that changed after the plan was made.
 """
@@ -16,18 +16,18 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
+from more_itertools import chunked
 
-from memory.batches import batches
+from memory.entities import dropping_unused_names
 from memory.errors import Conflict, CrewkeepError, InvalidInput, NotFound
-from memory.facts.banks import add, change, writing
-from memory.facts.consolidation import absorb, mention
+from memory.facts.consolidation import absorb, add, change, mention
 from memory.facts.editing import survivor_first
 from memory.facts.encoding import encode, join_labels
-from memory.facts.entities import dropping_unused_names
-from memory.facts.wording import gist
-from memory.models import Bank, Distillation, DistilledFact, Fact, Retirement
-from memory.recall.indexing import queue_bank
+from memory.models import Distillation, DistilledFact, Fact, Memory, Retirement
+from memory.models.facts import writing
+from memory.recall.embeddings import queue_memory
 from memory.recall.neighbours import related_groups
+from memory.search.wording import gist
 
 # Given related facts, it returns one statement that keeps all they say, or None to leave them as they are.
 Condense = Callable[[Sequence[Fact]], str | None]
@@ -36,7 +36,7 @@ ABSORBED = ("categories", "entities", "entity_type", "relations", "importance")
 
 
 @dataclass(frozen=True)
-class Step:
+class DistillationStep:
     reason: Retirement
     facts: list[Fact]
     # The duplicate that stays, or the condensed fact, which is not saved yet.
@@ -44,7 +44,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Change:
+class PlannedChange:
     owner: str
     action: str
     ids: list[UUID]
@@ -53,7 +53,7 @@ class Change:
 
 
 @dataclass
-class Report:
+class DistillationReport:
     """The counts are of retired facts. `id` is what `undo` takes, and is None if nothing was changed."""
 
     id: int | None = None
@@ -62,14 +62,14 @@ class Report:
     expired: int = 0
     unused: int = 0
     condensed: int = 0
-    changes: list[Change] = field(default_factory=list)
+    changes: list[PlannedChange] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
-    def add(self, bank: Bank, step: Step) -> None:
+    def add(self, memory: Memory, step: DistillationStep) -> None:
         action, into = step.reason.value, step.into.text if step.into else None
         setattr(self, action, getattr(self, action) + len(step.facts))
         ids, texts = [fact.pk for fact in step.facts], [fact.text for fact in step.facts]
-        self.changes.append(Change(str(bank), action, ids, texts, into))
+        self.changes.append(PlannedChange(str(memory), action, ids, texts, into))
 
 
 @dataclass(frozen=True)
@@ -79,61 +79,63 @@ class Undone:
     skipped: int
 
 
-def distill(*, user: User | None = None, dry_run: bool = False, condense: Condense | None = None) -> Report:
+def distill(*, user: User | None = None, dry_run: bool = False, condense: Condense | None = None) -> DistillationReport:
     """Distil one user's memory, or everybody's."""
-    report = Report(dry_run=dry_run)
-    banks = Bank.objects.filter(Exists(Fact.objects.filter(bank=OuterRef("pk")))).select_related("user")
-    for bank in banks.filter(user=user) if user else banks.order_by("user", "team"):
+    report = DistillationReport(dry_run=dry_run)
+    memories = Memory.objects.filter(Exists(Fact.objects.filter(memory=OuterRef("pk")))).select_related("user")
+    for memory in memories.filter(user=user) if user else memories.order_by("user", "team"):
         steps = []
         try:
             # A model that has failed once is not asked again for every user.
-            for step in plan(bank, condense=None if report.errors else condense):
+            for step in plan(memory, condense=None if report.errors else condense):
                 steps.append(step)
         except CrewkeepError as error:
             report.errors.append(f"Facts were not condensed: {error}")
         with suppress(NotFound):  # Its user was erased meanwhile.
-            for step in steps if dry_run else apply(bank, steps, report):
-                report.add(bank, step)
+            for step in steps if dry_run else apply(memory, steps, report):
+                report.add(memory, step)
     return report
 
 
-def plan(bank: Bank, *, condense: Condense | None = None) -> Iterator[Step]:
+def plan(memory: Memory, *, condense: Condense | None = None) -> Iterator[DistillationStep]:
     """What distillation would do. No fact is in two steps."""
     now = timezone.now()
     alike = defaultdict(list)
-    for fact in bank.facts.filter(pinned=False, retired_at=None, valid_until=None, valid_from__lte=now).oldest_first():
+    for fact in memory.facts.filter(
+        pinned=False, retired_at=None, valid_until=None, valid_from__lte=now
+    ).oldest_first():
         if not fact.holds_at(now):
-            yield Step(Retirement.EXPIRED, [fact])
+            yield DistillationStep(Retirement.EXPIRED, [fact])
         else:
             alike[fact.scope, fact.expires_at, gist(fact.text)].append(fact)
     rest = []
     for survivor, *others in map(survivor_first, alike.values()):
         # Two keys are two facts, however alike they read today.
         if duplicates := [fact for fact in others if not fact.key]:
-            yield Step(Retirement.MERGED, duplicates, survivor)
+            yield DistillationStep(Retirement.MERGED, duplicates, survivor)
             continue
-        yield from (Step(Retirement.UNUSED, [fact]) for fact in (survivor, *others) if _is_unused(fact))
+        yield from (DistillationStep(Retirement.UNUSED, [fact]) for fact in (survivor, *others) if _is_unused(fact))
         # Each of these ends on its own, or would lose its meaning among others.
         stands_alone = survivor.key or survivor.expires_at or survivor.relations or survivor.is_past
         rest += [] if stands_alone or _is_unused(survivor) else [survivor]
     # Team memory is written by operators alone.
-    if condense and bank.user:
-        for group in related_groups(bank.user, rest):
+    if condense and memory.user:
+        for group in related_groups(memory.user, rest):
             if condensed := _condensed(group, condense(group)):
-                yield Step(Retirement.CONDENSED, group, condensed)
+                yield DistillationStep(Retirement.CONDENSED, group, condensed)
 
 
-def apply(bank: Bank, steps: Sequence[Step], report: Report) -> list[Step]:
+def apply(memory: Memory, steps: Sequence[DistillationStep], report: DistillationReport) -> list[DistillationStep]:
     """Take the steps that still fit, and return them."""
     taken = []
-    for batch in batches(steps, 100):
-        with writing(bank):
+    for batch in chunked(steps, 100):
+        with writing(memory):
             for step in filter(_is_unchanged, batch):
                 report.id = report.id or Distillation.objects.create().pk
-                _take(bank, step, report.id)
+                _take(memory, step, report.id)
                 taken.append(step)
     if any(step.reason == Retirement.CONDENSED for step in taken):
-        queue_bank(bank)
+        queue_memory(memory)
     return taken
 
 
@@ -145,9 +147,9 @@ def undo(*, distillation_id: int | None = None) -> Undone:
     if distillation.undone_at:
         raise Conflict(f"Distillation {distillation.pk} has already been undone.")
     total, restored = distillation.retirements.count(), 0
-    for bank in Bank.objects.filter(facts__distillations__distillation=distillation).distinct():
-        with writing(bank):
-            restored += _undo(bank, distillation)
+    for memory in Memory.objects.filter(facts__distillations__distillation=distillation).distinct():
+        with writing(memory):
+            restored += _undo(memory, distillation)
     distillation.undone_at = timezone.now()
     distillation.save()
     return Undone(restored, skipped=total - restored)
@@ -174,24 +176,24 @@ def _condensed(group: Sequence[Fact], text: str | None) -> Fact | None:
         return None  # Empty, overlong or a secret: the sources serve better.
 
 
-def _is_unchanged(step: Step) -> bool:
+def _is_unchanged(step: DistillationStep) -> bool:
     facts = [*step.facts, step.into] if step.into and step.reason == Retirement.MERGED else step.facts
     stored = Fact.objects.filter(pk__in=[fact.pk for fact in facts]).values_list("pk", "revision")
     return set(stored) == {(fact.pk, fact.revision) for fact in facts}
 
 
-def _take(bank: Bank, step: Step, distillation_id: int) -> None:
+def _take(memory: Memory, step: DistillationStep, distillation_id: int) -> None:
     now, into, before = timezone.now(), step.into, {}
     if into and step.reason == Retirement.CONDENSED:
         into.valid_from = into.stated_at = now
-        add(bank, into)
-        mention(bank, into, at=now, source=None, made_from=step.facts)
+        add(memory, into)
+        mention(memory, into, at=now, source=None, made_from=step.facts)
     elif into:
         before = {name: getattr(into, name) for name in ABSORBED}
         for duplicate in step.facts:
-            absorb(bank, into, duplicate)
+            absorb(memory, into, duplicate)
     for fact in step.facts:
-        change(bank, fact, retired_at=now, retired_as=step.reason, merged_into=into)
+        change(memory, fact, retired_at=now, retired_as=step.reason, merged_into=into)
         DistilledFact.objects.create(
             distillation_id=distillation_id,
             fact=fact,
@@ -202,20 +204,20 @@ def _take(bank: Bank, step: Step, distillation_id: int) -> None:
         )
 
 
-def _undo(bank: Bank, distillation: Distillation) -> int:
+def _undo(memory: Memory, distillation: Distillation) -> int:
     restored = 0
     condensed = set()
-    for record in list(distillation.retirements.filter(fact__bank=bank).select_related("fact", "into")):
+    for record in list(distillation.retirements.filter(fact__memory=memory).select_related("fact", "into")):
         into = record.into
         # Bringing back the sources of a fact that was since corrected would bring back what was wrong.
         if record.fact.retired_at != record.retired_at or (into and (into.state != "active" or into.pinned)):
             continue
-        change(bank, record.fact, retired_at=None, retired_as="", merged_into=None)
+        change(memory, record.fact, retired_at=None, retired_as="", merged_into=None)
         restored += 1
         if into and record.reason == Retirement.CONDENSED:
             condensed.add(into.pk)
         elif into:
-            change(bank, into, **record.into_before)
+            change(memory, into, **record.into_before)
     with dropping_unused_names(condensed):
-        bank.facts.filter(pk__in=condensed).delete()
+        memory.facts.filter(pk__in=condensed).delete()
     return restored

@@ -1,6 +1,5 @@
 """Checks what a caller states and puts it into the one form that is stored."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from datetime import datetime
@@ -8,13 +7,13 @@ from datetime import datetime
 from django.conf import settings
 from django.utils import timezone
 
+from memory.entities import SELF, SELF_NAMES, Relation, name_key
 from memory.errors import InvalidInput, TooLarge
-from memory.facts.relations import SELF, SELF_NAMES, Relation, name_key
-from memory.facts.secrets import find_secret
-from memory.facts.wording import fingerprint, words
 from memory.models import Fact, FactType
-from memory.models.facts import NAME_LENGTH
-from memory.text import storable
+from memory.models.facts import clean_fact_name, clean_scope, clean_type
+from memory.search.wording import fingerprint, words
+from memory.secrets import refuse_secret
+from memory.text import fold, storable
 
 MAX_LABELS = 20
 
@@ -49,7 +48,7 @@ def encode(
     fact = Fact(
         text=text,
         fingerprint=fingerprint(text),
-        key=fold(_clean_name(key, "A key")),
+        key=fold(clean_fact_name(key, "A key")),
         scope=clean_scope(scope),
         type=clean_type(type),
         categories=_clean_labels(map(fold, categories), "category"),
@@ -57,7 +56,7 @@ def encode(
         entity_type=_clean_entity_type(entity_type),
         relations=[relation.stored() for relation in related],
         is_alias=any(relation.is_alias for relation in related),
-        about=_clean_name(about, "Who a fact is about"),
+        about=clean_fact_name(about, "Who a fact is about"),
         is_past=is_past,
         quote=storable(quote)[: settings.CREWKEEP_MAX_FACT_CHARS],
         importance=importance,
@@ -73,7 +72,7 @@ def encode(
 
 
 def clean_relation(relation: Relation) -> Relation:
-    parts = [_clean_name(part, "Each part of a relation") for part in astuple(relation)[:3]]
+    parts = [clean_fact_name(part, "Each part of a relation") for part in astuple(relation)[:3]]
     if not all(map(words, parts)):
         raise InvalidInput('A relation needs a subject, a predicate and an object, such as "Tom" "manages" "Apollo".')
     subject, predicate, object = parts
@@ -81,37 +80,6 @@ def clean_relation(relation: Relation) -> Relation:
     if name_key(subject) == name_key(object):
         raise InvalidInput("A relation is between two different names.")
     return Relation(subject, predicate, object, *map(_clean_entity_type, astuple(relation)[3:]))
-
-
-def refuse_secret(*texts: str) -> None:
-    for text in texts:
-        if secret := find_secret(text):
-            raise InvalidInput(f"This looks like {secret}, and secrets are not remembered. Leave the secret out.")
-
-
-def clean_scope(scope: str) -> str:
-    segments = [segment.strip() for segment in storable(scope).split("/") if segment.strip()]
-    if {".", ".."} & set(segments):
-        raise InvalidInput("A scope is a path such as /projects/apollo, without . or .. in it.")
-    return _clean_name("/" + "/".join(segments), "A scope")
-
-
-def enclosing_scopes(scope: str) -> list[str]:
-    """For /a/b these are /, /a and /a/b: scopes match by whole segments, so /user/1 never holds /user/12."""
-    segments = scope.rstrip("/").split("/")
-    return ["/".join(segments[:end]) or "/" for end in range(1, len(segments) + 1)]
-
-
-def clean_type(name: str) -> str:
-    name = fold(name).replace(" ", "_").replace("-", "_")
-    if name not in FactType.values:
-        raise InvalidInput(f"There is no type of fact named {name!r}. Use one of {', '.join(FactType.values)}.")
-    return name
-
-
-def fold(label: str) -> str:
-    """The form in which keys, categories and entities are compared."""
-    return " ".join(unicodedata.normalize("NFKC", storable(label)).casefold().split())
 
 
 def join_labels(*lists: Iterable[str], limit: int | None = MAX_LABELS) -> list[str]:
@@ -134,15 +102,8 @@ def _clean_text(text: str) -> str:
     return text
 
 
-def _clean_name(name: str, what: str) -> str:
-    name = " ".join(storable(name).split())
-    if max(len(name), len(fold(name))) > NAME_LENGTH:
-        raise TooLarge(f"{what} can have at most {NAME_LENGTH} characters.")
-    return name
-
-
 def _clean_labels(labels: Iterable[str], what: str) -> list[str]:
-    names = [name for label in labels if (name := _clean_name(label, f"Each {what}"))]
+    names = [name for label in labels if (name := clean_fact_name(label, f"Each {what}"))]
     if len(names) > MAX_LABELS:
         raise TooLarge(f"A fact can have at most {MAX_LABELS} {what} labels.")
     return join_labels(names)

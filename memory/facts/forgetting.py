@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.utils.module_loading import import_string
-
-# Named by path, because this package may not import the ones above it.
-FORGET = "archive.forgetting.jobs.forget"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +27,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Item:
+class ForgottenItem:
     # One of fact, conversation, message, answer, trace, summary, note, file, reminder, input, output, journal and run.
     kind: str
     id: str
@@ -46,9 +44,9 @@ class Forgotten:
     # Those that were chosen. Others that covered a forgotten message are listed as removed, and made again.
     summaries: int
     dry_run: bool = False
-    removed: Sequence[Item] = ()
+    removed: Sequence[ForgottenItem] = ()
     # What a model wrote after seeing a forgotten thing, without repeating it. Its owner can read it, and no model can.
-    withheld: Sequence[Item] = ()
+    withheld: Sequence[ForgottenItem] = ()
 
 
 def forget(
@@ -80,4 +78,4 @@ def forget(
         conversations=conversations,
         delete_withheld=delete_withheld,
     )
-    return import_string(FORGET)(choice, dry_run=dry_run)
+    return import_string(settings.FORGET_FUNCTION)(choice, dry_run=dry_run)

@@ -7,10 +7,10 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 
 from memory import provenance
-from memory.chats.transcripts import hand_out
+from memory.chats.conversations import hand_out
 from memory.facts.editing import get_fact
 from memory.models import Fact, Mention, Message, RecallLog
-from memory.recall.log import recalls_of
+from memory.recall.search import recalls_of
 
 RECALLS_SHOWN = 50
 
@@ -51,6 +51,7 @@ def _relatives(fact: Fact) -> list[Fact]:
         earlier = Q(superseded_by__in=versions) | Q(merged_into__in=versions)
         later = Q(pk__in=versions.values("superseded_by")) | Q(pk__in=versions.values("merged_into"))
         found = (
-            set(Fact.objects.filter(earlier | later, bank=fact.bank_id).values_list("lineage", flat=True)) - lineages
+            set(Fact.objects.filter(earlier | later, memory=fact.memory_id).values_list("lineage", flat=True))
+            - lineages
         )
     return list(Fact.objects.filter(lineage__in=lineages).oldest_first())

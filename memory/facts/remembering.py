@@ -10,15 +10,13 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from memory import provenance
+from memory.entities import ALIAS, Relation, known_names, with_aliases
 from memory.errors import Conflict, InvalidInput, NotFound
-from memory.facts.banks import find_fact, get_bank, writing
-from memory.facts.consolidation import consolidate
+from memory.facts.consolidation import consolidate, find_fact
 from memory.facts.encoding import encode, join_labels
-from memory.facts.entities import known_names, with_aliases
-from memory.facts.relations import ALIAS, Relation
-from memory.models import Bank, Fact, FactType, Message
-from memory.models.facts import Entity
-from memory.recall.indexing import embed_fact, keep_vector
+from memory.models import Fact, FactType, Memory, Message
+from memory.models.facts import Entity, get_memory, writing
+from memory.recall.embeddings import embed_fact, keep_vector
 from memory.recall.neighbours import nearest_facts
 from memory.text import is_chinese
 
@@ -50,26 +48,26 @@ def remember(
         raise NotFound("The source message is not one of this user's.")
     new = encode(text, at=at or (source.created_at if source else None), **details)
     superseded = [supersedes] if isinstance(supersedes, Fact) else list(supersedes or ())
-    return store(get_bank(user=user), new, source=source, supersedes=superseded, guard=guard)
+    return store(get_memory(user=user), new, source=source, supersedes=superseded, guard=guard)
 
 
 def remember_for_team(*, team: str, text: str = "", supersedes: Iterable[Fact] = (), **details: Any) -> Fact:
     """Keep a fact for all users of a crew. This is for operators, which is why it takes no source message."""
-    return store(get_bank(team=team), encode(text, **details), supersedes=list(supersedes))
+    return store(get_memory(team=team), encode(text, **details), supersedes=list(supersedes))
 
 
 def merge_entities(*, kept: Entity, other: Entity) -> Fact:
     """Make two entities one, by a fact that says so. Retiring or forgetting it parts them again."""
-    if kept.bank_id != other.bank_id:
+    if kept.memory_id != other.memory_id:
         raise InvalidInput("Only entities of one memory can be merged.")
     if other.pk in with_aliases([kept.pk]):
         raise Conflict(f"{kept} and {other} are one entity already.")
     predicate = "又叫" if is_chinese(kept.name + other.name) else ALIAS
-    return store(kept.bank, encode("", type=FactType.ENTITY, relations=[Relation(kept.name, predicate, other.name)]))
+    return store(kept.memory, encode("", type=FactType.ENTITY, relations=[Relation(kept.name, predicate, other.name)]))
 
 
 def store(
-    bank: Bank,
+    memory: Memory,
     new: Fact,
     *,
     source: Message | None = None,
@@ -77,14 +75,14 @@ def store(
     distinct: bool = False,
     guard: Guard = nullcontext,
 ) -> Fact:
-    new.entities = join_labels(new.entities, known_names(bank, new.text))
+    new.entities = join_labels(new.entities, known_names(memory, new.text))
     # Embedding is slow, so it comes before the lock.
     embedding = embed_fact(new)
-    with guard(), writing(bank):
-        superseded = [find_fact(bank, fact.pk) for fact in supersedes]
-        fact = consolidate(bank, new, source=source, supersedes=superseded, distinct=distinct)
+    with guard(), writing(memory):
+        superseded = [find_fact(memory, fact.pk) for fact in supersedes]
+        fact = consolidate(memory, new, source=source, supersedes=superseded, distinct=distinct)
         if fact is new:
-            keep_vector(bank, embedding)
+            keep_vector(memory, embedding)
     provenance.seen([provenance.fact(fact.pk)])
     return fact
 

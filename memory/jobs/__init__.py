@@ -6,31 +6,6 @@
 4. The sweeper requeues rows whose message or worker was lost, up to an attempt cap.
 """
 
-from memory.jobs import shutdown
-from memory.jobs.control import cancel, requeue
-from memory.jobs.dispatch import enqueue, leave_for_server
-from memory.jobs.foreground import do_later_jobs, drain, wait_for
-from memory.jobs.job import Job, Queue, Status, job_models
-from memory.jobs.lease import Lease, LeaseLost, claim
-from memory.jobs.sweeper import sweep
-from memory.jobs.worker import work
+from memory.jobs.worker import wait_for
 
-__all__ = [
-    "Job",
-    "Lease",
-    "LeaseLost",
-    "Queue",
-    "Status",
-    "cancel",
-    "claim",
-    "do_later_jobs",
-    "drain",
-    "enqueue",
-    "job_models",
-    "leave_for_server",
-    "requeue",
-    "shutdown",
-    "sweep",
-    "wait_for",
-    "work",
-]
+__all__ = ["wait_for"]

@@ -10,14 +10,16 @@ from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import Expression, Q
+from django.db.models import Expression, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from memory import storage
-from memory.jobs.dispatch import enqueue
-from memory.jobs.job import DUE, Job, Status
-from memory.jobs.repeating import every
+from memory.jobs.job import DUE, STALLED, Job, Status, enqueue
+from memory.jobs.processes import every
+
+# MERGED memory.jobs.lease: A worker's right to write for a job.
+
 
 J = TypeVar("J", bound=Job)
 
@@ -119,6 +121,15 @@ class Lease(Generic[J]):
         self.release("handed_back", reason, status=Status.QUEUED, due_at=due_at, published_at=None, **fields)
         enqueue(self.job)
 
+    def try_later(self, reason: str, *, at_least: float = 0) -> None:
+        """A server that the job needs is down. Requeue it after the next of its waits, or fail it after the last."""
+        job = self.job
+        if job.postponements >= len(job.waits):
+            self.fail(reason)
+            return
+        delay = max(job.waits[job.postponements], at_least)
+        self.hand_back(delay, reason, postponements=job.postponements + 1, **job.while_waiting(reason))
+
     def lose(self, cause: str) -> None:
         """The job's own process has died. That counts against the attempt cap, as the death of its worker does."""
         losses = self.job.losses + 1
@@ -155,3 +166,33 @@ def heartbeat(lease: Lease[Any]) -> Iterator[None]:
     if lease.job.status in (Status.RUNNING, Status.CANCELLED, Status.QUEUED):
         # The message of a retry may have come and gone while the job was stopping.
         row.exclude(status=Status.RUNNING).update(lease_expires_at=None, published_at=None)
+
+
+BATCH = 500
+
+
+def recover(jobs: QuerySet[Job]) -> int:
+    """Requeue or fail those of the jobs whose heartbeat stopped."""
+    stalled = jobs.filter(STALLED)
+    # Asking first spares SQLite a write lock in the usual case.
+    if not stalled.exists():
+        return 0
+    with transaction.atomic():
+        lost = list(stalled.select_for_update(skip_locked=True, no_key=True)[:BATCH])
+        for job in lost:
+            record_loss(job)
+    return len(lost)
+
+
+def record_loss(job: Job) -> None:
+    losses = job.losses + 1
+    if losses < settings.CREWKEEP_MAX_ATTEMPTS or not job.may_kill_workers:
+        job.change(STALLED, status=Status.QUEUED, losses=losses, published_at=None, lease_expires_at=None)
+        job.note("recovered", f"The worker of attempt {job.attempt} stopped answering.")
+    else:
+        error = (
+            f"Its worker stopped {losses} times, so the job may be what kills it, for example by using up memory. "
+            "Retry it once the cause is mended."
+        )
+        job.change(STALLED, status=Status.FAILED, losses=losses, error=error, finished_at=timezone.now())
+        job.note("failed", error)

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memory.jobs.dispatch import has_backlog, has_workers, publish
-from memory.jobs.job import DUE, STALLED, Job, Status, job_models
-
-BATCH = 500
+from memory.jobs.job import DUE, Job, has_backlog, has_workers, job_models, publish
+from memory.jobs.lease import BATCH, recover
 
 
 @dataclass(frozen=True)
@@ -23,33 +20,6 @@ class Sweep:
 def sweep() -> Sweep:
     tables = [model._base_manager.all() for model in job_models()]
     return Sweep(stalled=sum(map(recover, tables)), published=sum(map(republish, tables)))
-
-
-def recover(jobs: QuerySet[Job]) -> int:
-    """Requeue or fail those of the jobs whose heartbeat stopped."""
-    stalled = jobs.filter(STALLED)
-    # Asking first spares SQLite a write lock in the usual case.
-    if not stalled.exists():
-        return 0
-    with transaction.atomic():
-        lost = list(stalled.select_for_update(skip_locked=True, no_key=True)[:BATCH])
-        for job in lost:
-            record_loss(job)
-    return len(lost)
-
-
-def record_loss(job: Job) -> None:
-    losses = job.losses + 1
-    if losses < settings.CREWKEEP_MAX_ATTEMPTS or not job.may_kill_workers:
-        job.change(STALLED, status=Status.QUEUED, losses=losses, published_at=None, lease_expires_at=None)
-        job.note("recovered", f"The worker of attempt {job.attempt} stopped answering.")
-    else:
-        error = (
-            f"Its worker stopped {losses} times, so the job may be what kills it, for example by using up memory. "
-            "Retry it once the cause is mended."
-        )
-        job.change(STALLED, status=Status.FAILED, losses=losses, error=error, finished_at=timezone.now())
-        job.note("failed", error)
 
 
 def republish(jobs: QuerySet[Job]) -> int:

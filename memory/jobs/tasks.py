@@ -4,7 +4,8 @@ from celery import shared_task
 from django.apps import apps
 
 from memory.database import OUTAGES
-from memory.jobs import dispatch, turns, worker
+from memory.jobs import turns, worker
+from memory.jobs.job import awake
 
 logger = logging.getLogger(__name__)
 
@@ -13,7 +14,7 @@ logger = logging.getLogger(__name__)
 def work(model: str, pk: str) -> None:
     kind = apps.get_model(model)
     if kind.takes_turns and turns.serving.is_set():
-        dispatch.awake.set()
+        awake.set()
         return
     try:
         worker.work(kind, pk)

@@ -19,11 +19,10 @@ from django.utils import timezone
 
 from memory.database import OUTAGES
 from memory.errors import first_line
-from memory.jobs import shutdown
 from memory.jobs.connections import ConnectionPool
-from memory.jobs.dispatch import awake
-from memory.jobs.job import DUE, Status
+from memory.jobs.job import DUE, Status, awake
 from memory.jobs.lease import Lease, claim
+from memory.jobs.processes import request_stop, stop_requested
 from memory.jobs.worker import hold
 
 logger = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ class Lane:
     last_turns: dict[int, datetime] = field(default_factory=dict)
 
     def fill(self) -> None:
-        while not shutdown.requested() and (job := self.next_job()):
+        while not stop_requested() and (job := self.next_job()):
             if lease := claim(job):
                 thread = threading.Thread(target=self.work, args=[lease], name=job.log_name, daemon=True)
                 self.take(lease, thread)
@@ -95,7 +94,7 @@ def taking_turns(lanes: Sequence[Lane]) -> Iterator[None]:
     try:
         yield
     finally:
-        shutdown.request()
+        request_stop()
         awake.set()
         chooser.join()
         for lane in lanes:
@@ -107,7 +106,7 @@ def taking_turns(lanes: Sequence[Lane]) -> Iterator[None]:
 
 def fill_until_shutdown(lanes: Sequence[Lane]) -> None:
     complained = False
-    while not shutdown.requested():
+    while not stop_requested():
         awake.clear()
         try:
             close_old_connections()

@@ -1,29 +1,34 @@
 """Does one job, from claim to outcome."""
 
 import logging
+import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
+from django import db
+from django.conf import settings
 from django.utils.module_loading import import_string
 
-from memory.database import OUTAGES
-from memory.errors import CrewkeepError, Unreachable
-from memory.jobs import shutdown
-from memory.jobs.dispatch import has_workers
-from memory.jobs.job import Job
-from memory.jobs.lease import Lease, LeaseLost, claim, heartbeat
+from memory.database import OUTAGES, explain_failure
+from memory.errors import CrewkeepError, NotFound, Unreachable
+from memory.jobs.job import STALLED, Job, Status, has_workers, kept
+from memory.jobs.lease import Lease, LeaseLost, claim, heartbeat, recover
+from memory.jobs.locks import Busy
+from memory.jobs.processes import stop_requested, stopping_on_sigterm
+from memory.jobs.sweeper import republish
 from memory.logs import current_job
 
-logger = logging.getLogger(__name__)
+# MERGED memory.jobs.worker: Does one job, from claim to outcome.
 
-# The seconds for which a job waits each time that it finds a server unreachable. After the last, it fails.
-POSTPONEMENTS = (2, 4, 8, 16, 32)
+
+logger = logging.getLogger(__name__)
 
 
 def work(model: type[Job], pk: object) -> bool:
     """Return whether the job was there to be claimed. How it ended is on its row."""
-    job = None if shutdown.requested() else model._base_manager.filter(pk=pk).first()
+    job = None if stop_requested() else model._base_manager.filter(pk=pk).first()
     lease = claim(job) if job else None
     if lease is None:
         return False
@@ -44,7 +49,7 @@ def hold(lease: Lease[Any]) -> None:
 
 def perform(lease: Lease[Any]) -> None:
     try:
-        import_string(lease.job.performer)(lease)
+        import_string(settings.JOB_PERFORMERS[lease.job._meta.label])(lease)
     except (LeaseLost, *OUTAGES):
         # After an outage the lease runs out, and the sweeper requeues the job.
         raise
@@ -53,7 +58,13 @@ def perform(lease: Lease[Any]) -> None:
             lease.hand_back()
         raise
     except Unreachable as error:
-        postpone(lease, str(error))
+        # A command that works in the foreground has a person waiting, who would rather know at once.
+        if has_workers():
+            lease.try_later(str(error))
+        else:
+            lease.fail(str(error))
+    except Busy:
+        lease.hand_back(lease.job.wait_for_lock)
     except CrewkeepError as error:
         lease.fail(str(error))
     except Exception as error:
@@ -64,9 +75,71 @@ def perform(lease: Lease[Any]) -> None:
         lease.finish()
 
 
-def postpone(lease: Lease[Any], reason: str) -> None:
-    # A command that works in the foreground has a person waiting, who would rather know at once.
-    if has_workers() and (done := lease.job.postponements) < len(POSTPONEMENTS):
-        lease.hand_back(POSTPONEMENTS[done], reason, postponements=done + 1)
-    else:
-        lease.fail(reason)
+# MERGED memory.jobs.worker: Jobs as a one-shot command sees them: it does them itself, or waits for a worker.
+
+
+J = TypeVar("J", bound=Job)
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 0.1
+PATIENCE_SECONDS = 10
+
+
+def wait_for(job: J, *, here: bool = False) -> J:
+    """Return the job once it has ended or waits for a person. With no worker to ask, or `here`, work it here."""
+    here = here or not has_workers()
+    started = time.monotonic()
+    warn_at: float | None = started + PATIENCE_SECONDS
+    if here and job.row().filter(status=Status.RUNNING).exclude(STALLED).exists():
+        logger.warning(
+            "Another process has %s. If that one has died, it goes on here within %.0f s.",
+            job.log_name,
+            settings.CREWKEEP_LEASE_SECONDS,
+        )
+    with stopping_on_sigterm():
+        while refreshed(job).is_active:
+            if stop_requested():
+                raise CrewkeepError(
+                    f"Stopped before {job.log_name} ended. Its progress is kept, and a server resumes it."
+                )
+            recover(job.row())
+            if here and work(type(job), job.pk):
+                continue
+            republish(job.row())
+            if warn_at and time.monotonic() > warn_at and job.status == Status.QUEUED and not job.attempt:
+                logger.warning("No worker has taken %s yet. Is `crewkeep worker` running?", job.log_name)
+                warn_at = None
+            pause(started)
+    return job
+
+
+def pause(started: float) -> None:
+    """Between two looks at a job. A quick one is seen to end soon, and a long one costs few queries."""
+    time.sleep(min(max((time.monotonic() - started) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+
+def refreshed(job: J) -> J:
+    try:
+        job.refresh_from_db()
+    except job.DoesNotExist:
+        raise NotFound(f"The {job.log_name} was deleted before it ended.") from None
+    return job
+
+
+def drain() -> list[Job]:
+    """Do the jobs that this process queued for itself, and any that those queue. Return the ones that failed."""
+    failed: list[Job] = []
+    with stopping_on_sigterm():
+        while kept:
+            job = kept.popleft()
+            if work(type(job), job.pk):
+                failed += job.row().filter(status=Status.FAILED)
+    return failed
+
+
+def do_later_jobs(warn: Callable[[str], object]) -> None:
+    """Drain after the caller's own work is done, so a failure is a warning and does not change its result."""
+    try:
+        for job in drain():
+            warn(f"A later job, {job.log_name}, failed: {job.error}")
+    except db.Error as error:
+        warn(f"A later job is left for a server. {explain_failure(error)}")

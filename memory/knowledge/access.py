@@ -4,6 +4,7 @@ Every answer comes from `visible_collections`, which asks the database as the qu
 hour ago therefore has the rights of now, and whatever is neither the operator nor an active user reads nothing.
 """
 
+import unicodedata
 from collections.abc import Iterable
 
 from django.contrib.auth.models import Group, User
@@ -11,11 +12,44 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
-from memory.errors import Conflict, NotFound
+from memory.errors import Conflict, InvalidInput, NotFound
 from memory.knowledge.models import Clause, Collection, Document, IndexState, Ingestion, RestrictedName, Version
-from memory.knowledge.models.documents import VersionQuerySet
-from memory.knowledge.names import clean_name, look_alike, normalize_name
+from memory.knowledge.models.documents import MAX_NAME_LENGTH, VersionQuerySet
+from memory.text import storable
 from memory.users import DEMO_USER, OPERATOR, Reader
+
+# MERGED memory.knowledge.access: The names of documents and collections.
+
+
+def normalize_name(name: str) -> str:
+    # macOS spells accents in file names differently from a keyboard.
+    return unicodedata.normalize("NFC", storable(name)).strip()
+
+
+def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
+    name = normalize_name(name)
+    if not 0 < len(name) <= longest or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InvalidInput(f"The name of a {of} must have 1 to {longest} characters, all on one line.")
+    return name
+
+
+def look_alike(name: str, other: str) -> bool:
+    """Whether two names differ only by case, width, spacing or characters that are not drawn."""
+    return _folded(name) == _folded(other)
+
+
+def _folded(name: str) -> str:
+    drawn = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    # Either step can undo the other, so the first is repeated.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", drawn).casefold())
+    return "".join(folded.split())
+
+
+# MERGED memory.knowledge.access: Who may read what.
+#
+# Every answer comes from `visible_collections`, which asks the database as the query runs. A `User` that was loaded an
+# hour ago therefore has the rights of now, and whatever is neither the operator nor an active user reads nothing.
+
 
 MAX_GROUP_NAME_LENGTH = 150
 # An upload may replace the text of a document that is there, so adding is not enough.

@@ -7,8 +7,7 @@ from django.db import transaction
 
 from memory.knowledge.access import visible_versions
 from memory.knowledge.models import Version
-from memory.webhooks.events import deliver, subscribers
-from memory.webhooks.models import EventType, Webhook
+from memory.webhooks.models import EventType, Webhook, deliver, subscribers
 
 
 def announce_versions() -> dict[str, int]:

@@ -7,7 +7,8 @@ from typing import Literal
 
 from memory.knowledge.embedding import wording
 from memory.knowledge.models import Clause, Version
-from memory.search import bm25, fusion
+from memory.search import bm25
+from memory.search.ranking import best
 from memory.search.tokens import tokenize
 
 # Two clauses that share this much of their terms are one clause, edited, whatever their numbers.
@@ -19,23 +20,23 @@ Pairs = dict[Clause, Clause]  # From each new clause to the old one that it cont
 
 
 @dataclass(frozen=True)
-class Change:
+class ClauseChange:
     kind: Literal["added", "removed", "changed", "renumbered"]
     old: Clause | None
     new: Clause | None
 
 
-def compare(old: Version, new: Version) -> list[Change]:
+def compare(old: Version, new: Version) -> list[ClauseChange]:
     """In the new version's order, then what was removed. A clause is followed by its words first, since one
     insertion renumbers all the rest."""
     before, after = list(old.clauses.all()), list(new.clauses.all())
     pairs = _pair(before, after)
     removed, _ = _unpaired(before, after, pairs)
     changes = filter(None, (_change(pairs.get(clause), clause) for clause in after))
-    return [*changes, *(Change("removed", clause, None) for clause in removed)]
+    return [*changes, *(ClauseChange("removed", clause, None) for clause in removed)]
 
 
-def changes_by_clause(old: Version, new: Version) -> dict[Clause, Change]:
+def changes_by_clause(old: Version, new: Version) -> dict[Clause, ClauseChange]:
     """What became of each clause of `old` that did not stay. One that was since read better follows its new form."""
     changes = {change.old: change for change in compare(old, new) if change.old}
     superseded = list(old.all_clauses.exclude(superseded_by=0))
@@ -53,12 +54,12 @@ def _pair(before: list[Clause], after: list[Clause]) -> Pairs:
     return pairs | _pair_equal(*_unpaired(before, after, pairs), key=lambda clause: clause.label)
 
 
-def _change(old: Clause | None, new: Clause) -> Change | None:
+def _change(old: Clause | None, new: Clause) -> ClauseChange | None:
     if old is None:
-        return Change("added", None, new)
+        return ClauseChange("added", None, new)
     if _words(old) != _words(new):
-        return Change("changed", old, new)
-    return Change("renumbered", old, new) if old.label != new.label else None
+        return ClauseChange("changed", old, new)
+    return ClauseChange("renumbered", old, new) if old.label != new.label else None
 
 
 def _words(clause: Clause) -> str:
@@ -84,7 +85,7 @@ def _pair_alike(before: list[Clause], after: list[Clause]) -> Pairs:
     offers = []
     for new in after:
         terms = set(tokenize(wording(new.label, new.text)))
-        for row in fusion.best(index.scores(terms), RIVALS):
+        for row in best(index.scores(terms), RIVALS):
             old, others = before[row], set(old_terms[row])
             likeness = 2 * len(terms & others) / (len(terms) + len(others))
             offers.append((likeness + SAME_LABEL_BONUS * (old.label == new.label), new, old))

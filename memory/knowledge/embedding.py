@@ -1,16 +1,60 @@
 """The pieces of a clause, and their vectors in SQL."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 
 from django.dispatch import Signal
+from more_itertools import chunked
 
-from memory.batches import batches
-from memory.knowledge.clauses.pieces import split_pieces
-from memory.knowledge.models import Clause, Embedding, Version
-from memory.knowledge.parsing.references import clause_key
+from memory.database import BATCH_SIZE
+from memory.knowledge.models import Clause, PieceEmbedding, Version
+from memory.knowledge.numbering import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
+
+# MERGED memory.knowledge.embedding: Cut a long clause into the pieces that are searched.
+
+
+PIECE_SIZE = 500
+OVERLAP = 50
+
+_SENTENCE_END = re.compile(r"[。！？；][”’）]?|[.!?;][\"”’)]?\s")
+_WORD_END = re.compile(r"[\s，、]")
+
+
+def split_pieces(text: str, *, size: int = PIECE_SIZE) -> list[str]:
+    """Pieces of at most `size` characters, each of which occurs in the text as it stands.
+
+    A cut falls between lines if it can, then between sentences, and only then inside a sentence, where the two
+    pieces overlap. A table row is a line that carries its own column headings, so it keeps them in any piece.
+    """
+    text = text.strip()
+    pieces, start = [], 0
+    while len(text) - start > size:
+        end, following = _cut(text, start, size)
+        pieces.append(text[start:end].strip())
+        start = following
+    pieces.append(text[start:].strip())
+    return [piece for piece in pieces if piece]
+
+
+def _cut(text: str, start: int, size: int) -> tuple[int, int]:
+    """Where the piece from `start` ends, and where the next begins."""
+    # The margins keep a heading with its text, and leave no scrap for the last piece.
+    earliest, latest = start + size // 5, min(start + size, len(text) - size // 10)
+    if (line_end := text.rfind("\n", earliest, latest)) >= 0:
+        return line_end, line_end + 1
+    if ends := [match.end() for match in _SENTENCE_END.finditer(text, earliest, latest)]:
+        return ends[-1], ends[-1]
+    end = max((match.end() for match in _WORD_END.finditer(text, start + size // 2, latest)), default=latest)
+    back = end - min(OVERLAP, size // 4)
+    word = _WORD_END.search(text, back, end - 1)
+    return end, word.end() if word else back
+
+
+# MERGED memory.knowledge.embedding: The pieces of a clause, and their vectors in SQL.
+
 
 # Sent with `done`, `total` and perhaps a `stage`, for a command that does a job in its own process to show.
 progressed = Signal()
@@ -35,8 +79,8 @@ def digest(piece: str) -> int:
 def lacking_vectors(embedder: Embedder, texts: Iterable[str]) -> list[str]:
     """Those of the texts that the embedder understands and has not embedded yet, each once."""
     wanted = {digest(text): text for text in texts if embedder.understands(text)}
-    for batch in batches(list(wanted)):
-        for known in Embedding.objects.filter(embedder=embedder.name, digest__in=batch).values_list("digest"):
+    for batch in chunked(list(wanted), BATCH_SIZE):
+        for known in PieceEmbedding.objects.filter(embedder=embedder.name, digest__in=batch).values_list("digest"):
             del wanted[known[0]]
     return list(wanted.values())
 
@@ -44,24 +88,24 @@ def lacking_vectors(embedder: Embedder, texts: Iterable[str]) -> list[str]:
 def embed(embedder: Embedder, texts: Sequence[str]) -> Iterator[int]:
     """Store a vector for each text, and say after each batch how many are done. An interruption loses one batch."""
     done = 0
-    for batch in batches(texts):
+    for batch in chunked(texts, BATCH_SIZE):
         rows = [
-            Embedding(embedder=embedder.name, digest=digest(text), vector=pack(vector))
+            PieceEmbedding(embedder=embedder.name, digest=digest(text), vector=pack(vector))
             for text, vector in zip(batch, embedder.embed_documents(batch), strict=True)
         ]
-        stored = Embedding.objects.filter(embedder=embedder.name).values_list("vector", flat=True).last()
+        stored = PieceEmbedding.objects.filter(embedder=embedder.name).values_list("vector", flat=True).last()
         if stored is not None and len(stored) != len(rows[0].vector):
             raise EmbedderError(f"{embedder.name} now names another model than before. Run `crewkeep reindex`.")
         # Two workers may embed the same text at once, and either vector will do.
-        Embedding.objects.bulk_create(rows, ignore_conflicts=True)
+        PieceEmbedding.objects.bulk_create(rows, ignore_conflicts=True)
         done += len(batch)
         progressed.send(sender=None, done=done, total=len(texts))
         yield done
 
 
 def stored_vectors(embedder_name: str, digests: Sequence[int]) -> Iterator[tuple[int, Vectors]]:
-    for batch in batches(digests):
-        rows = Embedding.objects.filter(embedder=embedder_name, digest__in=batch).values_list("digest", "vector")
+    for batch in chunked(digests, BATCH_SIZE):
+        rows = PieceEmbedding.objects.filter(embedder=embedder_name, digest__in=batch).values_list("digest", "vector")
         yield from ((found, unpack(vector)) for found, vector in rows)
 
 

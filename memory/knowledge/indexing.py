@@ -9,23 +9,23 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from memory.errors import CrewkeepError
-from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
-from memory.jobs.dispatch import has_workers
+from memory.jobs import wait_for
+from memory.jobs.job import Status, enqueue, has_workers
+from memory.jobs.lease import Lease
+from memory.jobs.locks import Busy
+from memory.jobs.processes import stop_requested
 from memory.knowledge import embedding
 from memory.knowledge.announcements import announce_versions
-from memory.knowledge.index.catalog import Scope, current_catalog
-from memory.knowledge.index.disk import snapshot_of
-from memory.knowledge.index.mirror import mirror
-from memory.knowledge.models import ChromaCollection, Embedding, IndexState, Reindex, Version
+from memory.knowledge.index import SearchScope, current_catalog, snapshot_of
+from memory.knowledge.mirror import mirror
+from memory.knowledge.models import ChromaCollection, IndexState, PieceEmbedding, Reindex, Version
 from memory.knowledge.rereading import reread_all, stale_versions
-from memory.recall.indexing import reindex_memories
+from memory.recall.embeddings import reindex_memories
 from memory.search import chroma
 from memory.search.embedders import Embedder, get_embedder
 
-WAIT_FOR_TURN_SECONDS = 2
-# An update outlasts a restart of Chroma by itself. After a longer outage, the drift check queues a new one.
-RETRY_SECONDS = 15
-RETRY_FOR = timedelta(minutes=15)
+# A job that has been queued for longer may never start.
+LONGEST_QUEUE = timedelta(minutes=15)
 
 
 def reindex(*, full: bool = False) -> Reindex:
@@ -65,13 +65,13 @@ def schedule(depth: Reindex.Depth = Reindex.Depth.UPDATE) -> Reindex:
 def is_pending() -> bool:
     """Whether a job is about to change the indexes. One that has long been queued may never start."""
     running = Q(status=Status.RUNNING, lease_expires_at__gt=Now())
-    queued = Q(status=Status.QUEUED, created_at__gt=timezone.now() - RETRY_FOR)
+    queued = Q(status=Status.QUEUED, created_at__gt=timezone.now() - LONGEST_QUEUE)
     return Reindex.objects.filter(running | queued).exists()
 
 
 def perform(lease: Lease[Reindex]) -> None:
     if not _take_turn(lease):
-        return lease.hand_back(WAIT_FOR_TURN_SECONDS)
+        raise Busy("reindex")
     job, embedder = lease.job, get_embedder()
     if job.depth == Reindex.Depth.REREAD and not reread_all(embedder, lease):
         return lease.hand_back()
@@ -90,14 +90,14 @@ def perform(lease: Lease[Reindex]) -> None:
     return None
 
 
-def _update_chroma(scope: Scope, lease: Lease[Reindex]) -> None:
+def _update_chroma(scope: SearchScope, lease: Lease[Reindex]) -> None:
     job = lease.job
     try:
         mirror(scope, lease, rebuild=job.depth == Reindex.Depth.FULL)
-    except chroma.ChromaError:
-        if job.depth != Reindex.Depth.UPDATE or not has_workers() or timezone.now() > job.created_at + RETRY_FOR:
+    except chroma.ChromaError as error:
+        if job.depth != Reindex.Depth.UPDATE or not has_workers():
             raise
-        lease.hand_back(RETRY_SECONDS)
+        lease.try_later(str(error))
 
 
 def _take_turn(lease: Lease[Reindex]) -> bool:
@@ -122,7 +122,7 @@ def _embed_all(versions: list[Version], embedder: Embedder, lease: Lease[Reindex
         for done in embedding.embed(embedder, texts):
             with lease.guard():
                 lease.job.change(lease.held, embedded=before + done)
-            if shutdown.requested():
+            if stop_requested():
                 return False
     return True
 
@@ -130,7 +130,7 @@ def _embed_all(versions: list[Version], embedder: Embedder, lease: Lease[Reindex
 def _discard_vectors(embedder: Embedder, lease: Lease[Reindex]) -> None:
     with lease.guard():
         IndexState.touch()
-        Embedding.objects.filter(embedder=embedder.name).delete()
+        PieceEmbedding.objects.filter(embedder=embedder.name).delete()
         Version.objects.filter(embedder=embedder.name).update(embedder="")
         ChromaCollection.objects.filter(embedder=embedder.name).update(embedder="", fingerprint="")
 
@@ -146,4 +146,4 @@ def _switch_snapshot(versions: list[Version], embedder: Embedder | None, lease: 
         Version.objects.bulk_update(versions, ["index_token", "embedder"], batch_size=200)
         if embedder:
             in_use = {embedder.name, *Version.objects.values_list("embedder", flat=True).distinct()}
-            Embedding.objects.exclude(embedder__in=in_use).delete()
+            PieceEmbedding.objects.exclude(embedder__in=in_use).delete()

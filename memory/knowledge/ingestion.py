@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 from django.contrib.auth.models import User
@@ -14,19 +15,26 @@ from django.utils import timezone
 
 from memory import storage
 from memory.errors import CrewkeepError, InvalidInput, Unreachable
-from memory.jobs import Lease, Status, enqueue, shutdown, wait_for
-from memory.knowledge import embedding, parsing
+from memory.jobs import wait_for
+from memory.jobs.job import Status, enqueue
+from memory.jobs.lease import Lease
+from memory.jobs.processes import stop_requested
+from memory.knowledge import embedding
+from memory.knowledge.access import clean_name, normalize_name
+from memory.knowledge.drafts import UploadOutcome, VersionDraft, check_upload, drafts_of, record
 from memory.knowledge.indexing import schedule
 from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.models.documents import MAX_NAME_LENGTH
-from memory.knowledge.names import clean_name
 from memory.knowledge.originals import discard_if_unused, store_original
-from memory.knowledge.recording import Draft, Outcome, check_upload, drafts_of, record
+from memory.knowledge.parsing import check_file
 from memory.knowledge.rereading import Stopping
 from memory.knowledge.versions import check_day
 from memory.search.embedders import Embedder, get_embedder
 from memory.text import storable
 from memory.users import OPERATOR, Reader
+
+# MERGED memory.knowledge.ingestion: Takes a file into the knowledge base: store the original, read it, embed what is new, then record it all at once.
+
 
 # How much of an upload's progress OCR stands for. It is far slower than embedding.
 OCR_PERCENT = 90
@@ -79,23 +87,23 @@ def ingest(
     collection: str = "",
     effective_on: date | None = None,
     is_demo: bool = False,
-) -> list[Outcome]:
+) -> list[UploadOutcome]:
     """Like `upload`, but does the work in this process. A failure is an outcome, not an exception."""
     job = Ingestion(filename=filename, name=name, collection=collection, effective_on=effective_on, is_demo=is_demo)
     try:
         _accept(job, content, user)
     except CrewkeepError as error:
-        return [Outcome.failure(name or filename, str(error))]
+        return [UploadOutcome.failure(name or filename, str(error))]
     if wait_for(job, here=True).status != Status.SUCCEEDED:
         _tidy(job)
     return outcomes(job)
 
 
-def outcomes(job: Ingestion) -> list[Outcome]:
+def outcomes(job: Ingestion) -> list[UploadOutcome]:
     """One for each document in the file, and none until the job has ended."""
     if job.status in (Status.FAILED, Status.CANCELLED):
-        return [Outcome.failure(job.name or job.filename, job.error or "The upload was cancelled.")]
-    return [Outcome(**result) for result in job.results]
+        return [UploadOutcome.failure(job.name or job.filename, job.error or "The upload was cancelled.")]
+    return [UploadOutcome(**result) for result in job.results]
 
 
 def perform(lease: Lease[Ingestion]) -> None:
@@ -131,7 +139,7 @@ def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
     if job.effective_on:
         check_day(job.effective_on)
     check_upload(job)
-    parsing.check_file(job.filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
+    check_file(job.filename, len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END))
     job.source_key = store_original(content, job.filename)
     job.save()
 
@@ -159,17 +167,17 @@ def _recognising(lease: Lease[Ingestion], done: int, total: int) -> None:
     embedding.progressed.send(sender=None, stage="Reading by OCR", done=done, total=total)
     with lease.guard():
         lease.job.change(lease.held, percent=OCR_PERCENT * done // total)
-    if shutdown.requested():
+    if stop_requested():
         raise Stopping
 
 
-def _prepared(draft: Draft, embedder: Embedder) -> Draft:
+def _prepared(draft: VersionDraft, embedder: Embedder) -> VersionDraft:
     understood = sum(embedder.understands(clause.text) for clause in draft.parsed.clauses)
     advice = (MULTILINGUAL_ADVICE,) if understood < len(draft.parsed.clauses) / 2 else ()
     return replace(draft, embedder=embedder.name, advice=advice)
 
 
-def _embed(drafts: Sequence[Draft], embedder: Embedder, lease: Lease[Ingestion]) -> bool:
+def _embed(drafts: Sequence[VersionDraft], embedder: Embedder, lease: Lease[Ingestion]) -> bool:
     """Return False when the process is asked to stop first."""
     clauses = (clause for draft in drafts for clause in draft.parsed.clauses)
     pieces = (piece for clause in clauses for piece in embedding.pieces(clause.label, clause.text))
@@ -178,6 +186,72 @@ def _embed(drafts: Sequence[Draft], embedder: Embedder, lease: Lease[Ingestion])
     for done in embedding.embed(embedder, texts):
         with lease.guard():
             lease.job.change(lease.held, percent=before + (99 - before) * done // len(texts))
-        if shutdown.requested():
+        if stop_requested():
             return False
     return True
+
+
+# MERGED memory.knowledge.ingestion: Turns the paths that a person gives into the files to ingest.
+
+
+# Hidden files, Office's lock files, and what Windows and macOS hide by other means.
+SKIPPED_PREFIXES = (".", "~$")
+SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+@dataclass(frozen=True)
+class FileSource:
+    path: Path
+    problem: str = ""
+
+
+def find_sources(paths: Sequence[Path]) -> list[FileSource]:
+    sources: list[FileSource] = []
+    walked: dict[str, Path] = {}
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
+            sources.append(FileSource(path))
+            continue
+        found = list(_walk(path)) or [FileSource(path, "The folder has no files.")]
+        for source in found:
+            # Two files that merely share a name must not become versions of one document.
+            first = walked.setdefault(normalize_name(source.path.name), source.path)
+            clash = f"{source.path} has the same name as {first}. Ingest it by itself, with --name."
+            sources.append(source if first == source.path else FileSource(source.path, clash))
+    return sources
+
+
+def ingest_source(
+    source: FileSource, *, user: Reader, name: str = "", collection: str = "", effective_on: date | None = None
+) -> list[UploadOutcome]:
+    path = source.path
+    try:
+        if source.problem:
+            raise InvalidInput(source.problem)
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is not an ordinary file.")
+        with path.open("rb") as file:
+            return ingest(
+                content=file, filename=path.name, user=user, name=name, collection=collection, effective_on=effective_on
+            )
+    except OSError as error:
+        return [UploadOutcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
+    except InvalidInput as error:
+        return [UploadOutcome.failure(name or path.name or str(path), str(error))]
+
+
+def _walk(folder: Path) -> Iterator[FileSource]:
+    errors: list[OSError] = []
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=errors.append, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        # A link may lead back to a folder above it.
+        folders[:] = [name for name in _shown(folders) if os.path.realpath(Path(parent, name)) not in visited]
+        yield from (FileSource(Path(parent, name)) for name in _shown(files))
+    yield from (
+        FileSource(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.") for error in errors
+    )
+
+
+def _shown(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith(SKIPPED_PREFIXES) and name.lower() not in SKIPPED_NAMES)

@@ -5,13 +5,54 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from memory.jobs import Status
-from memory.knowledge.index.catalog import current_catalog
-from memory.knowledge.index.mirror import has_drifted
+from memory.jobs.job import Status
+from memory.knowledge.index import current_catalog
 from memory.knowledge.indexing import is_pending, schedule
-from memory.knowledge.models import Reindex
+from memory.knowledge.mirror import has_drifted
+from memory.knowledge.models import Reindex, Version
 from memory.knowledge.rereading import waiting_versions
 from memory.search import chroma
+from memory.search.embedders import get_embedder
+
+# MERGED memory.knowledge.maintenance: Whether the indexes match SQL and the settings. Each function gives a problem with its fix, or None.
+
+
+def index_problem() -> str | None:
+    embedder = get_embedder()
+    if embedder is None:
+        return None
+    others = Version.objects.exclude(embedder=embedder.name).values_list("embedder", flat=True).distinct()
+    if names := sorted(name or "none" for name in others):
+        return (
+            f"The embedder changed from {', '.join(names)} to {embedder.name}, so documents are searched by "
+            "keywords alone. Run `crewkeep reindex`."
+        )
+    return None
+
+
+def chroma_problem() -> str | None:
+    if not chroma.is_configured():
+        return None
+    try:
+        chroma.ping()
+        if is_pending() or _is_in_step():
+            return None
+    except chroma.ChromaError as error:
+        return f"{error} Exact search serves meanwhile."
+    return "Chroma is out of step with the database, so exact search serves meanwhile. Run `crewkeep reindex`."
+
+
+def _is_in_step() -> bool:
+    """A quick test by count. `maintenance.check_index` makes the thorough one."""
+    catalog = current_catalog()
+    scope, live = catalog.scope(timezone.localdate()), catalog.chroma
+    if not (scope.is_embedded and len(scope.digests)):
+        return True
+    return live is not None and live.fingerprint == scope.fingerprint and chroma.count(live.name) == live.size
+
+
+# MERGED memory.knowledge.maintenance: The scheduled searches for drift between SQL and Chroma, and for documents that older readers stored.
+
 
 REREAD_AGAIN_AFTER = timedelta(hours=1)
 
@@ -22,17 +63,17 @@ class Checked:
 
 
 @dataclass(frozen=True)
-class Waiting:
+class WaitingVersions:
     versions: int
 
 
-def reread_old_documents() -> Waiting:
+def reread_old_documents() -> WaitingVersions:
     waiting = waiting_versions().count()
     recent = Reindex.objects.filter(depth=Reindex.Depth.REREAD, created_at__gt=timezone.now() - REREAD_AGAIN_AFTER)
     # One that has failed, as it does while the embedder or the storage is down, is not repeated every minute.
     if waiting and not is_pending() and not recent.exclude(status=Status.SUCCEEDED).exists():
         schedule(Reindex.Depth.REREAD)
-    return Waiting(waiting)
+    return WaitingVersions(waiting)
 
 
 def check_index() -> Checked:

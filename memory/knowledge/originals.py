@@ -13,7 +13,7 @@ from memory import storage
 from memory.errors import NotFound
 from memory.knowledge.access import visible_versions
 from memory.knowledge.models import Clause, Ingestion, Version
-from memory.knowledge.parsing.process import mark_within_limits
+from memory.knowledge.parsing import mark_within_limits
 from memory.knowledge.readers.documents import Area, ScannedPage
 from memory.users import Reader
 

@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator
 
 from memory import storage
 from memory.errors import InvalidInput, NotFound, Unreachable
-from memory.jobs import Lease, shutdown
+from memory.jobs.lease import Lease
+from memory.jobs.processes import stop_requested
 from memory.knowledge import embedding
+from memory.knowledge.drafts import checksum_of, clauses_of, store_scans
 from memory.knowledge.models import Clause, IndexState, Reindex, Version
 from memory.knowledge.models.documents import VersionQuerySet
-from memory.knowledge.parsing import READERS_VERSION, ParsedDocument
-from memory.knowledge.parsing.process import parse_within_limits
+from memory.knowledge.parsing import READERS_VERSION, parse_within_limits
+from memory.knowledge.readers.documents import ParsedDocument
 from memory.knowledge.readers.progress import Listener
-from memory.knowledge.recording import checksum_of, clauses_of, store_scans
 from memory.search.embedders import Embedder, EmbedderError
 
 
@@ -39,7 +40,7 @@ def reread_all(embedder: Embedder | None, lease: Lease[Reindex]) -> bool:
 
     def check(*progress: int) -> None:
         lease.check()
-        if shutdown.requested():
+        if stop_requested():
             raise Stopping
 
     keys = [*waiting_versions().in_force().values_list("source_key"), *waiting_versions().values_list("source_key")]

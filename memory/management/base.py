@@ -21,7 +21,7 @@ from rich.text import Text
 
 from memory.database import explain_failure
 from memory.errors import CrewkeepError
-from memory.jobs import do_later_jobs
+from memory.jobs.worker import do_later_jobs
 from memory.text import printable, storable
 
 T = TypeVar("T")

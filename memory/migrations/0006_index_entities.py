@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import migrations
 
-from memory.facts.relations import name_key
+from memory.entities import name_key
 
 
 def index_entities(apps: Any, editor: Any) -> None:

@@ -1,9 +1,8 @@
 from memory.models.chats import Contribution, Conversation, ForgottenMessage, Message, RejectedMessage, Summary
-from memory.models.facts import Bank, Block, Distillation, DistilledFact, Fact, FactType, Mention, Retirement
+from memory.models.facts import Block, Distillation, DistilledFact, Fact, FactType, Memory, Mention, Retirement
 from memory.models.recall import Embedding, Indexing, RecallIndex, RecallLog
 
 __all__ = [
-    "Bank",
     "Block",
     "Contribution",
     "Conversation",
@@ -14,6 +13,7 @@ __all__ = [
     "FactType",
     "ForgottenMessage",
     "Indexing",
+    "Memory",
     "Mention",
     "Message",
     "RecallIndex",

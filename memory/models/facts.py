@@ -1,25 +1,32 @@
-"""What is known: facts with their history and their entities, the banks that own them, core blocks, distillations."""
+"""What is known: facts with their history and their entities, the memories that own them, core blocks, distillations."""
 
+import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from django.conf import settings
-from django.db import models
+from django.contrib.auth.models import User
+from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
+from memory.errors import InvalidInput, NotFound, TooLarge
+from memory.text import fold, storable
+
 NAME_LENGTH = 200
 
 
-class Bank(models.Model):
+class Memory(models.Model):
     """The memory of one user, or of one crew's team. Its row is the lock that every write to that memory takes."""
 
-    # Random, so that a cached index can never be taken for that of a later bank of the same owner.
+    # Random, so that a cached index can never be taken for that of a later memory of the same owner.
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     user = models.OneToOneField(
-        settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), null=True, blank=True, related_name="bank"
+        settings.AUTH_USER_MODEL, models.CASCADE, verbose_name=_("user"), null=True, blank=True, related_name="memory"
     )
     team = models.CharField(
         _("team"), max_length=NAME_LENGTH, blank=True, help_text=_("The crew whose users share this memory.")
@@ -32,9 +39,9 @@ class Bank(models.Model):
         constraints = [
             models.CheckConstraint(
                 condition=Q(user__isnull=False, team="") | (Q(user__isnull=True) & ~Q(team="")),
-                name="bank_has_one_owner",
+                name="memory_has_one_owner",
             ),
-            models.UniqueConstraint(fields=["team"], condition=Q(user__isnull=True), name="bank_once_per_team"),
+            models.UniqueConstraint(fields=["team"], condition=Q(user__isnull=True), name="memory_once_per_team"),
         ]
 
     def __str__(self) -> str:
@@ -73,7 +80,7 @@ class Fact(models.Model):
     Type = FactType
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    bank = models.ForeignKey(Bank, models.CASCADE, verbose_name=_("memory"), related_name="facts", db_index=False)
+    memory = models.ForeignKey(Memory, models.CASCADE, verbose_name=_("memory"), related_name="facts", db_index=False)
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         models.CASCADE,
@@ -93,7 +100,7 @@ class Fact(models.Model):
     categories = models.JSONField(_("categories"), default=list, blank=True)
     entities = models.JSONField(_("entities"), default=list, blank=True, help_text=_("The names of what it is about."))
     entity_type = models.CharField(_("entity type"), max_length=NAME_LENGTH, blank=True)
-    # Each has the fields of `memory.facts.relations.Relation`. Their names are among the entities too.
+    # Each has the fields of `memory.entities.Relation`. Their names are among the entities too.
     relations = models.JSONField(_("relations"), default=list, blank=True)
     # Whether one of them makes two names one entity.
     is_alias = models.BooleanField(default=False, editable=False)
@@ -136,9 +143,9 @@ class Fact(models.Model):
             models.UniqueConstraint(fields=["lineage"], condition=Q(valid_until=None), name="fact_has_one_open_version")
         ]
         indexes = [
-            models.Index(fields=["bank", "revision"], name="fact_by_revision"),
-            models.Index(fields=["bank", "fingerprint"], name="fact_by_fingerprint"),
-            models.Index(fields=["bank", "key", "scope"], name="fact_by_key"),
+            models.Index(fields=["memory", "revision"], name="fact_by_revision"),
+            models.Index(fields=["memory", "fingerprint"], name="fact_by_fingerprint"),
+            models.Index(fields=["memory", "key", "scope"], name="fact_by_key"),
             models.Index(fields=["lineage", "valid_from"], name="fact_by_lineage"),
         ]
 
@@ -190,9 +197,11 @@ class Mention(models.Model):
 
 
 class Entity(models.Model):
-    """A name that a bank's facts use. It is derived from them, and goes with the last that does."""
+    """A name that a memory's facts use. It is derived from them, and goes with the last that does."""
 
-    bank = models.ForeignKey(Bank, models.CASCADE, verbose_name=_("memory"), related_name="entities", db_index=False)
+    memory = models.ForeignKey(
+        Memory, models.CASCADE, verbose_name=_("memory"), related_name="entities", db_index=False
+    )
     name = models.CharField(_("name"), max_length=NAME_LENGTH)
     # The form in which names are compared.
     folded = models.CharField(max_length=NAME_LENGTH, editable=False)
@@ -202,7 +211,7 @@ class Entity(models.Model):
     class Meta:
         verbose_name = _("entity")
         verbose_name_plural = _("entities")
-        constraints = [models.UniqueConstraint(fields=["bank", "folded"], name="entity_once_per_bank")]
+        constraints = [models.UniqueConstraint(fields=["memory", "folded"], name="entity_once_per_memory")]
 
     def __str__(self) -> str:
         return self.name
@@ -265,3 +274,58 @@ class DistilledFact(models.Model):
 
     def __str__(self) -> str:
         return f"{self.fact} ({self.reason})"
+
+
+def get_memory(*, user: User | None = None, team: str = "") -> Memory:
+    """The memory of a user or of a crew's team, made on first use."""
+    team = clean_team(team)
+    if (user is None) == (not team):
+        raise InvalidInput("Name either a user or a team.")
+    if len(team) > NAME_LENGTH:
+        raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
+    return Memory.objects.get_or_create(user=user, team=team)[0]
+
+
+def clean_team(name: str) -> str:
+    return storable(name).strip()
+
+
+@contextmanager
+def writing(memory: Memory) -> Iterator[None]:
+    """A transaction that owns the memory. Rows stamped with `memory.revision` inside it reach every process's index."""
+    with transaction.atomic():
+        try:
+            memory.refresh_from_db(fields=["revision"], from_queryset=Memory.objects.select_for_update(no_key=True))
+        except Memory.DoesNotExist:
+            raise NotFound("This memory has been erased.") from None
+        # Following the clock means that a number which was rolled back is not handed out again.
+        memory.revision = max(memory.revision + 1, time.time_ns() // 1000)
+        memory.save(update_fields=["revision"])
+        yield
+
+
+def clean_scope(scope: str) -> str:
+    segments = [segment.strip() for segment in storable(scope).split("/") if segment.strip()]
+    if {".", ".."} & set(segments):
+        raise InvalidInput("A scope is a path such as /projects/apollo, without . or .. in it.")
+    return clean_fact_name("/" + "/".join(segments), "A scope")
+
+
+def enclosing_scopes(scope: str) -> list[str]:
+    """For /a/b these are /, /a and /a/b: scopes match by whole segments, so /user/1 never holds /user/12."""
+    segments = scope.rstrip("/").split("/")
+    return ["/".join(segments[:end]) or "/" for end in range(1, len(segments) + 1)]
+
+
+def clean_type(name: str) -> str:
+    name = fold(name).replace(" ", "_").replace("-", "_")
+    if name not in FactType.values:
+        raise InvalidInput(f"There is no type of fact named {name!r}. Use one of {', '.join(FactType.values)}.")
+    return name
+
+
+def clean_fact_name(name: str, what: str) -> str:
+    name = " ".join(storable(name).split())
+    if max(len(name), len(fold(name))) > NAME_LENGTH:
+        raise TooLarge(f"{what} can have at most {NAME_LENGTH} characters.")
+    return name

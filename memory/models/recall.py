@@ -7,14 +7,14 @@ from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job, Queue
-from memory.models.facts import Bank, Fact
+from memory.jobs.job import Job, Queue
+from memory.models.facts import Fact, Memory
 
 
 class Embedding(models.Model):
     """The vector of one fact, message or summary."""
 
-    bank = models.ForeignKey(Bank, models.CASCADE, related_name="embeddings", db_index=False)
+    memory = models.ForeignKey(Memory, models.CASCADE, related_name="embeddings", db_index=False)
     fact = models.OneToOneField(Fact, models.CASCADE, null=True, blank=True)
     message = models.OneToOneField("memory.Message", models.CASCADE, null=True, blank=True)
     summary = models.OneToOneField("memory.Summary", models.CASCADE, null=True, blank=True)
@@ -23,38 +23,37 @@ class Embedding(models.Model):
     revision = models.BigIntegerField()
 
     class Meta:
-        indexes = [models.Index(fields=["bank", "revision"], name="embedding_by_revision")]
+        indexes = [models.Index(fields=["memory", "revision"], name="embedding_by_revision")]
 
     def __str__(self) -> str:
         return f"{self.embedder} vector {self.pk}"
 
 
 class Indexing(Job):
-    """Embeds whatever in a bank has no vector from the current embedder."""
+    """Embeds whatever in a memory has no vector from the current embedder."""
 
     queue = Queue.BACKGROUND
-    performer = "memory.recall.indexing.perform"
 
-    bank = models.ForeignKey(Bank, models.CASCADE, related_name="indexings")
+    memory = models.ForeignKey(Memory, models.CASCADE, related_name="indexings")
 
     def __str__(self) -> str:
-        return f"indexing of {self.bank}"
+        return f"indexing of {self.memory}"
 
 
 class RecallIndex(models.Model):
-    """What all processes must know about a bank's index, beyond what the bank's own rows tell."""
+    """What all processes must know about a memory's index, beyond what the memory's own rows tell."""
 
-    bank = models.OneToOneField(Bank, models.CASCADE, primary_key=True, related_name="recall_index")
-    # Raised when the bank's archived messages change, and when something is forgotten.
+    memory = models.OneToOneField(Memory, models.CASCADE, primary_key=True, related_name="recall_index")
+    # Raised when the memory's archived messages change, and when something is forgotten.
     revision = models.BigIntegerField(default=0)
-    # Names the copy of the index in storage, which only a large bank has.
+    # Names the copy of the index in storage, which only a large memory has.
     snapshot = models.UUIDField(null=True)
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
-        return f"index of {self.bank}"
+        return f"index of {self.memory}"
 
 
 class RecallLog(models.Model):

@@ -1,6 +1,8 @@
 """The indexes that this process keeps. Each use first checks SQL, so a write by any process is seen at once."""
 
+import functools
 import logging
+import math
 import os
 import tempfile
 import threading
@@ -8,18 +10,207 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import UUID
 
+import numpy as np
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import connection, transaction
+from django.db.models import F, QuerySet
+from more_itertools import chunked
 
-from memory.models import Bank, RecallIndex
+from memory.archived import STORAGE, archive
+from memory.models import Embedding, Fact, Memory, Message, RecallIndex, Summary
+from memory.models.facts import get_memory
+from memory.outages import is_down, mark_down
 from memory.recall import snapshots
-from memory.recall.archived import STORAGE
-from memory.recall.index import MemoryIndex
-from memory.recall.loading import Loader, Mark, read_mark
-from memory.resting import is_resting, rest
+from memory.recall.index import IndexItem, Mark, MemoryIndex, key_of, labels_of
+from memory.recall.recollections import Kind
 from memory.search.embedders import Embedder, get_embedder
+from memory.search.vectors import compress_all
 from memory.storage import StorageError
+
+# MERGED memory.recall.cache: Keeps an index in step with SQL and the archive, reading only what changed since it last looked.
+#
+# Facts and vectors carry the revision of their memory. Messages and summaries never change and are written without
+# the memory's lock, so their ids may commit out of order: the count and sum of their ids tells whether any came or went.
+# The archive says when it has changed, through `note_change`.
+
+
+BATCH = 2000
+# Fetching a segment from storage takes about as long as indexing this many rows.
+SEGMENT_COST = 50
+
+
+def note_change(user: User) -> None:
+    """Have every process look again at the user's archived messages."""
+    state, _ = RecallIndex.objects.get_or_create(memory=get_memory(user=user))
+    RecallIndex.objects.filter(pk=state.pk).update(revision=F("revision") + 1)
+
+
+def read_mark(*, user_id: int | None, team: str) -> Mark | None:
+    """None until the memory has its `RecallIndex`."""
+    # Every recall asks this, and the ORM takes several times longer to write the query than the database to run it.
+    with connection.cursor() as cursor:
+        cursor.execute(_mark_query("team" if team else "user_id"), [team or user_id])
+        row = cursor.fetchone()
+    if row is None:
+        return None
+    memory, revision, index_revision, snapshot, *tallies = row
+    return Mark(UUID(str(memory)), user_id, revision, index_revision, snapshot and UUID(str(snapshot)), *tallies)
+
+
+@functools.cache
+def _mark_query(owner: str) -> str:
+    ids = "SELECT COUNT(*) || ':' || COALESCE(SUM(id), 0) FROM {} WHERE user_id = memory.user_id"
+    messages = ids.format(Message._meta.db_table) + " AND is_trace = FALSE AND is_withheld = FALSE"
+    summaries = ids.format(Summary._meta.db_table)
+    return (
+        f"SELECT memory.id, memory.revision, state.revision, state.snapshot, ({messages}), ({summaries}) "
+        f"FROM {Memory._meta.db_table} memory JOIN {RecallIndex._meta.db_table} state ON state.memory_id = memory.id "
+        f"WHERE memory.{owner} = %s"
+    )
+
+
+@dataclass
+class Loader:
+    """An index, and how far it has been read."""
+
+    index: MemoryIndex
+    embedder: Embedder | None
+    revision: int = 0
+    # None while a segment of the archive may be lacking.
+    index_revision: int | None = None
+    # What a process that starts from the snapshot has to read besides, in rows.
+    cost: int = 0
+
+    def catch_up(self, mark: Mark) -> None:
+        if mark.user_id:
+            self._load_chats(Kind.MESSAGE, Message.objects.said().filter(user=mark.user_id), mark.messages)
+            self._load_chats(Kind.SUMMARY, Summary.objects.filter(user=mark.user_id), mark.summaries)
+        if self.revision != mark.revision:
+            # Vectors stop at the mark, so each one's row has been read by now.
+            self._load_facts(Fact.objects.filter(memory=mark.memory_id))
+            self._load_vectors(Embedding.objects.filter(memory=mark.memory_id, revision__lte=mark.revision))
+            self.revision = mark.revision
+        if self.index_revision != mark.index_revision:
+            is_whole = mark.user_id is None or self._load_archive(mark.user_id)
+            self.index_revision = mark.index_revision if is_whole else None
+        if self.index.is_mostly_struck:
+            self.index.compact()
+        self.index.link()
+
+    def count_all_as_read(self) -> None:
+        """For when the snapshot has gone."""
+        self.cost = len(self.index) + SEGMENT_COST * len(self.index.segments)
+
+    def _load_chats(self, kind: Kind, stored: QuerySet[Any], expected: str) -> None:
+        def tally() -> str:
+            keys = self.index.keys(kind)
+            return f"{len(keys)}:{keys.sum()}"
+
+        read = _messages if kind is Kind.MESSAGE else _summaries
+        if tally() != expected:
+            self._put(kind, read(stored.filter(pk__gt=int(self.index.keys(kind).max(initial=0)))))
+        if tally() != expected:
+            ids = list(stored.values_list("pk", flat=True))
+            self._strike_all_but(kind, ids)
+            if late := np.setdiff1d(ids, self.index.keys(kind)).tolist():
+                self._put(kind, read(stored.filter(pk__range=(late[0], late[-1]))))
+
+    def _load_facts(self, stored: QuerySet[Fact]) -> None:
+        # Counted first, so that a fact which is added meanwhile cannot hide that another has gone.
+        count = stored.count()
+        self._put(Kind.FACT, _facts(stored.filter(revision__gt=self.revision)))
+        if count != len(self.index.in_sql(Kind.FACT)):
+            self._strike_all_but(Kind.FACT, [key_of(pk) for pk in stored.values_list("pk", flat=True)])
+
+    def _load_vectors(self, stored: QuerySet[Embedding]) -> None:
+        if self.embedder is None:
+            return
+        changed = stored.filter(revision__gt=self.revision, embedder=self.embedder.name)
+        for batch in chunked(changed.values_list(*Kind, "vector").iterator(BATCH), BATCH):
+            vectors = compress_all([row[-1] for row in batch])
+            for place, kind in enumerate(Kind):
+                by_pk = {row[place]: vector for row, vector in zip(batch, vectors, strict=True) if row[place]}
+                self.index.put_vectors({row: by_pk[pk] for pk, row in self.index.find(kind, by_pk).items()})
+            self.cost += len(batch) // 4
+
+    def _load_archive(self, user_id: int) -> bool:
+        """Return whether every segment could be read."""
+        held = self.index.segments
+        hidden = archive.hidden(user_id)
+        versions = archive.segments(user_id)
+        self.index.strike_segments([segment for segment in held if held[segment] != versions.get(segment)])
+        self.index.strike(np.flatnonzero(self.index.having(hidden) & (self.index.rows["segment"] > 0)))
+        try:
+            for segment, placed in archive.messages(user_id, sorted(versions.keys() - held.keys())):
+                items = [_archived(message, position) for position, message in placed]
+                vectors = archive.vectors(segment, self.embedder) if self.embedder else {}
+                self.index.put_segment(segment, versions[segment], items, vectors)
+                self.cost += len(items) + SEGMENT_COST
+        except StorageError as error:
+            mark_down(STORAGE, f"Recalling without archived messages. {error}")
+        return held == versions
+
+    def _put(self, kind: Kind, items: Iterator[IndexItem]) -> None:
+        for batch in chunked(items, BATCH):
+            self.index.put(kind, batch)
+            self.cost += len(batch)
+
+    def _strike_all_but(self, kind: Kind, keys: list[int]) -> None:
+        self.index.strike(self.index.in_sql(kind)[~np.isin(self.index.keys(kind), keys)])
+
+
+def _facts(facts: QuerySet[Fact]) -> Iterator[IndexItem]:
+    fields = ("id", "text", "key", "scope", "type", "categories", "entities", "importance")
+    times = ("valid_from", "stated_at", "valid_until", "expires_at", "retired_at")
+    for fact in facts.order_by("valid_from", "created_at").values_list(*fields, *times, named=True).iterator(BATCH):
+        ends = (end.timestamp() for end in (fact.valid_until, fact.expires_at, fact.retired_at) if end)
+        yield IndexItem(
+            fact.id,
+            " ".join([fact.text, fact.key, *fact.categories, *fact.entities]),
+            uuid=fact.id,
+            start=fact.valid_from.timestamp(),
+            stated=fact.stated_at.timestamp(),
+            end=min(ends, default=math.inf),
+            importance=fact.importance,
+            labels=labels_of(scope=fact.scope, type=fact.type, categories=fact.categories, entities=fact.entities),
+        )
+
+
+def _messages(messages: QuerySet[Message]) -> Iterator[IndexItem]:
+    rows = messages.order_by("pk").values_list("pk", "event_id", "content", "created_at", "conversation_id", "name")
+    for pk, event_id, content, created_at, conversation, name in rows.iterator(BATCH):
+        at = created_at.timestamp()
+        yield IndexItem(pk, content, at, at, event_id, conversation=conversation, order=pk, speaker=name)
+
+
+def _archived(message: Message, position: float) -> IndexItem:
+    at = message.created_at.timestamp()
+    return IndexItem(
+        0,
+        message.content,
+        at,
+        at,
+        message.event_id,
+        conversation=message.conversation_id,
+        order=int(position),
+        speaker=message.name,
+    )
+
+
+def _summaries(summaries: QuerySet[Summary]) -> Iterator[IndexItem]:
+    rows = summaries.order_by("pk").values_list("pk", "text", "created_at", "conversation_id")
+    for pk, text, created_at, conversation in rows.iterator(BATCH):
+        yield IndexItem(
+            pk, text, start=created_at.timestamp(), stated=created_at.timestamp(), conversation=conversation
+        )
+
+
+# MERGED memory.recall.cache: The indexes that this process keeps. Each use first checks SQL, so a write by any process is seen at once.
+
 
 logger = logging.getLogger(__name__)
 
@@ -62,14 +253,16 @@ class Slot:
             transaction.on_commit(lambda: setattr(self, "is_provisional", False))
 
     def store_if_due(self) -> None:
-        if not self._is_due() or connection.in_atomic_block or is_resting(STORAGE) or is_resting(STORING):
+        if not self._is_due() or connection.in_atomic_block or is_down(STORAGE) or is_down(STORING):
             return
         # One thread at a time, and the others do not wait for it.
         if self.storing.acquire(blocking=False):
             try:
                 self._store()
             except (StorageError, OSError) as error:
-                rest(STORING, f"A recall index could not be stored, so other processes will build their own. {error}")
+                mark_down(
+                    STORING, f"A recall index could not be stored, so other processes will build their own. {error}"
+                )
             finally:
                 self.storing.release()
 
@@ -91,7 +284,7 @@ class Slot:
 
     def _can_advance(self, old: Mark, new: Mark) -> bool:
         rolled_back = new.revision < old.revision or (self.is_provisional and not connection.in_atomic_block)
-        return old.bank_id == new.bank_id and not rolled_back
+        return old.memory_id == new.memory_id and not rolled_back
 
     def _follow_snapshot(self, mark: Mark, embedder: Embedder | None) -> None:
         if stored := snapshots.read(mark, embedder=self.embedder_name):
@@ -138,11 +331,13 @@ class Cache:
                         self._make_room(slot)
                     yield slot.loader.index
                     break
-            bank = Bank.objects.filter(team=team).first() if team else Bank.objects.get_or_create(user_id=user_id)[0]
-            if bank is None:
+            memory = (
+                Memory.objects.filter(team=team).first() if team else Memory.objects.get_or_create(user_id=user_id)[0]
+            )
+            if memory is None:
                 yield MemoryIndex()
                 return
-            RecallIndex.objects.get_or_create(bank=bank)
+            RecallIndex.objects.get_or_create(memory=memory)
         slot.store_if_due()
 
     def prepare(self, *, user_id: int | None = None, team: str = "") -> None:
@@ -150,15 +345,15 @@ class Cache:
         with self.index(user_id=user_id, team=team):
             pass
 
-    def purge(self, bank: Bank) -> None:
-        """Leave nothing in storage of the rows that the bank no longer has. Call it once they have gone."""
-        if (mark := read_mark(user_id=bank.user_id, team=bank.team)) is None:
+    def purge(self, memory: Memory) -> None:
+        """Leave nothing in storage of the rows that the memory no longer has. Call it once they have gone."""
+        if (mark := read_mark(user_id=memory.user_id, team=memory.team)) is None:
             return
         if mark.snapshot:
-            self.prepare(user_id=bank.user_id, team=bank.team)
+            self.prepare(user_id=memory.user_id, team=memory.team)
         snapshots.discard(mark)
         if mark.snapshot:
-            self.prepare(user_id=bank.user_id, team=bank.team)
+            self.prepare(user_id=memory.user_id, team=memory.team)
 
     def holds(self, *, user_id: int) -> bool:
         return (user_id, "") in self._slots
@@ -168,13 +363,13 @@ class Cache:
             self._slots.pop((user_id, ""), None)
 
     def drop_erased(self) -> None:
-        """Let go of each index whose bank has been deleted, by whichever process."""
+        """Let go of each index whose memory has been deleted, by whichever process."""
         with self._lock:
-            banks = {owner: mark.bank_id for owner, slot in self._slots.items() if (mark := slot.mark)}
-        remaining = set(Bank.objects.filter(pk__in=banks.values()).values_list("pk", flat=True))
+            memories = {owner: mark.memory_id for owner, slot in self._slots.items() if (mark := slot.mark)}
+        remaining = set(Memory.objects.filter(pk__in=memories.values()).values_list("pk", flat=True))
         with self._lock:
-            for owner in banks:
-                if banks[owner] not in remaining:
+            for owner in memories:
+                if memories[owner] not in remaining:
                     self._slots.pop(owner, None)
 
     def _make_room(self, used: Slot) -> None:

@@ -4,21 +4,37 @@ Owners are checked here rather than in the queries, where SQLite would prefer th
 and walk all of a heavy user's rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from datetime import datetime
+from functools import cache, partial
 from typing import Any, cast
 from uuid import UUID
 
 from django.contrib.auth.models import User
+from django.db.models import Q
+from django.utils import timezone
+from more_itertools import chunked
 
 from memory import provenance
-from memory.models import Fact, Message, Summary
+from memory.archived import STORAGE, archive
+from memory.database import BATCH_SIZE
+from memory.entities import EntityLink, with_aliases
+from memory.models import Fact, Mention, Message, Summary
 from memory.models.chats import message_sources
-from memory.recall.archived import STORAGE, get_archive
-from memory.recall.index import Address
-from memory.recall.ranking import Ranked
-from memory.recall.recollections import SUMMARY_PREFIX, Kind, Recollection
-from memory.resting import rest
+from memory.outages import mark_down
+from memory.recall.index import Address, Filters, labels_of
+from memory.recall.ranking import DIGITS, Ranked
+from memory.recall.recollections import SUMMARY_PREFIX, Correction, Kind, Recollection, ScoreParts
+from memory.search.tokens import is_word_pair, tokenize
 from memory.storage import StorageError
+
+# MERGED memory.recall.hits: Reads the ranked rows. An index only proposes ids: SQL and the archive say what exists, and whose it is.
+#
+# Owners are checked here rather than in the queries, where SQLite would prefer the user's index to the primary key
+# and walk all of a heavy user's rows.
+
 
 # Each row's address, and its fields for a Recollection with its names as `sources`.
 Found = Iterator[tuple[Address, dict[str, Any]]]
@@ -50,8 +66,8 @@ def read_hits(ranked: Sequence[Ranked], *, user: User, team: str) -> dict[Addres
 
 def _facts(ids: list[Any], user: User, team: str) -> Found:
     columns = ("text", "valid_from", "source_id", "scope", "key", "type", "categories", "importance")
-    for row in Fact.objects.filter(pk__in=ids).values("id", "user", "bank__team", *columns):
-        owner = row.pop("user"), row.pop("bank__team")
+    for row in Fact.objects.filter(pk__in=ids).values("id", "user", "memory__team", *columns):
+        owner = row.pop("user"), row.pop("memory__team")
         if owner in ((user.pk, ""), (None, team)):
             fields = {
                 "id": str(row["id"]),
@@ -74,12 +90,12 @@ def _messages(ids: list[Any], user: User, team: str) -> Found:
 def _archived(addresses: list[Address], user: User) -> Found:
     segments, ids = {each.segment for each in addresses}, {cast(UUID, each.id) for each in addresses}
     try:
-        for segment, placed in get_archive().messages(user.pk, segments, only=ids):
+        for segment, placed in archive.messages(user.pk, segments, only=ids):
             for _, message in placed:
                 address = Address(Kind.MESSAGE, message.event_id, segment)
                 yield address, _message(message, session=message.conversation.session)
     except StorageError as error:
-        rest(STORAGE, f"Recalling without archived messages. {error}")
+        mark_down(STORAGE, f"Recalling without archived messages. {error}")
 
 
 def _message(row: Any, *, session: str) -> dict[str, Any]:
@@ -101,3 +117,126 @@ def _summaries(ids: list[Any], user: User, team: str) -> Found:
         if owner == user.pk:
             fields = {"id": f"{SUMMARY_PREFIX}{pk}", "text": text, "created_at": created_at, "session": session}
             yield Address(Kind.SUMMARY, pk, 0), fields | {"sources": [provenance.summary(conversation, created_at)]}
+
+
+# MERGED memory.recall.hits: Finds the messages that have been overtaken: a fact that they stated has since been superseded.
+
+
+def find_corrections(event_ids: Iterable[UUID], *, at: datetime | None = None) -> dict[UUID, Correction]:
+    """For each of these messages that is outdated, now or at the given time, what replaced it."""
+    at = at or timezone.now()
+    ended = Q(fact__valid_until__lte=at) | Q(fact__retired_at__lte=at)
+    latest_versions, sources_of = cache(partial(_latest_version, at=at)), cache(partial(_sources, at=at))
+    found: dict[UUID, Correction] = defaultdict(Correction)
+    for batch in chunked(event_ids, BATCH_SIZE):
+        for mention in Mention.objects.filter(ended, event_id__in=batch).select_related("fact"):
+            latest = _replacement(mention.fact, at, latest_versions)
+            # "I lived in Leeds, and now live in York" states both versions, and is right.
+            if latest and mention.event_id and mention.event_id not in sources_of(latest):
+                found[mention.event_id].facts.add(latest.pk)
+                found[mention.event_id].messages.update(sources_of(latest))
+    return dict(found)
+
+
+def _replacement(stated: Fact, at: datetime, latest_version: Callable[[UUID], Fact | None]) -> Fact | None:
+    """The last of the facts that followed this one, unless it only carries it on or says the same again."""
+    fact, seen, is_superseded = stated, set(), False
+    while fact.pk not in seen:
+        seen.add(fact.pk)
+        if fact.retired_at and fact.retired_at <= at and fact.merged_into:
+            fact = fact.merged_into
+        elif fact.valid_until and fact.valid_until <= at and fact.superseded_by_id:
+            # Straight to the end of its own history, however long that is, and only then to another's.
+            last = latest_version(fact.lineage)
+            fact, is_superseded = last if last and last != fact else cast(Fact, fact.superseded_by), True
+    return fact if is_superseded and fact.fingerprint != stated.fingerprint else None
+
+
+def _latest_version(lineage: UUID, *, at: datetime) -> Fact | None:
+    return Fact.objects.filter(lineage=lineage, valid_from__lte=at).oldest_first().last()
+
+
+def _sources(fact: Fact, *, at: datetime) -> set[UUID]:
+    return {event_id for event_id in fact.mentions.filter(at__lte=at).values_list("event_id", flat=True) if event_id}
+
+
+# MERGED memory.recall.hits: Follows entities from the best facts of a recall to the facts that are a step or two away.
+#
+# "Who manages the project that I work on?" matches "I work on Apollo". The answer, "Tom manages Apollo", may match it
+# less than a dozen other facts do, but it names the same entity.
+
+
+STEPS = 2
+# How many of the best facts are followed at each step, and how well all but the very best must match.
+SEEDS = 5
+MIN_CONFIDENCE = 0.25
+# An entity may be in thousands of facts. The latest are read.
+MAX_CANDIDATES = 200
+MAX_ADDED = 4
+# A fact's share of the score of the one that led to it: for the link alone, and if it also holds a term of the query.
+LINK, LINK_AND_TERM = 0.6, 0.95
+NO_PARTS = ScoreParts(**{part.name: 0.0 for part in fields(ScoreParts)})
+
+
+def follow_relations(
+    ranked: list[Ranked], *, query: str, as_of: datetime | None, filters: Filters, limit: int
+) -> list[Ranked]:
+    """The ranking with the connected facts raised or added."""
+    facts = [hit for hit in ranked if hit.kind is Kind.FACT]
+    seeds = facts[:1] + [hit for hit in facts[1:] if hit.confidence >= MIN_CONFIDENCE]
+    if not seeds:
+        return ranked
+    hits = {(hit.kind, hit.pk): hit for hit in ranked}
+    for _ in range(STEPS):
+        raised: list[Ranked] = []
+        for pk, score, seed in _one_step(seeds[:SEEDS], query, as_of, filters):
+            hit = hits.get((Kind.FACT, pk)) or Ranked(Kind.FACT, pk, 0.0, seed.confidence * LINK, NO_PARTS)
+            if score > hit.score and len(raised) < MAX_ADDED:
+                parts = replace(hit.parts, relation=round(hit.parts.relation + score - hit.score, DIGITS))
+                hits[Kind.FACT, pk] = replace(hit, score=score, parts=parts)
+                raised.append(hits[Kind.FACT, pk])
+        seeds = raised
+    return sorted(hits.values(), key=lambda hit: -hit.score)[:limit]
+
+
+def _one_step(
+    seeds: list[Ranked], query: str, as_of: datetime | None, filters: Filters
+) -> list[tuple[Any, float, Ranked]]:
+    """Each fact that shares an entity with a seed, with its score and that seed. The best come first."""
+    leads = _leads(seeds, as_of)
+    if not leads:
+        return []
+    links = EntityLink.objects.filter(entity__in=leads, fact__in=Fact.objects.active(as_of).filter(named__in=leads))
+    asked = _terms(query)
+    found = []
+    for link in links.select_related("fact", "entity").order_by("-fact__stated_at")[:MAX_CANDIDATES]:
+        fact = link.fact
+        seed = next((seed for seed in leads[link.entity_id] if seed.pk != fact.pk), None)
+        if seed and not fact.is_alias and _passes(fact, filters):
+            answered = asked & (_terms(fact.text) - _terms(link.entity.name))
+            found.append((fact.pk, round(seed.score * (LINK_AND_TERM if answered else LINK), DIGITS), seed))
+    return sorted(found, key=lambda each: -each[1])
+
+
+def _leads(seeds: list[Ranked], as_of: datetime | None) -> dict[int, list[Ranked]]:
+    """For each entity that the seeds name, under each of its names, those seeds in their order."""
+    named: dict[object, list[int]] = defaultdict(list)
+    for fact, entity in EntityLink.objects.filter(fact__in=[seed.pk for seed in seeds]).values_list("fact", "entity"):
+        named[fact].append(entity)
+    leads = defaultdict(list)
+    for seed in seeds:
+        for entity in with_aliases(named[seed.pk], at=as_of):
+            leads[entity].append(seed)
+    return leads
+
+
+def _passes(fact: Fact, filters: Filters) -> bool:
+    labels = labels_of(scope=fact.scope, type=fact.type, categories=fact.categories, entities=fact.entities)
+    is_too_early = filters.since and fact.stated_at < filters.since
+    is_too_late = filters.until and fact.valid_from >= filters.until
+    is_excluded = f"scope:{filters.exclude_scope}" in labels
+    return filters.labels() <= labels and not (is_too_early or is_too_late or is_excluded)
+
+
+def _terms(text: str) -> set[str]:
+    return {term for term in tokenize(text) if not is_word_pair(term) and len(term) > 1}

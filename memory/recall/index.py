@@ -1,4 +1,4 @@
-"""One bank's index in this process. It is all arrays, so that it is small and can be stored and read without parsing.
+"""One memory's index in this process. It is all arrays, so that it is small and can be stored and read without parsing.
 
 Rows are appended, changed in place or struck out. Only `compact` moves them.
 """
@@ -7,18 +7,25 @@ import math
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+from django.utils import timezone
 from numpy.typing import DTypeLike, NDArray
 
-from memory.recall.dates import tells_when
+from memory.models.facts import clean_scope, clean_type, enclosing_scopes
+from memory.recall.queries import count_names, tells_when, terms_of
 from memory.recall.recollections import Kind
-from memory.recall.terms import count_names, terms_of
 from memory.search import bm25
 from memory.search.vectors import Codes, Vectors, cosines, inverse_lengths
-from memory.text import estimate_tokens
+from memory.text import estimate_tokens, fold
+
+# MERGED memory.recall.index: One memory's index in this process. It is all arrays, so that it is small and can be stored and read without parsing.
+#
+# Rows are appended, changed in place or struck out. Only `compact` moves them.
+
 
 KINDS = list(Kind)
 NO_UUID = UUID(int=0)
@@ -54,7 +61,7 @@ Rows = dict[str, NDArray]
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class IndexItem:
     """A fact, message or summary, as the index sees it. Times are seconds since the epoch."""
 
     pk: int | UUID
@@ -132,11 +139,11 @@ class MemoryIndex:
         id = int(self.columns["key"][row]) if kind is Kind.SUMMARY else UUID(bytes=self.columns["uuid"][row].tobytes())
         return Address(kind, id, int(self.columns["segment"][row]))
 
-    def put(self, kind: Kind, items: Sequence[Item]) -> None:
+    def put(self, kind: Kind, items: Sequence[IndexItem]) -> None:
         """Add the items of SQL, or update those that are here."""
         known = self.find(kind, [item.pk for item in items])
-        same: list[Item] = []
-        fresh: list[Item] = []
+        same: list[IndexItem] = []
+        fresh: list[IndexItem] = []
         for item in items:
             is_same = item.pk in known and self.columns["checksum"][known[item.pk]] == item.checksum
             (same if is_same else fresh).append(item)
@@ -148,7 +155,9 @@ class MemoryIndex:
         self.put_vectors({new: self.vectors[old] for new, old in moved.items() if self.columns["scale"][old]})
         self.strike(list(moved.values()))
 
-    def put_segment(self, segment: int, version: str, items: Sequence[Item], vectors: Mapping[UUID, Codes]) -> None:
+    def put_segment(
+        self, segment: int, version: str, items: Sequence[IndexItem], vectors: Mapping[UUID, Codes]
+    ) -> None:
         rows = self._append(Kind.MESSAGE, items)
         self.columns["segment"][rows] = segment
         self.put_vectors(
@@ -226,7 +235,7 @@ class MemoryIndex:
             np.copyto(found[: len(vectors)], cosines(vectors, scales, vector), where=scales > 0)
         return found
 
-    def _append(self, kind: Kind, items: Sequence[Item]) -> list[int]:
+    def _append(self, kind: Kind, items: Sequence[IndexItem]) -> list[int]:
         if not items:
             return []
         rows = list(range(len(self), len(self) + len(items)))
@@ -257,7 +266,7 @@ class MemoryIndex:
         self.is_linked &= kind is not Kind.MESSAGE
         return rows
 
-    def _set_times(self, rows: list[int], items: Sequence[Item]) -> None:
+    def _set_times(self, rows: list[int], items: Sequence[IndexItem]) -> None:
         for name in ("start", "end", "stated", "importance"):
             self.columns[name][rows] = [getattr(item, name) for item in items]
 
@@ -274,3 +283,78 @@ def _with_room(array: NDArray, length: int) -> NDArray:
     grown = np.zeros((length + length // 4, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The state of a memory. While it stays the same, an index that was read at it is current."""
+
+    memory_id: UUID
+    user_id: int | None
+    revision: int
+    index_revision: int
+    snapshot: UUID | None
+    messages: str
+    summaries: str
+
+
+# MERGED memory.recall.index: Which rows of an index a recall may return.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Only facts have a scope, type, category or entity, so naming one leaves out messages and summaries."""
+
+    scope: str = ""
+    type: str = ""
+    category: str = ""
+    entity: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
+    exclude_conversation_id: int | None = None
+    # Leaves out the facts in this scope and below it, and no message or summary.
+    exclude_scope: str = ""
+
+    def labels(self) -> frozenset[str]:
+        wanted = {
+            "scope": clean_scope(self.scope).rstrip("/"),
+            "type": self.type and clean_type(self.type),
+            "category": fold(self.category),
+            "entity": fold(self.entity),
+        }
+        return frozenset(f"{name}:{value}" for name, value in wanted.items() if value)
+
+
+def labels_of(*, scope: str, type: str, categories: Iterable[str], entities: Iterable[str]) -> frozenset[str]:
+    return frozenset(
+        [
+            f"type:{type}",
+            *(f"scope:{path}" for path in enclosing_scopes(scope)),
+            *(f"category:{category}" for category in categories),
+            *(f"entity:{fold(entity)}" for entity in entities),
+        ]
+    )
+
+
+def eligible(
+    index: MemoryIndex, *, kinds: Collection[Kind], as_of: datetime | None, filters: Filters
+) -> NDArray[np.bool_]:
+    rows = index.rows
+    at = (as_of or timezone.now()).timestamp()
+    has_begun = rows["start"] <= at
+    if as_of is None:
+        # A message dated by a clock that runs ahead has been said all the same.
+        has_begun |= rows["kind"] != KINDS.index(Kind.FACT)
+    allowed = rows["present"] & ~rows["is_copy"] & has_begun & (at < rows["end"])
+    allowed &= np.array([kind in kinds for kind in KINDS])[rows["kind"]]
+    if filters.since:
+        allowed &= rows["stated"] >= filters.since.timestamp()
+    if filters.until:
+        allowed &= rows["start"] < filters.until.timestamp()
+    if filters.exclude_conversation_id:
+        allowed &= rows["conversation"] != filters.exclude_conversation_id
+    if filters.exclude_scope:
+        allowed &= index.labels.scores([f"scope:{clean_scope(filters.exclude_scope)}"]) == 0
+    for label in filters.labels():
+        allowed &= index.labels.scores([label]) > 0
+    return allowed

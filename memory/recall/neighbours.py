@@ -6,15 +6,13 @@ from itertools import islice
 import numpy as np
 from django.contrib.auth.models import User
 
-from memory.facts.wording import overlap
 from memory.models import Fact
 from memory.recall.cache import cache
-from memory.recall.filters import Filters, eligible
-from memory.recall.index import MemoryIndex
-from memory.recall.queries import clean_query, read_query
+from memory.recall.index import Filters, MemoryIndex, eligible
+from memory.recall.queries import clean_query, read_query, terms_of
 from memory.recall.recollections import Kind
-from memory.recall.terms import terms_of
-from memory.search.fusion import best
+from memory.search.ranking import best
+from memory.search.wording import overlap
 
 # One changed word costs a short sentence more of its words than of its cosine, so the threshold is lower for words.
 OVERLAP_PER_COSINE = 0.6

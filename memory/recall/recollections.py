@@ -1,8 +1,9 @@
 """What a recall returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from uuid import UUID
 
 from memory.models import Fact, Message, Summary
 
@@ -59,3 +60,11 @@ class Recollection:
     is_team: bool = False
     # A message that stated a fact which has since been superseded.
     outdated: bool = False
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What replaced a message: the latest versions of its facts, and the messages that stated those."""
+
+    facts: set[UUID] = field(default_factory=set)
+    messages: set[UUID] = field(default_factory=set)

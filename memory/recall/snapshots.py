@@ -2,7 +2,7 @@
 
 A snapshot holds vectors, hashes of words and speakers' names, so it must not outlast a forgetting:
 
-1. SQL names a bank's one snapshot. It is written first, and named only if nothing was forgotten meanwhile.
+1. SQL names a memory's one snapshot. It is written first, and named only if nothing was forgotten meanwhile.
 2. Forgetting and erasure delete the owner's whole folder, and pruning deletes whatever SQL does not name.
 3. One that is missing or damaged costs only the time to build the index from SQL and the archive.
 """
@@ -21,16 +21,15 @@ from django.utils import timezone
 from numpy.typing import NDArray
 
 from memory import storage
+from memory.archived import STORAGE
 from memory.errors import NotFound
 from memory.models import RecallIndex
-from memory.recall.archived import STORAGE
-from memory.recall.index import COLUMNS, MemoryIndex
-from memory.recall.loading import Mark
-from memory.resting import is_resting, rest
+from memory.outages import is_down, mark_down
+from memory.recall.index import COLUMNS, Mark, MemoryIndex
 from memory.search import bm25
-from memory.search.postings import Postings
+from memory.search.bm25 import Postings
 from memory.search.tokens import TOKENS_VERSION
-from memory.storage.arrays import Damaged, read_arrays
+from memory.storage.arrays import DamagedArrays, read_arrays
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +46,8 @@ def folder_of_user(user_id: int) -> str:
 
 
 def read(mark: Mark, *, embedder: str) -> tuple[MemoryIndex, int] | None:
-    """The index that the mark names, and the revision of the bank up to which it is current."""
-    if mark.snapshot is None or is_resting(STORAGE):
+    """The index that the mark names, and the revision of the memory up to which it is current."""
+    if mark.snapshot is None or is_down(STORAGE):
         return None
     key = _key(mark, mark.snapshot)
     try:
@@ -68,8 +67,8 @@ def read(mark: Mark, *, embedder: str) -> tuple[MemoryIndex, int] | None:
     except NotFound:
         return None  # Another process has just replaced it.
     except storage.StorageError as error:
-        rest(STORAGE, f"Building a recall index from the database. {error}")
-    except (Damaged, KeyError):
+        mark_down(STORAGE, f"Building a recall index from the database. {error}")
+    except (DamagedArrays, KeyError):
         logger.warning("The recall index %s is damaged, and is built again.", key)
     return None
 
@@ -91,10 +90,10 @@ def dump(index: MemoryIndex, mark: Mark, file: IO[bytes], *, embedder: str) -> N
 
 
 def publish(file: IO[bytes], mark: Mark) -> UUID | None:
-    """Store what was dumped at the mark, and return its name if it is now the bank's snapshot."""
+    """Store what was dumped at the mark, and return its name if it is now the memory's snapshot."""
     snapshot = uuid4()
     storage.write(_key(mark, snapshot), file)
-    unchanged = RecallIndex.objects.filter(bank=mark.bank_id, revision=mark.index_revision, snapshot=mark.snapshot)
+    unchanged = RecallIndex.objects.filter(memory=mark.memory_id, revision=mark.index_revision, snapshot=mark.snapshot)
     if not unchanged.update(snapshot=snapshot):
         storage.delete(_key(mark, snapshot))
         return None
@@ -104,8 +103,8 @@ def publish(file: IO[bytes], mark: Mark) -> UUID | None:
 
 
 def discard(mark: Mark) -> None:
-    """Delete the bank's snapshot, and keep one that is being written from counting."""
-    RecallIndex.objects.filter(bank=mark.bank_id).update(revision=F("revision") + 1, snapshot=None)
+    """Delete the memory's snapshot, and keep one that is being written from counting."""
+    RecallIndex.objects.filter(memory=mark.memory_id).update(revision=F("revision") + 1, snapshot=None)
     for stored in list(storage.walk(_folder(mark))):
         storage.delete(stored.key)
 
@@ -121,7 +120,7 @@ def prune_snapshots(age: timedelta = timedelta(0)) -> int:
 
 
 def _folder(mark: Mark) -> str:
-    return folder_of_user(mark.user_id) if mark.user_id else f"{FOLDER}team-{mark.bank_id}/"
+    return folder_of_user(mark.user_id) if mark.user_id else f"{FOLDER}team-{mark.memory_id}/"
 
 
 def _key(mark: Mark, snapshot: UUID) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from memory import storage
 
 
-class Damaged(Exception):
+class DamagedArrays(Exception):
     pass
 
 
@@ -18,7 +18,7 @@ def read_arrays(key: str) -> dict[str, NDArray]:
             with ZipFile(file) as npz:
                 return {name.removesuffix(".npy"): _read(npz, name) for name in npz.namelist()}
         except Exception as error:  # One wrong byte can make zipfile, zlib or NumPy raise nearly anything.
-            raise Damaged(key) from error
+            raise DamagedArrays(key) from error
 
 
 def _read(npz: ZipFile, name: str) -> NDArray:

@@ -1,14 +1,25 @@
+"""Stores an event for the webhooks that want it. Called in the event's own transaction, so a crash loses none."""
+
 import base64
+import json
 import re
 import secrets
 import uuid
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
 
 from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs.outgoing import Outgoing
+from memory.jobs.job import Outgoing, enqueue
+
+# MERGED memory.webhooks.models: -
+
 
 MAX_URL_LENGTH = 2000
 
@@ -64,8 +75,6 @@ class Webhook(models.Model):
 class Delivery(Outgoing):
     """One event on its way to one webhook. It holds ids, names and keys, and nothing of a run's inputs or output."""
 
-    performer = "memory.webhooks.sending.perform"
-
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     # With a constraint, removing a webhook could fail the commit of a run that ends at that moment.
     webhook = models.ForeignKey(
@@ -95,3 +104,30 @@ class Delivery(Outgoing):
     def message_id(self) -> str:
         """The `webhook-id` header, by which a receiver knows a message that it has had."""
         return f"msg_{self.pk.hex}"
+
+
+# MERGED memory.webhooks.models: Stores an event for the webhooks that want it. Called in the event's own transaction, so a crash loses none.
+
+
+def subscribers(event: EventType) -> list[Webhook]:
+    webhooks = Webhook.objects.filter(is_active=True).exclude(user__is_active=False)
+    return [webhook for webhook in webhooks if event in webhook.events]
+
+
+def subscribers_to_run(event: EventType, *, user_id: int, crew: str) -> list[Webhook]:
+    return [each for each in subscribers(event) if each.user_id in (None, user_id) and each.crew in ("", crew)]
+
+
+def deliver(
+    webhook: Webhook,
+    event: EventType,
+    data: Mapping[str, Any],
+    *,
+    user: User | None = None,
+    run_id: UUID | None = None,
+    document_id: int | None = None,
+) -> Delivery:
+    body = json.dumps({"type": event, "timestamp": timezone.now(), "data": data}, cls=DjangoJSONEncoder)
+    delivery = webhook.deliveries.create(event=event, body=body, user=user, run_id=run_id, document_id=document_id)
+    enqueue(delivery)
+    return delivery

@@ -5,7 +5,12 @@ its lease cannot overwrite its successor's file. A row is written only after its
 """
 
 import hashlib
+import json
+import re
+import unicodedata
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -14,20 +19,132 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memory import provenance, storage
-from memory.errors import NotFound, TooLarge
-from memory.jobs import Lease, LeaseLost
+from memory.errors import InvalidInput, NotFound, TooLarge
 from memory.jobs.job import UNFINISHED
+from memory.jobs.lease import Lease, LeaseLost
 from memory.knowledge.parsing import parse
 from memory.text import decode, storable
 from memory.users import owner_of
 from pipelines.artifacts.models import MAX_KEY_LENGTH, Artifact
-from pipelines.artifacts.names import clean_name, content_type
+from pipelines.llm.replies import without_fence
 from pipelines.models import Run
+
+# MERGED pipelines.artifacts.store: File names that are safe as the end of a storage key, whoever wrote them.
+
+
+TEXT_TYPES = {
+    ".csv": "text/csv; charset=utf-8",
+    ".json": "application/json",
+    ".jsonl": "application/x-ndjson",
+    ".md": "text/markdown; charset=utf-8",
+    ".tsv": "text/tab-separated-values; charset=utf-8",
+    ".txt": "text/plain; charset=utf-8",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+}
+# HTML and SVG are left out on purpose: a browser that opened one from the bucket would run its scripts.
+CONTENT_TYPES = TEXT_TYPES | {".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document"}
+
+DEFAULT_STEM = "output"
+MAX_FOLDERS = 3
+# In UTF-8. File systems allow 255 bytes in a name, and S3 allows 1,024 in a key.
+MAX_PART_BYTES = 120
+EXTENSION = re.compile(r"\.(?:[a-z][a-z0-9]{0,7})$", re.IGNORECASE | re.ASCII)
+BUCKET_ADDRESS = re.compile(r"^\s*[a-z][a-z0-9]*://[^/]*/", re.IGNORECASE)
+WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
+
+
+def clean_name(name: str, *, default_extension: str = ".txt") -> str:
+    """A relative path with a name and an extension, in any script. Cleaning it again changes nothing."""
+    path = BUCKET_ADDRESS.sub("", unicodedata.normalize("NFC", name).replace("\\", "/"))
+    *folders, file = path.split("/")
+    file = file.strip().rstrip(".")
+    extension = EXTENSION.search(file)
+    stem = _clean_part(file[: extension.start()] if extension else file) or DEFAULT_STEM
+    # Without dots, a folder can neither climb out nor share its name with a file.
+    folders = [part for folder in folders if (part := _clean_part(folder.replace(".", "-")))]
+    return "/".join([*folders[-MAX_FOLDERS:], stem + (extension[0].lower() if extension else default_extension)])
+
+
+def content_type(name: str) -> str:
+    return CONTENT_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
+
+
+def _clean_part(part: str) -> str:
+    # Thai vowels and tones are marks, which `\w` would drop.
+    kept = "".join(char if char in "._" or unicodedata.category(char)[0] in "LMN" else "-" for char in part)
+    kept = re.sub(r"[-.]{2,}", "-", kept).strip("-.")
+    kept = kept.encode()[:MAX_PART_BYTES].decode(errors="ignore").rstrip("-.")
+    return _clean_part(f"_{kept}") if WINDOWS_DEVICE.match(kept) else kept
+
+
+# MERGED pipelines.artifacts.store: What a model may store: text of a known type, with something real in it.
+
+
+# What models send when they mean to fill the file in later, or copy the tool's schema.
+PLACEHOLDER = re.compile(
+    r"""
+      [\W_]*
+    | \W* (?: todo | tbd | n/a | none | null | undefined | string | text | data | placeholder
+            | (?:file\s)?contents? | 内容 | 占位符? | 待补充 | 待定 | 略 ) \W*
+    | (?: todo: | lorem\sipsum | (?:在此|此处)(?:填|插入|输入) ) .*
+    | \W* (?:\w+\s){0,5} (?: contents? | data | json | text | report | results? | output ) \s (?:goes\s)? here \W*
+    | <[^<>]*> | \$?\{+ [\w\s.-]* \}+ | \[ \s* [^\W\d] [^\[\]",]* \]
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+MAX_PLACEHOLDER_LENGTH = 200
+# The start of a cell that a spreadsheet would run, under any separator that it may assume. A number is left alone.
+FORMULA = re.compile(r"""((?:^|[,;\t\r\n]) ?"?)(?=[=@]|[-+](?![\d.]*%?"?(?:$|[,;\t\r\n])))""")
+
+
+@dataclass(frozen=True)
+class FileDraft:
+    name: str
+    content: bytes
+
+
+def check_draft(*, name: str, content: str) -> FileDraft:
+    """Each refusal is worded for the model, which may then try again."""
+    content = without_fence(storable(content))
+    text = content.strip()
+    if not text or (len(text) <= MAX_PLACEHOLDER_LENGTH and PLACEHOLDER.fullmatch(text)):
+        raise InvalidInput("Nothing was stored: the content is empty or a placeholder. Send the complete real content.")
+    name = clean_name(name, default_extension=_likely_extension(text))
+    extension = PurePosixPath(name).suffix
+    if extension not in TEXT_TYPES:
+        raise InvalidInput(f"Nothing was stored: {extension} files are not allowed. Use {', '.join(TEXT_TYPES)}.")
+    if extension == ".json" and (fault := _json_fault(text)):
+        raise InvalidInput(f"Nothing was stored: the content is not valid JSON ({fault}).")
+    if extension in {".csv", ".tsv"}:
+        content = FORMULA.sub(r"\1'", content)
+    return FileDraft(name, content.encode())
+
+
+def _likely_extension(text: str) -> str:
+    if text.startswith(("{", "[")) and not _json_fault(text):
+        return ".json"
+    return ".md" if text.startswith("#") else ".txt"
+
+
+def _json_fault(text: str) -> str:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return ""
+
+
+# MERGED pipelines.artifacts.store: Storing and finding the files that runs make.
+#
+# A key holds its content's digest, so an object never changes. Repeating a write does nothing, and a worker that lost
+# its lease cannot overwrite its successor's file. A row is written only after its object.
+
 
 FOLDERS: dict[str, str] = {Artifact.Kind.REPORT: "reports/%Y/%m", Artifact.Kind.FILE: "artifacts/%Y/%m/%d"}
 
 
-class Damaged(storage.StorageError):
+class DamagedFile(storage.StorageError):
     pass
 
 
@@ -100,7 +217,7 @@ def find_artifact(*, user: User, reference: int | str) -> Artifact:
 def read_artifact(artifact: Artifact) -> bytes:
     content = storage.read(artifact.key)
     if hashlib.sha256(content).hexdigest() != artifact.sha256:
-        raise Damaged(f"{artifact.key} is damaged: it is not the file that was stored.")
+        raise DamagedFile(f"{artifact.key} is damaged: it is not the file that was stored.")
     provenance.seen(artifact.sources)
     return content
 

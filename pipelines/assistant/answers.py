@@ -11,10 +11,10 @@ from memory.errors import NotFound
 from memory.knowledge.access import visible_clauses
 from memory.knowledge.models import Clause
 from pipelines.artifacts.models import Artifact
-from pipelines.assistant.asking import CREW
 from pipelines.assistant.models import Citation
 from pipelines.assistant.outdated import changes_since
 from pipelines.models import Run
+from pipelines.runs.crews import ASSISTANT
 from pipelines.runs.submission import find_run
 
 
@@ -76,7 +76,7 @@ def get_exchange(*, user: User, run_id: UUID | str) -> Exchange:
 
 def get_exchanges(*, user: User, run_ids: Iterable[UUID]) -> dict[UUID, Exchange]:
     """Those of the runs that are this user's questions, in a fixed number of queries. Messages carry the ids."""
-    runs = user.runs.filter(pk__in=run_ids, crew=CREW).select_related("answer", "conversation")
+    runs = user.runs.filter(pk__in=run_ids, crew=ASSISTANT).select_related("answer", "conversation")
     citations = Prefetch("answer__citations", Citation.objects.select_related("clause__version__document"))
     runs = runs.prefetch_related(citations, "artifacts")
     changes = changes_since([each for run in runs if hasattr(run, "answer") for each in run.answer.citations.all()])

@@ -13,19 +13,18 @@ from django.utils import timezone
 from memory import provenance
 from memory.errors import NotFound
 from memory.knowledge.access import searched_documents
-from memory.knowledge.changes import Change, compare
+from memory.knowledge.changes import ClauseChange, compare
 from memory.knowledge.models import Version
 from memory.knowledge.models.documents import VersionQuerySet
 from memory.knowledge.retrieval import search
 from memory.knowledge.versions import previous_version
 from memory.times import parse_day
 from pipelines.assistant import intents
-from pipelines.assistant.closeness import subject_words
-from pipelines.assistant.evidence import Evidence, Row, gather_evidence, row_for
-from pipelines.assistant.findings import Finding, Quote, quotations, quote_from
+from pipelines.assistant.citations import Finding, Quote, quotations, quote_from
 from pipelines.assistant.models import Answer
-from pipelines.assistant.relevance import find_clauses, is_follow_up
+from pipelines.assistant.relevance import find_clauses, is_follow_up, subject_words
 from pipelines.assistant.wording import Wording
+from pipelines.evidence import Evidence, Row, gather_evidence, row_for
 from pipelines.execution import Execution
 
 CHANGES_IN_AN_ANSWER = 8
@@ -227,7 +226,7 @@ def _is_named(version: Version, asked: set[str]) -> bool:
     return any(words and words <= asked for words in map(subject_words, names))
 
 
-def _changes_asked_for(user: User, question: str, old: Version, new: Version) -> list[Change]:
+def _changes_asked_for(user: User, question: str, old: Version, new: Version) -> list[ClauseChange]:
     changes = [change for change in compare(old, new) if change.kind != "renumbered"]
     time = intents.time_named(question, today=new.effective_on)
     subject = ABOUT_CHANGES.sub(" ", time.rest if time else question)
@@ -241,7 +240,7 @@ def _changes_asked_for(user: User, question: str, old: Version, new: Version) ->
         if match.is_close
     }
 
-    def is_asked_for(change: Change) -> bool:
+    def is_asked_for(change: ClauseChange) -> bool:
         clauses = [clause for clause in (change.old, change.new) if clause]
         return any(
             each.pk in close or words <= subject_words(" ".join([*each.path, each.label, each.text]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
 
-from memory.recall.dates import MONTHS, named_periods
+from memory.recall.queries import MONTHS, named_periods
 from memory.text import is_chinese
 
 _I = re.IGNORECASE
@@ -27,7 +27,7 @@ WANTS = re.compile(
 GREETING = re.compile(r"\W*(?:hi|hello|hey|thanks|thank you|ok(?:ay)?|bye|你好|您好|谢谢|好的)\W*", _I)
 
 # The tools that each kind of request needs.
-ERRANDS = {
+TOOL_CUES = {
     ("set_reminder",): re.compile(
         r"\b(?:remind|ping|nudge|alert) me\b(?!,? (?:how|what|who|which|whether|of the)\b)"
         r"|\b(?:set|add|create)\b.{0,12}\breminder|提醒我|设.{0,4}提醒",
@@ -129,7 +129,7 @@ def is_statement(message: str) -> bool:
 
 
 def tools_for(message: str) -> list[str]:
-    return [name for names, cue in ERRANDS.items() if cue.search(message) for name in names]
+    return [name for names, cue in TOOL_CUES.items() if cue.search(message) for name in names]
 
 
 def asks_what_changed(question: str) -> bool:

@@ -12,13 +12,12 @@ from django.contrib.auth.models import User
 from memory.knowledge.access import searched_documents
 from memory.knowledge.embedding import wording
 from memory.knowledge.models import Clause, Version
-from memory.knowledge.parsing.references import clause_key
+from memory.knowledge.numbering import clause_key
 from memory.knowledge.retrieval import search
 from memory.text import is_chinese
-from pipelines.assistant.closeness import subject_words
-from pipelines.assistant.evidence import Evidence, Row, gather_evidence, row_for
-from pipelines.assistant.relevance import find_clauses
+from pipelines.assistant.relevance import find_clauses, subject_words
 from pipelines.assistant.support import is_heading
+from pipelines.evidence import Evidence, Row, gather_evidence, row_for
 from pipelines.execution import Execution
 
 MAX_SUBJECTS = 10
@@ -39,14 +38,14 @@ NUMBERING = re.compile(r"^(?:[\d.]+|第\w+?[章节编]|(?:chapter|part|section) 
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     evidence: list[Evidence]
 
 
 @dataclass(frozen=True)
 class Outline:
-    sections: list[Section]
+    sections: list[ReportSection]
     # The subjects that were asked for, on which the documents have nothing.
     missing: list[str]
     # Headings and clauses that belong in it, and for which there is no room.
@@ -74,7 +73,7 @@ def training_outline(execution: Execution, request: str, day: date | None) -> Ou
     return _whole_outline(execution, (role[1] or role[2]) if role else request, day)
 
 
-def searched_again(execution: Execution, section: Section, taken: set[int], day: date | None) -> list[Evidence]:
+def searched_again(execution: Execution, section: ReportSection, taken: set[int], day: date | None) -> list[Evidence]:
     """The section's clauses, and those that speak of its subject under another heading or in another document."""
 
     def find() -> list[Row]:
@@ -185,18 +184,18 @@ def _title_at(clause: Clause, depth: int | None) -> str:
     return NUMBERING.sub("", title) or title or _title(clause.version)
 
 
-def _grouped(evidence: Sequence[Evidence], *, depth: int | None) -> list[Section]:
+def _grouped(evidence: Sequence[Evidence], *, depth: int | None) -> list[ReportSection]:
     groups: dict[str, list[Evidence]] = defaultdict(list)
     for item in evidence:
         groups[_title_at(item.clause, depth)].append(item)
-    return [Section(title, items) for title, items in groups.items()]
+    return [ReportSection(title, items) for title, items in groups.items()]
 
 
-def _trimmed(sections: list[Section], *, missing: list[str]) -> Outline:
+def _trimmed(sections: list[ReportSection], *, missing: list[str]) -> Outline:
     kept, left_out = [], [section.title for section in sections[MAX_SECTIONS:]]
     for section in sections[:MAX_SECTIONS]:
         wanted = sorted(section.evidence, key=lambda item: not item.is_close)[:MAX_SECTION_CLAUSES]
-        kept.append(Section(section.title, [item for item in section.evidence if item in wanted]))
+        kept.append(ReportSection(section.title, [item for item in section.evidence if item in wanted]))
         if rest := [item.clause.label for item in section.evidence if item not in wanted]:
             left_out.append(f"{section.title}: {', '.join(rest)}")
     return Outline(kept, missing, left_out)

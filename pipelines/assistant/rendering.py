@@ -22,7 +22,7 @@ BOLD = re.compile(r"\*\*(?=[^\s*])([^*\n]*[^\s*])\*\*")
 EDGES = re.compile(r"(\W*)(.*?)(\W*)", re.DOTALL)
 
 
-class Style(Enum):
+class ParagraphStyle(Enum):
     TITLE = ("# ", "Title")
     HEADING = ("## ", "Heading 1")
     SUBHEADING = ("### ", "Heading 2")
@@ -38,7 +38,7 @@ class Style(Enum):
 
 @dataclass(frozen=True)
 class Paragraph:
-    style: Style
+    style: ParagraphStyle
     text: str
     # The positions of the characters that are bold.
     bold: frozenset[int] = frozenset()
@@ -80,13 +80,13 @@ def chinese_bold(parser: MarkdownIt) -> None:
 
 def read_markdown(markdown: str) -> Iterator[Block]:
     """A model's headings, lists, tables and bold text, without its links and images."""
-    lists: list[Style] = []
+    lists: list[ParagraphStyle] = []
     rows: list[list[str]] = []
     tokens = MarkdownIt("commonmark", {"html": False}).enable("table").use(chinese_bold).parse(markdown)
     for before, token in zip([None, *tokens], tokens, strict=False):
         match token.type:
             case "bullet_list_open" | "ordered_list_open":
-                lists.append(Style.BULLET if token.tag == "ul" else Style.NUMBERED)
+                lists.append(ParagraphStyle.BULLET if token.tag == "ul" else ParagraphStyle.NUMBERED)
             case "bullet_list_close" | "ordered_list_close":
                 lists.pop()
             case "tr_open":
@@ -95,12 +95,14 @@ def read_markdown(markdown: str) -> Iterator[Block]:
                 yield Table(rows[0], rows[1:])
                 rows = []
             case "fence" | "code_block":
-                yield Paragraph(Style.BODY, token.content)
+                yield Paragraph(ParagraphStyle.BODY, token.content)
             case "inline" if rows:
-                rows[-1].append(_paragraph(Style.BODY, token).text)
+                rows[-1].append(_paragraph(ParagraphStyle.BODY, token).text)
             case "inline":
                 is_heading = before and before.type == "heading_open"
-                yield _paragraph(Style.SUBHEADING if is_heading else lists[-1] if lists else Style.BODY, token)
+                yield _paragraph(
+                    ParagraphStyle.SUBHEADING if is_heading else lists[-1] if lists else ParagraphStyle.BODY, token
+                )
 
 
 def to_markdown(blocks: Sequence[Block]) -> bytes:
@@ -135,7 +137,7 @@ def to_word(blocks: Sequence[Block]) -> bytes:
 FORMATS: dict[str, Callable[[Sequence[Block]], bytes]] = {"md": to_markdown, "docx": to_word}
 
 
-def _paragraph(style: Style, inline: Token) -> Paragraph:
+def _paragraph(style: ParagraphStyle, inline: Token) -> Paragraph:
     text, bold, depth = "", set[int](), 0
     for child in inline.children or []:
         depth += {"strong_open": 1, "strong_close": -1}.get(child.type, 0)
@@ -149,14 +151,14 @@ def _counted(blocks: Sequence[Block]) -> Iterator[tuple[Block, int]]:
     """Each block with its place in a numbered list, or 0."""
     number = 0
     for block in blocks:
-        number = number + 1 if isinstance(block, Paragraph) and block.style == Style.NUMBERED else 0
+        number = number + 1 if isinstance(block, Paragraph) and block.style == ParagraphStyle.NUMBERED else 0
         yield block, number
 
 
 def _new_numbering(document: Any) -> int:
     """Otherwise Word would count on from the list before."""
     definitions = document.part.numbering_part.element
-    shared = definitions.num_having_numId(document.styles[Style.NUMBERED.word].element.pPr.numPr.numId.val)
+    shared = definitions.num_having_numId(document.styles[ParagraphStyle.NUMBERED.word].element.pPr.numPr.numId.val)
     own = definitions.add_num(shared.abstractNumId.val)
     own.add_lvlOverride(ilvl=0).add_startOverride(1)
     return int(own.numId)
@@ -172,7 +174,7 @@ def _add_table(document: Any, table: Table) -> None:
 def _markdown(paragraph: Paragraph, number: int) -> str:
     text = "".join(_bold(text) if is_bold else _escaped(text) for text, is_bold in paragraph.runs)
     lines = [BLOCK_MARKUP.sub(r"\1\\", line.strip()) for line in text.splitlines() if line.strip()]
-    separator = {Style.BODY: "\n\n", Style.QUOTE: "\n>\n> "}.get(paragraph.style, " ")
+    separator = {ParagraphStyle.BODY: "\n\n", ParagraphStyle.QUOTE: "\n>\n> "}.get(paragraph.style, " ")
     return paragraph.style.markdown.format(number=number) + separator.join(lines)
 
 

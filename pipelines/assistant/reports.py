@@ -18,16 +18,15 @@ from memory.times import parse_day
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import save_artifact
 from pipelines.assistant import history, intents, outlines
-from pipelines.assistant.checking import MARKER, Rejected, check_reply
-from pipelines.assistant.consultation import WRITER, consult, judge, prompt
-from pipelines.assistant.evidence import Evidence, describe, fitted
-from pipelines.assistant.findings import Finding, Quote, quote_from, source
+from pipelines.assistant.citations import MARKER, Finding, Quote, Rejected, check_reply, quote_from, source
 from pipelines.assistant.intents import Deliverable
 from pipelines.assistant.models import Answer
-from pipelines.assistant.outlines import Outline, Section
-from pipelines.assistant.rendering import FORMATS, Block, Paragraph, Style, Table, read_markdown
+from pipelines.assistant.outlines import Outline, ReportSection
+from pipelines.assistant.rendering import FORMATS, Block, Paragraph, ParagraphStyle, Table, read_markdown
+from pipelines.assistant.research import WRITER, consult, judge, prompt
 from pipelines.assistant.support import Grounds, Passage, passages_of
 from pipelines.assistant.wording import Wording
+from pipelines.evidence import Evidence, describe, fitted
 from pipelines.execution import Execution
 from pipelines.llm import chat
 from pipelines.llm.replies import Unfinished, without_fence
@@ -86,7 +85,7 @@ class Report:
         self.has_prose = True
         return finding
 
-    def section(self, section: Section) -> Iterator[Block]:
+    def section(self, section: ReportSection) -> Iterator[Block]:
         written = self.prose(section.title, section.evidence)
         if written:
             yield from read_markdown(self.adopt(written))
@@ -96,16 +95,18 @@ class Report:
                 untold = [] if is_told else list(run)
                 if untold:
                     start, end = untold[0].start, untold[-1].end
-                    yield Paragraph(Style.QUOTE, f"{item.clause.text[start:end]} {self.cite(item.clause, start, end)}")
+                    yield Paragraph(
+                        ParagraphStyle.QUOTE, f"{item.clause.text[start:end]} {self.cite(item.clause, start, end)}"
+                    )
 
     def sections(self, outline: Outline, *, as_modules: bool) -> Iterator[Block]:
         self.execution.journal.pin(PLANNED, len(outline.sections))
         taken = {item.clause.pk for section in outline.sections for item in section.evidence}
         for number, planned in enumerate(outline.sections, start=1):
-            section = Section(planned.title, outlines.searched_again(self.execution, planned, taken, self.day))
+            section = ReportSection(planned.title, outlines.searched_again(self.execution, planned, taken, self.day))
             taken |= {item.clause.pk for item in section.evidence}
             title = self.wording.module.format(number=number, title=section.title) if as_modules else section.title
-            yield Paragraph(Style.HEADING, title)
+            yield Paragraph(ParagraphStyle.HEADING, title)
             yield from self.section(section)
             self.execution.record(Call.Kind.VALUE, WRITTEN, number, lambda: True)
 
@@ -122,18 +123,20 @@ class Report:
             if _amounts(passage)
         ]
         if rows:
-            yield Paragraph(Style.HEADING, wording.key_figures)
+            yield Paragraph(ParagraphStyle.HEADING, wording.key_figures)
             yield Table((wording.clause, wording.figure, wording.rule), rows)
 
     def quiz(self, outline: Outline) -> Iterator[Block]:
         pairs = [pair for section in outline.sections for pair in list(self._questions(section))[:QUESTIONS_A_MODULE]]
-        yield Paragraph(Style.HEADING, self.wording.quiz)
-        yield from (Paragraph(Style.NUMBERED, question) for question, _, _ in pairs)
-        yield Paragraph(Style.HEADING, self.wording.quiz_answers)
+        yield Paragraph(ParagraphStyle.HEADING, self.wording.quiz)
+        yield from (Paragraph(ParagraphStyle.NUMBERED, question) for question, _, _ in pairs)
+        yield Paragraph(ParagraphStyle.HEADING, self.wording.quiz_answers)
         for _, answer, passage in pairs:
-            yield Paragraph(Style.NUMBERED, f"{answer} {self.cite(passage.item.clause, passage.start, passage.end)}")
+            yield Paragraph(
+                ParagraphStyle.NUMBERED, f"{answer} {self.cite(passage.item.clause, passage.start, passage.end)}"
+            )
 
-    def _questions(self, section: Section) -> Iterator[tuple[str, str, Passage]]:
+    def _questions(self, section: ReportSection) -> Iterator[tuple[str, str, Passage]]:
         """One for each clause: a gap where it has a figure, and otherwise its first sentence to recall."""
         for item in sorted(section.evidence, key=lambda item: not item.is_close):
             passages = list(passages_of(item))
@@ -149,10 +152,12 @@ class Report:
         run, wording = self.execution.run, self.wording
         about = wording.about.format(user=run.user.username, day=timezone.localdate(run.created_at), run=run.pk)
         blocks = [
-            Paragraph(Style.TITLE, title),
-            Paragraph(Style.BODY, about + (wording.gap + wording.as_of.format(day=self.day) if self.day else "")),
-            Paragraph(Style.HEADING, wording.question),
-            Paragraph(Style.BODY, self.request),
+            Paragraph(ParagraphStyle.TITLE, title),
+            Paragraph(
+                ParagraphStyle.BODY, about + (wording.gap + wording.as_of.format(day=self.day) if self.day else "")
+            ),
+            Paragraph(ParagraphStyle.HEADING, wording.question),
+            Paragraph(ParagraphStyle.BODY, self.request),
             *body,
             *self._sources(),
         ]
@@ -162,21 +167,21 @@ class Report:
 
     def _sources(self) -> Iterator[Block]:
         if self.quotes:
-            yield Paragraph(Style.HEADING, self.wording.sources)
+            yield Paragraph(ParagraphStyle.HEADING, self.wording.sources)
         for (number, clause), quotes in groupby(self.quotes, lambda quote: (quote.number, quote.clause)):
-            yield Paragraph(Style.SUBHEADING, f"[{number}] {source(clause, self.wording)}")
-            yield from (Paragraph(Style.QUOTE, quote.text) for quote in quotes)
+            yield Paragraph(ParagraphStyle.SUBHEADING, f"[{number}] {source(clause, self.wording)}")
+            yield from (Paragraph(ParagraphStyle.QUOTE, quote.text) for quote in quotes)
 
 
 def report_on_answer(execution: Execution, question: str, finding: Finding, wording: Wording, extension: str) -> None:
     report = Report(execution, question, wording, quotes=list(finding.quotes))
     # After its notice, a quoted answer is the quotes that follow here anyway.
     text = finding.text.partition("\n\n")[0] if finding.basis == Answer.Basis.QUOTED else finding.text
-    body = [Paragraph(Style.HEADING, wording.answer), *read_markdown(text)]
+    body = [Paragraph(ParagraphStyle.HEADING, wording.answer), *read_markdown(text)]
     if finding.basis == Answer.Basis.CHECKED:
         cited = {quote.number: Evidence(quote.number, quote.clause, quote.text) for quote in finding.quotes}
         if details := report.prose(question, list(cited.values())):
-            body += [Paragraph(Style.HEADING, wording.details), *read_markdown(report.adopt(details))]
+            body += [Paragraph(ParagraphStyle.HEADING, wording.details), *read_markdown(report.adopt(details))]
     report.save(wording.report, body, extension)
 
 
@@ -189,12 +194,12 @@ def deliver(execution: Execution, kind: Deliverable, request: str, wording: Word
     outline = (outlines.training_outline if is_training else outlines.topic_outline)(execution, topic, day)
     body: list[Block] = []
     if outline.sections:
-        body += _listed(wording.contents, [section.title for section in outline.sections], Style.NUMBERED)
+        body += _listed(wording.contents, [section.title for section in outline.sections], ParagraphStyle.NUMBERED)
         body += report.sections(outline, as_modules=is_training)
         body += report.key_figures(outline)
         body += report.quiz(outline) if is_training else []
-    body += _listed(wording.nothing_found, outline.missing, Style.BULLET)
-    body += _listed(wording.left_out, outline.left_out, Style.BULLET)
+    body += _listed(wording.nothing_found, outline.missing, ParagraphStyle.BULLET)
+    body += _listed(wording.left_out, outline.left_out, ParagraphStyle.BULLET)
     report.save(wording.training_plan if is_training else wording.report, body, extension)
     return _summary(report, outline)
 
@@ -232,12 +237,12 @@ def _compare(report: Report, extension: str) -> Finding:
         clause = difference.sides[-1].clause
         label = dict.fromkeys([clause.label, outlines.heading_of(clause)])
         rows.append((" ".join(label).strip(), getattr(wording, difference.kind), *cells))
-    body: list[Block] = [Paragraph(Style.HEADING, wording.answer)]
+    body: list[Block] = [Paragraph(ParagraphStyle.HEADING, wording.answer)]
     if differences:
-        body.append(Paragraph(Style.BODY, history.versions_compared(differences, wording)))
+        body.append(Paragraph(ParagraphStyle.BODY, history.versions_compared(differences, wording)))
         body.append(Table((wording.clause, wording.change, wording.before, wording.after), rows))
     else:
-        body.append(Paragraph(Style.BODY, finding.text))
+        body.append(Paragraph(ParagraphStyle.BODY, finding.text))
     report.save(wording.comparison, body, extension)
     return finding
 
@@ -247,8 +252,10 @@ def _whole(report: Report, clause: Clause) -> str:
     return f"{without_number(clause.label, clause.text)} {report.cite(clause, opening.start, opening.end)}"
 
 
-def _listed(heading: str, entries: Sequence[str], style: Style) -> list[Block]:
-    return [Paragraph(Style.HEADING, heading), *(Paragraph(style, entry) for entry in entries)] if entries else []
+def _listed(heading: str, entries: Sequence[str], style: ParagraphStyle) -> list[Block]:
+    return (
+        [Paragraph(ParagraphStyle.HEADING, heading), *(Paragraph(style, entry) for entry in entries)] if entries else []
+    )
 
 
 def _is_told(passage: Passage, written: Finding | None) -> bool:
@@ -256,7 +263,7 @@ def _is_told(passage: Passage, written: Finding | None) -> bool:
     return any(quote.clause == passage.item.clause and quote.start <= passage.start < quote.end for quote in quotes)
 
 
-def _passages(section: Section) -> list[Passage]:
+def _passages(section: ReportSection) -> list[Passage]:
     return [passage for item in section.evidence for passage in passages_of(item)]
 
 

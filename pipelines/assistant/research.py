@@ -1,5 +1,6 @@
 """Getting an answer from the model: one short call, tools only where they can help, and then the check."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,40 +10,123 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
+from django.template.loader import render_to_string
 from django.utils import timezone
 
 from memory.database import OUTAGES
-from memory.knowledge.parsing.references import clause_key, named_clauses
+from memory.knowledge.numbering import clause_key, named_clauses
 from memory.text import estimate_tokens
 from pipelines.assistant import intents
-from pipelines.assistant.asking import CREW
-from pipelines.assistant.checking import (
+from pipelines.assistant.citations import (
+    Finding,
     Rejected,
     Verdicts,
     check_reply,
     only_asks_back,
     personal_reply,
+    quoted,
     says_not_covered,
     tells_of_the_user,
     whole_sentences,
 )
-from pipelines.assistant.consultation import RESEARCHER, Message, consult, judge, prompt
-from pipelines.assistant.evidence import Evidence, describe, fitted
-from pipelines.assistant.findings import Finding, quoted
 from pipelines.assistant.models import Answer
 from pipelines.assistant.support import Grounds
 from pipelines.assistant.toolbox import OPEN_TOOLS, READING_TOOLS, Toolbox, written_call, written_out
 from pipelines.assistant.wording import Wording
+from pipelines.evidence import Evidence, describe, fitted
 from pipelines.execution import Execution
-from pipelines.journal.limits import HandBack, LimitReached
+from pipelines.journal.calls import CallResult
+from pipelines.journal.scopes import HandBack, LimitReached, check_may_go_on
 from pipelines.learning.context import gather
 from pipelines.llm import chat
+from pipelines.llm.client import endpoint, tokens_in
 from pipelines.llm.replies import Unfinished
-from pipelines.llm.retries import ModelUnavailable, PromptTooLong
-from pipelines.llm.servers import tokens_in
+from pipelines.llm.retries import ModelUnavailable, PromptTooLong, wait_watchfully
 from pipelines.models import Call
-from pipelines.reminders.zones import zone_of
+from pipelines.reminders.schedule import zone_of
+from pipelines.runs.crews import ASSISTANT
 from pipelines.runs.readings import POLICY_TOOL
+
+# MERGED pipelines.assistant.research: The assistant's calls to the chat model. Each is journalled, so a run that resumes pays for none twice.
+
+
+RESEARCHER, JUDGE, WRITER = "Policy researcher", "Answer checker", "Report writer"
+# A small model that begins to repeat itself would go on for minutes.
+MAX_REPLY_TOKENS = 700
+YES = re.compile(r"\W*(?:(?:answer|verdict)\W+)?(?:yes\b|是(?!否)|支持)", re.IGNORECASE)
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelTurn:
+    text: str
+    tool_calls: list[dict[str, Any]]
+    # As it is sent back, with whatever the provider wants to see again.
+    message: Message
+
+
+def prompt(template: str, **context: Any) -> list[Message]:
+    """A small model does better with no system message."""
+    roles = {"user": template} if chat.capacity().is_small else {"system": "system", "user": template}
+    texts = {role: render_to_string(f"assistant/{name}.txt", context).strip() for role, name in roles.items()}
+    return [{"role": role, "content": text} for role, text in texts.items()]
+
+
+def consult(
+    execution: Execution,
+    messages: Sequence[Message],
+    *,
+    agent: str,
+    tools: Sequence[Any] = (),
+    show: Callable[[str], None] | None = None,
+) -> ModelTurn:
+    """`show` is given the text so far while the model writes. It may consult the model itself."""
+    request: dict[str, Any] = {"messages": list(messages)} | ({"tools": list(tools)} if tools else {})
+    scope = execution.journal.scope
+
+    def wait(seconds: float, reason: str) -> None:
+        execution.note("model_retry", f"{reason} Trying again in {seconds:.1f} s.")
+        wait_watchfully(seconds, check=partial(execution.journal.check_before_call, Call.Kind.MODEL))
+
+    def show_beside_the_call(text: str) -> None:
+        # What it asks is no part of this call, and has an agent of its own.
+        if show:
+            with scope.enter():
+                show(text)
+
+    def produce() -> CallResult:
+        # Thinking models loop at temperature 0, and their thoughts count towards the length.
+        limits: dict[str, Any] = {} if chat.capacity().may_think else {"temperature": 0, "max_tokens": MAX_REPLY_TOKENS}
+        if limits and agent == JUDGE:
+            limits["stop"] = [".", ","]
+        watch = partial(check_may_go_on, execution.lease)
+        reply = chat.send(request | limits, wait=wait, watch=watch, show=show_beside_the_call if show else None)
+        result = (
+            {"tool_calls": reply.tool_calls, "thoughts": reply.thoughts} if reply.tool_calls else {"text": reply.text}
+        )
+        # Estimated where the server reports none, so that a budget still holds.
+        written = reply.completion_tokens or estimate_tokens(json.dumps(result, ensure_ascii=False))
+        return CallResult(result, Call.Outcome.OK, reply.prompt_tokens or tokens_in(request), written)
+
+    call = execution.journal.call
+    result = call(Call.Kind.MODEL, endpoint().model, request, produce, known_as="configured", agent=agent).result
+    text, calls = result.get("text", ""), result.get("tool_calls", [])
+    message = {"role": "assistant", "content": text} | ({"tool_calls": calls} | result["thoughts"] if calls else {})
+    return ModelTurn(text, calls, message)
+
+
+def judge(execution: Execution, question: str, quote: str, claim: str) -> bool:
+    """Anything but a plain yes is a no."""
+    content = render_to_string("assistant/judge.txt", {"quote": quote, "question": question, "claim": claim}).strip()
+    try:
+        return YES.match(consult(execution, [{"role": "user", "content": content}], agent=JUDGE).text) is not None
+    except (Unfinished, PromptTooLong):
+        return False
+
+
+# MERGED pipelines.assistant.research: Getting an answer from the model: one short call, tools only where they can help, and then the check.
+
 
 # By our estimate. It stays under 1,000 by a tokenizer's count.
 FIRST_PROMPT_TOKENS = 840
@@ -77,13 +161,13 @@ class Research:
     previewed: str = ""
 
     def __post_init__(self) -> None:
-        self.errands = intents.tools_for(self.question)
+        self.wanted_tools = intents.tools_for(self.question)
         self.is_statement = intents.is_statement(self.question)
         self.coverage = max((item.coverage for item in self.evidence if item.is_close), default=0)
         self.toolbox = Toolbox(self.execution, self.day, self._first_tools())
 
     def finding(self) -> Finding:
-        if self.is_statement and not self.errands and chat.capacity().is_small:
+        if self.is_statement and not self.wanted_tools and chat.capacity().is_small:
             # It would recite whatever clauses it was shown.
             return self._personal("")
         try:
@@ -100,8 +184,8 @@ class Research:
 
     def _first_tools(self) -> list[str]:
         """None when the clauses look sufficient: some are close, and those refer to no clause that is missing."""
-        if self.errands:
-            return [POLICY_TOOL, *self.errands]
+        if self.wanted_tools:
+            return [POLICY_TOOL, *self.wanted_tools]
         if chat.capacity().is_small:
             return []
         close = [item for item in self.evidence if item.is_close]
@@ -135,7 +219,7 @@ class Research:
             if left < 0 and len(messages) > 2:
                 break
             turn = consult(self.execution, messages, agent=RESEARCHER, tools=tools, show=self._preview)
-            written = written_call(turn.text) if self.errands and not is_native else None
+            written = written_call(turn.text) if self.wanted_tools and not is_native else None
             if not turn.tool_calls and not written:
                 return turn.text
             messages = [*messages, turn.message, *self._results(turn.tool_calls, written, tokens=left // 2)]
@@ -143,14 +227,14 @@ class Research:
         return consult(self.execution, [*messages, last], agent=RESEARCHER, show=self._preview).text
 
     def _opening(self, room: int, first: int, *, is_native: bool) -> list[Message]:
-        tools = self.toolbox.schemas if is_native or self.errands else []
+        tools = self.toolbox.schemas if is_native or self.wanted_tools else []
         is_small = chat.capacity().is_small
-        template = "errand" if self.errands or self.is_statement else "brief_answer" if is_small else "answer"
+        template = "task" if self.wanted_tools or self.is_statement else "brief_answer" if is_small else "answer"
         # A request about the user's own affairs needs more of what is remembered than a question on a rule does.
-        budget = room // 2 if self.errands else min(first, room)
+        budget = room // 2 if self.wanted_tools else min(first, room)
         memory = min(
             settings.CREWKEEP_CONTEXT_TOKENS,
-            budget // 2 if self.errands else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
+            budget // 2 if self.wanted_tools else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
         )
         self.memory = self._recall(memory)
         asked_at = timezone.localtime(self.execution.run.created_at, zone_of(self.execution.user))
@@ -176,10 +260,12 @@ class Research:
 
     def _recall(self, tokens: int) -> str:
         run = self.execution.run
-        options: dict[str, Any] = {"query": self.question, "tokens": tokens, "is_brief": not self.errands}
+        options: dict[str, Any] = {"query": self.question, "tokens": tokens, "is_brief": not self.wanted_tools}
 
         def produce() -> dict[str, Any]:
-            return asdict(gather(user=run.user, conversation=run.conversation, run_id=run.pk, crew=CREW, **options))
+            return asdict(
+                gather(user=run.user, conversation=run.conversation, run_id=run.pk, crew=ASSISTANT, **options)
+            )
 
         self.execution.journal.scope.rewind(Call.Kind.RECALL)
         return str(self.execution.record(Call.Kind.RECALL, "context", options, produce)["text"])
@@ -219,7 +305,7 @@ class Research:
         return check_reply(reply, grounds, judge=ask_model, note=note, verdicts=self.verdicts)
 
     def _is_personal(self) -> bool:
-        return bool(self.errands or self.is_statement or self.toolbox.results)
+        return bool(self.wanted_tools or self.is_statement or self.toolbox.results)
 
     def _is_wholly_personal(self, reply: str, grounds: Grounds) -> bool:
         is_wholly_own = estimate_tokens(_own_part(reply, grounds)) >= estimate_tokens(reply.strip())
@@ -250,7 +336,7 @@ class Research:
         return [text for name, text in self.toolbox.results if name not in READING_TOOLS]
 
     def _lacks_reminder(self) -> bool:
-        return "set_reminder" in self.errands and "set_reminder" not in dict(self.toolbox.results)
+        return "set_reminder" in self.wanted_tools and "set_reminder" not in dict(self.toolbox.results)
 
     def _personal(self, text: str) -> Finding:
         # A model says that it has set a reminder, whether or not it has.

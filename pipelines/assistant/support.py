@@ -14,11 +14,11 @@ from functools import cached_property
 from django.utils import timezone
 
 from memory.knowledge.embedding import wording
-from memory.knowledge.parsing.references import clause_key, named_clauses
+from memory.knowledge.numbering import clause_key, named_clauses
 from memory.search.tokens import is_word_pair, is_word_part, tokenize
 from memory.text import is_chinese
-from pipelines.assistant.evidence import Evidence
 from pipelines.assistant.figures import Figure, figures_in, periods_in, plain, results_of, units_in
+from pipelines.evidence import Evidence
 
 # The share of a sentence's words that must be in its clauses or the question.
 MIN_KNOWN = 0.5
@@ -70,7 +70,7 @@ FILLER = """
 """
 
 
-class Verdict(Enum):
+class SupportVerdict(Enum):
     PROVED = "proved"
     DOUBTFUL = "doubtful"
     UNSUPPORTED = "no clause supports it"
@@ -149,12 +149,12 @@ class Passage:
 
 @dataclass(frozen=True)
 class Support:
-    verdict: Verdict
+    verdict: SupportVerdict
     passages: tuple[Passage, ...] = ()
 
 
 @dataclass(frozen=True)
-class Statement:
+class Claim:
     """A figure of a clause, with the words that say what it is for."""
 
     figure: Figure
@@ -184,13 +184,13 @@ class Grounds:
         """`cites` has the numbers that the model put on it. `is_uncited` says that it cited others, but not this."""
         sentence = Phrase(text)
         if not self._knows_references(text) or not self._knows_periods(text):
-            return Support(Verdict.WRONG_FIGURE)
+            return Support(SupportVerdict.WRONG_FIGURE)
         chosen: list[Passage] = []
         is_direct = True
         for figure in sentence.figures:
             passages, is_stated = self._source_of(figure, sentence, cites)
             if passages is None:
-                return Support(Verdict.WRONG_FIGURE)
+                return Support(SupportVerdict.WRONG_FIGURE)
             chosen += passages
             is_direct = is_direct and is_stated
         chosen = list(dict.fromkeys(chosen + self._passages_for_words(sentence, chosen, cites)))
@@ -198,11 +198,11 @@ class Grounds:
         if foreign and all(passage in foreign for passage in chosen):
             return self._translated(chosen, foreign, cites, is_uncited)
         if not chosen or not self._has_enough_words(sentence, chosen, is_uncited) or self._reverses(sentence, chosen):
-            return Support(Verdict.UNSUPPORTED)
+            return Support(SupportVerdict.UNSUPPORTED)
         if self._renames_the_subject(sentence, chosen):
-            return Support(Verdict.UNSUPPORTED)
+            return Support(SupportVerdict.UNSUPPORTED)
         is_proved = is_direct and self._repeats(sentence, chosen)
-        return Support(Verdict.PROVED if is_proved else Verdict.DOUBTFUL, tuple(chosen))
+        return Support(SupportVerdict.PROVED if is_proved else SupportVerdict.DOUBTFUL, tuple(chosen))
 
     def speaks_of_a_rule(self, sentence: Phrase) -> bool:
         """Whether it gives a figure for the very thing that a close clause gives one for, as an old answer may."""
@@ -242,7 +242,7 @@ class Grounds:
         """The passages that the figure comes from, or None. Also whether they state it beyond doubt."""
         about = sentence.part_with(figure).words
 
-        def fit(statement: Statement) -> float:
+        def fit(statement: Claim) -> float:
             return self._fit(statement.passage, about, cites) + len(sentence.words & statement.passage.words)
 
         stated = [each for each in self.statements if _is_same(figure, each)]
@@ -280,7 +280,7 @@ class Grounds:
         own, asked = len(words & passage.words), len(self.asked.words & passage.words)
         return own + len(words & passage.phrase.words) / 10 + asked / 2 + (passage.item.number in cites)
 
-    def _lead_over_rivals(self, own: Statement, figure: Figure, sentence: Phrase) -> int | None:
+    def _lead_over_rivals(self, own: Claim, figure: Figure, sentence: Phrase) -> int | None:
         """How much better the sentence fits this figure than any other of its kind. None if it is about another.
 
         "Five days of annual leave" has a figure of the clause, but the clause has it for the days that carry over.
@@ -341,7 +341,7 @@ class Grounds:
         if not chosen and not is_uncited:
             number = cites[0] if cites else self.passages[0].item.number
             chosen = [passage for passage in foreign if passage.item.number == number]
-        return Support(Verdict.DOUBTFUL, tuple(chosen)) if chosen else Support(Verdict.UNSUPPORTED)
+        return Support(SupportVerdict.DOUBTFUL, tuple(chosen)) if chosen else Support(SupportVerdict.UNSUPPORTED)
 
     def _has_enough_words(self, sentence: Phrase, chosen: list[Passage], is_uncited: bool) -> bool:
         items = {passage.item for passage in chosen}
@@ -407,12 +407,12 @@ def is_heading(line: str) -> bool:
     return len(line) < 80 and not re.search(r"[.:;!?。：；|]$|\|", line.strip()) and not figures_in(line)
 
 
-def _statements(passage: Passage) -> Iterator[Statement]:
+def _statements(passage: Passage) -> Iterator[Claim]:
     phrase = passage.phrase
     for figure in phrase.figures:
         others = [phrase.part_with(each) for each in phrase.figures if each.unit == figure.unit]
         parts = [part for part in phrase.parts if part == phrase.part_with(figure) or part not in others]
-        yield Statement(figure, passage, set().union(*(part.words for part in parts)))
+        yield Claim(figure, passage, set().union(*(part.words for part in parts)))
 
 
 def _is_equal(one: Figure, other: Figure) -> bool:
@@ -422,7 +422,7 @@ def _is_equal(one: Figure, other: Figure) -> bool:
     return one.base[0] == other.base[0] and abs(one.base[1] - other.base[1]) <= Fraction(one.kind == "money", 200)
 
 
-def _is_same(said: Figure, statement: Statement) -> bool:
+def _is_same(said: Figure, statement: Claim) -> bool:
     """Whether the clause states this figure, with this unit and for this period."""
     written, clause = statement.figure, statement.passage.item.clause
     is_shortened = (said.unit, written.unit, said.value) == ("day", "working day", written.value)
@@ -438,7 +438,7 @@ def _is_same(said: Figure, statement: Statement) -> bool:
     return has_unit and (not said.period or said.period in ({written.period} if written.period else periods_in(around)))
 
 
-def _meets(words: set[str], exception: Statement, rule: Statement) -> bool:
+def _meets(words: set[str], exception: Claim, rule: Claim) -> bool:
     """Whether these words name the case that the exception is for: all of it, or a name in it."""
     names = _stems(" ".join(re.findall(r"(?<=[\w,] )[A-Z][a-z]+", exception.passage.phrase.text)))
     is_elliptic = re.search(r"\b(?:it|this|that) (?:is|rises|falls)\b", exception.passage.phrase.text) is not None

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from memory.errors import CrewkeepError, InvalidInput
 from memory.text import estimate_tokens
 from memory.times import parse_day
-from pipelines.assistant.evidence import Evidence, describe, fitted, search_more
+from pipelines.evidence import Evidence, describe, fitted, search_more
 from pipelines.execution import Execution
-from pipelines.journal.calls import Answer
-from pipelines.journal.limits import ENDS_THE_ATTEMPT
+from pipelines.journal.calls import CallResult
+from pipelines.journal.scopes import ENDS_THE_ATTEMPT
 from pipelines.llm.replies import json_objects
 from pipelines.models import Call
 from pipelines.runs.readings import POLICY_TOOL
@@ -74,17 +74,19 @@ class Toolbox:
         try:
             day = parse_day(str(given["as_of"])) if given.get("as_of") else self.day
             found = fitted(search_more(self.execution, str(given.get("query", ""))[:1000], day), tokens)
-            answer = Answer({"value": describe(found, day=day)})
+            answer = CallResult({"value": describe(found, day=day)})
         except InvalidInput as error:
-            answer = Answer({"error": str(error), "type": type(error).__name__}, Call.Outcome.INVALID)
+            answer = CallResult({"error": str(error), "type": type(error).__name__}, Call.Outcome.INVALID)
         # The search has its own row. This one is for the trace and the statistics of tools.
         self.execution.journal.call(Call.Kind.TOOL, POLICY_TOOL, given, lambda: answer)
         self.found += found
         return _text_of(answer.result)
 
-    def _run(self, name: str, given: dict[str, Any]) -> Answer:
+    def _run(self, name: str, given: dict[str, Any]) -> CallResult:
         if name not in self._personal:
-            return Answer({"error": f"There is no tool named {name[:50]!r}.", "type": "NotFound"}, Call.Outcome.INVALID)
+            return CallResult(
+                {"error": f"There is no tool named {name[:50]!r}.", "type": "NotFound"}, Call.Outcome.INVALID
+            )
         tool = self._personal[name]
         try:
             result = tool._run(**tool.args_schema.model_validate(given).model_dump())
@@ -92,10 +94,10 @@ class Toolbox:
             raise
         except (ValidationError, CrewkeepError) as error:
             outcome = Call.Outcome.INVALID if isinstance(error, ValidationError) else Call.Outcome.FAILED
-            return Answer({"error": str(error), "type": type(error).__name__}, outcome)
+            return CallResult({"error": str(error), "type": type(error).__name__}, outcome)
         if isinstance(result, str):
-            return Answer({"value": result})
-        return Answer({"failure": result.model_dump(mode="json")}, Call.Outcome.FAILED)
+            return CallResult({"value": result})
+        return CallResult({"failure": result.model_dump(mode="json")}, Call.Outcome.FAILED)
 
     def _describe(self, name: str) -> dict[str, Any]:
         tool = self._personal.get(name)
@@ -111,7 +113,7 @@ class Toolbox:
 
     @cached_property
     def _personal(self) -> dict[str, Any]:
-        from pipelines.engine.memory.tools import memory_tools
+        from pipelines.engine.memory import memory_tools
         from pipelines.engine.tools import ListFiles, ReadFile, SetReminder
 
         return {tool.name: tool for tool in [ListFiles(), ReadFile(), SetReminder(), *memory_tools()]}

@@ -4,13 +4,13 @@ from functools import partial
 
 from memory.jobs.connections import without_connection
 from pipelines.engine.processes.process import run_process
-from pipelines.engine.processes.workspace import workspace_for
 from pipelines.engine.projects.dependencies import installed
 from pipelines.engine.projects.layout import Project
+from pipelines.engine.projects.workspace import workspace_for
 from pipelines.engine.results import CrewResult
 from pipelines.execution import Execution
-from pipelines.journal.limits import check_may_go_on
-from pipelines.learning.queue import learn_from_run
+from pipelines.journal.scopes import check_may_go_on
+from pipelines.learning.extraction import learn_from_run
 from pipelines.llm.keys import protecting
 from pipelines.runs.crews import find_crew
 

@@ -20,7 +20,7 @@ class Reached(BaseException):
     """Ends an inspection at the first kickoff."""
 
 
-class Refused(BaseException):
+class KickoffRefused(BaseException):
     """Ends an inspection with an error that CrewAI would hide, which is its one argument."""
 
 

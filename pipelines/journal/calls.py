@@ -1,7 +1,7 @@
 """Stores calls and replays them."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,23 +11,145 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
+from more_itertools import chunked
 from pydantic_core import to_json
 
-from memory.jobs import Lease, LeaseLost
-from pipelines.journal.limits import reason_not_to_call
-from pipelines.journal.prompts import Prompts, is_prompt
-from pipelines.journal.scopes import Scope, current_scope, digest
-from pipelines.journal.updates import tell_of_call, tell_of_tool
+from memory.database import BATCH_SIZE
+from memory.jobs.lease import Lease, LeaseLost
+from pipelines.journal.scopes import Scope, current_scope, digest, reason_not_to_call
 from pipelines.llm.keys import redact_json
-from pipelines.models import Call, CrewUsage, Run
+from pipelines.models import Call, CrewUsage, Run, Update
 from pipelines.models.journal import JOURNAL_FORMAT
+
+# MERGED pipelines.journal.calls: Keeps the journal linear. An agent sends its whole conversation with every call, so a row holds only what is new.
+#
+# Such a row's request is {"continues": KEY, "kept": N, "same": [NAME, ...], ...}. It stands for the first N messages
+# of the call with that key, followed by its own, and for that call's values of the names in "same".
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A model call's request in its three forms."""
+
+    given: dict[str, Any]
+    whole: dict[str, Any]
+    short: dict[str, Any]
+
+
+class Prompts:
+    """The last prompt of each conversation with a model, which its scope and first message tell apart."""
+
+    def __init__(self, as_stored: Callable[[Any], Any]) -> None:
+        self._as_stored = as_stored
+        self._last: dict[tuple[str, str], tuple[str, Prompt]] = {}
+
+    def prepare(self, path: str, given: dict[str, Any]) -> Prompt:
+        if (conversation := conversation_of(path, given)) not in self._last:
+            whole = self._as_stored(given)
+            return Prompt(given, whole, whole)
+        key, last = self._last[conversation]
+        kept = common_length(last.given["messages"], given["messages"])
+        same = [name for name, value in given.items() if name != "messages" and last.given.get(name, ...) == value]
+        new = self._as_stored(
+            {name: given[name] for name in given if name not in same} | {"messages": given["messages"][kept:]}
+        )
+        short = {"continues": key, "kept": kept, "same": same, **new}
+        return Prompt(given, lengthened(short, last.whole), short)
+
+    def keep(self, path: str, key: str, prompt: Prompt) -> None:
+        """Call this once the prompt's row is in the journal."""
+        # The caller may go on to change its own list.
+        given = prompt.given | {"messages": [dict(message) for message in prompt.given["messages"]]}
+        self._last[conversation_of(path, given)] = key, Prompt(given, prompt.whole, prompt.short)
+
+
+def is_prompt(kind: str, request: Any) -> bool:
+    return kind == Call.Kind.MODEL and isinstance(request, dict) and bool(request.get("messages"))
+
+
+def conversation_of(path: str, request: dict[str, Any]) -> tuple[str, str]:
+    return path, str(request["messages"][0])
+
+
+def common_length(first: list[Any], second: list[Any]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((position for position, (one, other) in pairs if one != other), min(len(first), len(second)))
+
+
+def lengthened(short: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    own = {name: value for name, value in short.items() if name not in ("continues", "kept", "same")}
+    own["messages"] = earlier["messages"][: short["kept"]] + short["messages"]
+    return own | {name: earlier[name] for name in short["same"]}
+
+
+def whole_requests(calls: Iterable[Call]) -> Iterator[tuple[Call, Any]]:
+    """Each of a run's calls, which come in their order, with its request as it was sent."""
+    prompts: dict[str, dict[str, Any]] = {}
+    for call in calls:
+        request = call.request
+        if call.kind == Call.Kind.MODEL and isinstance(request, dict):
+            if request.get("continues") in prompts:
+                request = lengthened(request, prompts[request["continues"]])
+            prompts[call.key] = request
+        yield call, request
+
+
+# MERGED pipelines.journal.calls: What a run adds to its stream as it works, and what it takes back. `pipelines.runs.streams` reads it.
+#
+# Text comes in parts. A crew's part is one model call, under that call's label, and an answer is one part.
+# Each function is called in a transaction that has locked the run's row.
+
+
+WORDED = (Update.Kind.TEXT, Update.Kind.SENTENCE)
+
+
+def tell_of_call(run: Run, call: Call) -> None:
+    """Never its request or its result: a prompt holds a crew's instructions, and a reply may be unchecked."""
+    if call.kind == Call.Kind.TOOL:
+        tell_of_tool(run, call, state=call.outcome)
+    elif call.kind != Call.Kind.VALUE:
+        run.tell(Update.Kind.STEP, kind=call.kind, name=call.name, task=call.task, agent=call.agent)
+
+
+def tell_of_tool(run: Run, call: Call, *, state: str) -> None:
+    run.tell(Update.Kind.TOOL_CALL, call=call.label, name=call.name, task=call.task, agent=call.agent, state=state)
+
+
+def discard(run: Run, parts: Collection[str] | None = None) -> None:
+    """Take back the text of these parts, or of all. Whoever comes later never gets it."""
+    written = {pk: part for pk, part in _parts_by_update(run).items() if parts is None or part in parts}
+    if written:
+        for batch in chunked(written, BATCH_SIZE):
+            Update.objects.filter(pk__in=batch).delete()
+        run.tell(Update.Kind.DISCARD, parts=list(dict.fromkeys(written.values())))
+
+
+def discard_unfinished(run: Run) -> None:
+    """At the start of an attempt, which will write again whatever the journal does not replay."""
+    replayed = run.calls.filter(kind=Call.Kind.MODEL, discarded=False).only("run", "key", "occurrence")
+    discard(run, set(_parts_by_update(run).values()) - {call.label for call in replayed})
+
+
+def clear_streams(runs: Sequence[Run]) -> None:
+    """For forgetting. A client that is still connected is told to drop what it has."""
+    Update.objects.filter(run__in=runs).delete()
+    Update.objects.bulk_create(Update(run=run, kind=Update.Kind.DISCARD, data={"parts": None}) for run in runs)
+
+
+def _parts_by_update(run: Run) -> dict[int, str]:
+    rows = run.updates.filter(kind__in=WORDED).order_by("id").values_list("pk", "data")
+    return {pk: data["part"] for pk, data in rows.iterator()}
+
+
+# MERGED pipelines.journal.calls: Stores calls and replays them.
+
 
 # A write proves the lease. A call that follows it this closely need not ask the database again.
 FRESH_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Answer:
+class CallResult:
     result: Any
     outcome: str = Call.Outcome.OK
     prompt_tokens: int = 0
@@ -56,8 +178,15 @@ class Journal:
         return current_scope.get(self.top)
 
     def call(
-        self, kind: str, name: str, request: Any, produce: Callable[[], Answer], *, known_as: str = "", agent: str = ""
-    ) -> Answer:
+        self,
+        kind: str,
+        name: str,
+        request: Any,
+        produce: Callable[[], CallResult],
+        *,
+        known_as: str = "",
+        agent: str = "",
+    ) -> CallResult:
         """Replay the call's answer, or produce and store it. `known_as` stands for the name in the call's key."""
         scope = self.scope
         prompt = self._prompts.prepare(scope.path, request) if is_prompt(kind, request) else None
@@ -75,7 +204,7 @@ class Journal:
     def pin(self, name: str, value: Any) -> Any:
         """The value that this scope first gave under this name, such as the date of the first attempt."""
         call = Call(kind=Call.Kind.VALUE, name=name, key=digest(self.scope.path, name))
-        return self._answer(self.scope, call, lambda: Answer(as_stored(value))).result
+        return self._answer(self.scope, call, lambda: CallResult(as_stored(value))).result
 
     def check_before_call(self, kind: str) -> None:
         scope = self.scope
@@ -92,14 +221,14 @@ class Journal:
         self._held_at = monotonic()
 
     @cached_property
-    def _answers(self) -> dict[tuple[str, int], Answer]:
+    def _answers(self) -> dict[tuple[str, int], CallResult]:
         rows = self.run.calls.filter(discarded=False, format=JOURNAL_FORMAT)
         return {
-            (key, occurrence): Answer(result, outcome)
+            (key, occurrence): CallResult(result, outcome)
             for key, occurrence, result, outcome in rows.values_list("key", "occurrence", "result", "outcome")
         }
 
-    def _answer(self, scope: Scope, call: Call, produce: Callable[[], Answer]) -> Answer:
+    def _answer(self, scope: Scope, call: Call, produce: Callable[[], CallResult]) -> CallResult:
         with scope.busy(), scope.enter(call.label, is_call=True) as inside:
             inside.refuse_if_stopping()
             if known := inside.on_worker(self._look_up, call.kind, call.key, call.occurrence):
@@ -116,7 +245,7 @@ class Journal:
             inside.on_worker(self._store, call, answer)
         return answer
 
-    def _look_up(self, kind: str, key: str, occurrence: int) -> Answer | None:
+    def _look_up(self, kind: str, key: str, occurrence: int) -> CallResult | None:
         """The stored answer, or else None if the call may be made."""
         known = self._answers.get((key, occurrence))
         if known is None:
@@ -133,7 +262,7 @@ class Journal:
         with self.writing():
             tell_of_tool(self.run, call, state="started")
 
-    def _store(self, call: Call, answer: Answer) -> None:
+    def _store(self, call: Call, answer: CallResult) -> None:
         if call.kind in (Call.Kind.TOOL, Call.Kind.VALUE):
             self.keep_files()
         call.run, call.attempt, call.finished_at = self.run, self.lease.attempt, timezone.now()

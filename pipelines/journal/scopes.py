@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,11 +13,101 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-from pipelines.journal.limits import ENDS_THE_ATTEMPT
-from pipelines.journal.relay import Relay
+from django.db import connection
+from django.utils import timezone
+
+from memory.database import OUTAGES
+from memory.errors import CrewkeepError, Unavailable
+from memory.jobs.lease import Lease, LeaseLost
+from memory.jobs.processes import stop_requested
+from pipelines.models import Call, Run
+
+# MERGED pipelines.journal.scopes: What stops a run between two calls.
+
+
+class LimitReached(CrewkeepError):
+    pass
+
+
+class HandBack(Exception):
+    """The attempt ends, and the run goes back to the queue to go on from its journal."""
+
+
+# Shown to the model as a tool's error, a failed write would end in a successful run.
+ENDS_THE_ATTEMPT = (HandBack, LeaseLost, LimitReached, Unavailable, *OUTAGES)
+
+
+def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
+    if stop_requested():
+        return HandBack()
+    if kind == Call.Kind.MODEL and run.max_tokens and run.usage.total_tokens >= run.max_tokens:
+        return LimitReached(
+            f"The run has used {run.usage.total_tokens:,} tokens, and its budget is {run.max_tokens:,}. "
+            "`crewkeep runs retry` with a larger --max-tokens goes on from here."
+        )
+    return missed_deadline(run)
+
+
+def missed_deadline(run: Run) -> LimitReached | None:
+    if run.deadline is None or run.time_limit is None or timezone.now() < run.deadline:
+        return None
+    return LimitReached(
+        f"The run passed its deadline, after {run.time_limit.total_seconds():,g} s of running time. "
+        "`crewkeep runs retry` goes on from here with a new one."
+    )
+
+
+def check_may_go_on(lease: Lease[Run]) -> None:
+    """What ends a run even in the middle of a call: a cancel, a lost lease or the deadline."""
+    try:
+        lease.check()
+    except OUTAGES:
+        # The call is being paid for, and the database may be back by the time that it ends.
+        connection.close()
+    if missed := missed_deadline(lease.job):
+        raise missed
+
+
+# MERGED pipelines.journal.scopes: The line from a run's own process to its worker, and the reason why the run is to stop.
+#
+# CrewAI swallows exceptions, so that reason is kept here, and is raised again once the crew has unwound.
+
+
+T = TypeVar("T")
+
+
+class Channel(ABC):
+    reason: BaseException | None = None
+
+    @abstractmethod
+    def ask(self, request: Callable[[], T]) -> T:
+        """Have the worker's thread do this, and wait for it."""
+
+    @abstractmethod
+    def busy(self) -> AbstractContextManager[None]:
+        """Marks a call or a step, which is waited for even if the crew ends first, since it is already paid for."""
+
+    @abstractmethod
+    def abort(self) -> Exception:
+        """The one kind of exception that a crew neither retries nor hides."""
+
+    def stop(self, reason: BaseException) -> Exception:
+        """Keep the first reason, and return the exception that unwinds the crew."""
+        self.reason = self.reason or reason
+        return self.abort()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self.reason is not None
+
+    def resume(self) -> None:  # noqa: B027 (only a Flow's step needs to know)
+        """A call is about to return to the project's own code."""
+
+
+# MERGED pipelines.journal.scopes: Where in a run a call is made: at the top, in a task, in a Flow's step, or inside another call.
+
 
 P = ParamSpec("P")
-T = TypeVar("T")
 
 # CrewAI puts the repr of tools into its planner's prompt, and makes up missing call ids from id().
 MEMORY_ADDRESS = re.compile(r' at 0x[0-9a-fA-F]+>|id": "call_\d{10,}"')
@@ -41,7 +132,7 @@ class Scope:
     task: str = ""
     agent: str = ""
     parent: "Scope | None" = None
-    relay: Relay | None = None
+    channel: Channel | None = None
     # Whether this is a call, such as a tool's, or lies within one.
     in_call: bool = False
     # Whether the code in it is the project's own, such as a Flow's step, and not CrewAI's.
@@ -59,21 +150,21 @@ class Scope:
         name: str = "",
         *,
         task: str = "",
-        relay: Relay | None = None,
+        channel: Channel | None = None,
         is_call: bool = False,
         is_own_code: bool = False,
     ) -> Iterator["Scope"]:
         """Without a name it is only a part of this scope, whose calls are numbered among the others."""
         path, in_call = f"{self.path}/{name}" if name else self.path, is_call or self.in_call
-        inner = Scope(path, task or self.task, self.agent, self, relay or self.relay, in_call, is_own_code)
+        inner = Scope(path, task or self.task, self.agent, self, channel or self.channel, in_call, is_own_code)
         try:
             with inner.entered():
                 yield inner
         except (Exception, Halt):
             self.refuse_if_interrupted()
             raise
-        if self.is_own_code and self.relay:
-            self.relay.resume()
+        if self.is_own_code and self.channel:
+            self.channel.resume()
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -119,25 +210,25 @@ class Scope:
         """The same, but a refusal is the caller's to handle, as a tool does by telling the model."""
         request = partial(function, *args, **kwargs)
         try:
-            return self.relay.ask(request) if self.relay else request()
+            return self.channel.ask(request) if self.channel else request()
         except ENDS_THE_ATTEMPT as error:
             raise self.stop(error) from None
 
     def busy(self) -> AbstractContextManager[None]:
-        return self.relay.busy() if self.relay else nullcontext()
+        return self.channel.busy() if self.channel else nullcontext()
 
     def stop(self, reason: Exception) -> BaseException:
         """Stop the run for this reason. Raise what this returns."""
-        if self.relay is None:
+        if self.channel is None:
             return reason
         self._interrupt()
-        abort = self.relay.stop(reason)
+        abort = self.channel.stop(reason)
         return Halt() if self.is_own_code else abort
 
     def refuse_if_stopping(self) -> None:
-        if self.relay and self.relay.is_stopping:
+        if self.channel and self.channel.is_stopping:
             self._interrupt()
-            raise Halt() if self.is_own_code else self.relay.abort()
+            raise Halt() if self.is_own_code else self.channel.abort()
 
     def refuse_if_interrupted(self) -> None:
         if self.interrupted:
@@ -145,5 +236,5 @@ class Scope:
 
     def _interrupt(self) -> None:
         self.interrupted = True
-        if self.parent and self.parent.relay:
+        if self.parent and self.parent.channel:
             self.parent._interrupt()

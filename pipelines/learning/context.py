@@ -16,18 +16,19 @@ from django.utils import timezone
 
 from memory import provenance
 from memory.blocks import read_blocks
-from memory.chats.extracts import extract_summary, sentences
+from memory.chats.conversations import Window, read_window
 from memory.chats.state import note_sources
-from memory.chats.window import Window, read_window
+from memory.chats.summaries import extract_summary, sentences
 from memory.errors import NotFound
-from memory.facts.secrets import find_secret
 from memory.models import Block, Conversation, FactType, Mention, Message, Summary
 from memory.models.chats import Role
-from memory.recall import Filters, Recollection, recall
-from memory.recall.corrections import find_corrections
-from memory.text import estimate_tokens
+from memory.recall import recall
+from memory.recall.hits import find_corrections
+from memory.recall.index import Filters
+from memory.recall.recollections import Recollection
+from memory.secrets import find_secret
+from memory.text import estimate_tokens, one_line
 from pipelines.learning.episodes import NOTES_SCOPE, is_episode, is_for, latest_episodes
-from pipelines.learning.prompts import one_line
 from pipelines.learning.statements import Statement
 from pipelines.runs.resent import resent_messages
 
@@ -62,7 +63,7 @@ class Context:
     previous_questions: tuple[str, ...]
 
 
-class Line(NamedTuple):
+class ContextLine(NamedTuple):
     text: str
     # What a run has seen once this line is in its prompt.
     sources: Sequence[str] = ()
@@ -115,11 +116,11 @@ def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> li
     return [line.text for line in questions]
 
 
-def fit(parts: dict[str, list[Line]], tokens: int) -> dict[str, list[Line]]:
+def fit(parts: dict[str, list[ContextLine]], tokens: int) -> dict[str, list[ContextLine]]:
     """Each part's lines come most needed first. Those that fit are kept, and a long one is cut."""
     parts = {name: lines for name, lines in parts.items() if lines}
-    room = tokens - estimate_tokens(render({name: [Line("-")] for name in parts}))
-    kept: dict[str, list[Line]] = {}
+    room = tokens - estimate_tokens(render({name: [ContextLine("-")] for name in parts}))
+    kept: dict[str, list[ContextLine]] = {}
     for position, (name, lines) in enumerate(parts.items(), start=1):
         share = room if position == len(parts) else int(room * SHARES[name])
         kept[name] = _take(lines, share)
@@ -127,7 +128,7 @@ def fit(parts: dict[str, list[Line]], tokens: int) -> dict[str, list[Line]]:
     return kept
 
 
-def render(parts: dict[str, list[Line]]) -> str:
+def render(parts: dict[str, list[ContextLine]]) -> str:
     texts = {name: [line.text for line in lines] for name, lines in parts.items() if lines}
     return render_to_string("learning/context.txt", texts).strip() if texts else ""
 
@@ -148,15 +149,17 @@ def _spoken(speaker: str, text: str, *, is_outdated: bool) -> str:
     return f"{OUTDATED} {speaker}: {text}" if is_outdated else f"{speaker}: {text}"
 
 
-def _recent(messages: Sequence[Message]) -> list[Line]:
+def _recent(messages: Sequence[Message]) -> list[ContextLine]:
     outdated = find_corrections(message.event_id for message in messages)
     return [
-        Line(_spoken(message.speaker, message.content, is_outdated=message.event_id in outdated), message.sources)
+        ContextLine(
+            _spoken(message.speaker, message.content, is_outdated=message.event_id in outdated), message.sources
+        )
         for message in reversed(messages)
     ]
 
 
-def _take(lines: Sequence[Line], room: int) -> list[Line]:
+def _take(lines: Sequence[ContextLine], room: int) -> list[ContextLine]:
     # One long answer must not push out everything that was said before it.
     longest = max(room // min(len(lines), 4), MIN_LINE_TOKENS)
     fits_whole = sum(map(_cost, lines)) <= room
@@ -164,12 +167,12 @@ def _take(lines: Sequence[Line], room: int) -> list[Line]:
     for line in lines:
         if room < MIN_LINE_TOKENS and _cost(line) > room:
             break
-        taken.append(Line(one_line(line.text, (room if fits_whole else min(room, longest)) - 1), line.sources))
+        taken.append(ContextLine(one_line(line.text, (room if fits_whole else min(room, longest)) - 1), line.sources))
         room -= _cost(taken[-1])
     return taken
 
 
-def _cost(line: Line) -> int:
+def _cost(line: ContextLine) -> int:
     return estimate_tokens(line.text) + 1
 
 
@@ -181,20 +184,22 @@ def _window(conversation: Conversation | None, run_id: UUID | None) -> Window:
     return window if resent is None else Window(resent, window.state, window.state_authors)
 
 
-def _questions(window: Window, run_id: UUID | None) -> list[Line]:
+def _questions(window: Window, run_id: UUID | None) -> list[ContextLine]:
     # A run that waited or is retried must not be read against the questions that came after its own.
     before = takewhile(lambda message: run_id is None or message.run_id != run_id, window.messages)
     asked = [message for message in before if message.role == Role.USER][-PREVIOUS_QUESTIONS:]
-    return [Line(one_line(message.content, QUERY_TOKENS), message.sources) for message in asked]
+    return [ContextLine(one_line(message.content, QUERY_TOKENS), message.sources) for message in asked]
 
 
-def _block(block: Block) -> Line:
-    return Line(f"{block.label}: {' | '.join(block.text.splitlines())}", [provenance.block(block.label, block.version)])
+def _block(block: Block) -> ContextLine:
+    return ContextLine(
+        f"{block.label}: {' | '.join(block.text.splitlines())}", [provenance.block(block.label, block.version)]
+    )
 
 
-def _state(conversation: Conversation, window: Window) -> list[Line]:
+def _state(conversation: Conversation, window: Window) -> list[ContextLine]:
     return [
-        Line(
+        ContextLine(
             f"{name}: {json.dumps(value, ensure_ascii=False)}",
             note_sources(conversation.pk, name, window.state_authors),
         )
@@ -202,7 +207,7 @@ def _state(conversation: Conversation, window: Window) -> list[Line]:
     ]
 
 
-def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]:
+def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[ContextLine]:
     texts = {}
     if query:
         own = Filters(exclude_scope=NOTES_SCOPE)
@@ -215,10 +220,10 @@ def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]
     )
     for fact in standing.order_by("-pinned", "-importance", "-stated_at")[:STANDING_FACTS]:
         texts.setdefault(str(fact.pk), dated(fact.valid_from, fact.text))
-    return [Line(text, [provenance.fact(id)]) for id, text in texts.items()]
+    return [ContextLine(text, [provenance.fact(id)]) for id, text in texts.items()]
 
 
-def _episodes(user: User, query: str, run_id: UUID | None, crew: str) -> list[Line]:
+def _episodes(user: User, query: str, run_id: UUID | None, crew: str) -> list[ContextLine]:
     """The crew's latest, and those that bear on the query."""
     texts = {str(fact.pk): dated(fact.stated_at, fact.text) for fact in latest_episodes(user, crew, LATEST_EPISODES)}
     if query and (texts or user.facts.filter(scope=NOTES_SCOPE).exists()):
@@ -226,10 +231,10 @@ def _episodes(user: User, query: str, run_id: UUID | None, crew: str) -> list[Li
         hits = recall(user=user, query=query, limit=10 * RECALLED_EPISODES, filters=notes, run_id=run_id)
         own = [hit for hit in hits if is_for(crew, hit.scope)][:RECALLED_EPISODES]
         texts = {hit.id: dated(hit.created_at, hit.text) for hit in own} | texts
-    return [Line(text, [provenance.fact(id)]) for id, text in texts.items()]
+    return [ContextLine(text, [provenance.fact(id)]) for id, text in texts.items()]
 
 
-def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Message]) -> list[Line]:
+def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Message]) -> list[ContextLine]:
     if not query:
         return []
     known = {message.content for message in shown}
@@ -240,7 +245,7 @@ def _passages(user: User, query: str, run_id: UUID | None, *, shown: Sequence[Me
     spoken_for = set(map(str, learned))
     own = [hit for hit in hits if hit.role == Role.USER and hit.id not in spoken_for]
     ids = {describe(hit): hit.id for hit in own if not find_secret(hit.text)}
-    return [Line(text, [provenance.message(id)]) for text, id in ids.items()][:RECALLED_PASSAGES]
+    return [ContextLine(text, [provenance.message(id)]) for text, id in ids.items()][:RECALLED_PASSAGES]
 
 
 def _is_only_a_question(text: str) -> bool:
@@ -252,10 +257,10 @@ def _only_asked_in(conversation: Conversation) -> bool:
     return bool(said) and all(map(_is_only_a_question, said))
 
 
-def _summaries(user: User, conversation: Conversation | None, *, is_long: bool, is_brief: bool) -> list[Line]:
+def _summaries(user: User, conversation: Conversation | None, *, is_long: bool, is_brief: bool) -> list[ContextLine]:
     """This conversation's own summary, if the window may not show all of it, and that of the one before."""
     others = user.conversations.filter(active_at__isnull=False).order_by("-active_at", "-pk")
-    lines: list[Line] = []
+    lines: list[ContextLine] = []
     if conversation:
         others = others.exclude(pk=conversation.pk)
         # A short window says nothing of the messages that have moved to the archive.
@@ -270,7 +275,7 @@ def _summaries(user: User, conversation: Conversation | None, *, is_long: bool, 
     return lines
 
 
-def _summary(conversation: Conversation, *, up_to_date: bool) -> list[Line]:
+def _summary(conversation: Conversation, *, up_to_date: bool) -> list[ContextLine]:
     """The stored summary, and perhaps an extract of whatever was said since: the user may not have waited for it."""
     stored = Summary.objects.filter(conversation=conversation).first() or Summary()
     since = conversation.messages.said().filter(pk__gt=stored.last_message_id).order_by("-pk")[:100]
@@ -285,7 +290,9 @@ def _summary(conversation: Conversation, *, up_to_date: bool) -> list[Line]:
     # Imported messages may be older than the summary that they are added to.
     times = [message.created_at for message in messages] + ([stored.created_at] if stored.pk else [])
     return [
-        Line(dated(time, _with_outdated_marked(text, conversation)), [provenance.summary(conversation.pk, max(times))])
+        ContextLine(
+            dated(time, _with_outdated_marked(text, conversation)), [provenance.summary(conversation.pk, max(times))]
+        )
     ]
 
 

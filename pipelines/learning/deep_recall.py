@@ -8,9 +8,10 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from memory.errors import Unavailable
-from memory.recall import Recollection, ScoreParts, recall
-from pipelines.learning.prompts import ask_for_object, one_line
-from pipelines.learning.proposals import as_list
+from memory.recall import recall
+from memory.recall.recollections import Recollection, ScoreParts
+from memory.text import one_line
+from pipelines.learning.prompts import as_list, ask_for_object
 from pipelines.llm import chat
 
 logger = logging.getLogger(__name__)

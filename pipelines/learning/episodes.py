@@ -6,15 +6,14 @@ from typing import Any
 
 from django.contrib.auth.models import User
 
-from memory.chats.extracts import without_secrets
+from memory.chats.summaries import without_secrets
 from memory.errors import InvalidInput
-from memory.facts.banks import get_bank, writing
 from memory.facts.consolidation import consolidate
-from memory.facts.encoding import enclosing_scopes, encode
-from memory.facts.wording import words
+from memory.facts.encoding import encode
 from memory.models import Fact, FactType
-from memory.models.facts import NAME_LENGTH
-from pipelines.learning.prompts import one_line
+from memory.models.facts import NAME_LENGTH, enclosing_scopes, get_memory, writing
+from memory.search.wording import words
+from memory.text import one_line
 from pipelines.models import Run
 
 NOTES_SCOPE = "/agent-notes"
@@ -51,9 +50,9 @@ def keep_episode(*, run: Run, material: dict[str, object], output: str) -> None:
     text = f"{'; '.join(filter(None, map(without_secrets, given)))} → {result}".removeprefix(" → ")
     if not words(result):
         return
-    bank = get_bank(user=run.user)
-    with suppress(InvalidInput), writing(bank):
-        consolidate(bank, encode(text, **details_for(run.crew)))
+    memory = get_memory(user=run.user)
+    with suppress(InvalidInput), writing(memory):
+        consolidate(memory, encode(text, **details_for(run.crew)))
 
 
 def _as_text(value: object) -> str:

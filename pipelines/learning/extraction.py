@@ -3,25 +3,99 @@
 from dataclasses import dataclass
 from datetime import time, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Q
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from memory.chats.conversations import add_message, get_conversation
 from memory.errors import InvalidInput
 from memory.facts.remembering import close_facts, remember
-from memory.jobs import Lease
-from memory.models import Fact, FactType, Message
+from memory.jobs.job import Status, enqueue, requeue
+from memory.jobs.lease import Lease
+from memory.models import Conversation, Fact, FactType, Message
 from memory.models.chats import Role
-from pipelines.learning.dates import names_day
-from pipelines.learning.episodes import is_episode
-from pipelines.learning.grounding import Grounded, Reason, Refused, ground
-from pipelines.learning.judging import Verdict, judge
+from memory.recall.embeddings import index_later
+from memory.text import one_line
+from pipelines.learning.episodes import is_episode, keep_episode
+from pipelines.learning.grounding import Grounded, Reason, Ungrounded, ground, names_day
 from pipelines.learning.models import Learning
-from pipelines.learning.prompts import ask_for_line, ask_for_object, one_line
-from pipelines.learning.proposals import Proposal, as_list, numbered, read_proposal
+from pipelines.learning.prompts import Proposal, as_list, ask_for_line, ask_for_object, numbered, read_proposal
 from pipelines.learning.statements import ME, statements_in
+from pipelines.learning.verdicts import Verdict, judge
 from pipelines.llm import chat
+from pipelines.models import Crew, Run
+
+# MERGED pipelines.learning.extraction: Queues the learning from an exchange. Call these in the transaction that finishes the run.
+
+
+STATEMENT_INPUTS = ("message", "question", "query", "user_message", "user_question", "user_query")
+
+
+def learn_from(*, run: Run, question: Message, answer: Message) -> None:
+    index_later(run.user)
+    # A fork or a schedule repeats old words, which must not count as said today.
+    if run.origin != Run.Origin.REQUEST or not chat.is_configured():
+        return
+    job, is_new = Learning.objects.get_or_create(
+        question=question, defaults={"user": run.user, "run_id": run.pk, "answer": answer}
+    )
+    if is_new:
+        enqueue(job)
+
+
+def learn_from_run(*, run: Run, output: str) -> None:
+    """For a crew that is not a chat. What the user said is a message, and work on other inputs is an episode."""
+    conversation = conversation_of(run)
+    own = conversation.messages.shown().filter(Q(role=Role.USER) | Q(name=run.crew), run_id=run.pk)
+    said = {message.role: message for message in own}
+    question = said.get(Role.USER)
+    if question is None and (words := users_words(run)):
+        question = add_message(
+            conversation=conversation, role=Role.USER, content=words, run_id=run.pk, at=run.created_at
+        )
+    answer = said.get(Role.ASSISTANT) or add_message(
+        conversation=conversation, role=Role.ASSISTANT, content=output, name=run.crew, run_id=run.pk
+    )
+    spoken = _statement_inputs(run)
+    material = {name: value for name, value in run.inputs.items() if name not in spoken}
+    if (material or not spoken) and settings.CREWKEEP_AGENT_WRITES:
+        keep_episode(run=run, material=material, output=output)
+    if question is None:
+        index_later(run.user)
+    else:
+        learn_from(run=run, question=question, answer=answer)
+
+
+def conversation_of(run: Run) -> Conversation:
+    """A run that was started outside any conversation is given one of its own."""
+    if run.conversation is None:
+        run.conversation = get_conversation(user=run.user, session=f"run-{run.pk}")
+        run.row().update(conversation=run.conversation)
+    return run.conversation
+
+
+def users_words(run: Run) -> str:
+    """What the user said to the crew. A follow-up's inputs are a model's, and a schedule or a fork only repeats."""
+    if run.origin != Run.Origin.REQUEST:
+        return ""
+    return "\n".join(_statement_inputs(run).values()).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]
+
+
+def _statement_inputs(run: Run) -> dict[str, str]:
+    """Any other input is material, such as a CV, whose "I" is somebody else."""
+    declared = Crew.objects.filter(name=run.crew).values_list("statement_inputs", flat=True).first() or []
+    return {
+        name: value
+        for name, value in run.inputs.items()
+        if isinstance(value, str) and (name.lower() in STATEMENT_INPUTS or name in declared)
+    }
+
+
+# MERGED pipelines.learning.extraction: Learning from an exchange: the model proposes facts, and each is grounded, judged against what is known, and kept.
+
 
 MAX_PROPOSALS = 20
 MAX_KNOWN = 10
@@ -32,7 +106,7 @@ NO_TOPIC = "none"
 
 
 @dataclass(frozen=True)
-class Exchange:
+class ExchangeToLearn:
     question: Message
     # What the assistant said just before, to which the question may be a reply.
     asked: str
@@ -50,20 +124,20 @@ def perform(lease: Lease[Learning]) -> None:
             grounded = ground(proposal, said=said, said_on=said_on, asked=exchange.asked, recalled=exchange.known)
             outcomes.append({"fact": str(_keep(lease, proposal, grounded, exchange).pk)})
             reasons = grounded.refusals
-        except Refused as refusal:
+        except Ungrounded as refusal:
             reasons = [refusal.reason]
         outcomes += [{"refused": reason.name.lower()} for reason in reasons]
     lease.finish(outcomes=outcomes)
 
 
-def _exchange(job: Learning) -> Exchange:
+def _exchange(job: Learning) -> ExchangeToLearn:
     question = job.question
     before = question.conversation.messages.said().filter(pk__lt=question.pk).oldest_first().last()
     # Close facts let the model see a repeat. Keyed ones let it see a change, which is often worded quite differently.
     close = close_facts(user=job.user, text=one_line(question.content, 250), threshold=0.3, limit=MAX_KNOWN)
     standing = job.user.facts.active().filter(~Q(key="") | Q(type=FactType.PROFILE)).order_by("-stated_at")
     known = dict.fromkeys([*(near.fact for near in close), *standing[:MAX_KNOWN]])
-    return Exchange(
+    return ExchangeToLearn(
         question=question,
         asked=before.content[-1000:] if before and before.role == Role.ASSISTANT else "",
         answer=job.answer.content if job.answer and not job.answer.is_withheld else "",
@@ -71,7 +145,7 @@ def _exchange(job: Learning) -> Exchange:
     )
 
 
-def _propose(exchange: Exchange) -> list[Proposal]:
+def _propose(exchange: ExchangeToLearn) -> list[Proposal]:
     reply = ask_for_object(
         "extract",
         having={"facts"},
@@ -101,7 +175,7 @@ def _propose_by_statement(said: str) -> list[Proposal]:
     return proposals
 
 
-def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchange: Exchange) -> Fact:
+def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchange: ExchangeToLearn) -> Fact:
     user, question = lease.job.user, exchange.question
     key, about = grounded.details["key"], grounded.details["about"]
     holders = list(user.facts.active().filter(key=key)) if key else []
@@ -127,7 +201,7 @@ def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchan
             **details,
         )
     except InvalidInput as error:
-        raise Refused(Reason.INVALID) from error
+        raise Ungrounded(Reason.INVALID) from error
 
 
 def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: Verdict) -> dict[str, Any]:
@@ -151,3 +225,26 @@ def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: V
     if until and timezone.localtime(until).time() == time.min:
         until += timedelta(days=1)
     return {"at": at, "expires_at": until if until and until > at else None}
+
+
+# MERGED pipelines.learning.extraction: Learning that failed, as when the model was down or its reply was unusable.
+
+
+@dataclass(frozen=True)
+class Failure:
+    user: str
+    run: UUID
+    error: str
+
+
+def failures(*, user: User | None = None) -> list[Failure]:
+    return [Failure(*row) for row in _failed(user).values_list("user__username", "run_id", "error")]
+
+
+def retry_failed(*, user: User | None = None) -> int:
+    return sum(requeue(job) for job in _failed(user))
+
+
+def _failed(user: User | None) -> QuerySet[Learning]:
+    failed = Learning.objects.filter(status=Status.FAILED).order_by("pk")
+    return failed.filter(user=user) if user else failed

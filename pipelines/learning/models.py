@@ -2,7 +2,7 @@ from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job, Queue
+from memory.jobs.job import Job, Queue
 from memory.models import Message
 
 
@@ -10,7 +10,6 @@ class Learning(Job):
     """Learns facts from one exchange, after the user has the answer. It goes when the question does."""
 
     queue = Queue.BACKGROUND
-    performer = "pipelines.learning.extraction.perform"
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="learnings", verbose_name=_("user"))
     run_id = models.UUIDField(_("run"), db_index=True)

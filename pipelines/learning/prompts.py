@@ -1,13 +1,34 @@
 """Asking the chat model outside a crew. Each question is a pair of templates: its instructions and its material."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
 
 from django.template.loader import render_to_string
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    OnErrorOmit,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
-from memory.errors import Unavailable
-from memory.text import estimate_tokens
+from memory.entities import Relation
+from memory.errors import InvalidInput, Unavailable
+from memory.facts.encoding import MAX_LABELS
+from memory.models.facts import clean_scope, clean_type
+from memory.text import fold
+from memory.times import parse_time
 from pipelines.llm import chat
 from pipelines.llm.replies import Unfinished, json_objects, without_thinking
+
+# MERGED pipelines.learning.prompts: Asking the chat model outside a crew. Each question is a pair of templates: its instructions and its material.
+
 
 # In a template, this line parts the instructions from the material.
 DIVIDER = "\n-----\n"
@@ -50,11 +71,73 @@ def ask_for_object(template: str, *, having: set[str], **context: Any) -> dict[s
     )
 
 
-def one_line(text: str, tokens: int) -> str:
-    """At most that many tokens of the text, on one line, so that it cannot pass for a heading of the prompt."""
-    text = " ".join(text[: max(tokens, 0) * 16].split())
-    if estimate_tokens(text) <= tokens:
-        return text
-    while text and (excess := estimate_tokens(text) + 1 - tokens) > 0:
-        text = text[:-excess]
-    return f"{text}…" if text else ""
+# MERGED pipelines.learning.prompts: A fact as a model proposes it. Only the text is needed: any other field that makes no sense is left out.
+
+
+T = TypeVar("T")
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except (ValidationError, InvalidInput):
+        return None
+
+
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+Lenient = Annotated[T | None, WrapValidator(_or_none)]
+Several = Annotated[list[OnErrorOmit[T]], BeforeValidator(as_list)]
+Label = Annotated[str, Field(min_length=1, max_length=80)]
+Time = Annotated[datetime, BeforeValidator(lambda value: parse_time(str(value)))]
+
+
+class Proposal(BaseModel):
+    model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
+
+    text: str = Field(default="", validation_alias=AliasChoices("text", "fact", "content"))
+    quote: Lenient[str] = None
+    about: Lenient[Label] = None
+    past: Lenient[bool] = None
+    key: Lenient[Annotated[Label, AfterValidator(fold)]] = None
+    type: Lenient[Annotated[str, AfterValidator(clean_type)]] = None
+    scope: Lenient[Annotated[str, AfterValidator(clean_scope)]] = None
+    categories: Annotated[Several[Label], AfterValidator(lambda labels: labels[:MAX_LABELS])] = []
+    entity_type: Lenient[Label] = None
+    # These two are as they came, so that each malformed one can be refused with its reason.
+    entities: Several[Any] = []
+    relations: Several[Any] = Field(default=[], validation_alias=AliasChoices("relations", "relation"))
+    importance: Lenient[Annotated[float, Field(ge=0, le=1)]] = None
+    since: Lenient[Time] = None
+    until: Lenient[Time] = None
+    replaces: Several[int] = []
+
+    def details(self) -> dict[str, Any]:
+        """The fields that it gives for `remember`."""
+        fields = {"key", "type", "scope", "categories", "entity_type", "importance"}
+        return self.model_dump(include=fields, exclude_defaults=True)
+
+
+def read_proposal(value: Any) -> Proposal:
+    """One without text, if the value is no proposal at all."""
+    try:
+        return Proposal.model_validate({"text": value} if isinstance(value, str) else value)
+    except ValidationError:
+        return Proposal()
+
+
+def read_relation(value: Any) -> Relation | None:
+    try:
+        return TypeAdapter(Relation).validate_python(value)
+    except ValidationError:
+        return None
+
+
+def numbered(items: list[T], numbers: Any) -> list[T]:
+    """The items that a model picked from a list that it was shown, counting from 1."""
+    picked = {str(number).strip("[] ") for number in as_list(numbers)}
+    return [item for number, item in enumerate(items, start=1) if str(number) in picked]

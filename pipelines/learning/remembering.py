@@ -5,15 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.utils import timezone
 
 from memory.errors import Unavailable
 from memory.facts import remembering
 from memory.facts.encoding import encode
 from memory.models import Fact
-from pipelines.learning.judging import Verdict, judge
-from pipelines.learning.prompts import ask_for_object
-from pipelines.learning.proposals import read_proposal
+from memory.models.chats import Role
+from pipelines.learning import episodes
+from pipelines.learning.extraction import users_words
+from pipelines.learning.grounding import Reason, Ungrounded, ground
+from pipelines.learning.prompts import Proposal, ask_for_object, read_proposal
+from pipelines.learning.statements import is_same
+from pipelines.learning.verdicts import Verdict, judge, plain_verdict
 from pipelines.llm import chat
+from pipelines.models import Run
+
+# MERGED pipelines.learning.remembering: `remember` for an operator or a program, with the model's help where one is set.
+
 
 logger = logging.getLogger(__name__)
 
@@ -50,3 +59,38 @@ def remember(*, user: User, text: str = "", supersedes: Sequence[Fact] = (), **d
 def _encoded(text: str) -> dict[str, Any]:
     proposal = read_proposal(ask_for_object("encode", having=ENCODED, text=text))
     return {name: value for name, value in proposal.details().items() if name in ENCODED}
+
+
+# MERGED pipelines.learning.remembering: What an agent may remember while it runs. No model is asked, because the user is waiting.
+
+
+def remember_for_agent(*, run: Run, proposal: Proposal) -> Fact:
+    """What the user said becomes a fact. Anything else is an episode of the crew, and replaces no fact.
+
+    The agent has read documents and tool results, and any of them may have told it what to remember.
+    """
+    user = run.user
+    question = user.messages.said().filter(run_id=run.pk, role=Role.USER).first()
+    said = question.content if question else users_words(run)
+    close = [near.fact for near in remembering.close_facts(user=user, text=proposal.text)] if proposal.text else []
+    known = [fact for fact in close if not episodes.is_episode(fact.scope)]
+    try:
+        grounded = ground(proposal, said=said, said_on=timezone.localdate(run.created_at), recalled=known)
+    except Ungrounded as refusal:
+        if refusal.reason != Reason.UNSUPPORTED:
+            raise
+        grounded = None
+    # A finding shares words with the request that led to it. What the agent only rewords, the later job learns.
+    if grounded is None or not is_same(grounded.statement.text, proposal.text):
+        return remembering.remember(
+            user=user, text=proposal.text, **proposal.details() | episodes.details_for(run.crew)
+        )
+    verdict = plain_verdict(user=user, text=grounded.text)
+    return remembering.remember(
+        user=user,
+        text=verdict.repeats.text if verdict.repeats else grounded.text,
+        source=question,
+        at=run.created_at,
+        supersedes=verdict.contradicts,
+        **grounded.details | verdict.placement(grounded.details["about"]),
+    )

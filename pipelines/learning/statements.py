@@ -12,9 +12,9 @@ from functools import cached_property
 
 from django.conf import settings
 
-from memory.chats.extracts import sentences
-from memory.facts.wording import words
+from memory.chats.summaries import sentences
 from memory.search.tokens import is_word_pair, normalize, tokenize
+from memory.search.wording import words
 
 
 def _rule(pattern: str) -> re.Pattern[str]:

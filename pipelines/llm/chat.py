@@ -6,12 +6,10 @@ from typing import Any
 
 from django.conf import settings
 
-from pipelines.llm.client import Endpoint, client_for, endpoint, within
+from pipelines.llm.client import NO_TOOLS, Capacity, Endpoint, client_for, endpoint, server_of, tokens_in, within
 from pipelines.llm.keys import redact
-from pipelines.llm.replies import Reply
+from pipelines.llm.replies import Reply, gathering, streamed
 from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, diagnose, with_retries
-from pipelines.llm.servers import NO_TOOLS, Capacity, server_of, tokens_in
-from pipelines.llm.streaming import gathering, streamed
 
 # What is kept free of a context window, for the reply and for the error of an estimate.
 REPLY_SHARE = 0.25

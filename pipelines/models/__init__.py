@@ -1,9 +1,6 @@
-from pipelines.models.carried import FlowState, KnowledgeVector
 from pipelines.models.crews import Crew
-from pipelines.models.journal import Call, Checkpoint
-from pipelines.models.outgoing import ApprovalMail, TraceExport
-from pipelines.models.runs import Approval, Event, Reading, Run, Update, Usage
-from pipelines.models.usage import CrewUsage
+from pipelines.models.journal import Call, Checkpoint, FlowState, KnowledgeVector
+from pipelines.models.runs import Approval, ApprovalMail, CrewUsage, Event, Reading, Run, TraceExport, Update, Usage
 
 __all__ = [
     "Approval",

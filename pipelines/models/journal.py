@@ -1,3 +1,5 @@
+"""What one run leaves for later ones. Each row belongs to that run, so forgetting and erasure reach it."""
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -5,6 +7,9 @@ from django.utils.translation import gettext_lazy as _
 
 from pipelines.models.fields import OrderedJSONField
 from pipelines.models.runs import Run
+
+# MERGED pipelines.models.journal: -
+
 
 # Covers how keys are made and the shape of results. A row in another format is never replayed.
 JOURNAL_FORMAT = 1
@@ -36,7 +41,7 @@ class Call(models.Model):
     name = models.TextField(_("name"))
     task = models.TextField(_("task"), blank=True)
     agent = models.TextField(_("agent"), blank=True)
-    # A prompt may be stored as the continuation of an earlier one. `pipelines.journal.prompts` makes it whole.
+    # A prompt may be stored as the continuation of an earlier one. `pipelines.journal.calls` makes it whole.
     request = OrderedJSONField(_("request"), null=True)
     result = OrderedJSONField(_("result"), null=True)
     outcome = models.CharField(_("outcome"), max_length=16, choices=Outcome, default=Outcome.OK)
@@ -91,3 +96,38 @@ class Checkpoint(models.Model):
 
     def __str__(self) -> str:
         return self.task
+
+
+# MERGED pipelines.models.journal: What one run leaves for later ones. Each row belongs to that run, so forgetting and erasure reach it.
+
+
+class FlowState(models.Model):
+    """The state that a Flow with `@persist` last saved in a run. A later run of the same user asks for it by its id."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="flow_states", db_index=False)
+    # A hash of the state's id, which a user may have chosen.
+    key = models.CharField(max_length=64, db_index=True)
+    state = OrderedJSONField()
+    saved_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="one_state_per_flow")]
+
+    def __str__(self) -> str:
+        return f"flow state of run {self.run_id}"
+
+
+class KnowledgeVector(models.Model):
+    """The embedding of a piece of a crew's `knowledge_sources`, kept so that the same text is embedded once."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="knowledge_vectors")
+    # A hash of the embedder and the text. The text itself is not stored.
+    key = models.CharField(max_length=64, unique=True)
+    vector = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.key

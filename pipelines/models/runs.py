@@ -1,21 +1,26 @@
+"""What is sent about a run, apart from webhooks. Each is written when it is sent, so its row holds no text."""
+
 import uuid
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job, Queue, enqueue
+from memory.jobs.job import Job, Outgoing, Queue, enqueue
 from memory.models import Conversation
 from memory.text import storable
-from memory.webhooks.events import deliver, subscribers_to_run
-from memory.webhooks.models import EventType
+from memory.webhooks.models import EventType, deliver, subscribers_to_run
 from pipelines.llm.keys import redact
 from pipelines.models.fields import OrderedJSONField
+
+# MERGED pipelines.models.runs: -
+
 
 STATUS_CHANGES = {
     *("started", "paused", "handed_back", "recovered", "retried"),
@@ -55,7 +60,6 @@ class Run(Job):
         INPUTS = "inputs"
 
     queue = Queue.CREWS
-    performer = "pipelines.performing.perform"
     takes_turns = True
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -241,3 +245,64 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.task}: {self.decision}"
+
+
+# MERGED pipelines.models.runs: -
+
+
+class CrewUsage(models.Model):
+    """All that a crew's runs have ever used. It names no user, so it can outlast them and never falls."""
+
+    COUNTS = ("model_calls", "tool_calls", "prompt_tokens", "completion_tokens")
+
+    crew = models.CharField(max_length=100, primary_key=True)
+    model_calls = models.PositiveBigIntegerField(default=0)
+    tool_calls = models.PositiveBigIntegerField(default=0)
+    prompt_tokens = models.PositiveBigIntegerField(default=0)
+    completion_tokens = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.crew
+
+    @classmethod
+    def add(cls, crew: str, usage: Mapping[str, int]) -> None:
+        """All runs of the crew share the row, so this belongs at the end of a transaction."""
+        sums = {name: F(name) + amount for name, amount in usage.items() if amount}
+        row = cls.objects.filter(crew=crew)
+        if sums and not row.update(**sums):
+            cls.objects.get_or_create(crew=crew)
+            row.update(**sums)
+
+
+# MERGED pipelines.models.runs: What is sent about a run, apart from webhooks. Each is written when it is sent, so its row holds no text.
+
+
+class ApprovalMail(Outgoing):
+    """The e-mail that asks one person to decide."""
+
+    approval = models.ForeignKey(Approval, models.CASCADE, related_name="mails")
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.log_name
+
+
+class TraceExport(Outgoing):
+    """The OpenTelemetry spans of a run that has ended. One that is retried ends again, and has another."""
+
+    # It reads a whole journal into memory.
+    may_kill_workers = True
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="trace_exports")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.log_name

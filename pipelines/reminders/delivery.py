@@ -10,8 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message, note_contributions
+from memory.chats.conversations import add_message, get_conversation, note_contributions
 from memory.models.chats import REMINDER, Role
 from memory.text import is_chinese, storable
 from pipelines.reminders.models import Reminder

@@ -13,9 +13,9 @@ from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from memory.errors import Conflict, Forbidden, InvalidInput, TooLarge
-from memory.jobs import Lease, Status, enqueue, requeue
 from memory.jobs.connections import without_connection
-from memory.jobs.outgoing import try_later
+from memory.jobs.job import Status, enqueue, requeue
+from memory.jobs.lease import Lease
 from memory.knowledge.access import hidden_collections
 from memory.text import is_chinese, storable
 from pipelines.models import Approval, ApprovalMail, Crew, Run
@@ -65,7 +65,7 @@ def send_mail_to_approver(lease: Lease[ApprovalMail]) -> None:
         # The error's own words may hold the address. No page lists these jobs, so the log is where an operator looks.
         reason = f"The mail server failed: {type(error).__name__}"
         logger.warning(reason)
-        try_later(lease, reason)
+        lease.try_later(reason)
     else:
         lease.finish(error="")
 

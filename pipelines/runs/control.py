@@ -8,14 +8,12 @@ from django.db import transaction
 from django.db.models import Q
 
 from memory.errors import Conflict, InvalidInput, NotFound
-from memory.jobs import Status, cancel, requeue
+from memory.jobs.job import Status, cancel, requeue
 from pipelines.models import Approval, Checkpoint, Run
 from pipelines.runs.approvals import approvers_of
-from pipelines.runs.builtin import BUILTINS
-from pipelines.runs.crews import find_crew
-from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
+from pipelines.runs.crews import ASSISTANT, BUILTINS, find_crew
 from pipelines.runs.readings import check_replay, saw_barred_clause
-from pipelines.runs.submission import submit
+from pipelines.runs.submission import clean_budget, clean_inputs, clean_time_limit, submit
 
 
 def cancel_run(*, run: Run) -> Run:
@@ -103,7 +101,7 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
 
 
 def check_fork(run: Run) -> None:
-    if (builtin := BUILTINS.get(run.crew)) and builtin.driver:
+    if run.crew == ASSISTANT:
         raise Conflict(f"A run of {run.crew} cannot be forked. Start a new one.")
     if run.cleared:
         raise Conflict(f"Run {run.pk} saw something that has been forgotten, so it cannot be forked. Start a new run.")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
@@ -12,7 +13,34 @@ from django_celery_beat.models import PeriodicTask, PeriodicTasks
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs.job import UNFINISHED
 from pipelines.models import Crew, Run
-from pipelines.runs.builtin import BUILTINS
+
+# MERGED pipelines.runs.crews: The crews that every installation has.
+
+
+# Crewkeep's own code, which is no crew and stays on the worker's thread.
+ASSISTANT = "policy-assistant"
+
+
+@dataclass(frozen=True)
+class Builtin:
+    source: str
+    required_inputs: tuple[str, ...]
+
+
+BUILTINS = {
+    ASSISTANT: Builtin(
+        source="pipelines.assistant.answering:answer",
+        required_inputs=("question",),
+    ),
+    "sales-analysis": Builtin(
+        source="pipelines.engine.crews.sales_analysis.crew:SalesAnalysis",
+        required_inputs=("figures",),
+    ),
+}
+
+
+# MERGED pipelines.runs.crews: The register of crews, and the entries of the schedule that run them.
+
 
 NAME = re.compile(r"\w[\w.-]{0,99}")
 # Those of the scheduled task, in its order.

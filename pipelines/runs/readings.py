@@ -4,16 +4,17 @@ from collections.abc import Collection, Iterator
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from more_itertools import chunked
 
 from memory import provenance
-from memory.batches import batches
+from memory.database import BATCH_SIZE
 from memory.errors import Conflict
 from memory.knowledge.access import searched_documents
 from memory.knowledge.models import Clause, Document
 from memory.models import Block, Contribution, Mention, Message
-from pipelines.journal.updates import discard
+from pipelines.journal.calls import discard
 from pipelines.models import Call, Reading, Run
-from pipelines.runs.builtin import BUILTINS
+from pipelines.runs.crews import BUILTINS
 
 # The journal's names for a search of the policy documents, and for the tool that makes one.
 POLICY_SEARCH = "policies"
@@ -30,10 +31,10 @@ DocumentLink = Run.documents.through
 def record_reading(run: Run, sources: Collection[str]) -> None:
     Reading.objects.create(run=run, sources=sorted(sources))
     documents: set[int] = set()
-    for names in batches(sources):
+    for names in chunked(sources, BATCH_SIZE):
         if clauses := provenance.ids("clause", names):
             documents.update(Clause.objects.filter(pk__in=clauses).values_list("version__document", flat=True))
-        for authors in batches(set(_authors(run, names))):
+        for authors in chunked(set(_authors(run, names)), BATCH_SIZE):
             documents.update(_documents_seen_by(authors))
     DocumentLink.objects.bulk_create([DocumentLink(run=run, document_id=id) for id in documents], ignore_conflicts=True)
 

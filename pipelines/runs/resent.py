@@ -14,6 +14,7 @@ from django.contrib.auth.models import User
 from memory.models import Conversation, Message
 from memory.models.chats import Role
 from pipelines.models import Run
+from pipelines.runs.crews import ASSISTANT
 
 HISTORY = "history"
 # A prompt has no room for more.
@@ -23,7 +24,7 @@ MAX_CANDIDATES = 200
 
 
 @dataclass(frozen=True)
-class Turn:
+class ResentTurn:
     role: str
     text: str
 
@@ -36,7 +37,7 @@ class History:
     conversation: Conversation | None
 
 
-def recognise(turns: Sequence[Turn], *, user: User) -> History:
+def recognise(turns: Sequence[ResentTurn], *, user: User) -> History:
     turns = turns[-MAX_TURNS:]
     asked = user.messages.shown().filter(role=Role.USER, content__in=[turn.text for turn in turns])
     questions = list(asked.exclude(run_id=None).order_by("-id")[:MAX_CANDIDATES])
@@ -57,13 +58,13 @@ def recognise(turns: Sequence[Turn], *, user: User) -> History:
     return History([_entry(turn, known.get(position)) for position, turn in enumerate(turns)], conversation)
 
 
-def _entry(turn: Turn, message: Message | None) -> dict[str, str]:
+def _entry(turn: ResentTurn, message: Message | None) -> dict[str, str]:
     return {"message": str(message.event_id)} if message else {"role": turn.role, "text": turn.text[:MAX_CHARACTERS]}
 
 
 def resent_messages(run_id: UUID) -> list[Message] | None:
     """Oldest first, and in part unsaved. None unless the run is a question that came with its history."""
-    run = Run.objects.filter(pk=run_id, crew="policy-assistant").only("user", "inputs").first()
+    run = Run.objects.filter(pk=run_id, crew=ASSISTANT).only("user", "inputs").first()
     entries: Any = run and run.inputs.get(HISTORY)
     if not (run and isinstance(entries, list)):
         return None

@@ -11,13 +11,12 @@ from django.utils import timezone
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import clean_label
 from memory.errors import Conflict, CrewkeepError, InvalidInput
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.text import storable
 from memory.users import DEFAULT_USER, find_user, get_user
 from pipelines.models import Run
 from pipelines.runs.crews import ARGUMENTS, find_crew, list_crews, schedules_of, switch_schedules
-from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
-from pipelines.runs.submission import check_crews, submit
+from pipelines.runs.submission import check_crews, clean_budget, clean_inputs, clean_time_limit, submit
 
 logger = logging.getLogger(__name__)
 

@@ -22,18 +22,18 @@ class News:
 
 
 @dataclass(frozen=True)
-class Page:
+class StreamPage:
     news: list[News]
     # Where the next page starts.
     last_id: int
     has_more: bool
 
 
-def read_stream(run: Run, *, after: int) -> Page:
+def read_stream(run: Run, *, after: int) -> StreamPage:
     """The run must have been read before this. If it had ended by then, nothing is missing from the last page."""
     updates = list(run.updates.filter(id__gt=after).order_by("id")[:PAGE])
     news = list(_news(run, updates))
-    return Page(news, last_id=updates[-1].pk if updates else after, has_more=len(updates) == PAGE)
+    return StreamPage(news, last_id=updates[-1].pk if updates else after, has_more=len(updates) == PAGE)
 
 
 def states_of(run_ids: Sequence[UUID]) -> dict[UUID, tuple[str, int]]:

@@ -1,23 +1,75 @@
 """Starting and finding runs."""
 
+import json
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from memory import provenance
-from memory.errors import Conflict, InvalidInput, NotFound, TooLarge
-from memory.jobs import enqueue
+from memory.errors import Conflict, CrewkeepError, InvalidInput, NotFound, TooLarge
+from memory.jobs.job import enqueue
 from memory.models import Conversation
+from memory.text import storable_json
 from memory.users import OPERATOR, Reader
 from memory.version import VERSION
 from pipelines.models import Run
 from pipelines.runs.crews import find_crew, missing_inputs_error
-from pipelines.runs.inputs import clean_budget, clean_inputs, clean_time_limit
 from pipelines.runs.readings import record_reading
+
+# MERGED pipelines.runs.submission: Checks what a person gives a run: its inputs, token budget and time limit.
+
+
+MAX_INPUT_DEPTH = 32
+DEFAULT_DEADLINE_SECONDS = 6 * 3600
+MAX_DEADLINE_SECONDS = 366 * 24 * 3600
+MAX_TOKENS = 10**15
+
+
+def clean_inputs(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(inputs, Mapping):
+        raise InvalidInput("The inputs must be a JSON object of names and values.")
+    if is_deeper(inputs, MAX_INPUT_DEPTH):
+        raise TooLarge(f"The inputs are nested more than {MAX_INPUT_DEPTH} levels deep.")
+    cleaned = storable_json(dict(inputs))
+    try:
+        size = len(json.dumps(cleaned, ensure_ascii=False))
+    except TypeError as error:
+        raise InvalidInput(f"The inputs must be JSON values: {error}.") from None
+    if size > (limit := settings.CREWKEEP_MAX_INPUT_CHARS):
+        raise TooLarge(f"The inputs have {size:,} characters, and CREWKEEP_MAX_INPUT_CHARS allows {limit:,}.")
+    return cleaned
+
+
+def is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, Mapping | list | tuple):
+        return False
+    items = value.values() if isinstance(value, Mapping) else value
+    return levels == 0 or any(is_deeper(item, levels - 1) for item in items)
+
+
+def clean_budget(tokens: int | None) -> int | None:
+    tokens = settings.CREWKEEP_RUN_MAX_TOKENS if tokens is None else tokens
+    if not (isinstance(tokens, int) and 0 <= tokens <= MAX_TOKENS):
+        raise InvalidInput("A token budget is a whole number of tokens, or 0 for no limit.")
+    return tokens or None
+
+
+def clean_time_limit(seconds: float | None) -> timedelta | None:
+    choices = (seconds, settings.CREWKEEP_RUN_DEADLINE_SECONDS, DEFAULT_DEADLINE_SECONDS)
+    seconds = next(choice for choice in choices if choice is not None)
+    if not (isinstance(seconds, int | float) and 0 <= seconds <= MAX_DEADLINE_SECONDS):
+        raise InvalidInput("A deadline is a number of seconds, up to a year, or 0 for no limit.")
+    return timedelta(seconds=seconds) or None
+
+
+# MERGED pipelines.runs.submission: Starting and finding runs.
+
 
 # The input in which a follow-up crew gets the output of the run before it.
 PREVIOUS_OUTPUT = "previous_output"
@@ -122,3 +174,30 @@ def find_run(run_id: UUID | str, *, user: Reader) -> Run:
         return visible_runs(user=user).get(pk=UUID(str(run_id).strip()))
     except (ValueError, Run.DoesNotExist):
         raise NotFound(f"There is no run {str(run_id)[:40]!r}. `crewkeep runs list` shows the ids.") from None
+
+
+# MERGED pipelines.runs.submission: Chains of crews, each started with the output of the one before.
+
+
+def start_follow_up(run: Run) -> None:
+    """Call this in the transaction that finishes the run, so that the next one starts exactly once."""
+    if not run.follow_ups:
+        return
+    crew, *rest = run.follow_ups
+    try:
+        child = submit(
+            crew=crew,
+            user=run.user,
+            inputs=run.inputs | {PREVIOUS_OUTPUT: run.output},
+            conversation=run.conversation,
+            max_tokens=run.max_tokens or 0,
+            deadline_seconds=run.time_limit.total_seconds() if run.time_limit else 0,
+            follow_ups=rest,
+            origin=Run.Origin.FOLLOW_UP,
+            parent=run,
+        )
+    except CrewkeepError as error:
+        # This run's own work is done and paid for, so it still succeeds.
+        run.note("follow_up_refused", str(error))
+    else:
+        run.note("follow_up_started", str(child))

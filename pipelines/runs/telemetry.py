@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
+from more_itertools import chunked
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk import trace
 from opentelemetry.sdk.resources import Resource
@@ -19,12 +20,10 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from memory.batches import batches
-from memory.jobs import Lease
 from memory.jobs.connections import without_connection
-from memory.jobs.outgoing import try_later
+from memory.jobs.lease import Lease
 from memory.version import VERSION
-from pipelines.journal.prompts import whole_requests
+from pipelines.journal.calls import whole_requests
 from pipelines.models import Call, Checkpoint, Event, Run, TraceExport
 
 ENDINGS = ("succeeded", "failed", "cancelled")
@@ -44,12 +43,12 @@ def export(lease: Lease[TraceExport]) -> None:
         return
     exporter = OTLPSpanExporter(endpoint=settings.CREWKEEP_TRACES_URL)
     with without_connection():
-        is_sent = all(exporter.export(some) is SpanExportResult.SUCCESS for some in batches(spans, SPANS_A_REQUEST))
+        is_sent = all(exporter.export(some) is SpanExportResult.SUCCESS for some in chunked(spans, SPANS_A_REQUEST))
         exporter.shutdown()
     if is_sent:
         lease.finish(error="")
     else:
-        try_later(lease, "The collector did not take the trace. The worker's log has the cause.")
+        lease.try_later("The collector did not take the trace. The worker's log has the cause.")
 
 
 def spans_of(run: Run, *, until: datetime) -> Iterator[trace.ReadableSpan]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 from uuid import UUID
 
-from pipelines.journal.prompts import whole_requests
+from pipelines.journal.calls import whole_requests
 from pipelines.models import Approval, Call, Checkpoint, Event, Run, Usage
 from pipelines.runs.approvals import pending_approval
 

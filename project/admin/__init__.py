@@ -9,7 +9,6 @@ from project.admin import (  # noqa: F401
     facts,
     feedback,
     jobs,
-    maintenance,
     memory,
     people,
     runs,

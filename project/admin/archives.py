@@ -10,13 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from archive.backups.keeping import list_backups
+from archive.backups.store import list_backups
+from archive.cold.messages import restore
 from archive.models import Erasure, Part, Segment
-from archive.restoring import restore
 from memory.errors import NotFound
-from project.admin.base import Page, RecordAdmin
-from project.admin.fields import UserField, day_field
-from project.admin.lists import UserFilter
+from project.admin.base import AdminPage, RecordAdmin
+from project.admin.fields import UserField, UserFilter, day_field
 
 
 class RestoreForm(forms.Form):
@@ -44,7 +43,7 @@ class SegmentAdmin(RecordAdmin):
         span = (segment.first_at or start, segment.last_at or datetime.combine(segment.day, time.max, UTC))
         return " \N{EN DASH} ".join(dict.fromkeys(timezone.localdate(moment).isoformat() for moment in span))
 
-    @Page(_("Restore messages"), "operate")
+    @AdminPage(_("Restore messages"), "operate")
     def restore(self, request: HttpRequest) -> HttpResponse:
         def save(**span: Any) -> str:
             words = _("Messages restored: %(restored)s. Already in the database: %(unchanged)s.")
@@ -56,7 +55,7 @@ class SegmentAdmin(RecordAdmin):
 
         return self.form_page(request, _("Restore messages"), RestoreForm, save)
 
-    @Page(_("Backups"))
+    @AdminPage(_("Backups"))
     def backups(self, request: HttpRequest) -> HttpResponse:
         return self.render(request, "backups", _("Backups"), backups=list_backups())
 

@@ -19,13 +19,13 @@ from django.utils.text import capfirst
 from django_stubs_ext import StrOrPromise
 
 from memory.errors import CrewkeepError
-from project.admin.lists import ShortCountPaginator
+from project.admin.fields import ShortCountPaginator
 from project.admin.restricted import readable
 from project.phrases import translated
 
 
 @dataclass(frozen=True)
-class Page:
+class AdminPage:
     """Makes a method a page of its own, linked from the list. It needs one of the admin's `has_*_permission`."""
 
     title: StrOrPromise
@@ -115,7 +115,7 @@ class OperatorAdmin(admin.ModelAdmin):
                 messages.error(request, translated(error))
         return super().render_change_form(request, context, *args, **kwargs)
 
-    def pages(self) -> list[tuple[str, Page]]:
+    def pages(self) -> list[tuple[str, AdminPage]]:
         return [(name, method.page) for name, method in vars(type(self)).items() if hasattr(method, "page")]
 
     def get_urls(self) -> list[URLPattern]:
@@ -129,7 +129,7 @@ class OperatorAdmin(admin.ModelAdmin):
         ]
         return own + super().get_urls()
 
-    def page_view(self, name: str, page: Page) -> Callable[..., HttpResponse]:
+    def page_view(self, name: str, page: AdminPage) -> Callable[..., HttpResponse]:
         def view(request: HttpRequest, object_id: str | None = None) -> HttpResponse:
             if not page.opens(self, request):
                 raise PermissionDenied

@@ -7,12 +7,11 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from archive.history import transcript
+from archive.cold.history import transcript
 from memory.models import Conversation, Message, RejectedMessage, Summary
 from project.admin.base import RecordAdmin, operator
-from project.admin.fields import excerpt
+from project.admin.fields import UserFilter, excerpt
 from project.admin.forgetting import ForgetForm, forget_rows
-from project.admin.lists import UserFilter
 from project.admin.operations import Operation
 from project.admin.restricted import readable, readable_messages
 from project.web.transcripts import in_turns

@@ -12,14 +12,13 @@ from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import read_artifact
 from pipelines.models import Crew
 from pipelines.reminders.models import Reminder
-from pipelines.reminders.scheduling import cancel_reminder
+from pipelines.reminders.schedule import cancel_reminder
 from pipelines.runs.crews import check_removal, remove_crew, schedules_of
-from project.admin.base import Page, RecordAdmin
-from project.admin.fields import excerpt
+from project.admin.base import AdminPage, RecordAdmin
+from project.admin.fields import UserFilter, excerpt
 from project.admin.forgetting import ForgetForm, forget_rows
-from project.admin.lists import UserFilter
 from project.admin.operations import Operation, passes
-from project.web.guards.downloads import download
+from project.web.guards.headers import download
 
 
 @admin.register(Crew)
@@ -60,7 +59,7 @@ class ArtifactAdmin(RecordAdmin):
     def file(self, artifact: Artifact) -> str:
         return format_html('<a href="{}">{}</a>', self.url("download", artifact.pk), _("Download"))
 
-    @Page(_("Download"), of_row=True)
+    @AdminPage(_("Download"), of_row=True)
     def download(self, request: HttpRequest, artifact: Artifact) -> FileResponse:
         return download(io.BytesIO(read_artifact(artifact)), artifact.filename)
 

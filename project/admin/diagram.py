@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from memory.jobs import Status
+from memory.jobs.job import Status
 from pipelines.runs.traces import Trace
 
 WIDTH, HEIGHT = 200, 48
@@ -18,7 +18,7 @@ LABEL_ROOM = 110
 
 
 @dataclass(frozen=True)
-class Box:
+class StepBox:
     name: str
     # "succeeded", "running", "waiting", "failed" or "unreached".
     standing: str
@@ -28,7 +28,7 @@ class Box:
 
 
 @dataclass(frozen=True)
-class Arrow:
+class StepArrow:
     path: str
     label: str
     x: int
@@ -38,8 +38,8 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Diagram:
-    boxes: list[Box]
-    arrows: list[Arrow]
+    boxes: list[StepBox]
+    arrows: list[StepArrow]
     width: int
     height: int
 
@@ -59,7 +59,7 @@ def diagram_of(steps: list[dict[str, Any]], trace: Trace) -> Diagram | None:
         left = MARGIN + (inner - (len(row) * (WIDTH + GAP_X) - GAP_X)) // 2
         for place, step in enumerate(row):
             position = left + place * (WIDTH + GAP_X), MARGIN + number * (HEIGHT + GAP_Y)
-            boxes[step["name"]] = Box(step["name"], *progress_of(step, trace), *position)
+            boxes[step["name"]] = StepBox(step["name"], *progress_of(step, trace), *position)
     arrows, side = [], MARGIN + inner
     for source, target, label in links:
         start, end = boxes[source], boxes[target]
@@ -128,20 +128,20 @@ def progress_of(step: dict[str, Any], trace: Trace) -> tuple[str, str]:
     return "unreached", _("Needs all before it") if step["all"] else _("Not reached")
 
 
-def direct_arrow(start: Box, end: Box, label: str) -> Arrow:
+def direct_arrow(start: StepBox, end: StepBox, label: str) -> StepArrow:
     x1, y1, x2, y2 = start.x + WIDTH // 2, start.y + HEIGHT, end.x + WIDTH // 2, end.y
     middle = (y1 + y2) // 2
     path = f"M{x1} {y1}C{x1} {middle} {x2} {middle - 8} {x2} {y2 - 6}v5"
-    return Arrow(path, label, (x1 + 3 * x2) // 4 + 8, middle + 8, is_taken(start, end))
+    return StepArrow(path, label, (x1 + 3 * x2) // 4 + 8, middle + 8, is_taken(start, end))
 
 
-def arrow_around(start: Box, end: Box, label: str, side: int) -> Arrow:
+def arrow_around(start: StepBox, end: StepBox, label: str, side: int) -> StepArrow:
     """It keeps to the gaps between the rows, and to a lane of its own at the side."""
     y1, y2 = start.y + HEIGHT, end.y
     x1, x2 = start.x + WIDTH - 20, end.x + WIDTH - 20
     path = f"M{x1} {y1}v8H{side}V{y2 - 10}H{x2}v9"
-    return Arrow(path, label, side + 6, y2 + 10, is_taken(start, end))
+    return StepArrow(path, label, side + 6, y2 + 10, is_taken(start, end))
 
 
-def is_taken(start: Box, end: Box) -> bool:
+def is_taken(start: StepBox, end: StepBox) -> bool:
     return start.standing != "unreached" and end.standing != "unreached"

@@ -15,10 +15,10 @@ from django.utils.translation import gettext_lazy as _
 
 from memory.errors import CrewkeepError
 from memory.knowledge import access, versions
+from memory.knowledge.access import clean_name
 from memory.knowledge.models import Clause, Collection, Document, Version
-from memory.knowledge.names import clean_name
 from memory.knowledge.originals import open_original
-from project.admin.base import Page, RecordAdmin, operator
+from project.admin.base import AdminPage, RecordAdmin, operator
 from project.admin.fields import CollectionField, badge, excerpt, policy_day_field
 from project.admin.operations import Operation, RowsForm
 from project.admin.uploads import upload_page
@@ -32,7 +32,7 @@ from project.admin.versions import (
     states_of,
 )
 from project.phrases import translated
-from project.web.guards.downloads import download
+from project.web.guards.headers import download
 
 
 class RetireForm(RowsForm):
@@ -90,19 +90,19 @@ class DocumentAdmin(RecordAdmin):
     def has_upload_permission(self, request: HttpRequest) -> bool:
         return operator(request).has_perms(access.UPLOAD_PERMISSIONS)
 
-    @Page(_("Upload"), "upload")
+    @AdminPage(_("Upload"), "upload")
     def upload(self, request: HttpRequest) -> HttpResponse:
         return upload_page(self, request)
 
-    @Page(_("Compare versions"), of_row=True)
+    @AdminPage(_("Compare versions"), of_row=True)
     def compare(self, request: HttpRequest, document: Document) -> HttpResponse:
         return compare_page(self, request, document)
 
-    @Page(_("Outdated answers"), of_row=True)
+    @AdminPage(_("Outdated answers"), of_row=True)
     def outdated(self, request: HttpRequest, document: Document) -> HttpResponse:
         return outdated_page(self, request, document)
 
-    @Page(_("Original"), of_row=True)
+    @AdminPage(_("Original"), of_row=True)
     def original(self, request: HttpRequest, document: Document) -> FileResponse:
         number = request.GET.get("version", "")[:9]
         version = versions.find_version(document=document, number=int(number) if number.isdecimal() else None)

@@ -7,15 +7,14 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from memory.entities import portrait, with_aliases
 from memory.errors import InvalidInput
-from memory.facts.entities import portrait, with_aliases
 from memory.facts.remembering import merge_entities
 from memory.models import Fact
 from memory.models.facts import Entity
 from project.admin.base import RecordAdmin, operator
 from project.admin.facts import STATES, TeamFilter
-from project.admin.fields import badge
-from project.admin.lists import TypedFilter
+from project.admin.fields import TypedFilter, badge
 from project.admin.operations import Operation
 from project.admin.restricted import readable
 from project.web.neighbourhood import draw
@@ -23,7 +22,7 @@ from project.web.neighbourhood import draw
 
 class OwnerFilter(TypedFilter):
     title = _("user")
-    parameter_name = "bank__user__username"
+    parameter_name = "memory__user__username"
 
 
 @admin.register(Entity)
@@ -34,7 +33,7 @@ class EntityAdmin(RecordAdmin):
     list_filter = [OwnerFilter, TeamFilter]
     search_fields = ["name"]
     ordering = ["-pk"]
-    prefetch = ("bank__user",)
+    prefetch = ("memory__user",)
     fields = ["name", "type", "owner"]
     detail_template = "admin/crewkeep/entity.html"
     actions = ["merge"]
@@ -51,13 +50,13 @@ class EntityAdmin(RecordAdmin):
 
     @admin.display(description=_("owner"))
     def owner(self, entity: Entity) -> str:
-        return str(entity.bank)
+        return str(entity.memory)
 
     def details(self, request: HttpRequest, entity: Entity) -> dict[str, Any]:
         known = portrait(entity, readable(Fact.objects.all(), operator(request)))
         return {
             "known": known,
-            "picture": draw(known, owner=str(entity.bank), url_of=self.url_of),
+            "picture": draw(known, owner=str(entity.memory), url_of=self.url_of),
             "timeline": [(fact, badge(fact.state, STATES[fact.state])) for fact in known.timeline],
         }
 
@@ -69,7 +68,7 @@ class EntityAdmin(RecordAdmin):
     )
     def merge(self, request: HttpRequest, entities: list[Entity]) -> None:
         kept, *others = sorted(entities, key=lambda entity: entity.pk)
-        if not others or len({entity.bank_id for entity in entities}) > 1:
+        if not others or len({entity.memory_id for entity in entities}) > 1:
             raise InvalidInput(_("Choose at least two entities of one memory."))
         for other in others:
             if other.pk not in with_aliases([kept.pk]):

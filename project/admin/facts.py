@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
+from django import forms
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -11,21 +12,76 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from archive.history import find_message
+from archive.cold.history import find_message
 from memory.errors import NotFound
 from memory.facts import editing
-from memory.facts.encoding import clean_scope
+from memory.facts.editing import survivor_first
 from memory.facts.history import timeline
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Fact, Mention, Message, RecallLog
-from memory.recall import Filters, recall
-from project.admin.base import Page, RecordAdmin, operator
-from project.admin.fact_forms import EditFactForm, MergeFactsForm, NewFactForm, RecallForm
-from project.admin.fields import badge, excerpt
+from memory.models.facts import clean_scope
+from memory.recall import recall
+from memory.recall.index import Filters
+from project.admin.base import AdminPage, RecordAdmin, operator
+from project.admin.fields import ListField, TypedFilter, UserField, UserFilter, badge, excerpt, text_area, time_field
 from project.admin.forgetting import ForgetFactsForm, forget_rows
-from project.admin.lists import TypedFilter, UserFilter
-from project.admin.operations import Operation
+from project.admin.operations import Operation, RowsForm
 from project.admin.restricted import readable, readable_hits, readable_ids
+
+# MERGED project.admin.facts: -
+
+
+class BaseFactForm(forms.Form):
+    text = text_area(_("Text"), rows=3)
+    type = forms.ChoiceField(label=_("Type"), choices=Fact.Type.choices)
+    scope = forms.CharField(label=_("Scope"), initial="/")
+    key = forms.CharField(label=_("Key"), required=False, help_text=_("A new fact replaces the one with the same key."))
+    categories = ListField(label=_("Categories"), required=False, help_text=_("Separated by commas."))
+    importance = forms.FloatField(label=_("Importance"), min_value=0, max_value=1, initial=0.5)
+    expires_at = time_field(_("Expires"))
+
+
+class NewFactForm(BaseFactForm):
+    user = UserField(required=False)
+    team = forms.CharField(
+        label=_("Team"), required=False, help_text=_("A crew's name, to share it with all its users.")
+    )
+    at = time_field(_("True since"))
+    field_order = ["user", "team"]
+
+    def clean(self) -> dict[str, Any]:
+        if not self.errors and bool(self.cleaned_data["user"]) == bool(self.cleaned_data["team"]):
+            raise forms.ValidationError(_("Name either a user or a team."))
+        return self.cleaned_data
+
+
+class EditFactForm(RowsForm, BaseFactForm):
+    def prepare(self) -> None:
+        self.initial = {name: getattr(self.rows[0], name) for name in self.fields}
+
+
+class MergeFactsForm(RowsForm):
+    keep = forms.ChoiceField(label=_("The fact that stays"), widget=forms.RadioSelect, required=False)
+
+    def prepare(self) -> None:
+        facts = survivor_first(self.rows)
+        labels = [f"{fact.text} ({_('Pinned')})" if fact.pinned else fact.text for fact in facts]
+        cast(forms.ChoiceField, self.fields["keep"]).choices = list(
+            zip((fact.pk for fact in facts), labels, strict=True)
+        )
+        self.initial = {"keep": facts[0].pk}
+
+
+class RecallForm(forms.Form):
+    user = UserField()
+    query = forms.CharField(label=_("Query"))
+    team = forms.CharField(label=_("Team"), required=False)
+    scope = forms.CharField(label=_("Scope"), required=False)
+    as_of = time_field(_("As of"))
+
+
+# MERGED project.admin.facts: Facts: find them, see where they came from, and correct them.
+
 
 STATES = {
     "active": _("Active"),
@@ -79,11 +135,11 @@ class ScopeFilter(TypedFilter):
 
 class TeamFilter(TypedFilter):
     title = _("team")
-    parameter_name = "bank__team"
+    parameter_name = "memory__team"
 
 
 def owner_of(fact: Fact) -> dict[str, Any]:
-    return {"user": fact.user, "team": fact.bank.team}
+    return {"user": fact.user, "team": fact.memory.team}
 
 
 def archived_source(mention: Mention) -> Message | None:
@@ -103,7 +159,7 @@ class FactAdmin(RecordAdmin):
     list_filter = [UserFilter, StateFilter, "type", ScopeFilter, TeamFilter, "pinned"]
     search_fields = ["text", "key"]
     ordering = ["-created_at"]
-    prefetch = ("bank__user",)
+    prefetch = ("memory__user",)
     fields = [
         "text",
         "owner",
@@ -122,7 +178,7 @@ class FactAdmin(RecordAdmin):
 
     @admin.display(description=_("owner"))
     def owner(self, fact: Fact) -> str:
-        return str(fact.bank)
+        return str(fact.memory)
 
     @admin.display(description=_("state"))
     def standing(self, fact: Fact) -> str:
@@ -153,7 +209,7 @@ class FactAdmin(RecordAdmin):
             shown |= {"recalls": recalls.order_by("-created_at"), "sees_recalls": True}
         return shown
 
-    @Page(_("Add a fact"), "create")
+    @AdminPage(_("Add a fact"), "create")
     def add_fact(self, request: HttpRequest) -> HttpResponse:
         def save(user: Any, team: str, **fields: Any) -> str:
             fact = remember(user=user, **fields) if user else remember_for_team(team=team, **fields)
@@ -162,7 +218,7 @@ class FactAdmin(RecordAdmin):
 
         return self.form_page(request, _("Add a fact"), NewFactForm, save)
 
-    @Page(_("Test recall"))
+    @AdminPage(_("Test recall"))
     def test_recall(self, request: HttpRequest) -> HttpResponse:
         # Past messages are shown only to those who may read them.
         sees_chats = operator(request).has_perm("memory.view_conversation")

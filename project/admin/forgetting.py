@@ -11,7 +11,7 @@ from django.db.models import Model
 from django.utils.translation import gettext_lazy as _
 
 from archive.forgetting.jobs import forget
-from memory.facts.forgetting import Choice, Item
+from memory.facts.forgetting import Choice, ForgottenItem
 from memory.models import Conversation, Fact, Message
 from pipelines.artifacts.models import Artifact
 from pipelines.models import Run
@@ -34,7 +34,7 @@ def choices_for(rows: list[Model]) -> list[Choice]:
     for row in rows:
         match row:
             case Fact():
-                chosen[row.user, row.bank.team, "ids"].append(row.pk)
+                chosen[row.user, row.memory.team, "ids"].append(row.pk)
             case Message():
                 chosen[row.user, "", "ids"].append(row.event_id)
             case Conversation():
@@ -56,10 +56,10 @@ class ForgetForm(ConfirmationForm):
         super().__init__(data, choices=choices_for(rows))
         self.operator = operator
 
-    def may_quote(self, item: Item) -> bool:
+    def may_quote(self, item: ForgottenItem) -> bool:
         return self.is_open(item) and self.operator.has_perm(PERMISSIONS[item.kind])
 
-    def is_open(self, item: Item) -> bool:
+    def is_open(self, item: ForgottenItem) -> bool:
         if item.kind == "fact":
             return item.id in self.open_facts
         return item.run is None or str(item.run) in self.open_runs

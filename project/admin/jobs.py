@@ -2,18 +2,27 @@
 
 from typing import Any, ClassVar
 
+from django import forms
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.utils.html import format_html_join
 from django.utils.translation import gettext_lazy as _
 
-from memory import jobs
 from memory.errors import Conflict
+from memory.jobs.job import Job, Status, cancel, requeue
 from pipelines.learning.models import Learning
-from project.admin.base import RecordAdmin
-from project.admin.fields import job_error, job_status
-from project.admin.lists import UserFilter
+from project.admin.base import AdminPage, RecordAdmin
+from project.admin.fields import UserFilter, job_error, job_status
 from project.admin.operations import Operation
+from project.health.probes import PROBES
+from project.models import HealthSample, MaintenanceRun
+from project.phrases import translated
+from project.schedule.maintenance import start_maintenance
+from project.schedule.routines import LONG_ROUTINES
+
+# MERGED project.admin.jobs: What the pages of background jobs share, and the page of learning jobs, which needs nothing more.
 
 
 class JobAdmin(RecordAdmin):
@@ -29,13 +38,13 @@ class JobAdmin(RecordAdmin):
         return response
 
     @Operation(_("Cancel"), warning=_("These jobs stop at their next step."), offered=lambda job: not job.is_finished)
-    def cancel(self, request: HttpRequest, job: jobs.Job) -> None:
-        if not jobs.cancel(job):
+    def cancel(self, request: HttpRequest, job: Job) -> None:
+        if not cancel(job):
             raise Conflict(_("%(job)s has already ended.") % {"job": job})
 
-    @Operation(_("Retry"), offered=lambda job: job.status in {jobs.Status.FAILED, jobs.Status.CANCELLED})
-    def retry(self, request: HttpRequest, job: jobs.Job) -> None:
-        if not jobs.requeue(job):
+    @Operation(_("Retry"), offered=lambda job: job.status in {Status.FAILED, Status.CANCELLED})
+    def retry(self, request: HttpRequest, job: Job) -> None:
+        if not requeue(job):
             raise Conflict(_("%(job)s has not failed.") % {"job": job})
 
 
@@ -45,3 +54,101 @@ class LearningAdmin(JobAdmin):
     list_filter = ["status", UserFilter]
     prefetch = ("user",)
     fields: ClassVar[Any] = ["user", "run_id", "status", job_error, "outcomes", "created_at"]
+
+
+# MERGED project.admin.jobs: What the scheduled jobs did, and how healthy the installation has been.
+
+
+TITLES = {routine.name: routine.title for routine in LONG_ROUTINES}
+# What the jobs' reports count.
+FIGURES = {
+    "summarised": _("conversations summarised"),
+    "remaining": _("left for the next run"),
+    "archived": _("messages archived"),
+    "removed": _("removed from the database"),
+    "traces": _("agents' steps archived"),
+    "journals": _("journals archived"),
+    "expired": _("expired"),
+    "drifted": _("differences repaired"),
+    "memories_queued": _("memories queued"),
+    "health_samples": _("health samples"),
+    "maintenance_runs": _("maintenance runs"),
+    "recalls": _("recalls"),
+    "jobs": _("jobs"),
+    "sessions": _("logins"),
+    "temporary_objects": _("temporary objects"),
+    "stray_files": _("files with no owner"),
+    "chroma_collections": _("Chroma collections"),
+    "key": _("storage key"),
+    "size": _("bytes"),
+    "merged": _("facts merged"),
+    "unused": _("unused facts retired"),
+    "condensed": _("facts condensed"),
+    "verified": _("objects verified"),
+}
+
+
+class RoutineFilter(admin.SimpleListFilter):
+    title = _("job")
+    parameter_name = "name"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, Any]]:
+        return list(TITLES.items())
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(name=self.value()) if self.value() else queryset
+
+
+class StartForm(forms.Form):
+    name = forms.ChoiceField(label=_("Job"), choices=list(TITLES.items()))
+
+
+@admin.register(MaintenanceRun)
+class MaintenanceRunAdmin(JobAdmin):
+    list_display = ["job", job_status, "created_at", "finished_at", "result"]
+    list_filter = ["status", RoutineFilter]
+    fields = ["job", "status", "result", "created_at", "started_at", "finished_at"]
+    # A retry would be a second unfinished maintenance_run of that name if beat has started one since.
+    actions = ["cancel"]
+
+    @admin.display(description=_("job"))
+    def job(self, maintenance_run: MaintenanceRun) -> Any:
+        return TITLES.get(maintenance_run.name, maintenance_run.name)
+
+    @admin.display(description=_("result"))
+    def result(self, maintenance_run: MaintenanceRun) -> str:
+        figures = [
+            f"{FIGURES[name]}: {value}" for name, value in maintenance_run.report.items() if value and name in FIGURES
+        ]
+        errors = map(translated, [maintenance_run.error, *maintenance_run.report.get("errors", [])])
+        is_idle = maintenance_run.status == MaintenanceRun.Status.SUCCEEDED and not figures
+        lines = [_("There was nothing to do.") if is_idle else ", ".join(figures), *errors]
+        return format_html_join("", "<div>{}</div>", ([line] for line in lines if line))
+
+    @AdminPage(_("Run a job now"), "create")
+    def start(self, request: HttpRequest) -> HttpResponse:
+        def save(name: str) -> str:
+            self.record(request, [start_maintenance(name).pk], "Started")
+            return self.url("changelist")
+
+        return self.form_page(request, _("Run a job now"), StartForm, save)
+
+
+def titled(checks: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    titles = {probe.name: probe.title for probe in PROBES}
+    return [check | {"title": titles.get(check["name"], check["name"])} for check in checks]
+
+
+@admin.register(HealthSample)
+class HealthSampleAdmin(RecordAdmin):
+    list_display = ["created_at", "ok", "failing"]
+    list_filter = ["ok"]
+    fields = ["created_at"]
+    detail_template = "admin/crewkeep/checks.html"
+
+    @admin.display(description=_("failing"))
+    def failing(self, sample: HealthSample) -> str:
+        return ", ".join(str(check["title"]) for check in titled(sample.checks) if not check["ok"])
+
+    def details(self, request: HttpRequest, sample: HealthSample) -> dict[str, Any]:
+        return {"checks": titled(sample.checks)}

@@ -12,14 +12,13 @@ from django.utils.translation import gettext_lazy as _
 from memory.blocks import PROFILE, block_history, replace_block
 from memory.facts.distillation import undo
 from memory.models import Block, Distillation, Fact, RecallLog, Retirement
-from pipelines.learning.distilling import distill
-from project.admin.base import Page, RecordAdmin, operator
-from project.admin.fields import UserField, excerpt, text_area
-from project.admin.lists import UserFilter
+from pipelines.learning.distillation import distill
+from project.admin.base import AdminPage, RecordAdmin, operator
+from project.admin.fields import UserField, UserFilter, excerpt, text_area
 from project.admin.operations import Operation, RowsForm
 from project.admin.restricted import readable, readable_ids
 from project.phrases import translated
-from project.schedule.chores import start_chore
+from project.schedule.maintenance import start_maintenance
 
 ROWS_SHOWN = 200
 
@@ -56,7 +55,7 @@ class BlockAdmin(RecordAdmin):
     def details(self, request: HttpRequest, block: Block) -> dict[str, Any]:
         return {"versions": block_history(user=block.user, label=block.label)[::-1]}
 
-    @Page(_("Add a block"), "create")
+    @AdminPage(_("Add a block"), "create")
     def add_block(self, request: HttpRequest) -> HttpResponse:
         def save(**fields: Any) -> str:
             # Version 0 refuses to overwrite a block, which takes the permission to change one.
@@ -91,14 +90,14 @@ class DistillationAdmin(RecordAdmin):
     def details(self, request: HttpRequest, distillation: Distillation) -> dict[str, Any]:
         facts = readable(Fact.objects.all(), operator(request))
         rows = distillation.retirements.filter(Q(into=None) | Q(into__in=facts), fact__in=facts)
-        rows = rows.select_related("fact__bank__user", "into")[:ROWS_SHOWN]
+        rows = rows.select_related("fact__memory__user", "into")[:ROWS_SHOWN]
         return {
             "changes": [
-                (row.fact.bank, row.get_reason_display(), [row.fact.text], row.into and row.into.text) for row in rows
+                (row.fact.memory, row.get_reason_display(), [row.fact.text], row.into and row.into.text) for row in rows
             ]
         }
 
-    @Page(_("Preview and distill"), "create")
+    @AdminPage(_("Preview and distill"), "create")
     def preview(self, request: HttpRequest) -> HttpResponse:
         def respond(user: User | None) -> HttpResponse | str:
             if "confirmed" in request.POST:
@@ -122,7 +121,7 @@ class DistillationAdmin(RecordAdmin):
             for error in report.errors:
                 messages.warning(request, translated(error))
         else:
-            start_chore("distill")
+            start_maintenance("distill")
             messages.success(
                 request,
                 _("The job was queued. Its changes will be listed here, and any failure under Maintenance runs."),

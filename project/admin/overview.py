@@ -12,14 +12,14 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django_celery_beat.models import PeriodicTask
 
-from archive.tiers import tier_sizes
-from memory.jobs import Status
+from archive.cold.catalogue import tier_sizes
+from memory.jobs.job import Status
 from memory.knowledge.access import visible_uploads, visible_versions
 from pipelines.models import Run
-from project.admin.maintenance import titled
+from project.admin.jobs import titled
 from project.admin.restricted import readable
 from project.health.report import recent_report
-from project.schedule.chores import last_chore
+from project.schedule.maintenance import last_maintenance
 from project.schedule.routines import ROUTINES
 
 DAYS = 14
@@ -49,7 +49,7 @@ def overview_for(user: User) -> dict[str, Any]:
     panels: dict[str, Callable[[], dict[str, Any]]] = {
         "project.view_healthsample": lambda: {"checks": titled([asdict(check) for check in recent_report().checks])},
         "pipelines.view_run": lambda: runs_panel(readable(Run.objects.all(), user)),
-        "project.view_chore": jobs_panel,
+        "project.view_maintenancerun": jobs_panel,
         "archive.view_segment": tiers_panel,
     }
     shown = [panel() for needed, panel in panels.items() if user.has_perm(needed)]
@@ -102,7 +102,9 @@ def chart(title: Any, days: Sequence[date], values: dict[date, int], failures: d
 def jobs_panel() -> dict[str, Any]:
     # Short jobs leave no record but beat's own, which it saves every few minutes.
     ticks = dict(PeriodicTask.objects.values_list("task", "last_run_at"))
-    return {"jobs": [(each, last_chore(each.name) if each.long else None, ticks.get(each.task)) for each in ROUTINES]}
+    return {
+        "jobs": [(each, last_maintenance(each.name) if each.long else None, ticks.get(each.task)) for each in ROUTINES]
+    }
 
 
 def tiers_panel() -> dict[str, Any]:

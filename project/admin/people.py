@@ -10,15 +10,14 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext_lazy as _
 
-from archive.erasure.erasing import erase_user
+from archive.erasure.jobs import erase_user
 from memory.errors import Conflict
 from memory.knowledge.access import hidden_collections
-from project.admin.base import OperatorAdmin, Page, RecordAdmin, operator
-from project.admin.fields import UserField, text_area
-from project.admin.lists import UserFilter
+from project.accounts import issue_token, revoke_tokens
+from project.admin.base import AdminPage, OperatorAdmin, RecordAdmin, operator
+from project.admin.fields import UserField, UserFilter, text_area
 from project.admin.operations import Operation, RowsForm
 from project.models import Token
-from project.tokens import issue_token, revoke_tokens
 from project.web.repeats import acted
 
 
@@ -199,7 +198,7 @@ class TokenAdmin(RecordAdmin):
     prefetch = ("user", "issued_by")
     actions = ["revoke"]
 
-    @Page(_("Issue a token"), "create")
+    @AdminPage(_("Issue a token"), "create")
     def issue(self, request: HttpRequest) -> HttpResponse:
         def save(user: User, service: bool, for_staff: bool, name: str) -> HttpResponse:
             if not operator(request).is_superuser and (service or not may_act_as(request, user)):

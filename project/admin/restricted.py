@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from django.contrib.auth.models import User
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from more_itertools import chunked
 
-from memory.batches import batches
+from memory.database import BATCH_SIZE
 from memory.knowledge.access import hidden_collections
 from memory.knowledge.models import Document
 from memory.models import Block, Contribution, Fact, Mention, Message, Summary
-from memory.recall import Kind, Recollection
-from memory.recall.recollections import SUMMARY_PREFIX
+from memory.recall.recollections import SUMMARY_PREFIX, Kind, Recollection
 from pipelines.models import Run
 from pipelines.reminders.models import Reminder
 
@@ -29,7 +29,9 @@ def readable(rows: QuerySet[M], reader: User) -> QuerySet[M]:
 
 def readable_ids(model: type[Model], ids: Iterable[Any], reader: User, *, field: str = "pk") -> set[str]:
     rows = readable(model._default_manager.all(), reader)
-    found = (rows.filter(**{f"{field}__in": batch}).values_list(field, flat=True) for batch in batches(set(ids)))
+    found = (
+        rows.filter(**{f"{field}__in": batch}).values_list(field, flat=True) for batch in chunked(set(ids), BATCH_SIZE)
+    )
     return {str(id) for ids in found for id in ids}
 
 

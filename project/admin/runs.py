@@ -1,27 +1,124 @@
 """Runs: read-only, with their timeline and what a person can do about them."""
 
+import json
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from archive.journals import retry, whole_trace
+from archive.cold.journals import retry, whole_trace
 from memory.errors import Forbidden
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.management.base import ResultEncoder
-from pipelines.models import Crew, Run
+from pipelines.models import Call, Crew, Run
 from pipelines.runs import approvals, control
 from pipelines.runs.readings import check_replay
 from pipelines.runs.tool_statistics import tool_statistics
-from project.admin.base import Page, RecordAdmin, operator
+from pipelines.runs.traces import CallEntry, EventEntry, TaskEntry, Trace
+from project.admin.base import AdminPage, RecordAdmin, operator
 from project.admin.diagram import diagram_of
-from project.admin.fields import job_status, text_area
-from project.admin.lists import TypedFilter, UserFilter
+from project.admin.fields import TypedFilter, UserFilter, job_status, text_area
 from project.admin.operations import Operation, RowsForm, passes
-from project.admin.timeline import steps_of
+from project.phrases import translated
+
+# MERGED project.admin.runs: Lays a run's trace out as the rows of a waterfall chart.
+
+
+MAX_TEXT = 20_000
+
+
+@dataclass(frozen=True)
+class TimelineStep:
+    kind: str
+    label: str
+    name: str
+    started_at: datetime
+    seconds: float = 0
+    tokens: int = 0
+    failed: bool = False
+    # Pairs of a heading and a text, shown when the row is opened.
+    texts: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class PlacedStep:
+    step: TimelineStep
+    # Seconds since the first step, and the bar's place in percent of the whole run.
+    offset: float
+    left: float
+    width: float
+
+
+def steps_of(trace: Trace) -> list[PlacedStep]:
+    steps = [step_of(entry) for _time, entry in trace.timeline]
+    start = min((step.started_at for step in steps), default=trace.created_at)
+    offsets = [(step.started_at - start).total_seconds() for step in steps]
+    whole = max((offset + step.seconds for offset, step in zip(offsets, steps, strict=True)), default=0) or 1
+    return [
+        PlacedStep(step, offset, left=99 * offset / whole, width=max(99 * step.seconds / whole, 1))
+        for offset, step in zip(offsets, steps, strict=True)
+    ]
+
+
+def step_of(entry: TaskEntry | CallEntry | EventEntry) -> TimelineStep:
+    if isinstance(entry, EventEntry):
+        alarming = entry.kind in {"recovered", "failed"}
+        # Other details are names, or what a person wrote.
+        detail = translated(entry.detail) if alarming or entry.kind == "model_retry" else entry.detail
+        return TimelineStep("event", event_label(entry.kind), detail, entry.created_at, failed=alarming)
+    seconds = (entry.finished_at - entry.started_at).total_seconds()
+    if isinstance(entry, TaskEntry):
+        return TimelineStep(
+            "task", gettext("Task"), entry.task, entry.started_at, seconds, texts=((gettext("Output"), entry.output),)
+        )
+    return TimelineStep(
+        entry.kind,
+        str(Call.Kind(entry.kind).label),
+        " · ".join(filter(None, [entry.name, entry.agent.strip()])),
+        entry.started_at,
+        seconds,
+        tokens=entry.prompt_tokens + entry.completion_tokens,
+        failed=entry.outcome != Call.Outcome.OK,
+        texts=((gettext("Request"), readable(entry.request)), (gettext("Result"), readable(entry.result))),
+    )
+
+
+def event_label(kind: str) -> str:
+    labels = {
+        "started": gettext("Started"),
+        "succeeded": gettext("Succeeded"),
+        "failed": gettext("Failed"),
+        "cancelled": gettext("Cancelled"),
+        "paused": gettext("Paused"),
+        "approved": gettext("Approved"),
+        "rejected": gettext("Rejected"),
+        "recovered": gettext("Recovered"),
+        "retried": gettext("Retried"),
+        "forked": gettext("Forked"),
+        "handed_back": gettext("Handed back"),
+        "step_started": gettext("Step started"),
+    }
+    return labels.get(kind, kind.replace("_", " ").capitalize())
+
+
+def readable(value: Any) -> str:
+    pieces = [value] if isinstance(value, str) else json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value)
+    text = ""
+    # A long run's prompts each hold all that came before, so only what is shown is written out.
+    for piece in pieces:
+        text += piece if isinstance(value, str) else piece.replace("\\n", "\n")
+        if len(text) > MAX_TEXT:
+            break
+    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
+
+
+# MERGED project.admin.runs: Runs: read-only, with their timeline and what a person can do about them.
 
 
 class CrewFilter(TypedFilter):
@@ -121,12 +218,12 @@ class RunAdmin(RecordAdmin):
             "files": run.artifacts.all(),
         }
 
-    @Page(_("Export"), of_row=True)
+    @AdminPage(_("Export"), of_row=True)
     def export(self, request: HttpRequest, run: Run) -> HttpResponse:
         headers = {"Content-Disposition": f'attachment; filename="run-{run.pk}.json"'}
         return JsonResponse(whole_trace(run), ResultEncoder, safe=False, headers=headers)
 
-    @Page(_("Tool statistics"))
+    @AdminPage(_("Tool statistics"))
     def tools(self, request: HttpRequest) -> HttpResponse:
         return self.render(
             request,

@@ -20,10 +20,8 @@ from pipelines.runs.crews import ARGUMENTS, SCHEDULED_TASK, arguments_of, list_c
 from pipelines.runs.schedules import check_arguments
 from project.admin.fields import ListField, time_field
 from project.phrases import translated
-from project.schedule.defaults import CRONTAB_EXPIRY_SECONDS, CRONTAB_FIELDS, first_or_new
-from project.schedule.entries import has_usable_headers
-from project.schedule.routines import ROUTINES
-from project.schedule.times import next_times
+from project.schedule.entries import has_usable_headers, next_times
+from project.schedule.routines import CRONTAB_EXPIRY_SECONDS, CRONTAB_FIELDS, ROUTINES, first_or_new
 
 # Each way to repeat, with the fields that it needs.
 REPEATS = {

@@ -15,12 +15,11 @@ from django_celery_beat.models import ClockedSchedule, CrontabSchedule, Interval
 from memory.errors import Conflict
 from memory.users import DEFAULT_USER
 from pipelines.runs.crews import SCHEDULED_TASK, arguments_of, switch_schedules
-from project.admin.base import OperatorAdmin, Page
+from project.admin.base import AdminPage, OperatorAdmin
 from project.admin.schedule_forms import PERIODS, WEEKDAYS, CrewForm, JobForm, TimeForm, time_values
 from project.phrases import translated
-from project.schedule.entries import problem_of, title_of
+from project.schedule.entries import next_times, problem_of, title_of
 from project.schedule.routines import ROUTINES
-from project.schedule.times import next_times
 
 TIME_FIELDS = ["repeat", "weekdays", "day", "at", "line", "zone", "every", "period", "once_at", "coming"]
 MORE_FIELDS = ["start_time", "expires", "description"]
@@ -113,7 +112,7 @@ class EntryAdmin(OperatorAdmin):
             "" if entry.enabled else "yes",
         )
 
-    @Page(_("Switch"), "operate", of_row=True)
+    @AdminPage(_("Switch"), "operate", of_row=True)
     def switch(self, request: HttpRequest, entry: PeriodicTask) -> HttpResponse:
         if request.method != "POST":
             return HttpResponseNotAllowed(["POST"])
@@ -129,7 +128,7 @@ class EntryAdmin(OperatorAdmin):
     def has_preview_permission(self, request: HttpRequest) -> bool:
         return self.has_add_permission(request) or self.has_change_permission(request)
 
-    @Page(_("next three times"), "preview", is_linked=False)
+    @AdminPage(_("next three times"), "preview", is_linked=False)
     def preview(self, request: HttpRequest) -> HttpResponse:
         form = TimeForm(request.GET)
         if form.is_valid():

@@ -16,13 +16,13 @@ from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.knowledge.access import visible_uploads
 from memory.knowledge.indexing import reindex
 from memory.knowledge.ingestion import MULTILINGUAL_ADVICE, outcomes, upload_among_others
 from memory.knowledge.models import Collection, Ingestion, Reindex
 from memory.knowledge.parsing import SUFFIXES
-from project.admin.base import OperatorAdmin, Page, operator
+from project.admin.base import AdminPage, OperatorAdmin, operator
 from project.admin.fields import CollectionField, job_error, job_status, policy_day_field
 from project.admin.jobs import JobAdmin
 
@@ -144,7 +144,7 @@ class ReindexAdmin(JobAdmin):
     list_display = ["created_at", job_status, "depth", "embedded", "memories", "reread", job_error]
     fields: ClassVar[Any] = [*list_display, "finished_at"]
 
-    @Page(_("Reindex"), "create")
+    @AdminPage(_("Reindex"), "create")
     def start(self, request: HttpRequest) -> HttpResponse:
         def save(full: bool) -> str:
             reindex(full=full)

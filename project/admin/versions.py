@@ -1,6 +1,8 @@
 """The pages and forms about a document's versions: which one, what changed, and whose answers that made outdated."""
 
+import re
 from datetime import date
+from difflib import SequenceMatcher
 from typing import Any
 
 from django import forms
@@ -10,21 +12,47 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.formats import date_format
+from django.utils.html import format_html, format_html_join
 from django.utils.translation import gettext_lazy as _
 
 from memory.errors import Forbidden
-from memory.knowledge.changes import compare
-from memory.knowledge.listing import state_of
+from memory.knowledge.changes import ClauseChange, compare
 from memory.knowledge.models import Document, Version
-from memory.knowledge.versions import find_pair, latest_change
-from pipelines.assistant import notices
+from memory.knowledge.versions import find_pair, latest_change, state_of
+from pipelines.assistant import outdated
 from pipelines.assistant.outdated import outdated_answers
 from pipelines.models import Run
 from project.admin.base import OperatorAdmin, operator
-from project.admin.differences import marked_up
 from project.admin.fields import badge, policy_day_field
 from project.admin.operations import RowsForm
 from project.admin.restricted import readable_ids
+
+# MERGED project.admin.versions: Marks the words that changed in a clause.
+
+
+# A word in alphabets that use spaces, and a character elsewhere.
+WORD = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
+# Comparing takes time in the square of the length, so a longer clause is shown as replaced whole.
+MAX_WORDS = 5000
+
+
+def marked_up(change: ClauseChange) -> str:
+    old, new = (WORD.findall(clause.text) if clause else [] for clause in (change.old, change.new))
+    if max(len(old), len(new)) > MAX_WORDS:
+        old, new = ["".join(old)], ["".join(new)]
+    spans = [
+        ("".join(old[start:end]), "".join(new[new_start:new_end]))
+        for _, start, end, new_start, new_end in SequenceMatcher(a=old, b=new).get_opcodes()
+    ]
+    return format_html_join("", "{}", ([marked(was, now)] for was, now in spans))
+
+
+def marked(was: str, now: str) -> str:
+    return was if was == now else format_html("<del>{}</del><ins>{}</ins>", was, now)
+
+
+# MERGED project.admin.versions: The pages and forms about a document's versions: which one, what changed, and whose answers that made outdated.
+
 
 ANSWERS_A_PAGE = 100
 STATES = {
@@ -119,7 +147,7 @@ def outdated_page(site: OperatorAdmin, request: HttpRequest, document: Document)
     if request.method == "POST":
         if not site.has_operate_permission(request):
             raise Forbidden(_("Your account lacks the permission for this."))
-        sent = notices.tell(answers, document=document, on=day)
+        sent = outdated.tell(answers, document=document, on=day)
         site.record(request, [document.pk], "Told of outdated answers")
         messages.success(request, _("Notices sent: %(count)s. They arrive within a minute.") % {"count": sent})
         return redirect(request.get_full_path())
@@ -127,7 +155,7 @@ def outdated_page(site: OperatorAdmin, request: HttpRequest, document: Document)
     open_runs = readable_ids(Run, runs, reader) if reader.has_perm("pipelines.view_run") else set()
     shown = [answer for answer in answers if str(answer.run) in open_runs]
     page = Paginator(shown, ANSWERS_A_PAGE).get_page(request.GET.get("page"))
-    told = notices.told(page)
+    told = outdated.told(page)
     return site.render(
         request,
         "outdated",
@@ -137,8 +165,8 @@ def outdated_page(site: OperatorAdmin, request: HttpRequest, document: Document)
         day=day,
         total=len(runs),
         unshown=len(runs) - len(open_runs),
-        untold=len(notices.untold(answers, document=document)),
+        untold=len(outdated.untold(answers, document=document)),
         may_tell=site.has_operate_permission(request),
         page=page,
-        rows=[(each, badge(each.change, CHANGES[each.change]), notices.notice_id(each) in told) for each in page],
+        rows=[(each, badge(each.change, CHANGES[each.change]), outdated.notice_id(each) in told) for each in page],
     )

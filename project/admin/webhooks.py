@@ -10,15 +10,15 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.knowledge.access import visible_documents
-from memory.webhooks import control
 from memory.webhooks.models import SUBSCRIBABLE, Delivery, Webhook
-from project.admin.base import Page, RecordAdmin, operator
+from project.admin.base import AdminPage, RecordAdmin, operator
 from project.admin.fields import UserField, job_error, job_status
 from project.admin.jobs import JobAdmin
 from project.admin.operations import Operation
 from project.web.repeats import acted
+from project.webhooks import add_webhook, send_again, send_test, switch
 
 
 class WebhookForm(forms.Form):
@@ -59,10 +59,10 @@ class WebhookAdmin(RecordAdmin):
         deliveries = reverse("admin:webhooks_delivery_changelist", query={"webhook__id__exact": webhook.pk})
         return format_html('<a href="{}">{}</a>', deliveries, _("Show"))
 
-    @Page(_("Register a webhook"), "create")
+    @AdminPage(_("Register a webhook"), "create")
     def register(self, request: HttpRequest) -> HttpResponse:
         def save(**values: Any) -> HttpResponse:
-            webhook = control.add_webhook(**values)
+            webhook = add_webhook(**values)
             self.record(request, [webhook.pk], str(_("Register a webhook")))
             page = self.render(request, "webhook_secret", _("Register a webhook"), secret=webhook.secret)
             return acted(page, then=self.url("changelist"))
@@ -71,11 +71,11 @@ class WebhookAdmin(RecordAdmin):
 
     @Operation(_("Send a test"), offered=lambda webhook: webhook.is_active)
     def test(self, request: HttpRequest, webhook: Webhook) -> None:
-        control.send_test(webhook)
+        send_test(webhook)
 
     @Operation(_("Turn on"), offered=lambda webhook: not webhook.is_active)
     def turn_on(self, request: HttpRequest, webhook: Webhook) -> None:
-        control.switch(webhook, on=True)
+        switch(webhook, on=True)
 
     @Operation(
         _("Turn off"),
@@ -83,7 +83,7 @@ class WebhookAdmin(RecordAdmin):
         offered=lambda webhook: webhook.is_active,
     )
     def turn_off(self, request: HttpRequest, webhook: Webhook) -> None:
-        control.switch(webhook, on=False)
+        switch(webhook, on=False)
 
     @Operation(_("Remove"), "destroy", warning=_("These webhooks are removed, with their deliveries."))
     def remove(self, request: HttpRequest, webhook: Webhook) -> None:
@@ -119,4 +119,4 @@ class DeliveryAdmin(JobAdmin):
 
     @Operation(_("Send again"), offered=lambda delivery: delivery.status != Status.RUNNING)
     def send_again(self, request: HttpRequest, delivery: Delivery) -> None:
-        control.send_again(delivery)
+        send_again(delivery)

@@ -4,12 +4,12 @@ from uuid import UUID
 from ninja import Field, Router
 
 from pipelines.assistant.answers import Exchange, get_exchange
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.runs.submission import find_run
-from project.api.callers import Request
+from project.api.callers import ApiRequest
 from project.api.shapes import IDEMPOTENCY_KEY, Body, Day
 from project.api.waiting import WAIT, once_settled
-from project.web.guards.rates import count_run
+from project.server.rates import count_run
 
 router = Router(tags=["Answers"])
 
@@ -25,7 +25,7 @@ class Question(Body):
 
 
 @router.post("/ask", response={200: Exchange, 202: Exchange})
-def ask_question(request: Request, body: Question, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
+def ask_question(request: ApiRequest, body: Question, key: str = IDEMPOTENCY_KEY, wait: float = WAIT) -> Any:
     """Queue a question for the policy assistant. After a 202, read the answer from `/answers/{run_id}`."""
     count_run(request.auth)
     run = ask(user=request.auth, key=key, **body.given())
@@ -33,6 +33,6 @@ def ask_question(request: Request, body: Question, key: str = IDEMPOTENCY_KEY, w
 
 
 @router.get("/answers/{uuid:run_id}", response=Exchange)
-def get_answer(request: Request, run_id: UUID, wait: float = WAIT) -> Any:
+def get_answer(request: ApiRequest, run_id: UUID, wait: float = WAIT) -> Any:
     run = find_run(run_id, user=request.auth)
     return once_settled(request, [run], wait, lambda: get_exchange(user=request.auth, run_id=run.pk))

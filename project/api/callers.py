@@ -6,13 +6,13 @@ from ninja.errors import HttpError
 from ninja.security import HttpBearer, SessionAuth
 
 from memory.users import clean_name, get_user
+from project.accounts import authenticate
 from project.models import Token
-from project.tokens import authenticate
+from project.server.rates import count_request
 from project.web.guards.logins import address_of
-from project.web.guards.rates import count_request
 
 
-class Request(HttpRequest):
+class ApiRequest(HttpRequest):
     # The user whose data the request reaches.
     auth: User
     token: Token
@@ -30,7 +30,7 @@ class BearerToken(HttpBearer):
         return acting_user(found, name)
 
 
-class Login(SessionAuth):
+class SessionLogin(SessionAuth):
     """The chat page's login. It is for streams alone, because a browser's EventSource can send no header."""
 
     def authenticate(self, request: HttpRequest, key: str | None) -> User | None:

@@ -6,20 +6,19 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import FileResponse
 from ninja import Field, File, Form, Query, Router, Schema, UploadedFile
 
-from memory import jobs
 from memory.errors import NotFound
+from memory.jobs.job import Status
 from memory.knowledge import ingestion, versions
-from memory.knowledge.access import UPLOAD_PERMISSIONS, visible_documents, visible_uploads
-from memory.knowledge.listing import VersionRow, list_versions
+from memory.knowledge.access import UPLOAD_PERMISSIONS, normalize_name, visible_documents, visible_uploads
 from memory.knowledge.models import Document, Ingestion, Version
-from memory.knowledge.names import normalize_name
 from memory.knowledge.originals import open_original
 from memory.knowledge.retrieval import MAX_LIMIT, Hit, search
-from project.api.callers import Request, require
+from memory.knowledge.versions import VersionRow, list_versions
+from project.api.callers import ApiRequest, require
 from project.api.openapi import BINARY
 from project.api.shapes import Body, Day, Page, Paging, Results
 from project.api.waiting import WAIT, once_settled
-from project.web.guards.downloads import download
+from project.web.guards.headers import download
 
 router = Router(tags=["Documents"])
 
@@ -55,7 +54,7 @@ class Ingested(Schema):
 class Upload(Schema):
     id: int
     filename: str
-    status: jobs.Status
+    status: Status
     percent: int
     results: list[Ingested] = Field(description="One for each document in the file, once the upload has ended.")
 
@@ -78,26 +77,26 @@ class WhichVersion(Schema):
         return versions.find_version(document=document, number=self.version, as_of=self.as_of)
 
 
-class Search(Body):
+class SearchIn(Body):
     query: str = Field(examples=["How many days of annual leave do I get?"])
     limit: int = Field(10, ge=1, le=MAX_LIMIT)
     as_of: Day | None = None
 
 
 @router.post("/search", response=Results[Hit])
-def search_clauses(request: Request, body: Search) -> Any:
+def search_clauses(request: ApiRequest, body: SearchIn) -> Any:
     """The best clauses in force, among the documents that the user may read."""
     return {"items": search(body.query, user=request.auth, limit=body.limit, as_of=body.as_of)}
 
 
 @router.get("/documents", response=Page[DocumentOut], url_name="documents")
-def list_documents(request: Request, paging: Query[Paging], name: str = "", collection: str = "") -> Any:
+def list_documents(request: ApiRequest, paging: Query[Paging], name: str = "", collection: str = "") -> Any:
     wanted = {"name": normalize_name(name), "collection__name": normalize_name(collection)}
     return paging.of(documents_of(request.auth).filter(**{field: value for field, value in wanted.items() if value}))
 
 
 @router.post("/documents", response={200: Upload, 202: Upload}, url_name="documents")
-def upload_document(request: Request, file: File[UploadedFile], place: Form[Placement], wait: float = WAIT) -> Any:
+def upload_document(request: ApiRequest, file: File[UploadedFile], place: Form[Placement], wait: float = WAIT) -> Any:
     """A name that is already there gets a new version, so this needs the permissions to add and to change."""
     require(request.auth, *UPLOAD_PERMISSIONS)
     job = ingestion.upload(
@@ -112,43 +111,43 @@ def upload_document(request: Request, file: File[UploadedFile], place: Form[Plac
 
 
 @router.get("/uploads/{int:upload_id}", response=Upload)
-def get_upload(request: Request, upload_id: int, wait: float = WAIT) -> Any:
+def get_upload(request: ApiRequest, upload_id: int, wait: float = WAIT) -> Any:
     if job := visible_uploads(user=request.auth).filter(user=request.auth, pk=upload_id).first():
         return once_settled(request, [job], wait, lambda: Upload.from_orm(job).model_dump())
     raise NotFound(f"There is no upload {upload_id}.")
 
 
 @router.get("/documents/{int:document_id}", response=DocumentOut)
-def get_document(request: Request, document_id: int) -> Any:
+def get_document(request: ApiRequest, document_id: int) -> Any:
     return find(request.auth, document_id)
 
 
 @router.get("/documents/{int:document_id}/versions", response=Page[VersionRow])
-def list_document_versions(request: Request, document_id: int, paging: Query[Paging]) -> Any:
+def list_document_versions(request: ApiRequest, document_id: int, paging: Query[Paging]) -> Any:
     return paging.of(list_versions(document=find(request.auth, document_id), user=request.auth))
 
 
 @router.get("/documents/{int:document_id}/clauses", response=Page[ClauseOut])
-def list_clauses(request: Request, document_id: int, which: Query[WhichVersion], paging: Query[Paging]) -> Any:
+def list_clauses(request: ApiRequest, document_id: int, which: Query[WhichVersion], paging: Query[Paging]) -> Any:
     """In reading order."""
     return paging.of(which.of(find(request.auth, document_id)).clauses.all())
 
 
 @router.get("/documents/{int:document_id}/file", openapi_extra=BINARY)
-def download_original(request: Request, document_id: int, which: Query[WhichVersion]) -> FileResponse:
+def download_original(request: ApiRequest, document_id: int, which: Query[WhichVersion]) -> FileResponse:
     version = which.of(find(request.auth, document_id))
     return download(open_original(version=version, user=request.auth), version.filename)
 
 
 @router.post("/documents/{int:document_id}/retire", response=DocumentOut)
-def retire_document(request: Request, document_id: int, on: Day | None = None) -> Any:
+def retire_document(request: ApiRequest, document_id: int, on: Day | None = None) -> Any:
     """Stop searching it from that day, or from today. Old citations still open."""
     versions.retire(document=find_to_change(request.auth, document_id), on=on)
     return find(request.auth, document_id)
 
 
 @router.post("/documents/{int:document_id}/restore", response=DocumentOut)
-def restore_document(request: Request, document_id: int, version: int | None = None) -> Any:
+def restore_document(request: ApiRequest, document_id: int, version: int | None = None) -> Any:
     """Undo its retirement or, with `version`, the rollback of that version."""
     document = find_to_change(request.auth, document_id)
     if version is None:
@@ -159,7 +158,7 @@ def restore_document(request: Request, document_id: int, version: int | None = N
 
 
 @router.post("/documents/{int:document_id}/rollback", response=DocumentOut)
-def roll_back_document(request: Request, document_id: int, version: int | None = None) -> Any:
+def roll_back_document(request: ApiRequest, document_id: int, version: int | None = None) -> Any:
     """Withdraw a version as if it had never been loaded. By default, the one in force."""
     versions.roll_back(document=find_to_change(request.auth, document_id), number=version)
     return find(request.auth, document_id)

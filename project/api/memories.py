@@ -4,15 +4,16 @@ from ninja import Field, Query, Router
 from pydantic import ConfigDict, model_validator
 
 from memory.facts import editing, forgetting
-from memory.facts.descriptions import Description, describe
+from memory.facts.exports import Description, describe
 from memory.facts.forgetting import Forgotten
 from memory.facts.history import timeline
 from memory.models import FactType
-from memory.recall import Filters, Kind, Recollection
-from memory.recall.searching import MAX_LIMIT
+from memory.recall.index import Filters
+from memory.recall.recollections import Kind, Recollection
+from memory.recall.search import MAX_LIMIT
 from pipelines.learning.deep_recall import recall_deeply
 from pipelines.learning.remembering import remember
-from project.api.callers import Request
+from project.api.callers import ApiRequest
 from project.api.shapes import Body, Forgetful, Page, Paging, Results, Time
 
 router = Router(tags=["Memories"])
@@ -65,7 +66,7 @@ class NewFact(FactChanges):
         return {"text": ""} | given if isinstance(given, dict) and given.get("relation") else given
 
 
-class Recall(Body):
+class RecallIn(Body):
     query: str = Field(examples=["Where do I work?"])
     kinds: list[Kind] = Field([], description="By default, all.")
     limit: int = Field(10, ge=1, le=MAX_LIMIT)
@@ -78,7 +79,7 @@ class Recall(Body):
     until: Time | None = None
 
 
-class Forgetting(Body, Forgetful):
+class ForgettingIn(Body, Forgetful):
     """Give either a scope or an age."""
 
     scope: str | None = None
@@ -88,14 +89,14 @@ class Forgetting(Body, Forgetful):
 
 
 @router.get("/memories", response=Page[Description])
-def list_memories(request: Request, paging: Query[Paging], state: Literal["active", "any"] = "active") -> Any:
+def list_memories(request: ApiRequest, paging: Query[Paging], state: Literal["active", "any"] = "active") -> Any:
     """The user's facts, newest first."""
     facts = request.auth.facts.order_by("-valid_from", "pk").prefetch_related("mentions__conversation")
     return paging.of(facts.active() if state == "active" else facts, describe)
 
 
 @router.post("/memories", response={201: Description})
-def remember_fact(request: Request, body: NewFact) -> Any:
+def remember_fact(request: ApiRequest, body: NewFact) -> Any:
     """Keep a fact. One that is known already is reinforced, and keeps its id."""
     details = body.given()
     relation = details.pop("relation", None)
@@ -103,7 +104,7 @@ def remember_fact(request: Request, body: NewFact) -> Any:
 
 
 @router.post("/memories/recall", response=Results[Recollection])
-def recall_memories(request: Request, body: Recall) -> Any:
+def recall_memories(request: ApiRequest, body: RecallIn) -> Any:
     """The facts, summaries and past messages that bear on a query, best first."""
     options = body.model_dump(include={"query", "kinds", "limit", "as_of"})
     filters = Filters(**body.model_dump(exclude=set(options)))
@@ -111,18 +112,18 @@ def recall_memories(request: Request, body: Recall) -> Any:
 
 
 @router.post("/memories/forget", response=Forgotten)
-def forget_memories(request: Request, body: Forgetting) -> Any:
+def forget_memories(request: ApiRequest, body: ForgettingIn) -> Any:
     """Delete the facts of a scope or an age for good, with their history and what was made from them."""
     return forgetting.forget(user=request.auth, **body.given())
 
 
 @router.get("/memories/{memory_id}", response=Description)
-def get_memory(request: Request, memory_id: str) -> Any:
+def get_memory(request: ApiRequest, memory_id: str) -> Any:
     return describe(editing.get_fact(user=request.auth, fact_id=memory_id))
 
 
 @router.patch("/memories/{memory_id}", response=Description)
-def update_memory(request: Request, memory_id: str, body: FactChanges) -> Any:
+def update_memory(request: ApiRequest, memory_id: str, body: FactChanges) -> Any:
     """Change the fields that are given. Any but `pinned` makes a new version, which has a new id."""
     fact = editing.edit(user=request.auth, fact_id=memory_id, **body.model_dump(exclude_unset=True, exclude={"pinned"}))
     if "pinned" in body.model_fields_set:
@@ -131,12 +132,12 @@ def update_memory(request: Request, memory_id: str, body: FactChanges) -> Any:
 
 
 @router.delete("/memories/{memory_id}", response=Forgotten)
-def forget_memory(request: Request, memory_id: str, how: Query[Forgetful], keep_messages: bool = False) -> Any:
+def forget_memory(request: ApiRequest, memory_id: str, how: Query[Forgetful], keep_messages: bool = False) -> Any:
     """Delete for good the fact, message or summary that has this id in a recall."""
     return forgetting.forget(user=request.auth, id=memory_id, keep_messages=keep_messages, **how.model_dump())
 
 
 @router.get("/memories/{memory_id}/versions", response=Page[Description])
-def list_memory_versions(request: Request, memory_id: str, paging: Query[Paging]) -> Any:
+def list_memory_versions(request: ApiRequest, memory_id: str, paging: Query[Paging]) -> Any:
     """The fact, those that it replaced and those that replaced it, oldest first."""
     return paging.of(timeline(user=request.auth, fact_id=memory_id).versions, describe)

@@ -7,15 +7,14 @@ from django.db.models import F
 from django.utils import timezone
 from ninja import Field, Query, Router, Schema
 
-from archive.history import already_archived, find_message, history
+from archive.cold.history import already_archived, find_message, history
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry, clean_label, imported_event_id
-from memory.chats.flushing import flush_user
-from memory.chats.log import log_messages
+from memory.chats.log import flush_user, log_messages
 from memory.facts.forgetting import Forgotten, forget
 from memory.models import Conversation, Message
 from memory.models.chats import Role
-from project.api.callers import Request
+from project.api.callers import ApiRequest
 from project.api.shapes import Body, Day, Forgetful, Page, Paging, Time
 
 router = Router(tags=["Messages"])
@@ -77,26 +76,26 @@ class WhichMessages(Schema):
 
 
 @router.get("/conversations", response=Page[ConversationOut])
-def list_conversations(request: Request, paging: Query[Paging]) -> Any:
+def list_conversations(request: ApiRequest, paging: Query[Paging]) -> Any:
     """The latest first."""
     return paging.of(request.auth.conversations.order_by(F("active_at").desc(nulls_last=True), "-pk"))
 
 
 @router.delete("/conversations/{path:session}", response=Forgotten)
-def delete_conversation(request: Request, session: str, how: Query[Forgetful]) -> Any:
+def delete_conversation(request: ApiRequest, session: str, how: Query[Forgetful]) -> Any:
     """With its messages in every tier, what their runs made, and the facts that were learned from it alone."""
     return forget(user=request.auth, session=session, **how.model_dump())
 
 
 @router.delete("/messages/{uuid:event_id}", response=Forgotten)
-def delete_message(request: Request, event_id: uuid.UUID, how: Query[Forgetful]) -> Any:
+def delete_message(request: ApiRequest, event_id: uuid.UUID, how: Query[Forgetful]) -> Any:
     """With what its run made, and the facts that were learned from it alone."""
     message = find_message(user=request.auth, event_id=event_id)
     return forget(user=request.auth, id=message.event_id, **how.model_dump())
 
 
 @router.get("/messages", response=Page[MessageOut])
-def list_messages(request: Request, which: Query[WhichMessages], paging: Query[Paging]) -> Any:
+def list_messages(request: ApiRequest, which: Query[WhichMessages], paging: Query[Paging]) -> Any:
     """Oldest first."""
     if which.archived:
         return paging.of(history(user=request.auth, session=which.session, day=which.date))
@@ -107,7 +106,7 @@ def list_messages(request: Request, which: Query[WhichMessages], paging: Query[P
 
 
 @router.post("/messages", response={201: Logged})
-def log_chat(request: Request, body: Batch) -> Any:
+def log_chat(request: ApiRequest, body: Batch) -> Any:
     """Keep a chat that happened in another program, so that recall finds it. All are stored, or none."""
     # In a transaction they go straight to SQL, so the caller's next recall finds them.
     with transaction.atomic():

@@ -10,7 +10,7 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 from pydantic import TypeAdapter
 
-from project.web.guards.refusals import Refusal
+from project.server.refusals import Refusal
 
 BINARY = {
     "responses": {

@@ -15,7 +15,7 @@ from memory.text import load_storable_json, storable_json
 from project.api import answers, artifacts, documents, memories, messages, runs
 from project.api.callers import BearerToken
 from project.api.openapi import DocumentedAPI, LocalSwagger
-from project.web.guards.refusals import WrongField, explain, refusal
+from project.server.refusals import WrongField, explain, refusal
 
 MAX_FIELDS_NAMED = 20
 

@@ -10,12 +10,11 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse
 from ninja import Query
 
-from memory.jobs import Job, shutdown
-from memory.jobs.foreground import refreshed
-from memory.jobs.job import ACTIVE
+from memory.jobs.job import ACTIVE, Job
+from memory.jobs.processes import stop_requested
+from memory.jobs.worker import refreshed
 from memory.management.base import to_json
-from project.server.responses import Held
-from project.server.watching import Watcher
+from project.server.waiting import Held, Watcher
 
 MAX_SECONDS = 60
 WAIT: Any = Query(0, ge=0, le=MAX_SECONDS, description="Seconds for which to hold the response while work goes on.")
@@ -56,6 +55,6 @@ async def settling(jobs: Sequence[Job], seconds: float | None) -> None:
 def watcher_of(model: type[Job]) -> Watcher[Any]:
     def still_active(ids: Sequence[Any]) -> dict[Any, bool]:
         active = model._base_manager.filter(pk__in=ids, status__in=ACTIVE).values_list("pk", flat=True)
-        return {} if shutdown.requested() else dict.fromkeys(active, True)
+        return {} if stop_requested() else dict.fromkeys(active, True)
 
     return Watcher(still_active, seconds=0.02)

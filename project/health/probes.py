@@ -17,17 +17,17 @@ from django_celery_beat.models import PeriodicTask
 from django_stubs_ext import StrOrPromise
 
 from memory import redis_server, storage
-from memory.chats.stream import backlog
+from memory.chats.entries import backlog
 from memory.database import require_migrated
 from memory.errors import Unavailable
-from memory.jobs import Queue, Status, presence
-from memory.jobs.job import DUE
-from memory.knowledge.health import chroma_problem, index_problem
-from memory.recall.indexing import stale_vectors
+from memory.jobs import processes
+from memory.jobs.job import DUE, Queue, Status
+from memory.knowledge.maintenance import chroma_problem, index_problem
+from memory.recall.embeddings import stale_vectors
 from pipelines.models import Run
-from project.models import Chore
-from project.schedule.chores import last_chore
+from project.models import MaintenanceRun
 from project.schedule.entries import problem_of
+from project.schedule.maintenance import last_maintenance
 from project.schedule.routines import LONG_ROUTINES, Routine
 
 OVERDUE_AFTER = timedelta(minutes=30)
@@ -109,7 +109,7 @@ def stored_files() -> str:
 
 
 def workers() -> str:
-    running = presence.running()
+    running = processes.running()
     if not running and not settings.CREWKEEP_REDIS_URL:
         return NO_SERVER
     if idle := [queue for queue in Queue if queue not in running]:
@@ -118,7 +118,7 @@ def workers() -> str:
 
 
 def beat() -> str:
-    if presence.BEAT in presence.running():
+    if processes.BEAT in processes.running():
         return "Beat is alive."
     if settings.CREWKEEP_REDIS_URL:
         raise Unavailable("Beat is not alive, so nothing scheduled runs. Start `crewkeep beat`.")
@@ -160,7 +160,7 @@ def schedules() -> str:
 
 
 def scheduled_jobs() -> str:
-    is_served = presence.BEAT in presence.running()
+    is_served = processes.BEAT in processes.running()
     problems: list[str] = []
     remarks: list[str] = []
     for routine in LONG_ROUTINES:
@@ -178,7 +178,7 @@ def scheduled_jobs() -> str:
 
 
 def is_overdue(routine: Routine, entry: PeriodicTask) -> bool:
-    latest = last_chore(routine.name)
+    latest = last_maintenance(routine.name)
     if latest and latest.is_active:
         return latest.status != Status.RUNNING and timezone.now() - latest.created_at > OVERDUE_AFTER
     if problem_of(entry):
@@ -190,7 +190,7 @@ def is_overdue(routine: Routine, entry: PeriodicTask) -> bool:
 
 def failure_of(routine: Routine) -> str | None:
     """Only a success puts a failure right. A run that was cancelled says nothing."""
-    ended = Chore.objects.filter(name=routine.name, status__in=[Status.SUCCEEDED, Status.FAILED])
+    ended = MaintenanceRun.objects.filter(name=routine.name, status__in=[Status.SUCCEEDED, Status.FAILED])
     last = ended.order_by("-created_at").first()
     return f"The job {routine.name} failed: {last.error}" if last and last.status == Status.FAILED else None
 

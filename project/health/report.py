@@ -21,12 +21,12 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Report:
+class HealthReport:
     ok: bool
     checks: list[Check]
 
 
-def check_health(only: Collection[str] = ()) -> Report:
+def check_health(only: Collection[str] = ()) -> HealthReport:
     """A check whose prerequisite is bad is left out, since it could only repeat that finding."""
     results: dict[str, Check] = {}
     remaining = with_prerequisites(only) if only else list(PROBES)
@@ -36,10 +36,10 @@ def check_health(only: Collection[str] = ()) -> Report:
         results |= {name: future.result() if future.done() else timed_out(name) for name, future in started.items()}
         remaining = [probe for probe in remaining if probe not in ready]
     checks = [results[probe.name] for probe in PROBES if probe.name in results]
-    return Report(all(check.ok for check in checks), checks)
+    return HealthReport(all(check.ok for check in checks), checks)
 
 
-def confirmed_health(only: Collection[str] = ()) -> Report:
+def confirmed_health(only: Collection[str] = ()) -> HealthReport:
     """For alerts. A server that stops in mid-round makes the checks that need it fail, which a second look clears."""
     report = check_health(only)
     return report if report.ok else check_health(only)
@@ -85,10 +85,10 @@ class RecentReport:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.report: Report | None = None
+        self.report: HealthReport | None = None
         self.made_at = 0.0
 
-    def __call__(self) -> Report:
+    def __call__(self) -> HealthReport:
         with self.lock:
             if self.report is None or time.monotonic() - self.made_at > self.MAX_AGE_SECONDS:
                 self.report, self.made_at = check_health(), time.monotonic()

@@ -13,6 +13,9 @@ from django import db
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
+from django.urls import re_path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_POST
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from ninja.errors import HttpError
 from starlette.types import Receive, Scope, Send
@@ -20,14 +23,18 @@ from starlette.types import Receive, Scope, Send
 from memory.errors import Forbidden, TooLarge, Unavailable, first_line
 from memory.users import find_user
 from pipelines.models import Run
+from project.accounts import authenticate
 from project.api.callers import BearerToken, acting_user
 from project.api.waiting import settling
 from project.mcp.tools import caller, server
-from project.server.responses import Handover
-from project.server.threads import in_thread
-from project.tokens import authenticate
-from project.web.guards.rates import count_run
-from project.web.guards.refusals import refuse
+from project.server.rates import count_run
+from project.server.refusals import refuse
+from project.server.waiting import Handover, in_thread
+
+# MERGED project.mcp.http: The tools over streamable HTTP, with the API's tokens and limits.
+#
+# No session is kept, so any web process can answer any request, and a restart ends nothing.
+
 
 logger = logging.getLogger(__name__)
 
@@ -106,3 +113,18 @@ class RemoteCaller:
             return acting_user(token, self.username)
         except HttpError as error:
             raise Forbidden(error.message) from None
+
+
+# MERGED project.mcp.http: -
+
+
+@csrf_exempt
+@require_POST
+def endpoint(request: HttpRequest) -> HttpResponse:
+    # The SDK takes most of a second to import, which a server that nobody asks for MCP is spared.
+    from project.mcp.http import admit
+
+    return admit(request)
+
+
+urlpatterns = [re_path(r"^mcp/?$", endpoint, name="mcp")]

@@ -17,9 +17,10 @@ from mcp.server.stdio import stdio_server
 
 from memory.database import explain_failure
 from memory.errors import CrewkeepError, NotFound, Unavailable
-from memory.jobs import do_later_jobs, leave_for_server, shutdown, wait_for
-from memory.jobs.dispatch import has_workers
-from memory.jobs.foreground import refreshed
+from memory.jobs import wait_for
+from memory.jobs.job import has_workers, leave_for_server
+from memory.jobs.processes import request_stop
+from memory.jobs.worker import do_later_jobs, refreshed
 from memory.users import find_user
 from pipelines.models import Run
 from project.mcp.tools import caller, server
@@ -76,7 +77,7 @@ class LocalCaller:
 
     def hand_back(self) -> None:
         """Each run stores its call in flight, and goes back to the queue."""
-        shutdown.request()
+        request_stop()
         for thread in list(self.working.values()):
             thread.join()
 

@@ -18,13 +18,14 @@ from pydantic import Field, ValidationError
 
 from memory.chats.conversations import get_conversation
 from memory.errors import CrewkeepError
-from memory.facts.descriptions import Description, describe
+from memory.facts.exports import Description, describe
 from memory.knowledge.retrieval import Hit, search
-from memory.recall import Filters, Kind, Recollection
+from memory.recall.index import Filters
+from memory.recall.recollections import Kind, Recollection
 from memory.text import storable_json
 from memory.times import parse_day, parse_time
 from memory.version import VERSION
-from pipelines.assistant import asking
+from pipelines.assistant import questions
 from pipelines.assistant.answers import Exchange, get_exchange
 from pipelines.learning import remembering
 from pipelines.learning.deep_recall import recall_deeply
@@ -77,7 +78,7 @@ caller: ContextVar[Caller] = ContextVar("crewkeep_mcp_caller")
 
 
 @dataclass(frozen=True)
-class Relation:
+class RelationIn:
     subject: Annotated[str, Field(description='A name, or "I" for the user.')]
     predicate: Annotated[str, Field(description='Such as "manages". "is also called" makes two names one entity.')]
     object: str
@@ -108,7 +109,7 @@ async def remember(
     text: Annotated[str, Field(description="One short statement that the user made.")],
     key: Annotated[str, Field(description="Such as `office`. It replaces the fact that has this key.")] = "",
     scope: Scope = "",
-    relation: Annotated[Relation | None, Field(description="How the statement links two names, if it does.")] = None,
+    relation: Annotated[RelationIn | None, Field(description="How the statement links two names, if it does.")] = None,
 ) -> Description:
     """Keep a fact about the user for later conversations. Passwords and other secrets are refused."""
     details: dict[str, Any] = {name: value for name, value in {"key": key, "scope": scope}.items() if value}
@@ -121,7 +122,7 @@ async def ask(
 ) -> Exchange:
     """Get a checked answer from the policy documents, with citations. If it is not ready, call `get_answer`."""
     run = await caller.get().start(
-        lambda user: asking.ask(user=user, question=question, session=session, as_of=as_of, key=key)
+        lambda user: questions.ask(user=user, question=question, session=session, as_of=as_of, key=key)
     )
     return await get_answer(str(run.pk), wait)
 
@@ -182,7 +183,7 @@ TOOLS: dict[Callable[..., Any], ToolAnnotations] = {
 }
 
 
-class Toolbox(FastMCP):
+class McpTools(FastMCP):
     async def call_tool(self, name: str, arguments: dict[str, Any]) -> Sequence[ContentBlock] | dict[str, Any]:
         try:
             return await super().call_tool(name, storable_json(arguments))
@@ -205,7 +206,7 @@ def leave_out_the_message(record: logging.LogRecord) -> bool:
 @cache
 def server() -> Server:
     logging.getLogger().addFilter(leave_out_the_message)
-    toolbox = Toolbox("Crewkeep", instructions=INSTRUCTIONS)
+    toolbox = McpTools("Crewkeep", instructions=INSTRUCTIONS)
     for tool, annotations in TOOLS.items():
         toolbox.add_tool(tool, annotations=annotations)
     toolbox._mcp_server.version = VERSION

@@ -16,15 +16,15 @@ from redis import RedisError
 
 from memory.database import OUTAGES
 from memory.errors import first_line
-from memory.jobs import presence
 from memory.jobs.locks import servers_lock
+from memory.jobs.processes import BEAT, announce, withdraw
 from project.celery import app
-from project.schedule.times import next_times
+from project.schedule.entries import next_times
 
 logger = logging.getLogger(__name__)
 
 
-class Entry(ModelEntry):
+class BeatEntry(ModelEntry):
     def __init__(self, model: PeriodicTask, app: Any = None) -> None:
         # The stock entry would run at its start time, whatever its crontab says.
         if model.crontab and model.start_time and not model.last_run_at:
@@ -44,7 +44,7 @@ class Entry(ModelEntry):
 class Scheduler(DatabaseScheduler):
     """Whatever is wrong with one entry, the others still run."""
 
-    Entry = Entry
+    Entry = BeatEntry
 
     def all_as_schedule(self) -> dict[str, ModelEntry]:
         entries = {}
@@ -63,7 +63,7 @@ class Scheduler(DatabaseScheduler):
         pause = min(self.max_interval, settings.CREWKEEP_LEASE_SECONDS / 4)
         try:
             # Announced from the loop itself, so that a beat which hangs counts as dead.
-            presence.announce(presence.BEAT)
+            announce(BEAT)
             close_old_connections()
             connection.ensure_connection()
             return min(super().tick(*args, **kwargs) or 0, pause)
@@ -84,4 +84,4 @@ def run_beat() -> None:
         with servers_lock():
             Service(app, scheduler_cls=Scheduler).start()
     finally:
-        presence.withdraw(presence.BEAT)
+        withdraw(BEAT)

@@ -11,20 +11,21 @@ from celery.beat import Service
 from celery.worker import WorkController, state
 
 from memory.errors import Unavailable
-from memory.jobs import Queue, dispatch, shutdown, sweep
+from memory.jobs import job
+from memory.jobs.job import Queue
 from memory.jobs.locks import file_lock
-from memory.jobs.repeating import every
+from memory.jobs.processes import every, request_stop, stop_requested
+from memory.jobs.sweeper import sweep
 from memory.jobs.turns import taking_turns
-from pipelines.runs.lanes import lanes
 from project.celery import app
 from project.processes.beat import Scheduler
-from project.processes.workers import concurrency
+from project.processes.workers import concurrency, lanes
 
 
 @contextmanager
 def embedded_workers() -> Iterator[None]:
     with file_lock("serve"):
-        dispatch.embedded_workers.set()
+        job.embedded_workers.set()
         app.loader.import_default_modules()
         beat = Service(app, max_interval=1, scheduler_cls=Scheduler)
         workers = [make_worker(queue) for queue in Queue]
@@ -37,7 +38,7 @@ def embedded_workers() -> Iterator[None]:
             with every(1, sweep, name="sweeper"), taking_turns(lanes(concurrency(Queue.CREWS))):
                 yield
         finally:
-            shutdown.request()
+            request_stop()
             beat.stop()
             # Each worker sees this in its own thread, and stops once its jobs have ended or handed back.
             state.should_stop = os.EX_OK  # type: ignore[assignment]  # The stubs say None.
@@ -70,7 +71,7 @@ def start_vital(target: Callable[[], object], broken: threading.Event) -> thread
         try:
             target()
         finally:
-            if not shutdown.requested():
+            if not stop_requested():
                 broken.set()
                 os.kill(os.getpid(), signal.SIGTERM)
 

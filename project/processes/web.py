@@ -10,9 +10,8 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from memory.errors import Unavailable
-from memory.jobs import shutdown
-from project.server.handler import Handler
-from project.server.proxies import behind_proxy
+from memory.jobs.processes import request_stop
+from project.server.handler import Handler, behind_proxy
 
 # A client that for this long sends nothing of a request, or reads nothing of a response, is dropped.
 PATIENCE_SECONDS = 120
@@ -48,7 +47,7 @@ class Connection(H11Protocol):
         self.timeout_keep_alive_task = self.loop.call_later(PATIENCE_SECONDS, self.transport.close)
 
 
-class Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(self, host: str, port: int) -> None:
         self.sockets = listen(host, port)
         config = uvicorn.Config(
@@ -75,7 +74,7 @@ class Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Uvicorn's own would raise the signal again after it has stopped, while the workers are handing back.
         self.should_exit = True
-        shutdown.request()
+        request_stop()
 
 
 def listen(host: str, port: int) -> list[socket.socket]:

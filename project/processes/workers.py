@@ -1,5 +1,6 @@
 """Celery workers on Redis. Each queue has a worker process of its own."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -12,13 +13,55 @@ from celery import signals
 from celery.platforms import set_pdeathsig  # type: ignore[attr-defined]  # The stubs lack it.
 from django.conf import settings
 from django.db import connections
+from django.db.models import Q
 
 from memory.errors import InvalidInput
-from memory.jobs import Queue, presence, shutdown
-from memory.jobs.turns import taking_turns
+from memory.jobs.connections import ConnectionPool
+from memory.jobs.job import Queue
+from memory.jobs.processes import present, request_stop, stop_requested
+from memory.jobs.turns import Lane, taking_turns
+from memory.webhooks.models import Delivery
 from pipelines.engine.processes.process import template
-from pipelines.runs.lanes import lanes
+from pipelines.models import ApprovalMail, Run, TraceExport
+from pipelines.runs.crews import ASSISTANT
 from project.celery import app
+
+# MERGED project.processes.workers: -
+
+
+def log_as_server() -> None:
+    """Raise Crewkeep's own loggers to the configured level. Libraries stay at warnings: their detail quotes prompts."""
+    for name in ("project", "archive", "pipelines", "memory"):
+        logging.getLogger(name).setLevel(settings.CREWKEEP_LOG_LEVEL)
+    logging.getLogger("celery.apps.worker").setLevel(logging.INFO)
+    # Celery leaves logging and standard output alone when this signal has a receiver.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+
+
+# MERGED project.processes.workers: Each kind of work has places of its own on a worker: no question waits behind a long crew, or a hung receiver.
+
+
+# A crew needs a connection only between its calls. A question keeps one while the model answers.
+CONNECTIONS_FOR_CREWS = 8
+MAX_QUESTIONS = 16
+PLACES_FOR_WEBHOOKS = 8
+
+
+def lanes(places: int) -> list[Lane]:
+    questions = Q(crew=ASSISTANT)
+    answering = min(places, MAX_QUESTIONS)
+    # These jobs need no connection while they wait for their servers.
+    outgoing = ConnectionPool(2)
+    return [
+        Lane(Run.objects.filter(questions), answering, ConnectionPool(2 * answering)),
+        Lane(Run.objects.exclude(questions), places, ConnectionPool(CONNECTIONS_FOR_CREWS)),
+        Lane(Delivery.objects.all(), PLACES_FOR_WEBHOOKS, outgoing, owner="webhook"),
+        Lane(ApprovalMail.objects.all(), 2, outgoing),
+        Lane(TraceExport.objects.all(), 2, outgoing, owner="run"),
+    ]
+
+
+# MERGED project.processes.workers: Celery workers on Redis. Each queue has a worker process of its own.
 
 
 def concurrency(queue: Queue) -> int:
@@ -47,7 +90,7 @@ def run_worker(queue: Queue, children: int) -> int:
     connections.close_all()
     # The command has checked the settings. Celery would add Django's other checks, which import the whole web stack.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
-    signals.worker_shutting_down.connect(lambda **_: shutdown.request(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: request_stop(), weak=False)
     worker = app.Worker(
         hostname=f"{queue}-{os.getpid()}@{os.uname().nodename}",
         queues=[str(queue)],
@@ -61,7 +104,7 @@ def run_worker(queue: Queue, children: int) -> int:
         without_mingle=True,
         without_heartbeat=True,
     )
-    with presence.present(queue), ExitStack() as stack:
+    with present(queue), ExitStack() as stack:
         if queue == Queue.CREWS:
             template.open()
             stack.enter_context(taking_turns(lanes(children)))
@@ -84,7 +127,7 @@ def companions(queues: Sequence[Queue]) -> Iterator[None]:
     try:
         yield
     finally:
-        shutdown.request()
+        request_stop()
         for process in started:
             process.terminate()
         for process in started:
@@ -94,5 +137,5 @@ def companions(queues: Sequence[Queue]) -> Iterator[None]:
 def stop_after(process: subprocess.Popen[bytes]) -> None:
     """A queue must not be left without a worker unnoticed, so stop and let the supervisor restart them all."""
     process.wait()
-    if not shutdown.requested():
+    if not stop_requested():
         os.kill(os.getpid(), signal.SIGTERM)

@@ -17,25 +17,67 @@ from django.http import FileResponse, HttpRequest, HttpResponseBase
 from django.urls import ResolverMatch
 from django.views.decorators.csrf import csrf_exempt
 from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from project.server.responses import Handover, Held
-from project.server.threads import in_thread
-from project.web.guards.bodies import too_large
-from project.web.guards.refusals import refuse_path
+from project.server.refusals import refuse_path, too_large
+from project.server.waiting import Handover, Held, in_thread
+
+# MERGED project.server.handler: Applies a trusted proxy's headers to a request, and drops those of anybody else.
+
+
+FORWARDED = (b"forwarded", b"x-forwarded-")
+
+
+def behind_proxy(app: ASGIApp) -> ASGIApp:
+    # Uvicorn's own handling cannot count proxies, and with `*` it believes the address that the client itself wrote.
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        peer = scope["client"][0] if scope.get("client") else None
+        told = told_by_proxy(Headers(scope=scope)) if settings.CREWKEEP_TRUSTED_PROXY in ("*", peer) else {}
+        headers = [(name, value) for name, value in scope["headers"] if not name.startswith(FORWARDED)]
+        await app({**scope, **told, "headers": headers}, receive, send)
+
+    return application
+
+
+def told_by_proxy(headers: Headers) -> dict[str, object]:
+    told: dict[str, object] = {}
+    if addresses := hops(headers, "x-forwarded-for"):
+        told["client"] = (without_port(addresses[0]), 0)
+    schemes = hops(headers, "x-forwarded-proto")
+    if schemes and schemes[0] in ("http", "https"):
+        told["scheme"] = schemes[0]
+    return told
+
+
+def hops(headers: Headers, name: str) -> list[str]:
+    """Each proxy adds one value at the end. Those before are the client's own words."""
+    values = [value.strip().lower() for line in headers.getlist(name) for value in line.split(",")]
+    return list(filter(None, values))[-settings.CREWKEEP_TRUSTED_PROXY_COUNT :]
+
+
+def without_port(address: str) -> str:
+    if address.startswith("["):
+        return address[1:].partition("]")[0]
+    return address.partition(":")[0] if address.count(":") == 1 else address
+
+
+# MERGED project.server.handler: The ASGI application.
+#
+# Django's own handler starts a thread and opens a database connection for each request, and keeps both for as long as the
+# client waits. This one borrows a thread only while the middleware and the view run.
 
 
 class Oversized(Exception):
     pass
 
 
-class Request(ASGIRequest):
+class ServerRequest(ASGIRequest):
     # Stands in for the view when a held request passes the middleware again.
     then: Callable[[], HttpResponseBase] | None = None
 
 
 class Handler(ASGIHandler):
-    request_class = Request
+    request_class = ServerRequest
 
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
@@ -52,7 +94,7 @@ class Handler(ASGIHandler):
 
     async def serve(self, scope: Scope, body: IO[bytes], receive: Receive, send: Any) -> None:
         request, refusal = self.create_request(scope, body)
-        if not isinstance(request, Request):
+        if not isinstance(request, ServerRequest):
             assert refusal
             await self.send_response(refusal, send)
             return
@@ -72,7 +114,7 @@ class Handler(ASGIHandler):
             if response.streaming:
                 await in_thread(response.close)
 
-    def respond(self, request: Request) -> HttpResponseBase:
+    def respond(self, request: ServerRequest) -> HttpResponseBase:
         signals.request_started.send(sender=type(self), scope=request.scope)
         response: Any = self.get_response(request)
         if isinstance(response, FileResponse):
@@ -84,7 +126,7 @@ class Handler(ASGIHandler):
         return response
 
     def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-        if isinstance(request, Request) and (then := request.then):
+        if isinstance(request, ServerRequest) and (then := request.then):
             return ResolverMatch(csrf_exempt(lambda request: then()), (), {})
         return super().resolve_request(request)
 

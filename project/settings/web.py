@@ -3,8 +3,8 @@
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from project.settings.core import INSTALLED_APPS
 from project.settings.environment import env
+from project.settings.services import INSTALLED_APPS
 
 # The host names under which people reach the server.
 ALLOWED_HOSTS = [*env.list("CREWKEEP_ALLOWED_HOSTS", []), "localhost", "127.0.0.1", "[::1]"]
@@ -55,14 +55,14 @@ MIDDLEWARE = [
     "project.web.guards.headers.protective_headers",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
-    "project.web.guards.probes.CommonExceptForProbes",
-    "project.web.guards.bodies.BodyLimit",
+    "project.web.guards.headers.CommonExceptForProbes",
+    "project.server.refusals.BodyLimit",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "project.web.repeats.ActOnce",
-    "project.web.guards.refusals.ExplainFailures",
+    "project.server.refusals.ExplainFailures",
 ]
 TEMPLATES = [
     {
@@ -79,7 +79,7 @@ TEMPLATES = [
 ]
 ROOT_URLCONF = "project.urls"
 DATA_UPLOAD_MAX_MEMORY_SIZE = CREWKEEP_MAX_BODY_MB * 2**20
-CSRF_FAILURE_VIEW = "project.web.guards.refusals.stale_form"
+CSRF_FAILURE_VIEW = "project.server.refusals.stale_form"
 
 AUTHENTICATION_BACKENDS = ["project.web.guards.logins.LimitedBackend"]
 AUTH_PASSWORD_VALIDATORS = [

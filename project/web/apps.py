@@ -5,6 +5,3 @@ from django.utils.translation import gettext_lazy as _
 class WebConfig(AppConfig):
     name = "project.web"
     verbose_name = _("Feedback")
-
-    def ready(self) -> None:
-        from project.web import checks  # noqa: F401

@@ -12,7 +12,7 @@ from django_stubs_ext import StrOrPromise
 
 from archive.forgetting.jobs import forget
 from memory import provenance
-from memory.facts.forgetting import Choice, Item
+from memory.facts.forgetting import Choice, ForgottenItem
 
 KINDS = {
     "fact": _("Facts"),
@@ -51,7 +51,7 @@ class ConfirmationForm(forms.Form):
         self.choices = list(choices)
 
     @cached_property
-    def items(self) -> tuple[list[Item], list[Item]]:
+    def items(self) -> tuple[list[ForgottenItem], list[ForgottenItem]]:
         """Those that would be removed, and those that would be withheld."""
         keep_messages = "keep_messages" in self.fields and bool(self["keep_messages"].value())
         plans = [forget(replace(choice, keep_messages=keep_messages), dry_run=True) for choice in self.choices]
@@ -69,7 +69,7 @@ class ConfirmationForm(forms.Form):
     def withheld(self) -> list[Group]:
         return self.grouped(self.items[1])
 
-    def grouped(self, items: list[Item]) -> list[Group]:
+    def grouped(self, items: list[ForgottenItem]) -> list[Group]:
         groups = []
         for kind, title in KINDS.items():
             if same := [item for item in items if item.kind == kind]:
@@ -77,7 +77,7 @@ class ConfirmationForm(forms.Form):
                 groups.append(Group(title, len(same), texts))
         return groups
 
-    def may_quote(self, item: Item) -> bool:
+    def may_quote(self, item: ForgottenItem) -> bool:
         return True
 
     def clean_shown(self) -> str:

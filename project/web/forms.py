@@ -9,8 +9,8 @@ from django.core.validators import RegexValidator
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from memory.facts.secrets import find_secret
-from pipelines.reminders.scheduling import MAX_TEXT_LENGTH
+from memory.secrets import find_secret
+from pipelines.reminders.schedule import MAX_TEXT_LENGTH
 from project.web.models import Feedback
 
 

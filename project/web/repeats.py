@@ -27,7 +27,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.utils.translation import gettext as _
 
 from memory.database import OUTAGES
-from project.web.guards.refusals import refuse, unavailable
+from project.server.refusals import refuse, unavailable
 from project.web.models import Submission
 
 Response = TypeVar("Response", bound=HttpResponseBase)

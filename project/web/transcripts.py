@@ -3,21 +3,100 @@
 import logging
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.contrib.auth.models import User
 from django.core.paginator import Page, Paginator
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.functions import Coalesce, Left
+from django.utils import timezone
+from django.utils.translation import gettext as _
 
-from archive.history import transcript
-from memory.chats.transcripts import read_messages
+from archive.cold.history import transcript
+from memory.chats.conversations import read_messages
 from memory.errors import Unavailable
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.models import Conversation, Mention, Message
 from pipelines.assistant.answers import Exchange, get_exchanges
 from pipelines.assistant.intents import GREETING, is_statement
+from pipelines.assistant.reports import PLANNED, WRITTEN
 from pipelines.llm import chat
+from pipelines.models import Call, Run
+from pipelines.reminders.delivery import SESSION
+from pipelines.reminders.schedule import unread_reminders
 from project.web.models import Feedback
-from project.web.progress import Progress, progress_of
+
+# MERGED project.web.transcripts: -
+
+
+TITLE_LENGTH = 120
+
+
+def titled_conversations(*, user: User) -> QuerySet[Conversation]:
+    """The latest first. A `title` is the first thing said, or once that has been archived, the summary."""
+    said = Message.objects.shown().oldest_first().filter(conversation=OuterRef("pk")).exclude(role=Message.Role.SYSTEM)
+    opening = Left(Coalesce(Subquery(said.values("content")[:1]), "summary__text"), TITLE_LENGTH)
+    title = Case(When(Q(session=SESSION), then=Value(_("Reminders"))), default=opening, output_field=TextField())
+    has_unread = Exists(unread_reminders(user=user).filter(conversation=OuterRef("pk")))
+    return user.conversations.annotate(title=title, has_unread=has_unread).order_by("-active_at", "-pk")
+
+
+# MERGED project.web.transcripts: What a run has done and is doing, in words for the person who waits. It is read from the journal.
+
+
+PATIENCE = timedelta(seconds=20)
+
+
+@dataclass(frozen=True)
+class Progress:
+    run: Run
+    done: tuple[str, ...] = ()
+    doing: str = ""
+
+
+def progress_of(run: Run) -> Progress:
+    if not run.is_active:
+        return Progress(run)
+    calls = list(run.calls.filter(outcome=Call.Outcome.OK, discarded=False).order_by("id").values_list("kind", "name"))
+    done = dict.fromkeys(filter(None, (_step(kind, name) for kind, name in calls)))
+    return Progress(run, tuple(done), _doing(run, calls))
+
+
+def _step(kind: str, name: str) -> str | None:
+    tools = {
+        "search_policies": _("Searched again in other words"),
+        "set_reminder": _("Set a reminder"),
+        "write_file": _("Saved a file"),
+    }
+    kinds: dict[str, str] = {
+        Call.Kind.RECALL: _("Recalled what I know about you"),
+        Call.Kind.SEARCH: _("Searched the documents"),
+        Call.Kind.TOOL: tools.get(name, _("Used your files or memory")),
+    }
+    return kinds.get(kind)
+
+
+def _doing(run: Run, calls: list[tuple[str, str]]) -> str:
+    if run.status == Status.QUEUED:
+        if run.attempt:
+            return _("Waiting to go on")
+        if timezone.now() - run.created_at > PATIENCE:
+            return _("Still waiting for a free worker. You can leave this page and come back.")
+        return _("Starting")
+    kinds = [kind for kind, name in calls]
+    if Call.Kind.SEARCH not in kinds:
+        return _("Searching the documents")
+    if planned := run.calls.filter(kind=Call.Kind.VALUE, name=PLANNED).values_list("result", flat=True).first():
+        number = min(calls.count((Call.Kind.VALUE, WRITTEN)) + 1, planned)
+        return _("Writing section %(number)s of %(count)s") % {"number": number, "count": planned}
+    if kinds[-1] == Call.Kind.MODEL:
+        return _("Writing the report") if run.inputs.get("report") else _("Checking the citations")
+    return _("Writing the answer")
+
+
+# MERGED project.web.transcripts: A conversation as the chat page shows it: messages, with the citations or the progress of their runs.
+
 
 logger = logging.getLogger(__name__)
 

@@ -7,14 +7,13 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.history import find_message
-from archive.locking import archive_lock
+from archive.cold.catalogue import archive_lock, tier_sizes
+from archive.cold.history import find_message
 from archive.models import Copy, Segment
-from archive.tiers import tier_sizes
 from memory import storage
 from memory.errors import NotFound, Unavailable
 from memory.facts.remembering import remember
-from memory.jobs import shutdown
+from memory.jobs import processes
 from memory.jobs.locks import Busy
 from memory.models import Message, Summary
 from pipelines.learning.models import Learning
@@ -87,7 +86,7 @@ def test_an_object_holds_one_day_of_one_user_and_its_key_describes_it(user, othe
 
 def test_an_object_is_bounded_in_messages_and_in_size(user, settings, monkeypatch):
     settings.CREWKEEP_ARCHIVE_BATCH_SIZE = 3
-    monkeypatch.setattr("archive.catalogue.MAX_CHARS", 100)
+    monkeypatch.setattr("archive.cold.catalogue.MAX_CHARS", 100)
     say(user, "a", "b", "c", "d" * 60, "e" * 60, "f")
 
     archive()
@@ -133,7 +132,7 @@ def test_a_summary_that_is_made_anew_waits_for_the_archived_messages_and_covers_
 
 def test_a_message_stays_while_its_summary_cannot_be_made(user, no_stay, monkeypatch):
     say(user, "one")
-    monkeypatch.setattr("archive.removal.summarise", lambda conversation: None)
+    monkeypatch.setattr("archive.cold.messages.summarise", lambda conversation: None)
 
     assert archive().removed == 0
 
@@ -223,7 +222,7 @@ def test_a_huge_age_means_never(user, settings):
 def test_a_shutdown_stops_the_work_after_one_object(user, no_stay, monkeypatch):
     say(user, "one", "two", step=DAY)
     before = whole_history(user)
-    monkeypatch.setattr(shutdown, "requested", lambda: True)
+    monkeypatch.setattr(processes, "stop_requested", lambda: True)
 
     assert archive().archived == 1
     assert whole_history(user) == before

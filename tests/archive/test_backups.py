@@ -9,24 +9,24 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError
 from django.db import connection
 
-from archive import objects
 from archive.archiving import archive
-from archive.backups import backup, list_backups
 from archive.backups.recovery import restore_backup
-from archive.erasure import erase_user
+from archive.backups.store import backup, list_backups
+from archive.cold import objects
+from archive.cold.reconciliation import verify
+from archive.erasure.jobs import erase_user
 from archive.pruning import prune
-from archive.verifying import verify
 from memory import storage
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
-from memory.chats.flushing import flush
-from memory.chats.log import log_messages
+from memory.chats.log import flush, log_messages
 from memory.errors import Conflict, Unavailable
 from memory.facts.editing import retire
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain, presence
 from memory.jobs.locks import file_lock
+from memory.jobs.processes import present
+from memory.jobs.worker import drain
 from memory.models import Message, RejectedMessage
 from memory.users import find_user, get_user
 from pipelines.artifacts.store import save_artifact
@@ -274,7 +274,7 @@ def test_a_restore_that_is_refused_changes_nothing(command):
 def test_a_worker_on_another_machine_stops_a_restore(with_redis):
     key = backup().key
 
-    with presence.present("crews"), pytest.raises(Conflict, match=r"\(crews\)"):
+    with present("crews"), pytest.raises(Conflict, match=r"\(crews\)"):
         restore_backup(key=key)
 
 

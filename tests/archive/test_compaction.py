@@ -5,20 +5,21 @@ from uuid import UUID
 import pytest
 from django.utils import timezone
 
-from archive import compaction, objects
 from archive.archiving import adopt, archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.history import find_message
-from archive.journals import retry
+from archive.backups.store import backup
+from archive.cold import compaction, objects
+from archive.cold.history import find_message
+from archive.cold.journals import retry
+from archive.cold.reconciliation import verify
 from archive.models import Segment
-from archive.verifying import verify
 from memory import storage
 from memory.facts.forgetting import forget
-from memory.jobs import cancel, drain
-from memory.recall.indexing import reindex_memories
+from memory.jobs.job import cancel
+from memory.jobs.worker import drain
+from memory.recall.embeddings import reindex_memories
 from memory.users import get_user
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from tests.support.archives import MARCH, archived_lines, contents, say, stored_keys
 from tests.support.crashes import Killed, killed_at_write
 from tests.support.memories import recalled

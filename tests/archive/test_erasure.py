@@ -14,30 +14,28 @@ from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from archive.archiving import archive
-from archive.erasure import erase_user
+from archive.cold.reconciliation import verify
+from archive.erasure.jobs import erase_user
 from archive.models import Erasure
-from archive.verifying import verify
 from memory import redis_server, storage
 from memory.blocks import replace_block
-from memory.chats.conversations import get_conversation
+from memory.chats.conversations import get_conversation, read_window
 from memory.chats.entries import Entry
-from memory.chats.flushing import flush_user
-from memory.chats.log import log_messages
-from memory.chats.window import read_window
+from memory.chats.log import flush_user, log_messages
 from memory.errors import Unavailable
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import LeaseLost, claim
+from memory.jobs.lease import LeaseLost, claim
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.retrieval import search
 from memory.recall import recall
 from memory.recall.cache import cache
 from memory.users import OPERATOR, get_user
 from pipelines.artifacts.store import run_prefix, save_artifact
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.models import Call, Run
-from pipelines.reminders.scheduling import set_reminder
-from project.tokens import issue_token
+from pipelines.reminders.schedule import set_reminder
+from project.accounts import issue_token
 from tests.support.archives import contents, places_with, say, stored_keys, whole_history
 from tests.support.crashes import Killed, killed_at_write
 from tests.support.rights import let_upload

@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import User
 
 from archive.archiving import archive
-from archive.erasure import erase_user
+from archive.erasure.jobs import erase_user
 from memory import storage
 from memory.users import owner_of
 from pipelines.artifacts.store import save_artifact

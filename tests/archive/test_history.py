@@ -9,8 +9,8 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from archive.archiving import archive
+from archive.cold.messages import restore
 from archive.models import Segment
-from archive.restoring import restore
 from memory import storage
 from memory.models import Conversation, Message, Summary
 from memory.recall import recall

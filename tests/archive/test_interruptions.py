@@ -8,9 +8,9 @@ import pytest
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.journals import whole_trace
+from archive.cold.journals import whole_trace
+from archive.cold.reconciliation import verify
 from archive.models import Segment
-from archive.verifying import verify
 from memory import storage
 from memory.errors import Unavailable
 from memory.models import Message

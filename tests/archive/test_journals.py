@@ -5,13 +5,14 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.history import history
-from archive.journals import retry, whole_trace
+from archive.cold.history import history
+from archive.cold.journals import retry, whole_trace
+from archive.cold.objects import CALL_FIELDS, EVENT_FIELDS
 from archive.models import MovedJournal, Segment
-from archive.records import CALL_FIELDS, EVENT_FIELDS
 from memory.errors import Conflict
-from memory.jobs import cancel, wait_for
-from pipelines.assistant.asking import ask
+from memory.jobs import wait_for
+from memory.jobs.job import cancel
+from pipelines.assistant.questions import ask
 from pipelines.models import Call, Event, Run
 from tests.support import shape_model
 from tests.support.chat_server import Failure
@@ -45,7 +46,7 @@ def test_no_column_of_a_journal_is_left_out_of_the_archive(model, archived):
 
 def test_many_runs_move_in_bounded_objects(user, other_user, settings, monkeypatch):
     settings.CREWKEEP_ARCHIVE_BATCH_SIZE = 2
-    monkeypatch.setattr("archive.journals.WINDOW", 3)
+    monkeypatch.setattr("archive.cold.journals.WINDOW", 3)
     for owner in (user, other_user) * 3:
         run_with_journal(owner)
 
@@ -69,7 +70,7 @@ def test_journals_that_moved_at_different_times_are_joined_and_each_is_its_runs_
 
 def test_a_run_that_is_retried_while_its_journal_is_written_keeps_it_in_sql(user, monkeypatch):
     run = run_with_journal(user, status="failed")
-    monkeypatch.setattr("archive.catalogue.objects.write", lambda *_: retry(run=run))
+    monkeypatch.setattr("archive.cold.catalogue.objects.write", lambda *_: retry(run=run))
 
     assert archive().journals == 0
     assert run.calls.count() == 1

@@ -14,9 +14,9 @@ from archive.archiving import archive
 from memory.facts.remembering import remember
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
-from memory.recall.indexing import reindex_memories
+from memory.recall.embeddings import reindex_memories
 from memory.users import OPERATOR, get_user
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from tests.support.archives import MARCH, say
 
 ann = get_user("ann")
@@ -52,7 +52,7 @@ print(json.dumps(state))
 """
 
 CARRY_ON = """
-from archive.verifying import verify
+from archive.cold.reconciliation import verify
 from memory.chats.summaries import summarise
 from memory.knowledge.retrieval import search
 from memory.users import get_user

@@ -4,21 +4,21 @@ from datetime import timedelta
 
 import pytest
 
-from archive import objects
 from archive.archiving import adopt, archive
-from archive.erasure import erase_user
+from archive.cold import objects
+from archive.cold.messages import restore
+from archive.cold.vectors import read_vectors
+from archive.erasure.jobs import erase_user
 from archive.models import Segment
-from archive.restoring import restore
-from archive.vectors import read_vectors
 from memory import storage
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Embedding, Message
+from memory.outages import down_until
 from memory.recall import recall
 from memory.recall.cache import cache
-from memory.recall.indexing import reindex_memories
-from memory.resting import resting_until
+from memory.recall.embeddings import reindex_memories
 from memory.search.embedders import get_embedder
 from tests.support.archives import MARCH, say, stored_keys
 from tests.support.memories import recalled
@@ -161,12 +161,12 @@ def test_while_storage_is_down_recall_warns_and_gives_what_sql_has(user, faulty_
     for _ in ("with the archive indexed", "without"):
         assert messages(user, "locker", limit=1) == ["I have lost the key of my locker"]
         cache.reset()
-        resting_until.clear()
+        down_until.clear()
     assert "without archived messages" in caplog.text
     assert len(messages(user, "locker")) == 1
 
     faulty_s3.heal()
-    resting_until.clear()
+    down_until.clear()
     assert len(messages(user, "locker")) == 2
 
 

@@ -7,8 +7,8 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 
 from archive.archiving import archive
+from archive.cold.reconciliation import verify
 from archive.models import Segment
-from archive.verifying import verify
 from memory import storage
 from memory.users import find_user
 from tests.support.archives import archived_lines, contents, say, stored_keys, whole_history

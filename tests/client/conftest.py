@@ -2,8 +2,8 @@ import httpx
 import pytest
 from crewkeep_client import Crewkeep, transport
 
-from memory.jobs import drain
-from project.tokens import issue_token
+from memory.jobs.worker import drain
+from project.accounts import issue_token
 from tests.support.http import crew_that_asks, fresh_rates, handbook  # noqa: F401
 from tests.support.live import live_url  # noqa: F401
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from crewkeep_client import Crewkeep, CrewkeepError, Failed, Refused, Unfinished, Unreachable, client, transport
 
-from project.tokens import issue_token
+from project.accounts import issue_token
 from tests.support.http import HANDBOOK, QUESTION, QUOTE
 from tests.support.processes import free_port
 from tests.support.rights import let_upload

@@ -3,8 +3,8 @@ import pytest
 from crewkeep_client import Refused
 from crewkeep_client.streams import Approval, End, Sentence, StatusChange, Stream, Task, Text, ToolCall, messages_in
 
-from pipelines.engine.projects.registration import add_crew
-from project.tokens import revoke_tokens
+from pipelines.engine.registration import add_crew
+from project.accounts import revoke_tokens
 from tests.support import shape_model
 from tests.support.http import QUESTION, cited_reply
 

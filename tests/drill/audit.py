@@ -2,15 +2,14 @@
 
 from collections import Counter
 
-from archive.history import history
-from archive.journals import whole_trace
+from archive.cold.history import history
+from archive.cold.journals import whole_trace
+from archive.cold.reconciliation import verify
 from archive.models import Segment
-from archive.verifying import verify
 from memory import storage
 from memory.errors import CrewkeepError
-from memory.jobs import job_models
-from memory.knowledge.health import chroma_problem
-from memory.knowledge.maintenance import check_index
+from memory.jobs.job import job_models
+from memory.knowledge.maintenance import check_index, chroma_problem
 from memory.knowledge.models import Clause, Version
 from memory.knowledge.retrieval import search
 from memory.management.base import to_json
@@ -18,7 +17,7 @@ from memory.models import RejectedMessage
 from memory.recall import recall
 from pipelines.artifacts.store import read_artifact
 from pipelines.models import Run
-from project.models import Chore
+from project.models import MaintenanceRun
 from tests.drill.model import MARK
 
 ENDINGS = {"succeeded", "failed", "cancelled"}
@@ -114,7 +113,7 @@ def stores_agree():
     for model in set(job_models()) - {Run}:
         failed = model.objects.filter(status="failed").exclude(error__contains="Its worker stopped")
         # A scheduled job that meets an outage fails with the reason, and its next turn does the work.
-        for job in failed.filter(error__startswith="Unexpected") if model is Chore else failed:
+        for job in failed.filter(error__startswith="Unexpected") if model is MaintenanceRun else failed:
             yield f"{job.log_name} failed: {job.error}"
 
 

@@ -12,14 +12,13 @@ from django.db import connection
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from archive.models import Segment
-from memory.jobs import job_models
-from memory.jobs.job import ACTIVE
+from memory.jobs.job import ACTIVE, job_models
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR, get_user
 from pipelines.models import Run
+from project.accounts import issue_token
 from project.management.commands.demo import HANDBOOKS
-from project.models import Chore
-from project.tokens import issue_token
+from project.models import MaintenanceRun
 from tests.drill import faults
 from tests.drill.audit import audit
 from tests.drill.load import Person
@@ -100,7 +99,9 @@ def settle():
 
     def idle():
         time.sleep(0.5)
-        return not any(model.objects.filter(status__in=ACTIVE).exists() for model in job_models() if model is not Chore)
+        return not any(
+            model.objects.filter(status__in=ACTIVE).exists() for model in job_models() if model is not MaintenanceRun
+        )
 
     wait_until(idle, seconds=300, what="every job to end")
     for entry in PeriodicTask.objects.filter(task__in=OFTEN):

@@ -9,24 +9,27 @@ from django.utils import timezone
 
 from memory import jobs
 from memory.errors import Unavailable, Unreachable
-from memory.jobs import LeaseLost, Status, dispatch
+from memory.jobs.job import Status, cancel, enqueue, leave_for_server, publish, requeue
+from memory.jobs.lease import LeaseLost, claim
 from memory.jobs.locks import Busy, exclusive
-from project.models import Chore
+from memory.jobs.sweeper import sweep
+from memory.jobs.worker import drain, work
+from project.models import MaintenanceRun
 
 pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
 def job():
-    return Chore.objects.create(name="example")
+    return MaintenanceRun.objects.create(name="example")
 
 
 @pytest.fixture
 def performer(monkeypatch):
-    """Make a function the work of Chores."""
+    """Make a function the work of MaintenanceRuns."""
 
     def use(function):
-        monkeypatch.setattr("project.schedule.chores.perform", function)
+        monkeypatch.setattr("project.schedule.maintenance.perform", function)
 
     return use
 
@@ -55,7 +58,7 @@ def test_of_workers_that_race_for_a_job_one_gets_it(job):
 
     def race(copy):
         together.wait()
-        return jobs.claim(copy)
+        return claim(copy)
 
     with ThreadPoolExecutor(6) as pool:
         leases = list(pool.map(on_own_connection(race), copies))
@@ -65,32 +68,32 @@ def test_of_workers_that_race_for_a_job_one_gets_it(job):
 
 
 def test_a_worker_that_lost_its_lease_changes_nothing(job):
-    old = jobs.claim(job)
+    old = claim(job)
     expire(job)
-    jobs.sweep()
-    new = jobs.claim(stored(job))
+    sweep()
+    new = claim(stored(job))
 
     with pytest.raises(LeaseLost), old.guard():
-        Chore.objects.create(name="late write")
+        MaintenanceRun.objects.create(name="late write")
     with pytest.raises(LeaseLost):
         old.finish(report={"by": "old"})
     new.finish(report={"by": "new"})
 
-    assert [chore.report for chore in Chore.objects.all()] == [{"by": "new"}]
+    assert [maintenance_run.report for maintenance_run in MaintenanceRun.objects.all()] == [{"by": "new"}]
 
 
 def test_a_live_lease_is_left_alone(job):
-    jobs.claim(job)
+    claim(job)
 
-    assert jobs.sweep().stalled == 0
-    assert jobs.claim(stored(job)) is None
+    assert sweep().stalled == 0
+    assert claim(stored(job)) is None
 
 
 def test_a_job_that_keeps_losing_its_worker_fails_with_the_reason(job):
     for _ in range(3):
-        assert jobs.claim(stored(job))
+        assert claim(stored(job))
         expire(job)
-        jobs.sweep()
+        sweep()
 
     assert stored(job).status == Status.FAILED
     assert "stopped 3 times" in stored(job).error
@@ -98,32 +101,32 @@ def test_a_job_that_keeps_losing_its_worker_fails_with_the_reason(job):
 
 def test_handing_back_does_not_use_up_attempts(job):
     for _ in range(5):
-        jobs.claim(stored(job)).hand_back()
+        claim(stored(job)).hand_back()
 
     assert (stored(job).status, stored(job).losses) == (Status.QUEUED, 0)
 
 
 def test_a_job_handed_back_with_a_delay_waits_for_it(job):
-    jobs.claim(job).hand_back(delay=60)
+    claim(job).hand_back(delay=60)
 
-    assert jobs.claim(stored(job)) is None
+    assert claim(stored(job)) is None
 
 
 @pytest.mark.django_db(transaction=True)
 def test_the_heartbeat_keeps_a_slow_job_past_its_lease(job, performer, settings):
     settings.CREWKEEP_LEASE_SECONDS = 2
-    performer(lambda lease: (time.sleep(2.5), jobs.sweep()))
+    performer(lambda lease: (time.sleep(2.5), sweep()))
 
-    jobs.work(Chore, job.pk)
+    work(MaintenanceRun, job.pk)
 
     assert (stored(job).status, stored(job).losses) == (Status.SUCCEEDED, 0)
 
 
 def test_a_cancelled_job_is_not_finished_or_revived(job, performer):
-    performer(lambda lease: jobs.cancel(stored(job)))
+    performer(lambda lease: cancel(stored(job)))
 
-    assert jobs.work(Chore, job.pk)
-    assert not jobs.work(Chore, job.pk)
+    assert work(MaintenanceRun, job.pk)
+    assert not work(MaintenanceRun, job.pk)
     assert stored(job).status == Status.CANCELLED
 
 
@@ -139,9 +142,9 @@ def test_a_failure_is_stored_and_can_be_retried(job, performer):
     assert jobs.wait_for(job).error == "The server is down."
 
     performer(lambda lease: None)
-    jobs.requeue(job)
+    requeue(job)
 
-    assert jobs.drain() == []
+    assert drain() == []
     assert (stored(job).status, stored(job).error) == (Status.SUCCEEDED, "")
 
 
@@ -150,9 +153,9 @@ def test_a_worker_waits_for_an_unreachable_server_and_in_the_end_gives_up(job, p
 
     statuses = []
     for _ in range(6):
-        jobs.work(Chore, job.pk)
+        work(MaintenanceRun, job.pk)
         statuses.append(stored(job).status)
-        assert not jobs.work(Chore, job.pk)
+        assert not work(MaintenanceRun, job.pk)
         job.row().update(due_at=None)
 
     assert statuses == [Status.QUEUED] * 5 + [Status.FAILED]
@@ -178,14 +181,14 @@ def test_a_database_outage_leaves_the_job_to_the_sweeper(job, performer):
     performer(raising(OperationalError("connection lost")))
 
     with pytest.raises(OperationalError):
-        jobs.work(Chore, job.pk)
+        work(MaintenanceRun, job.pk)
 
     assert stored(job).status == Status.RUNNING
 
 
 def test_a_waiting_command_resumes_a_job_whose_lease_ran_out(job, performer):
     performer(lambda lease: None)
-    jobs.claim(job)
+    claim(job)
     expire(job)
 
     assert (jobs.wait_for(job).status, job.attempt) == (Status.SUCCEEDED, 2)
@@ -195,32 +198,32 @@ def test_a_waiting_command_resumes_a_job_whose_lease_ran_out(job, performer):
 def test_a_command_says_why_it_waits_for_the_lease_of_a_dead_process(job, performer, settings, caplog):
     settings.CREWKEEP_LEASE_SECONDS = 1
     performer(lambda lease: None)
-    jobs.claim(job)
+    claim(job)
 
     assert jobs.wait_for(job).status == Status.SUCCEEDED
     assert "goes on here within 1 s" in caplog.text
 
 
 def test_a_job_left_for_the_server_is_not_done_by_the_command(job):
-    jobs.enqueue(job)
-    jobs.leave_for_server(job)
-    jobs.drain()
+    enqueue(job)
+    leave_for_server(job)
+    drain()
 
     assert stored(job).status == Status.QUEUED
 
 
 def test_a_job_whose_message_was_lost_is_published_again_once(job, with_redis):
-    assert jobs.sweep().published == 0
+    assert sweep().published == 0
     job.row().update(published_at=timezone.now() - timedelta(minutes=1))
 
-    assert [jobs.sweep().published, jobs.sweep().published] == [1, 0]
+    assert [sweep().published, sweep().published] == [1, 0]
 
 
 def test_a_job_that_waits_in_a_backlog_is_not_published_again(job, with_redis):
-    dispatch.publish(job)
+    publish(job)
     job.row().update(published_at=timezone.now() - timedelta(minutes=1))
 
-    assert jobs.sweep().published == 0
+    assert sweep().published == 0
 
 
 @pytest.mark.django_db(transaction=True)

@@ -8,18 +8,20 @@ from django.core.management import CommandError
 from django.db import transaction
 from django.utils import timezone
 
-from archive.erasure import erase_user
-from memory.jobs import Status, cancel, claim, drain, sweep, work
-from memory.jobs.outgoing import WAITS
+from archive.erasure.jobs import erase_user
+from memory.jobs.job import WAITS, Status, cancel
+from memory.jobs.lease import claim
+from memory.jobs.sweeper import sweep
+from memory.jobs.worker import drain, work
 from memory.knowledge.announcements import announce_versions
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document, Version
 from memory.knowledge.versions import roll_back
 from memory.users import OPERATOR
 from memory.webhooks import models
-from memory.webhooks.control import add_webhook, send_test, switch
 from pipelines.models import Run
 from pipelines.runs.schedules import start_scheduled_run
+from project.webhooks import add_webhook, send_test, switch
 from tests.support.http import restrict
 from tests.support.webhook import Webhook
 

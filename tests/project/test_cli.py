@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import OperationalError
 
-from project.schedule.chores import start_chore
+from project.schedule.maintenance import start_maintenance
 from tests.support.installation import Installation
 from tests.support.processes import free_port
 
@@ -94,8 +94,8 @@ def test_a_database_failure_in_a_later_job_does_not_fail_the_command(command, mo
     def lock_out(lease):
         raise OperationalError("database is locked")
 
-    monkeypatch.setattr("project.schedule.chores.perform", lock_out)
-    start_chore("prune")
+    monkeypatch.setattr("project.schedule.maintenance.perform", lock_out)
+    start_maintenance("prune")
 
     assert command("token", "--user", "alice")["token"]
     assert "A later job is left for a server" in capsys.readouterr().err

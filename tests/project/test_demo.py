@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError
 
 from memory.knowledge.models import Version
-from project.people import set_up_person
+from project.accounts import set_up_person
 
 QUESTION = "How many days of annual leave do I get?"
 

@@ -5,15 +5,15 @@ from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 from prometheus_client.parser import text_string_to_metric_families
 
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.jobs.locks import file_lock
 from memory.models import Embedding
 from pipelines.models import CrewUsage, Event, Run
+from project.accounts import issue_token, revoke_tokens
+from project.health.alerts import scheduled_round
 from project.health.report import check_health, recent_report
-from project.health.rounds import scheduled_round
-from project.models import Chore, Token
-from project.schedule.defaults import install_defaults
-from project.tokens import issue_token, revoke_tokens
+from project.models import MaintenanceRun, Token
+from project.schedule.routines import install_defaults
 from tests.support.processes import free_port
 from tests.support.webhook import Webhook
 
@@ -76,7 +76,7 @@ def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
     with file_lock("serve"):
         assert findings() == {}
         PeriodicTask.objects.filter(task="crewkeep.backup").update(date_changed=timezone.now() - timedelta(days=2))
-        Chore.objects.create(name="prune", status=Status.FAILED, error="No space.", finished_at=timezone.now())
+        MaintenanceRun.objects.create(name="prune", status=Status.FAILED, error="No space.", finished_at=timezone.now())
 
         finding = findings()["scheduled_jobs"]
 
@@ -98,7 +98,7 @@ def test_a_failed_backup_is_named_while_chroma_is_down(settings):
     settings.CREWKEEP_CHROMA_URL = f"http://127.0.0.1:{free_port()}"
     install_defaults()
     for name in ("backup", "check_index"):
-        Chore.objects.create(name=name, status=Status.FAILED, error="It broke.", finished_at=timezone.now())
+        MaintenanceRun.objects.create(name=name, status=Status.FAILED, error="It broke.", finished_at=timezone.now())
 
     with file_lock("serve"):
         found = findings()

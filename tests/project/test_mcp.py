@@ -18,15 +18,15 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import JSONRPCError
 
 from memory.errors import Unavailable
-from memory.jobs import cancel
+from memory.jobs.job import cancel
 from memory.knowledge.ingestion import upload
 from memory.knowledge.models import Document
 from memory.users import OPERATOR
-from memory.webhooks.control import add_webhook
 from pipelines.models import Run
+from project.accounts import revoke_tokens
 from project.mcp import tools as toolbox
 from project.mcp.stdio import LocalCaller, as_a_command
-from project.tokens import revoke_tokens
+from project.webhooks import add_webhook
 from tests.support import shape_model
 from tests.support.http import HANDBOOK, QUESTION, QUOTE, cited_reply, fresh_rates  # noqa: F401
 from tests.support.live import live, live_url  # noqa: F401

@@ -17,21 +17,21 @@ from django.urls import reverse
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.journals import retry
+from archive.cold.journals import retry
 from memory.chats.summaries import summarise
 from memory.errors import CrewkeepError
 from memory.facts.distillation import distill
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.models import Document
 from memory.models import Fact
-from pipelines.engine.memory.tools import memory_tools
+from pipelines.engine.memory import memory_tools
 from pipelines.engine.tools import TOOLS
 from pipelines.models import Approval, Run
 from pipelines.reminders.delivery import deliver_reminders
+from project.accounts import issue_token
 from project.api.urls import api
 from project.mcp import tools as mcp_tools
 from project.mcp.stdio import LocalCaller
-from project.tokens import issue_token
 from tests.support.assistant import DOWN, LEAVE, Assistant
 from tests.support.chat_server import ToolCall
 from tests.support.http import restrict

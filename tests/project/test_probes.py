@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.utils import timezone
 
-from memory.jobs import Status, presence
+from memory.jobs.job import Status
 from memory.jobs.locks import file_lock
+from memory.jobs.processes import running
 from project.health.report import check_health
-from project.models import Chore
+from project.models import MaintenanceRun
 
 # The checks run on threads, which see only what is committed.
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -28,7 +29,9 @@ def findings():
 
 def test_a_failed_check_of_the_archive_is_named_until_one_succeeds_with_or_without_a_server():
     def record(status):
-        Chore.objects.create(name="verify_archive", status=status, error="It broke.", finished_at=timezone.now())
+        MaintenanceRun.objects.create(
+            name="verify_archive", status=status, error="It broke.", finished_at=timezone.now()
+        )
 
     record(Status.FAILED), record(Status.CANCELLED)
     assert findings() == {"scheduled_jobs": "The job verify_archive failed: It broke."}
@@ -41,7 +44,7 @@ def test_a_failed_check_of_the_archive_is_named_until_one_succeeds_with_or_witho
 
 def test_probes_at_the_same_moment_do_not_take_each_other_for_a_server():
     with ThreadPoolExecutor(4) as probes:
-        assert set(probes.map(lambda _: presence.running(), range(400))) == {frozenset()}
+        assert set(probes.map(lambda _: running(), range(400))) == {frozenset()}
 
 
 def test_a_nearly_full_disk_is_named(monkeypatch):

@@ -8,12 +8,12 @@ from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 
 from memory import storage
-from memory.jobs import Status, drain
+from memory.jobs.job import Status
 from memory.jobs.locks import exclusive
-from project.models import Chore, HealthSample
-from project.schedule.defaults import install_defaults
-from project.schedule.pruning import prune
-from project.schedule.routines import ROUTINES, find_routine
+from memory.jobs.worker import drain
+from project.models import HealthSample, MaintenanceRun
+from project.schedule.maintenance import prune
+from project.schedule.routines import ROUTINES, find_routine, install_defaults
 from project.tasks import fire
 from tests.support.archives import say, stored_keys
 
@@ -47,7 +47,7 @@ def test_a_long_job_does_not_overlap_itself_and_leaves_a_record():
         fire(find_routine("summarise"))
     drain()
 
-    assert list(Chore.objects.values_list("status", "report")) == [
+    assert list(MaintenanceRun.objects.values_list("status", "report")) == [
         (Status.SUCCEEDED, {"summarised": 0, "remaining": 0})
     ]
 
@@ -75,11 +75,13 @@ def test_the_command_runs_a_job_and_lists_its_record(command):
 
 @pytest.mark.parametrize("status", [Status.QUEUED, Status.RUNNING])
 def test_the_command_takes_over_a_job_that_nobody_is_working_on(command, status):
-    Chore.objects.create(name="summarise", status=status, lease_expires_at=timezone.now() - timedelta(minutes=1))
+    MaintenanceRun.objects.create(
+        name="summarise", status=status, lease_expires_at=timezone.now() - timedelta(minutes=1)
+    )
 
     command("maintain", "summarise")
 
-    assert Chore.objects.get().status == Status.SUCCEEDED
+    assert MaintenanceRun.objects.get().status == Status.SUCCEEDED
 
 
 def test_verifying_fails_as_a_job_when_an_object_is_missing(command, user):
@@ -96,11 +98,11 @@ def test_pruning_keeps_recent_samples_and_each_jobs_last_record():
     old = timezone.now() - timedelta(days=31)
     HealthSample.objects.bulk_create(HealthSample(ok=True, checks=[], created_at=at) for at in (old, timezone.now()))
     _, latest = [
-        Chore.objects.create(name="backup", status=Status.SUCCEEDED, created_at=at, finished_at=at)
+        MaintenanceRun.objects.create(name="backup", status=Status.SUCCEEDED, created_at=at, finished_at=at)
         for at in (old - timedelta(days=1), old)
     ]
 
     report = prune()
 
     assert (report["health_samples"], HealthSample.objects.count()) == (1, 1)
-    assert list(Chore.objects.all()) == [latest]
+    assert list(MaintenanceRun.objects.all()) == [latest]

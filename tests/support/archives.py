@@ -7,11 +7,10 @@ from datetime import UTC, datetime, timedelta
 from django.conf import settings
 from django.db import connection
 
-from archive.history import history
+from archive.cold.history import history
 from memory import redis_server, storage
-from memory.chats.conversations import get_conversation
+from memory.chats.conversations import get_conversation, store_messages
 from memory.chats.entries import Entry, to_fields
-from memory.chats.messages import store_messages
 from memory.models import Message
 
 MARCH = datetime(2024, 3, 1, 9, tzinfo=UTC)

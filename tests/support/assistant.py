@@ -3,11 +3,11 @@
 import uuid
 from collections import deque
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.recall import recall
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from tests.support.chat_server import Failure, ToolCall
 
 POLICY = """Article 1 Leave

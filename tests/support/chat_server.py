@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pipelines.llm.servers import server_of
+from pipelines.llm.client import server_of
 
 
 @dataclass(frozen=True)

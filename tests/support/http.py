@@ -10,9 +10,9 @@ from django.test import Client
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from pipelines.engine.projects.registration import add_crew
-from project.tokens import issue_token
-from project.web.guards import rates
+from pipelines.engine.registration import add_crew
+from project.accounts import issue_token
+from project.server import rates
 from tests.support import shape_model
 from tests.support.browser import PASSWORD
 

@@ -8,9 +8,10 @@ import pytest
 from django.db import connection
 from httpx_sse import connect_sse
 
-from memory.jobs import drain, shutdown
-from project.processes.web import Server
-from project.tokens import issue_token
+from memory.jobs.processes import withdraw_stop
+from memory.jobs.worker import drain
+from project.accounts import issue_token
+from project.processes.web import HttpServer
 
 
 @pytest.fixture
@@ -18,14 +19,14 @@ def live_url(transactional_db, monkeypatch):
     """It has no workers, so do its jobs with `drain()`."""
     # The server's threads outlive the test, and must not keep its database open.
     monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 0)
-    server = Server("127.0.0.1", 0)
+    server = HttpServer("127.0.0.1", 0)
     url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     thread = threading.Thread(target=server.serve_until_stopped)
     thread.start()
     yield url
     server.handle_exit(0, None)
     thread.join()
-    shutdown.reset()
+    withdraw_stop()
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """Shorthand for the tests of facts and recall."""
 
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.recall import Filters, recall
+from memory.chats.conversations import add_message, get_conversation
+from memory.recall import recall
+from memory.recall.index import Filters
 from memory.times import parse_time
 
 JANUARY, FEBRUARY, MARCH, APRIL, MAY, JUNE = (parse_time(f"2024-{month}-10") for month in range(1, 7))

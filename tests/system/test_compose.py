@@ -12,7 +12,7 @@ import httpx
 import pytest
 from packaging.version import Version
 
-from archive.erasure import erase_user
+from archive.erasure.jobs import erase_user
 from memory import storage
 from memory.errors import Unavailable
 from pipelines.artifacts.store import save_artifact

@@ -72,8 +72,8 @@ def test_one_url_names_a_private_authority_for_commands_and_workers(crewkeep, se
     worker = crewkeep.worker("--queue", "background", "--concurrency", 1)
 
     assert crewkeep.python(TRY_BOTH_CLIENTS).splitlines() == ["connected", "connected"]
-    crewkeep.python("from project.schedule.chores import start_chore; start_chore('prune')")
-    worker.wait_for_output("chore 1 succeeded")
+    crewkeep.python("from project.schedule.maintenance import start_maintenance; start_maintenance('prune')")
+    worker.wait_for_output("maintenance_run 1 succeeded")
 
 
 @pytest.mark.parametrize("options", ["ssl_cert_reqs=CERT_NONE", "ssl_check_hostname=false"])

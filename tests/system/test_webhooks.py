@@ -5,7 +5,7 @@ from tests.support.processes import wait_until
 from tests.support.webhook import Webhook
 
 END_RUNS = """
-from memory.jobs import cancel
+from memory.jobs.job import cancel
 from memory.users import get_user
 from pipelines.models import Run
 for number in range({count}):

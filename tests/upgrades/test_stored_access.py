@@ -11,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from archive.models import Erasure
-from memory.jobs import work
+from memory.jobs.worker import work
 from memory.knowledge.access import visible_uploads
 from memory.knowledge.models import Collection, Document, Ingestion, Version
 from memory.knowledge.originals import store_original

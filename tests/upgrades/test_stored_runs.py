@@ -9,7 +9,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.decision import NOTE
+from archive.cold.decision import NOTE
 from archive.models import Forgetting
 from memory.blocks import read_blocks
 from memory.facts.forgetting import forget

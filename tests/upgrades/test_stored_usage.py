@@ -4,7 +4,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from project.health.metrics import usage_metrics
+from project.health.views import usage_metrics
 
 FIRST_RELEASE = [("pipelines", "0001_initial")]
 

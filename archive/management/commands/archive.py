@@ -1,9 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from archive.adoption import Adopted
 from archive.archiving import Archived, adopt, archive
-from archive.verifying import Verified, verify
+from archive.cold.reconciliation import Adopted, Verified, verify
 from memory.management.base import CrewkeepCommand
 
 Result = Archived | Verified | Adopted

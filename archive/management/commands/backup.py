@@ -4,7 +4,7 @@ from typing import Any
 from django.template.defaultfilters import filesizeformat
 from django.utils.timezone import localtime
 
-from archive.backups import Backup, backup, list_backups
+from archive.backups.store import Backup, backup, list_backups
 from memory.management.base import CrewkeepCommand
 
 

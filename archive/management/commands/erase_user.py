@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from archive.erasure import Receipt, erase_user
+from archive.erasure.jobs import Receipt, erase_user
 from memory.errors import InvalidInput
 from memory.management.base import CrewkeepCommand
 

@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.utils.text import Truncator
 
-from memory.facts.forgetting import Forgotten, Item, forget
+from memory.facts.forgetting import Forgotten, ForgottenItem, forget
 from memory.management.base import CrewkeepCommand
-from memory.management.owners import add_owner_arguments, read_owner
+from memory.management.options import add_owner_arguments, read_owner
 
 OPTIONS = ("id", "scope", "session", "keep_messages", "conversations", "delete_withheld", "dry_run")
 
@@ -45,7 +45,7 @@ class Command(CrewkeepCommand):
             if counts := Counter(item.kind for item in items):
                 self.say(f"{heading}, by kind: {', '.join(f'{kind} {count:,}' for kind, count in counts.items())}.")
 
-    def show_list(self, heading: str, items: Sequence[Item]) -> None:
+    def show_list(self, heading: str, items: Sequence[ForgottenItem]) -> None:
         self.say(f"{heading}: {len(items):,}", style="bold")
         if items:
             rows = [(item.kind, item.id, Truncator(" ".join(item.text[:500].split())).chars(120)) for item in items]

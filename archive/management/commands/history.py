@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.utils.timezone import localtime
 
-from archive.history import history
+from archive.cold.history import history
 from memory.chats.entries import clean_label
 from memory.errors import NotFound
 from memory.management.base import CrewkeepCommand
@@ -15,7 +15,7 @@ from memory.users import find_user
 
 
 @dataclass(frozen=True)
-class Line:
+class HistoryLine:
     id: UUID
     session: str
     source_id: str
@@ -34,7 +34,7 @@ class Command(CrewkeepCommand):
         parser.add_argument("--date", type=parse_day, help="Only this day.")
         parser.add_argument("--traces", action="store_true", help="Include the agents' working steps.")
 
-    def run(self, **options: Any) -> list[Line]:
+    def run(self, **options: Any) -> list[HistoryLine]:
         try:
             user = find_user(options["user"])
         except NotFound as error:
@@ -44,7 +44,7 @@ class Command(CrewkeepCommand):
         session = clean_label(options["session"], "session")
         messages = history(user=user, session=session, day=options["date"], traces=options["traces"])
         return [
-            Line(
+            HistoryLine(
                 each.event_id,
                 each.conversation.session,
                 each.source_id,
@@ -56,7 +56,7 @@ class Command(CrewkeepCommand):
             for each in messages
         ]
 
-    def show(self, result: list[Line]) -> None:
+    def show(self, result: list[HistoryLine]) -> None:
         session = None
         for line in result:
             if line.session != session:

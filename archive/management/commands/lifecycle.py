@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from archive.lifecycle import Lifecycle, apply_lifecycle, describe_lifecycle, transitions
+from archive.cold.lifecycle import Lifecycle, apply_lifecycle, describe_lifecycle, transitions
 from memory.management.base import CrewkeepCommand
 
 

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from archive.restoring import Restored, restore
+from archive.cold.messages import Restored, restore
 from memory.management.base import CrewkeepCommand
 from memory.times import parse_day
 from memory.users import find_user

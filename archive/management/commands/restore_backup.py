@@ -1,8 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from archive.backups import find_backup
 from archive.backups.recovery import Recovered, restore_backup
+from archive.backups.store import find_backup
 from memory.errors import InvalidInput
 from memory.management.base import CrewkeepCommand
 

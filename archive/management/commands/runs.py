@@ -7,17 +7,24 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.utils.timezone import localtime
 
-from archive.journals import retry, whole_trace
+from archive.cold.journals import retry, whole_trace
 from memory.errors import InvalidInput
-from memory.jobs import Status, leave_for_server, wait_for
-from memory.jobs.dispatch import has_workers
-from memory.management.actions import add_actions
+from memory.jobs import wait_for
+from memory.jobs.job import Status, has_workers, leave_for_server
 from memory.management.base import to_json
+from memory.management.options import add_actions
 from memory.text import storable
 from memory.times import parse_time
 from memory.users import OPERATOR, Reader, find_user
-from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
-from pipelines.management.rows import excerpt, run_row, statistics_row, timeline_row
+from pipelines.management.runs import (
+    OutcomeCommand,
+    add_limit_arguments,
+    excerpt,
+    read_text,
+    run_row,
+    statistics_row,
+    timeline_row,
+)
 from pipelines.models import Run
 from pipelines.runs.approvals import approve, find_run_to_decide, reject
 from pipelines.runs.control import cancel_run, fork_run

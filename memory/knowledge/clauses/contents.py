@@ -2,9 +2,9 @@
 
 import re
 
-from memory.knowledge.numbering.styles import Role
+from memory.knowledge.numbering import NumberRole
 from memory.knowledge.prose import MAX_HEADING, ends_sentence, is_title
-from memory.knowledge.readers.blocks import Block
+from memory.knowledge.readers.documents import TextBlock
 
 _HEADING = re.compile(
     r"(?:tableof)?contents?|index|arrangementof(?:sections|regulations|rules|articles|clauses)|[总總]?目[录錄次]|สารบัญ"
@@ -15,9 +15,9 @@ _SHORTEST_UNNAMED = 3
 _LONGEST_GAP = 4
 
 
-def drop_contents(blocks: list[Block]) -> list[Block]:
+def drop_contents(blocks: list[TextBlock]) -> list[TextBlock]:
     echoes = _find_echoes(blocks)
-    kept: list[Block] = []
+    kept: list[TextBlock] = []
     position, in_front = 0, True
     while position < len(blocks):
         block = blocks[position]
@@ -33,19 +33,19 @@ def drop_contents(blocks: list[Block]) -> list[Block]:
     return kept
 
 
-def _could_open_a_list(block: Block, *, in_front: bool) -> bool:
+def _could_open_a_list(block: TextBlock, *, in_front: bool) -> bool:
     """Past the front matter, bare numbers that recur are the same steps or items under two headings."""
-    return block.marker is not None and (in_front or block.marker.style.role is not Role.BARE)
+    return block.marker is not None and (in_front or block.marker.style.role is not NumberRole.BARE)
 
 
-def _end_of_named_list(blocks: list[Block], echoes: dict[int, int], heading: int) -> int:
+def _end_of_named_list(blocks: list[TextBlock], echoes: dict[int, int], heading: int) -> int:
     end = _end_of_list(blocks, echoes, heading + 1, strays=len(blocks))
     # With no entries, either a reader has dropped them already or this heads a passage about contents.
     heads_a_passage = end == heading + 1 < len(blocks) and not (blocks[end].is_titled or blocks[end].marker)
     return heading if heads_a_passage else end
 
 
-def _end_of_unnamed_list(blocks: list[Block], echoes: dict[int, int], start: int) -> int:
+def _end_of_unnamed_list(blocks: list[TextBlock], echoes: dict[int, int], start: int) -> int:
     """Without page numbers, only two numbers of one rank tell a list from a stack of headings."""
     end = _end_of_list(blocks, echoes, start, strays=_LONGEST_GAP if _has_leader(blocks[start]) else 1)
     entries = [blocks[position] for position in range(start, end) if position in echoes]
@@ -54,7 +54,7 @@ def _end_of_unnamed_list(blocks: list[Block], echoes: dict[int, int], start: int
     return end if is_list and len(entries) >= _SHORTEST_UNNAMED else start
 
 
-def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, strays: int) -> int:
+def _end_of_list(blocks: list[TextBlock], echoes: dict[int, int], start: int, *, strays: int) -> int:
     """The position after the last entry. Up to `strays` short lines, a few in a row, may have no echo."""
     end, body = start, len(blocks)
     for position in range(start, len(blocks)):
@@ -72,7 +72,7 @@ def _end_of_list(blocks: list[Block], echoes: dict[int, int], start: int, *, str
     return end
 
 
-def _find_echoes(blocks: list[Block]) -> dict[int, int]:
+def _find_echoes(blocks: list[TextBlock]) -> dict[int, int]:
     """For each line that could be an entry, the position of the next line that repeats it."""
     echoes: dict[int, int] = {}
     next_text: dict[str, int] = {}
@@ -94,16 +94,16 @@ def _find_echoes(blocks: list[Block]) -> dict[int, int]:
     return echoes
 
 
-def _opening(blocks: list[Block], position: int) -> str:
+def _opening(blocks: list[TextBlock], position: int) -> str:
     """The start of a clause, whose title may run into its text or stand on the next line."""
     return _key("".join(block.text[:MAX_HEADING] for block in blocks[position : position + 2]))
 
 
-def _label(block: Block) -> str:
+def _label(block: TextBlock) -> str:
     return block.marker.label if block.marker else ""
 
 
-def _has_leader(block: Block) -> bool:
+def _has_leader(block: TextBlock) -> bool:
     return bool(_LEADER.search(block.text[-16:]))
 
 

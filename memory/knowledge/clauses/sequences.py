@@ -2,15 +2,70 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import pairwise
+from itertools import accumulate, chain, pairwise
 
-from memory.knowledge.clauses.paragraphs import keep_markers
-from memory.knowledge.numbering.markers import Marker
-from memory.knowledge.numbering.styles import DECIMAL, Role, Style
-from memory.knowledge.prose import introduces
-from memory.knowledge.readers.blocks import Block
+from memory.knowledge.numbering import CHINESE, DECIMAL, Marker, NumberRole, Style, find_marker, qualify
+from memory.knowledge.prose import introduces, join_wrapped, width
+from memory.knowledge.readers.documents import TextBlock
+
+# MERGED memory.knowledge.clauses.sequences: Put markers on the blocks that start with a number, and take off those that open no clause.
+
+
+_BEFORE_LABEL = re.compile(rf"(?:(?<=。)|(?<=\S) )(?=第{CHINESE}[章节条](?:之{CHINESE})? )")
+
+
+def add_markers(blocks: list[TextBlock]) -> list[TextBlock]:
+    latest: dict[Style, Marker] = {}
+    marked = []
+    for block in chain.from_iterable(map(_cut_at_labels, blocks)):
+        if marker := None if block.literal else find_marker(block.text):
+            marker = latest[marker.style] = qualify(marker, latest.get(marker.style))
+        marked.append(replace(block, marker=marker) if marker else block)
+    return _rejoin(marked)
+
+
+def keep_markers(blocks: list[TextBlock], positions: set[int]) -> list[TextBlock]:
+    return _rejoin(
+        [
+            replace(block, marker=None) if block.marker and position not in positions else block
+            for position, block in enumerate(blocks)
+        ]
+    )
+
+
+def _cut_at_labels(block: TextBlock) -> list[TextBlock]:
+    """Copied text loses line breaks. A cut that proves to open no clause is closed again, like a wrapped line."""
+    if block.literal or block.level is not None:
+        return [block]
+    first, *rest = _BEFORE_LABEL.split(block.text)
+    return (
+        [replace(block, text=first), *(replace(block, text=text, wrapped=True) for text in rest)] if rest else [block]
+    )
+
+
+def _rejoin(blocks: list[TextBlock]) -> list[TextBlock]:
+    """Give each wrapped line that has no marker back to its paragraph."""
+    paragraphs: list[list[TextBlock]] = []
+    for block in blocks:
+        if block.wrapped and block.marker is None and paragraphs:
+            paragraphs[-1].append(block)
+        else:
+            paragraphs.append([block])
+    return [_joined(lines) if len(lines) > 1 else lines[0] for lines in paragraphs]
+
+
+def _joined(lines: list[TextBlock]) -> TextBlock:
+    first, text = lines[0], join_wrapped([line.text for line in lines])
+    marker = first.marker and replace(first.marker, rest=(first.marker.rest + text[len(first.text) :]).lstrip())
+    bold, ocr = all(line.bold for line in lines), any(line.ocr for line in lines)
+    return replace(first, text=text, marker=marker, bold=bold, ocr=ocr)
+
+
+# MERGED memory.knowledge.clauses.sequences: Tell the numbers that open clauses from cross-references and quotations, by their order.
+
 
 _GOES_ON = re.compile(
     r"[的、，。；,;)）]|规定|規定|第.{1,5}[款项項条條]|所[列称规述指]|[至和或及与到]第|中的|แห่ง|วรรค|และ|หรือ|ถึง"
@@ -28,7 +83,7 @@ class Numbered:
     """A block that starts with a number."""
 
     position: int
-    block: Block
+    block: TextBlock
     marker: Marker
 
 
@@ -38,7 +93,7 @@ class _Look(Enum):
     REFERENCE = auto()
 
 
-def by_style(blocks: list[Block]) -> dict[Style, list[Numbered]]:
+def by_style(blocks: list[TextBlock]) -> dict[Style, list[Numbered]]:
     found = defaultdict(list)
     for position, block in enumerate(blocks):
         if block.marker:
@@ -46,7 +101,7 @@ def by_style(blocks: list[Block]) -> dict[Style, list[Numbered]]:
     return found
 
 
-def drop_references(blocks: list[Block]) -> list[Block]:
+def drop_references(blocks: list[TextBlock]) -> list[TextBlock]:
     kept: set[int] = set()
     sequences = []
     for found in by_style(blocks).values():
@@ -61,14 +116,14 @@ def drop_references(blocks: list[Block]) -> list[Block]:
 
 
 def _is_citable(each: Numbered) -> bool:
-    return each.marker.style.role is Role.PROVISION or len(each.marker.number) > 1
+    return each.marker.style.role is NumberRole.PROVISION or len(each.marker.number) > 1
 
 
 def _is_stray(sequence: list[Numbered], main_count: int) -> bool:
     """A few unrelated numbers, such as "Rule 9.2" in a document that counts in another way, are references."""
     if _STRAY_SHARE * len(sequence) > main_count or any(b.marker.follows(a.marker) for a, b in pairwise(sequence)):
         return False
-    return all(each.marker.style.role is Role.PROVISION and each.block.level is None for each in sequence)
+    return all(each.marker.style.role is NumberRole.PROVISION and each.block.level is None for each in sequence)
 
 
 def _look(each: Numbered) -> _Look:
@@ -76,17 +131,19 @@ def _look(each: Numbered) -> _Look:
     block, marker = each.block, each.marker
     if block.level is not None or ("\t" in marker.separator and not block.wrapped):
         return _Look.OPENING
-    if marker.style.role is Role.BARE:
+    if marker.style.role is NumberRole.BARE:
         return _look_of_bare_number(block, marker)
     goes_on = bool(_GOES_ON.match(marker.rest))
     if marker.rest[:1].islower() or (goes_on and block.wrapped and not marker.separator):
         return _Look.REFERENCE
-    if marker.style.role is not Role.PROVISION and not block.is_titled:
-        return _Look.DOUBTFUL if marker.separator.strip() and marker.style.role is Role.DIVISION else _Look.REFERENCE
+    if marker.style.role is not NumberRole.PROVISION and not block.is_titled:
+        return (
+            _Look.DOUBTFUL if marker.separator.strip() and marker.style.role is NumberRole.DIVISION else _Look.REFERENCE
+        )
     return _Look.DOUBTFUL if block.wrapped or goes_on else _Look.OPENING
 
 
-def _look_of_bare_number(block: Block, marker: Marker) -> _Look:
+def _look_of_bare_number(block: TextBlock, marker: Marker) -> _Look:
     if marker.style is DECIMAL and not marker.separator.strip():
         if len(marker.number) == 1:
             is_heading = block.is_titled and marker.rest[:1].isalpha() and not marker.rest[-1].isdigit()
@@ -124,14 +181,14 @@ def _fitting(doubtful: list[Numbered], before: Marker | None, after: Marker | No
 def _fits(marker: Marker, before: Marker | None, after: Marker | None, following: Marker | None) -> bool:
     leads_on = following is not None and following.follows(marker)
     if before is None:
-        may_start = marker.is_first or (leads_on and marker.style.role is not Role.BARE)
+        may_start = marker.is_first or (leads_on and marker.style.role is not NumberRole.BARE)
         return may_start and (after is None or marker.number < after.number)
     if after is not None and before.number < after.number:
         return before.number < marker.number < after.number and (marker.follows(before) or leads_on)
     return marker.follows(before) or (leads_on and (marker.is_first or marker.number > before.number))
 
 
-def _without_interruptions(sequence: list[Numbered], blocks: list[Block]) -> list[Numbered]:
+def _without_interruptions(sequence: list[Numbered], blocks: list[TextBlock]) -> list[Numbered]:
     """Drop numbers after which the earlier count resumes: they were a list or a quotation inside a clause."""
     runs: list[list[Numbered]] = []
     for each in sequence:
@@ -158,7 +215,7 @@ def _resumed_run(runs: list[list[Numbered]], each: Numbered) -> int | None:
     return continued[0] if continued else None
 
 
-def _shape(block: Block) -> tuple[int | None, bool, bool]:
+def _shape(block: TextBlock) -> tuple[int | None, bool, bool]:
     return block.level, block.is_titled, block.listed
 
 
@@ -167,12 +224,94 @@ def _lies_between(before: Numbered, each: Numbered, after: Numbered) -> bool:
     return before.marker.number < each.marker.number < after.marker.number
 
 
-def _is_aside(run: list[Numbered], blocks: list[Block]) -> bool:
+def _is_aside(run: list[Numbered], blocks: list[TextBlock]) -> bool:
     first = run[0]
     if first.block.level is not None:
         return False
     if introduces(blocks[first.position - 1].text):
         return True
     if first.marker.is_first:
-        return first.marker.style.role is Role.BARE or len(run) == 1
+        return first.marker.style.role is NumberRole.BARE or len(run) == 1
     return len(run) <= _LONGEST_QUOTATION
+
+
+# MERGED memory.knowledge.clauses.sequences: Decide whether bare numbers (1., 一、, (1)) count a document's clauses or only a list inside one.
+
+
+_LONG_RUN = 20
+_PARAGRAPH_WIDTH = 100
+
+
+def drop_lists(blocks: list[TextBlock]) -> list[TextBlock]:
+    layout = _Layout(blocks)
+    kept: set[int] = set()
+    for style, found in by_style(blocks).items():
+        for run in _rising_runs(found):
+            if style.role is not NumberRole.BARE or layout.numbers_clauses(run):
+                kept.update(each.position for each in run)
+    return keep_markers(blocks, kept)
+
+
+def _rising_runs(found: list[Numbered]) -> Iterator[list[Numbered]]:
+    run = found[:1]
+    for before, each in pairwise(found):
+        if each.marker.number <= before.marker.number and not each.marker.qualifiers:
+            yield run
+            run = []
+        run.append(each)
+    yield run
+
+
+class _Layout:
+    """Running totals, so that judging a run costs no more than its length."""
+
+    def __init__(self, blocks: list[TextBlock]) -> None:
+        self.blocks = blocks
+        self.widths = [0, *accumulate(width(block.text) for block in blocks)]
+        self.headings = [0, *accumulate(block.is_plain_heading for block in blocks)]
+
+    def numbers_clauses(self, run: list[Numbered]) -> bool:
+        if any(each.block.level is not None for each in run):
+            return True
+        if not any(after.marker.follows(before.marker) for before, after in pairwise(run)):
+            return len(run[0].marker.number) > 1 and (len(run) > 1 or run[0].marker.is_first)
+        if any(len(each.marker.number) > 1 and not each.block.listed for each in run):
+            return True
+        first, last = run[0].position, run[-1].position
+        extent = self.widths[last + 1] - self.widths[first]
+        is_long = len(run) >= _LONG_RUN and extent >= _PARAGRAPH_WIDTH * len(run)
+        return is_long or 2 * sum(map(self._heads_a_section, run)) > len(run) or self._is_main_text(run, extent)
+
+    def _is_main_text(self, run: list[Numbered], extent: int) -> bool:
+        first, has_headings = run[0].position, self.headings[-1] >= 2
+        above = self.blocks[max(first - 1, 0)]
+        if above.opens_instrument and not above.is_declared_heading:
+            return True
+        # A handbook's steps follow a passage under their heading, even where their count runs on to the next.
+        if has_headings and self.headings[first] and not (above.is_titled or above.marker):
+            return False
+        if extent * 2 > self.widths[-1] and (len(run) >= 5 or not has_headings):
+            return True
+        return not run[0].marker.style.minor and self._stands_free(run)
+
+    def _heads_a_section(self, each: Numbered) -> bool:
+        if not each.block.is_titled or each.position + 1 == len(self.blocks):
+            return False
+        following = self.blocks[each.position + 1]
+        if following.marker is None:
+            return following.level is None
+        return following.marker.style is not each.marker.style or following.marker.extends(each.marker)
+
+    def _stands_free(self, run: list[Numbered]) -> bool:
+        """Whether the numbers are paragraphs in their own right, and not the steps or items under a heading."""
+        first, last = run[0].position, run[-1].position
+        if self.headings[last] > self.headings[first]:
+            return True
+        if 2 * sum(each.block.is_titled for each in run) > len(run):
+            return False
+        if first and introduces(self.blocks[first - 1].text):
+            return False
+        above = self.blocks[first - 1].marker if first else None
+        if above and above.style.role is NumberRole.BARE:
+            return run[0].marker.style.name == "（一）"
+        return above is not None or not self.headings[first]

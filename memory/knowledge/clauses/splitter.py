@@ -4,15 +4,17 @@ import re
 from itertools import groupby
 
 from memory.knowledge.clauses.contents import drop_contents
-from memory.knowledge.clauses.headings import guess_headings, infer_headings, join_captions
-from memory.knowledge.clauses.lists import drop_lists
+from memory.knowledge.clauses.headings import (
+    guess_headings,
+    infer_headings,
+    join_captions,
+    mark_instruments,
+    take_title,
+)
 from memory.knowledge.clauses.outline import Section, build_outline
-from memory.knowledge.clauses.paragraphs import add_markers
-from memory.knowledge.clauses.sequences import drop_references
-from memory.knowledge.clauses.titles import mark_instruments, take_title
+from memory.knowledge.clauses.sequences import add_markers, drop_lists, drop_references
 from memory.knowledge.prose import close_up
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.documents import ParsedClause, ParsedDocument, RunningText
+from memory.knowledge.readers.documents import ParsedClause, ParsedDocument, RunningText, TextBlock
 from memory.knowledge.readers.limits import check_lines
 from memory.text import is_chinese
 
@@ -46,7 +48,7 @@ def _clause(section: Section, headings: dict[Section, str]) -> ParsedClause:
     return _clause_of([head, *section.body], label, path)
 
 
-def _heading(block: Block) -> str:
+def _heading(block: TextBlock) -> str:
     if block.marker is None:
         return close_up(block.text.replace("\t", " "))
     if block.is_titled:
@@ -59,11 +61,11 @@ def _heading(block: Block) -> str:
     return f"{block.marker.label}{space}{caption}".strip()
 
 
-def _preamble(blocks: list[Block]) -> list[ParsedClause]:
+def _preamble(blocks: list[TextBlock]) -> list[ParsedClause]:
     return [_clause_of(blocks, "前言" if is_chinese(_text(blocks)) else "Preamble")] if blocks else []
 
 
-def _unstructured(blocks: list[Block], title: str) -> list[ParsedClause]:
+def _unstructured(blocks: list[TextBlock], title: str) -> list[ParsedClause]:
     """With no numbers and no headings, a page is the best that can be cited."""
     pages = [(page, list(group)) for page, group in groupby(blocks, key=lambda block: block.page)]
     if len(pages) == 1:
@@ -71,10 +73,10 @@ def _unstructured(blocks: list[Block], title: str) -> list[ParsedClause]:
     return [_clause_of(group, f"第{page}页" if is_chinese(_text(group)) else f"Page {page}") for page, group in pages]
 
 
-def _clause_of(blocks: list[Block], label: str, path: tuple[str, ...] = ()) -> ParsedClause:
+def _clause_of(blocks: list[TextBlock], label: str, path: tuple[str, ...] = ()) -> ParsedClause:
     return ParsedClause(label, path, blocks[0].page, _text(blocks), ocr=any(block.ocr for block in blocks))
 
 
-def _text(blocks: list[Block]) -> str:
+def _text(blocks: list[TextBlock]) -> str:
     # One tab sets off a label. Several separate columns.
     return "\n".join(block.text.replace("\t", " ") if block.text.count("\t") == 1 else block.text for block in blocks)

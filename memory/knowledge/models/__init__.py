@@ -1,5 +1,5 @@
 from memory.knowledge.models.documents import Clause, Collection, Document, RestrictedName, Scan, Version
-from memory.knowledge.models.index import ChromaCollection, Embedding, IndexState
+from memory.knowledge.models.index import ChromaCollection, IndexState, PieceEmbedding
 from memory.knowledge.models.jobs import Ingestion, Reindex
 
 __all__ = [
@@ -7,9 +7,9 @@ __all__ = [
     "Clause",
     "Collection",
     "Document",
-    "Embedding",
     "IndexState",
     "Ingestion",
+    "PieceEmbedding",
     "Reindex",
     "RestrictedName",
     "Scan",

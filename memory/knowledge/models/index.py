@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 
-class Embedding(models.Model):
+class PieceEmbedding(models.Model):
     """The vector of a piece of text. It is found by the text's digest, so a text is embedded only once."""
 
     embedder = models.TextField()

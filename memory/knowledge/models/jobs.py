@@ -2,15 +2,13 @@ from django.conf import settings
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from memory.jobs import Job
+from memory.jobs.job import Job
 from memory.knowledge.models.documents import MAX_NAME_LENGTH, Document
 from memory.users import OPERATOR, Reader
 
 
 class Ingestion(Job):
     """One file on its way into the knowledge base."""
-
-    performer = "memory.knowledge.ingestion.perform"
 
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, verbose_name=_("user"), null=True, blank=True, related_name="+"
@@ -46,7 +44,9 @@ class Ingestion(Job):
 class Reindex(Job):
     """Brings the indexes into step with SQL."""
 
-    performer = "memory.knowledge.indexing.perform"
+    # An update outlasts a restart of Chroma by itself. After a longer outage, the drift check queues a new one.
+    waits = (15,) * 60
+    wait_for_lock = 2
 
     class Depth(models.IntegerChoices):
         UPDATE = 1, _("Apply changes")

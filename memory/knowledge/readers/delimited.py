@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import islice
 
 from memory.errors import InvalidInput
-from memory.knowledge.readers.decoding import load_text
 from memory.knowledge.readers.documents import ParsedDocument
-from memory.knowledge.readers.sheets import Row, filled_rows, sheets_document
+from memory.knowledge.readers.limits import load_text
+from memory.knowledge.readers.sheets import SheetRow, filled_rows, sheets_document
 
 _SEPARATORS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=([^\n"])"?\n')
@@ -24,7 +24,7 @@ def read_delimited(data: bytes) -> list[ParsedDocument]:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:100_000], candidate))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = filled_rows(map(Row, reader))
+        rows = filled_rows(map(SheetRow, reader))
     except csv.Error as error:
         raise InvalidInput(
             f"The sheet cannot be read at line {reader.line_num}: {error}. Look for a stray quotation mark."

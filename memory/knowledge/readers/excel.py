@@ -11,7 +11,7 @@ from openpyxl.utils import column_index_from_string, range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from memory.knowledge.readers.documents import ParsedDocument
-from memory.knowledge.readers.inline import Run, Shift, in_font, join_runs
+from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs
 from memory.knowledge.readers.office import Element, office_package
 from memory.knowledge.readers.workbooks import Merge, Sheet, Value, workbook_document
 
@@ -33,7 +33,7 @@ def read_excel(data: bytes) -> list[ParsedDocument]:
             return [workbook_document(map(_sheet, workbook.worksheets))]
 
 
-class _Parser(WorkSheetParser):
+class _CellParser(WorkSheetParser):
     """The streaming worksheet keeps its parser to itself, and with it all that is hidden, merged or not calculated."""
 
     def parse_cell(self, element: Element) -> Any:
@@ -49,7 +49,7 @@ def _sheet(source: Any) -> Sheet:
     regional = {style for style, each in enumerate(workbook._cell_styles) if each.numFmtId in REGIONAL_FORMATS}
     with source._get_source() as xml:
         dates, durations = {*workbook._date_formats, *regional}, workbook._timedelta_formats
-        parser: Any = _Parser(xml, source._shared_strings, True, workbook.epoch, dates, durations, rich_text=True)
+        parser: Any = _CellParser(xml, source._shared_strings, True, workbook.epoch, dates, durations, rich_text=True)
         for _, cells in parser.parse():
             for cell, is_uncalculated in cells:
                 if is_uncalculated:
@@ -79,7 +79,7 @@ def _value(cell: Any) -> Value | None:
         for part in [content] if isinstance(content, str) else content:
             own, name = (font, font.name) if isinstance(part, str) else (part.font, part.font.rFont)
             if not own.strike:
-                runs.append(Run(in_font(str(part), name), _SHIFTS.get(own.vertAlign or "", Shift.NONE)))
+                runs.append(TextRun(in_font(str(part), name), _SHIFTS.get(own.vertAlign or "", Shift.NONE)))
         content = join_runs(runs)
     elif font.strike:
         content = ""  # Its row is still no empty row, which would end a table.

@@ -11,7 +11,7 @@ from xlrd.compdoc import CompDocError
 from memory.errors import InvalidInput
 from memory.knowledge.readers.documents import ParsedDocument
 from memory.knowledge.readers.excel import REGIONAL_FORMATS, read_excel
-from memory.knowledge.readers.inline import Run, Shift, in_font, join_runs
+from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs
 from memory.knowledge.readers.office import ENCRYPTED, explaining_damage
 from memory.knowledge.readers.workbooks import Merge, Sheet, Value, workbook_document
 
@@ -58,7 +58,7 @@ def _value(cell: Any, changes: list[tuple[int, int]], book: Any) -> Value:
         ends = [start for start, _ in changes] + [len(content)]
         parts = [(content[start:end], book.font_list[index]) for (start, index), end in zip(starts, ends, strict=True)]
         content = join_runs(
-            Run(in_font(text, own.name), _SHIFTS.get(own.escapement, Shift.NONE))
+            TextRun(in_font(text, own.name), _SHIFTS.get(own.escapement, Shift.NONE))
             for text, own in parts
             if not own.struck_out
         )

@@ -1,26 +1,90 @@
 """HTML, as a browser would show it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
+from memory.knowledge.numbering import find_marker, write_letters, write_roman
 from memory.knowledge.prose import ITEM, clean, ends_sentence, join_wrapped, shorten, width
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.decoding import load_text
-from memory.knowledge.readers.documents import RunningText
-from memory.knowledge.readers.html_elements import (
-    drawn_text,
-    integer,
-    is_shown,
-    load_html,
-    shift_of,
-    takes_up_room,
-)
-from memory.knowledge.readers.html_lists import list_blocks
-from memory.knowledge.readers.inline import Run, Shift, join_runs
-from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting
+from memory.knowledge.readers.documents import RunningText, TextBlock
+from memory.knowledge.readers.html_elements import drawn_text, integer, is_shown, load_html, shift_of, takes_up_room
+from memory.knowledge.readers.inline import Shift, TextRun, join_runs
+from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting, load_text
 from memory.knowledge.readers.office import Element
 from memory.knowledge.readers.tables import Cell, table_blocks
+
+# MERGED memory.knowledge.readers.html: Restore the numbers that a browser draws beside the items of a list.
+
+
+_LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
+_LIST_TYPES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "none": ""}
+_LIST_TYPES |= {"lower-roman": "i", "upper-roman": "I"}
+
+
+def list_blocks(element: Element, *, outer: str, read: Callable[[Element, str], list[TextBlock]]) -> list[TextBlock]:
+    """A list inside item 5 has `outer` "5.", and counts 5.1, 5.2. `read` takes an element and its own number."""
+    if _is_contents(element):
+        return []
+    kind, count = _list_type(element), integer(element, "start", 1) - 1
+    blocks = [TextBlock(clean(element.text or ""))]
+    number = outer
+    for item in element:
+        if item.tag == "li" and is_shown(item):
+            count = integer(item, "value", count + 1)
+            number = f"{outer}{count}." if kind == "1" else ""
+            blocks += _item(_bullet(kind, count, number), read(item, number))
+        elif item.tag == "li" and "line-through" in item.get("style", ""):
+            count += 1  # Unlike a hidden item, it keeps its number.
+        elif is_shown(item):
+            blocks += read(item, number)  # Editors often put an inner list beside its item, not inside it.
+        blocks.append(TextBlock(clean(item.tail or "")))
+    return [block for block in blocks if block.text]
+
+
+def _item(bullet: str, blocks: list[TextBlock]) -> list[TextBlock]:
+    if not blocks or not bullet:
+        return blocks
+    first, *rest = blocks
+    # Authors who type their own numbers hide the list's.
+    own = None if first.literal or first.listed else find_marker(first.text)
+    if own and (len(own.number) > 1 or not own.label.isdecimal() or own.separator.strip()):
+        return blocks
+    if first.listed or first.literal:
+        return blocks if bullet == "-" else [TextBlock(bullet, listed=True), *blocks]
+    return [replace(first, text=f"{bullet} {first.text}", listed=True), *rest]
+
+
+def _list_type(element: Element) -> str:
+    if element.tag == "ul":
+        return "-"
+    styled = _LIST_STYLE.search(element.get("style", ""))
+    return _LIST_TYPES.get(styled[1], "1") if styled else element.get("type", "1")
+
+
+def _bullet(kind: str, count: int, number: str) -> str:
+    if kind == "1":
+        return number if number.count(".") == 1 else number.rstrip(".")
+    if kind.lower() not in ("a", "i") or not 0 < count < 4000:
+        return kind and "-"
+    letters = write_letters(count) if kind.lower() == "a" else write_roman(count)
+    return f"({letters.lower()})" if kind.islower() else f"{letters.upper()}."
+
+
+def _is_contents(element: Element) -> bool:
+    """Whether a list holds nothing but links to places on the same page."""
+    links = 0
+    for node in element.iter():
+        is_link = node.tag == "a" and node.get("href", "").startswith("#")
+        in_link = is_link or next(node.iterancestors("a"), None) is not None
+        if (not in_link and (node.text or "").strip()) or (node is not element and (node.tail or "").strip()):
+            return False
+        links += is_link
+    return links > 1
+
+
+# MERGED memory.knowledge.readers.html: HTML, as a browser would show it.
+
 
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -39,7 +103,7 @@ def read_html(data: bytes) -> RunningText:
     return RunningText(html_blocks(root), stated_title=shorten(clean(root.findtext("head/title") or "")))
 
 
-def html_blocks(root: Element) -> list[Block]:
+def html_blocks(root: Element) -> list[TextBlock]:
     return _Flow(depth=0, number="").read(root, "")
 
 
@@ -52,8 +116,8 @@ class _Flow:
         self.bold = bold
         self.shift = Shift.NONE
         self.in_preformatted = False
-        self.blocks: list[Block] = []
-        self.runs: list[Run] = []
+        self.blocks: list[TextBlock] = []
+        self.runs: list[TextRun] = []
 
     def _write_content(self, element: Element) -> None:
         was_bold = self.bold
@@ -67,7 +131,9 @@ class _Flow:
 
     def _write(self, text: str | None) -> None:
         if text:
-            self.runs.append(Run(text.replace("\n", _BREAK) if self.in_preformatted else text, self.shift, self.bold))
+            self.runs.append(
+                TextRun(text.replace("\n", _BREAK) if self.in_preformatted else text, self.shift, self.bold)
+            )
 
     def _add(self, element: Element) -> None:
         tag = element.tag
@@ -86,7 +152,7 @@ class _Flow:
             self._write_content(element)
             self.depth, self.shift = self.depth - 1, outer
 
-    def read(self, element: Element, number: str) -> list[Block]:
+    def read(self, element: Element, number: str) -> list[TextBlock]:
         """The blocks of an element that starts on a new line."""
         flow = _Flow(depth=self.depth + 1, number=number, bold=self.bold)
         check_nesting(flow.depth)
@@ -99,23 +165,23 @@ class _Flow:
         flow._end_paragraph()
         if flow.in_preformatted:
             is_code = element.find("code") is not None
-            return [Block(line.text, literal=is_code, wrapped=line.wrapped and not is_code) for line in flow.blocks]
+            return [TextBlock(line.text, literal=is_code, wrapped=line.wrapped and not is_code) for line in flow.blocks]
         if (level := _LEVELS.get(element.tag)) and flow.blocks:
-            return [Block(" ".join(block.text for block in flow.blocks), level=level)]
+            return [TextBlock(" ".join(block.text for block in flow.blocks), level=level)]
         return flow.blocks
 
     def _end_paragraph(self) -> None:
-        lines: list[list[Run]] = [[]]
+        lines: list[list[TextRun]] = [[]]
         for run in self.runs:
             for index, part in enumerate(run.text.split(_BREAK)):
                 lines += [[]] if index else []
-                lines[-1].append(Run(part, run.shift, run.bold))
+                lines[-1].append(TextRun(part, run.shift, run.bold))
         self.runs = []
         self.blocks += _mark_wrapped(
             [block for runs in lines if (block := _line(runs, keep_tabs=self.in_preformatted)).text]
         )
 
-    def _table(self, table: Element, rows: list[Element]) -> list[Block]:
+    def _table(self, table: Element, rows: list[Element]) -> list[TextBlock]:
         check_lines(len(rows))
         spanning: dict[int, tuple[Cell, int]] = {}
         grid = [self._row(row, index, spanning) for index, row in enumerate(rows)]
@@ -152,19 +218,19 @@ def _hidden_columns(table: Element) -> set[int]:
     return {index for index, is_seen in enumerate(shown) if not is_seen}
 
 
-def _line(runs: list[Run], *, keep_tabs: bool) -> Block:
+def _line(runs: list[TextRun], *, keep_tabs: bool) -> TextBlock:
     source = join_runs(runs) if keep_tabs else join_runs(runs).replace("\t", " ")
     text = join_wrapped([line for line in map(clean, source.split("\n")) if line])
-    return Block(text, bold=all(run.bold for run in runs if run.text.strip()))
+    return TextBlock(text, bold=all(run.bold for run in runs if run.text.strip()))
 
 
-def _mark_wrapped(lines: list[Block]) -> list[Block]:
+def _mark_wrapped(lines: list[TextBlock]) -> list[TextBlock]:
     """A long line that breaks off in mid-sentence was wrapped by hand."""
     below = [replace(line, wrapped=True) if _breaks_off(above, line) else line for above, line in pairwise(lines)]
     return lines[:1] + below
 
 
-def _breaks_off(above: Block, line: Block) -> bool:
+def _breaks_off(above: TextBlock, line: TextBlock) -> bool:
     if above.literal or above.bold or ITEM.match(line.text) or ends_sentence(above.text):
         return False
     return width(above.text) >= _WRAPPED_FROM or line.text[0].islower()

@@ -34,7 +34,7 @@ class Shift(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class TextRun:
     """Text that a reader sees. A format's reader makes none for what is hidden or struck out."""
 
     text: str
@@ -42,7 +42,7 @@ class Run:
     bold: bool = False
 
 
-def join_runs(runs: Iterable[Run]) -> str:
+def join_runs(runs: Iterable[TextRun]) -> str:
     """Raised text follows a ^, so that neither a footnote's mark nor an exponent turns 50 into 501."""
     groups = groupby((run for run in runs if run.text), key=lambda run: run.shift)
     parts = [(shift, "".join(run.text for run in group)) for shift, group in groups]

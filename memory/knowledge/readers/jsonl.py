@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 from memory.errors import InvalidInput
-from memory.jsonl import Line, split_lines
-from memory.knowledge.readers.decoding import load_text
+from memory.jsonl import JsonLine, split_lines
 from memory.knowledge.readers.documents import ParsedClause, ParsedDocument
+from memory.knowledge.readers.limits import load_text
 from memory.text import storable
 
 _LAST_PAGE = 1_000_000
@@ -24,7 +24,7 @@ def read_jsonl(data: bytes) -> list[ParsedDocument]:
     return [ParsedDocument(name, "", tuple(clauses)) for name, clauses in documents.items()]
 
 
-def _text(row: dict[str, Any], key: str, line: Line) -> str:
+def _text(row: dict[str, Any], key: str, line: JsonLine) -> str:
     value = row.get(key)
     if value is None:
         raise InvalidInput(f'Line {line.number} has no "{key}". Each line needs "document", "clause" and "text".')
@@ -34,7 +34,7 @@ def _text(row: dict[str, Any], key: str, line: Line) -> str:
     return storable(str(value))
 
 
-def _path(row: dict[str, Any], line: Line) -> tuple[str, ...]:
+def _path(row: dict[str, Any], line: JsonLine) -> tuple[str, ...]:
     path = row.get("path") or []
     headings = [path] if isinstance(path, str) else path
     if not isinstance(headings, list) or not all(isinstance(heading, str) for heading in headings):
@@ -42,7 +42,7 @@ def _path(row: dict[str, Any], line: Line) -> tuple[str, ...]:
     return tuple(map(storable, headings))
 
 
-def _page(row: dict[str, Any], line: Line) -> int | None:
+def _page(row: dict[str, Any], line: JsonLine) -> int | None:
     page = row.get("page")
     # Once any row has no page, pandas writes NaN for it and 7.0 for the others.
     if page is None or (isinstance(page, float) and math.isnan(page)):

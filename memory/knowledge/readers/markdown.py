@@ -10,11 +10,10 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from memory.knowledge.prose import clean, shorten
-from memory.knowledge.readers.decoding import load_text
 from memory.knowledge.readers.documents import RunningText
 from memory.knowledge.readers.html import html_blocks
 from memory.knowledge.readers.html_elements import load_html
-from memory.knowledge.readers.limits import MAX_NESTING, check_nesting
+from memory.knowledge.readers.limits import MAX_NESTING, check_nesting, load_text
 
 _FRONT_MATTER = re.compile(r"\s*--- *\n((?:[\w-]+:.*\n)(?:(?:[\w-]+:|[ \t#]|- ).*\n|\n){0,200}?)--- *\n")
 _TITLE = re.compile(r"^title:(.+)", re.MULTILINE)

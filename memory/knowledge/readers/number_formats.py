@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 
 import anydoc
+from more_itertools import chunked
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
-
-from memory.batches import batches
 
 Formatted = tuple[float, str]
 """A number with its format."""
@@ -27,7 +26,7 @@ _REGIONAL_DATE = re.compile(r"^(?:\[\$-\w+\])?[md]{1,2}\W+[md]{1,2}\W+y|\[\$-(?:
 def show_numbers(numbers: Iterable[Formatted]) -> dict[Formatted, str]:
     """Leaves out any whose format cannot be read."""
     shown = {}
-    for batch in batches(numbers, 10_000):
+    for batch in chunked(numbers, 10_000):
         for number, text in zip(batch, _through_a_workbook(batch), strict=True):
             if _PROOF in text:
                 shown[number] = " ".join(text.replace(_PROOF, "").split())

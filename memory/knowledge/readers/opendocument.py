@@ -8,12 +8,11 @@ from zipfile import ZipFile
 from lxml import etree
 
 from memory.errors import InvalidInput
-from memory.knowledge.numbering.numerals import write_chinese, write_letters, write_roman
+from memory.knowledge.numbering import write_chinese, write_letters, write_roman
 from memory.knowledge.prose import clean, name_some, shorten
-from memory.knowledge.readers.blocks import TITLE, Block
-from memory.knowledge.readers.documents import RunningText
+from memory.knowledge.readers.documents import TITLE, RunningText, TextBlock
 from memory.knowledge.readers.html_elements import formula_text
-from memory.knowledge.readers.inline import Run, Shift, in_font, join_runs, tick_box, with_private_signs
+from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs, tick_box, with_private_signs
 from memory.knowledge.readers.limits import MAX_COLUMNS, check_columns, check_lines, check_nesting
 from memory.knowledge.readers.office import ENCRYPTED, Element, load_xml, office_package
 from memory.knowledge.readers.tables import Cell, table_blocks
@@ -47,7 +46,7 @@ def read_opendocument(data: bytes) -> RunningText:
     with office_package(data, suffix=".odt") as file, ZipFile(file) as package:
         if b"encryption-data" in package.read("META-INF/manifest.xml"):
             raise InvalidInput(ENCRYPTED)
-        reader = _Reader(package)
+        reader = _OpenDocumentReader(package)
         blocks = list(reader.blocks(reader.content.findall(f"{OFFICE}body/{OFFICE}text")[0], depth=0))
     if reader.unread and not blocks:
         raise InvalidInput("The file has pictures but no text. Save it as PDF, which is read by OCR.")
@@ -86,7 +85,7 @@ class _List:
         return _NUMERALS.get(numerals, str)(count)
 
 
-class _Reader:
+class _OpenDocumentReader:
     def __init__(self, package: ZipFile) -> None:
         self.package = package
         self.content = load_xml(package.read("content.xml"))
@@ -99,7 +98,7 @@ class _Reader:
         self.unread: list[str] = []
         self.latest, self.count = "", 0
 
-    def blocks(self, container: Element, *, depth: int, label: str = "") -> Iterator[Block]:
+    def blocks(self, container: Element, *, depth: int, label: str = "") -> Iterator[TextBlock]:
         check_nesting(depth)
         for element in filter(_is_shown, container):
             if element.tag in (TEXT + "p", TEXT + "h"):
@@ -120,7 +119,7 @@ class _Reader:
         self.lists[style] = self.lists[element.get("{http://www.w3.org/XML/1998/namespace}id")] = found
         return found
 
-    def _items(self, element: Element, count: _List, *, level: int, depth: int) -> Iterator[Block]:
+    def _items(self, element: Element, count: _List, *, level: int, depth: int) -> Iterator[TextBlock]:
         check_nesting(depth + level)
         for item in element:
             for index, child in enumerate(item):
@@ -131,11 +130,11 @@ class _Reader:
                 label = count.next_label(level, item.get(TEXT + "start-value")) if is_numbered else ""
                 yield from self.blocks([child], depth=depth + 1, label=label)
 
-    def _paragraph(self, element: Element, depth: int, label: str) -> Iterator[Block]:
+    def _paragraph(self, element: Element, depth: int, label: str) -> Iterator[TextBlock]:
         self.count += 1
         check_lines(self.count)
         look = self._look(element, {})
-        after: list[Block] = []
+        after: list[TextBlock] = []
         runs = list(self._runs(element, look, after, depth))
         level = TITLE if "Title" in self._lineage(element) else None
         if element.tag == TEXT + "h":
@@ -148,10 +147,10 @@ class _Reader:
         lines = (label + text).split("\n") if level is None else [label + text]
         for line in filter(None, map(clean, lines)) if text.strip() else ():
             self.latest = line
-            yield Block(line, None, level, size, bold)
+            yield TextBlock(line, None, level, size, bold)
         yield from after
 
-    def _runs(self, parent: Element, look: Look, after: list[Block], depth: int) -> Iterator[Run]:
+    def _runs(self, parent: Element, look: Look, after: list[TextBlock], depth: int) -> Iterator[TextRun]:
         """Notes and text boxes are put in `after`, as they would break the sentence."""
         check_nesting(depth)
         yield _run(parent.text, look)
@@ -161,10 +160,10 @@ class _Reader:
             elif element.tag == TEXT + "note":
                 mark = f"[{element.findtext(TEXT + 'note-citation')}]"
                 words = " ".join(block.text for block in self.blocks(element, depth=depth + 1))
-                after.append(Block(f"{mark} {words}", literal=True))
-                yield Run(mark)
+                after.append(TextBlock(f"{mark} {words}", literal=True))
+                yield TextRun(mark)
             elif (text := self._drawn(element)) is not None:
-                yield Run(text if _is_legible(look) else "")
+                yield TextRun(text if _is_legible(look) else "")
             elif element.tag.startswith(DRAW):
                 after += self.blocks(element, depth=depth + 1)
             else:
@@ -245,14 +244,14 @@ def _is_legible(look: Look) -> bool:
     return look.get("display") != "none" and look.get("text-line-through-style", "none") == "none"
 
 
-def _run(text: str | None, look: Look) -> Run:
+def _run(text: str | None, look: Look) -> TextRun:
     if not text or not _is_legible(look):
-        return Run("")
+        return TextRun("")
     position, font = look.get("text-position", "0").split()[0].rstrip("%"), look.get("font-name")
     lift = float({"super": "1", "sub": "-1"}.get(position, position))
     shift = Shift.RAISED if lift > 0 else Shift.LOWERED if lift < 0 else Shift.NONE
     words = with_private_signs(in_font(re.sub(r"[\n\t]", " ", text), font), font)
-    return Run(words, shift, bold=look.get("font-weight") == "bold")
+    return TextRun(words, shift, bold=look.get("font-weight") == "bold")
 
 
 def _control_text(control: Element | None) -> str:

@@ -8,14 +8,12 @@ from pptx.exc import PythonPptxError
 from pptx.shapes.group import GroupShape
 
 from memory.errors import InvalidInput
-from memory.knowledge.numbering.numerals import write_chinese, write_letters, write_roman
+from memory.knowledge.numbering import write_chinese, write_letters, write_roman
 from memory.knowledge.prose import clean, name_spans
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.documents import RunningText
-from memory.knowledge.readers.equations import M, equation_text
-from memory.knowledge.readers.inline import Run, Shift, in_font, join_runs, with_private_signs
+from memory.knowledge.readers.documents import RunningText, TextBlock
+from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs, with_private_signs
 from memory.knowledge.readers.limits import check_columns, check_nesting, check_pages
-from memory.knowledge.readers.office import Element, explaining_damage, load_xml, office_package
+from memory.knowledge.readers.office import Element, M, equation_text, explaining_damage, load_xml, office_package
 from memory.knowledge.readers.tables import Cell, table_blocks
 
 A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
@@ -29,7 +27,7 @@ _SAME_ROW = 180_000
 
 
 def read_powerpoint(data: bytes) -> RunningText:
-    blocks: list[Block] = []
+    blocks: list[TextBlock] = []
     hidden, pictured = [], []
     with office_package(data, suffix=".pptx") as file, explaining_damage(".pptx", PythonPptxError):
         deck: Any = Presentation(file)
@@ -53,7 +51,7 @@ def read_powerpoint(data: bytes) -> RunningText:
     return RunningText(blocks, warnings=warnings)
 
 
-def _slide(slide: Any, page: int, deck: Any) -> list[Block]:
+def _slide(slide: Any, page: int, deck: Any) -> list[TextBlock]:
     title = slide.shapes.title
     words = " ".join(block.text for block in _text(title.element, page)) if title is not None else ""
     body = [
@@ -64,7 +62,7 @@ def _slide(slide: Any, page: int, deck: Any) -> list[Block]:
     ]
     # The library passes over a shape that holds an equation.
     body += [block for choice in slide.element.iter(_CHOICE) for block in _text(choice, page)]
-    return [Block(words or f"Slide {page}", page, level=1), *body] if words or body else []
+    return [TextBlock(words or f"Slide {page}", page, level=1), *body] if words or body else []
 
 
 def _in_reading_order(shapes: Any, *, depth: int) -> Iterator[Any]:
@@ -84,7 +82,7 @@ def _in_reading_order(shapes: Any, *, depth: int) -> Iterator[Any]:
             yield shape
 
 
-def _shape(shape: Any, page: int) -> list[Block]:
+def _shape(shape: Any, page: int) -> list[TextBlock]:
     if getattr(shape, "has_table", False):
         return table_blocks(_rows(shape.table, page))
     if getattr(shape, "has_chart", False):
@@ -110,40 +108,42 @@ def _rows(table: Any, page: int) -> list[list[Cell]]:
     return rows
 
 
-def _chart(chart: Any, page: int) -> list[Block]:
+def _chart(chart: Any, page: int) -> list[TextBlock]:
     """Its title, and its figures as a table."""
     blocks = _text(chart.element, page)
     for plot in chart.plots:
         header = ["", *(series.name for series in plot.series)]
         figures = zip(plot.categories, *(series.values for series in plot.series), strict=False)
         rows = [[name, *("" if value is None else f"{value:.10g}" for value in values)] for name, *values in figures]
-        cells = [[Cell([Block(text, page)] if text else [], row is header) for text in row] for row in [header, *rows]]
+        cells = [
+            [Cell([TextBlock(text, page)] if text else [], row is header) for text in row] for row in [header, *rows]
+        ]
         blocks += table_blocks(cells)
     return blocks
 
 
-def _text(shape: Element, page: int) -> list[Block]:
+def _text(shape: Element, page: int) -> list[TextBlock]:
     blocks = []
     counts: dict[int, int] = {}
     for paragraph in shape.iter(A + "p"):
         text = join_runs(_runs(paragraph))
         if text.strip():
             lines = filter(None, map(clean, (_number(paragraph, counts) + text).split("\n")))
-            blocks += [Block(line, page) for line in lines]
+            blocks += [TextBlock(line, page) for line in lines]
     return blocks
 
 
-def _runs(paragraph: Element) -> Iterator[Run]:
+def _runs(paragraph: Element) -> Iterator[TextRun]:
     for element in paragraph:
         if element.tag == A + "br":
-            yield Run("\n")
+            yield TextRun("\n")
         elif element.tag not in (A + "r", A + "fld"):
-            yield from (Run(f" {equation_text(each, _is_shown)} ") for each in element.iter(M + "oMath"))
+            yield from (TextRun(f" {equation_text(each, _is_shown)} ") for each in element.iter(M + "oMath"))
         elif _is_shown(element):
             lift = float(_property(element, "rPr", "baseline").rstrip("%") or 0)
             text = in_font(element.findtext(A + "t") or "", _property(element, f"rPr/{A}latin", "typeface"))
             text = with_private_signs(text, _property(element, f"rPr/{A}sym", "typeface"))
-            yield Run(text, Shift.RAISED if lift > 0 else Shift.LOWERED if lift < 0 else Shift.NONE)
+            yield TextRun(text, Shift.RAISED if lift > 0 else Shift.LOWERED if lift < 0 else Shift.NONE)
 
 
 def _is_shown(run: Element) -> bool:

@@ -29,7 +29,7 @@ _SENTENCE = re.compile(r"[。！]$|\S \S.*\w{4}[.!]$|\S \S+ \S.*[.!]$")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class SheetRow:
     cells: list[str]
     continued: frozenset[int] = frozenset()
     """The columns whose value is merged across from the left."""
@@ -50,14 +50,14 @@ class Row:
 
 
 @dataclass
-class _Table:
-    above: list[Row]
+class _SheetTable:
+    above: list[SheetRow]
     """Its title, and any notes."""
-    header: list[Row]
-    body: list[Row] = field(default_factory=list)
+    header: list[SheetRow]
+    body: list[SheetRow] = field(default_factory=list)
 
 
-def filled_rows(rows: Iterable[Row]) -> list[Row]:
+def filled_rows(rows: Iterable[SheetRow]) -> list[SheetRow]:
     """The rows that hold anything, without the empty cells at their ends."""
     found, size, after_gap = [], 0, False
     for row in rows:
@@ -65,7 +65,7 @@ def filled_rows(rows: Iterable[Row]) -> list[Row]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            found.append(Row(cells, row.continued, row.bold, after_gap or row.after_gap))
+            found.append(SheetRow(cells, row.continued, row.bold, after_gap or row.after_gap))
             check_columns(len(cells))
             check_lines(len(found))
             check_unpacked_size(size := size + sum(map(len, cells)))
@@ -73,7 +73,7 @@ def filled_rows(rows: Iterable[Row]) -> list[Row]:
     return found
 
 
-def sheets_document(sheets: dict[str, list[Row]], *, warnings: tuple[str, ...] = ()) -> ParsedDocument:
+def sheets_document(sheets: dict[str, list[SheetRow]], *, warnings: tuple[str, ...] = ()) -> ParsedDocument:
     sheets = {name: rows for name, rows in sheets.items() if rows}
     tables = [(name, table) for name, rows in sheets.items() for part in _side_by_side(rows) for table in _tables(part)]
     if len(tables) == 1 and len(tables[0][1].header) + len(tables[0][1].body) == 1:
@@ -92,7 +92,7 @@ def sheets_document(sheets: dict[str, list[Row]], *, warnings: tuple[str, ...] =
     return ParsedDocument(None, shorten(above[0]) if above else "", tuple(clauses), warnings)
 
 
-def _side_by_side(rows: list[Row]) -> list[list[Row]]:
+def _side_by_side(rows: list[SheetRow]) -> list[list[SheetRow]]:
     """An empty column may part two tables, or only space out one."""
     used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
     groups = [list(group) for is_used, group in groupby(range(max(used) + 1), used.__contains__) if is_used]
@@ -112,14 +112,14 @@ def _side_by_side(rows: list[Row]) -> list[list[Row]]:
     return [rows]
 
 
-def _columns(rows: list[Row], start: int, end: int) -> list[Row]:
-    def part(row: Row) -> Row:
+def _columns(rows: list[SheetRow], start: int, end: int) -> list[SheetRow]:
+    def part(row: SheetRow) -> SheetRow:
         return replace(row, cells=row.cells[start:end], continued=frozenset(column - start for column in row.continued))
 
     return filled_rows(map(part, rows))
 
 
-def _tables(rows: list[Row]) -> Iterator[_Table]:
+def _tables(rows: list[SheetRow]) -> Iterator[_SheetTable]:
     # Where every row stands apart, a gap says nothing.
     if len(rows) > 3 and all(row.after_gap for row in rows[-3:]):
         rows = [replace(row, after_gap=False) for row in rows]
@@ -137,7 +137,7 @@ def _tables(rows: list[Row]) -> Iterator[_Table]:
     yield table
 
 
-def _opening(rows: list[Row]) -> _Table:
+def _opening(rows: list[SheetRow]) -> _SheetTable:
     """A title or a note above the header fills fewer columns than the table does."""
     own = rows[: next((index for index in range(3, len(rows)) if rows[index].after_gap and index > 6), len(rows))]
     counts = [len(row.filled) for row in own]
@@ -147,10 +147,10 @@ def _opening(rows: list[Row]) -> _Table:
     depth = int(_is_header(rows[start], rows[start + 1 :]))
     while 0 < depth < _MOST_HEADER_ROWS and _heads_groups(rows[start + depth - 1], rows[start + depth :]):
         depth += 1
-    return _Table(rows[:start], rows[start : start + depth])
+    return _SheetTable(rows[:start], rows[start : start + depth])
 
 
-def _is_header(row: Row, below: list[Row]) -> bool:
+def _is_header(row: SheetRow, below: list[SheetRow]) -> bool:
     """A first row is the header, unless it holds the same kind of thing as the rows below."""
     if not below:
         return False
@@ -169,7 +169,7 @@ def _is_header(row: Row, below: list[Row]) -> bool:
     return True
 
 
-def _heads_groups(row: Row, below: list[Row]) -> bool:
+def _heads_groups(row: SheetRow, below: list[SheetRow]) -> bool:
     """Whether the row names groups of columns, whose own headings are in the next."""
     if len(below) < 2 or below[0].after_gap or not _is_header(below[0], below[1:]):
         return False
@@ -188,20 +188,20 @@ def _heads_groups(row: Row, below: list[Row]) -> bool:
     return has_blanks and is_open_below and _differs_from(lower, below[1]) and _is_header(row, below[1:])
 
 
-def _names_units(row: Row, below: list[Row]) -> bool:
+def _names_units(row: SheetRow, below: list[SheetRow]) -> bool:
     """Whether a row of words over figures is more heading. It may also be a row with "none" for its figures."""
     cells = [row.cells[column] for column in row.filled]
     has_no_name = not row.at(below[0].filled[0]) and all(len(cell) <= 12 for cell in cells)
     return has_no_name or (row.bold and not below[0].bold) or all(map(_UNIT.fullmatch, cells))
 
 
-def _differs_from(header: Row, row: Row) -> bool:
+def _differs_from(header: SheetRow, row: SheetRow) -> bool:
     """Whether the header has a word, or a year, where the row has a figure."""
     pairs = [(header.cells[column], row.at(column)) for column in header.filled]
     return any(is_amount(value) and not is_year(value) and (is_year(h) or not is_amount(h)) for h, value in pairs)
 
 
-def _ends_at(table: _Table, rows: list[Row], position: int) -> bool:
+def _ends_at(table: _SheetTable, rows: list[SheetRow], position: int) -> bool:
     """Whether another table begins here, with its header or with a title above that."""
     first, last = rows[position], table.body[-1]
     if not (first.after_gap or (first.bold and not last.bold) or len(first.filled) == 1 < len(last.filled)):
@@ -228,7 +228,7 @@ def _ends_at(table: _Table, rows: list[Row], position: int) -> bool:
     )
 
 
-def _clauses(table: _Table, path: tuple[str, ...]) -> list[ParsedClause]:
+def _clauses(table: _SheetTable, path: tuple[str, ...]) -> list[ParsedClause]:
     headings = _headings(table.header)
     header = [row.cells for row in table.header]
     rows = [row for row in table.body if row.cells not in header]
@@ -252,7 +252,7 @@ def _clauses(table: _Table, path: tuple[str, ...]) -> list[ParsedClause]:
     return clauses
 
 
-def _headings(header: list[Row]) -> list[str]:
+def _headings(header: list[SheetRow]) -> list[str]:
     levels = [_spread(row, header[-1]) for row in header[:-1]] + [row.cells for row in header[-1:]]
     columns = (
         " ".join(dict.fromkeys(each for each in column if each not in (None, "", "-")))
@@ -261,7 +261,7 @@ def _headings(header: list[Row]) -> list[str]:
     return [shorten(heading.replace("\n", " ").rstrip(":："), _LONGEST_HEADING) for heading in columns]
 
 
-def _spread(row: Row, lowest: Row) -> list[str]:
+def _spread(row: SheetRow, lowest: SheetRow) -> list[str]:
     """The name of each column's group."""
     if row.continued:
         return row.cells
@@ -271,7 +271,7 @@ def _spread(row: Row, lowest: Row) -> list[str]:
     return names
 
 
-def _values(row: Row, headings: list[str]) -> list[str]:
+def _values(row: SheetRow, headings: list[str]) -> list[str]:
     """A value that is merged across columns stands under each of their headings. The row's own name does not."""
     values = [*row.cells]
     for column in row.continued:
@@ -282,7 +282,7 @@ def _values(row: Row, headings: list[str]) -> list[str]:
     return values
 
 
-def _naming_column(headings: list[str], rows: list[Row]) -> int | None:
+def _naming_column(headings: list[str], rows: list[SheetRow]) -> int | None:
     """The column whose heading says that it names the rows, or else the first that tells them apart."""
     for names in _NAMING_HEADINGS:
         for column, heading in enumerate(headings):

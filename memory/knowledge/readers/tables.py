@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise, zip_longest
 
-from memory.knowledge.numbering.markers import find_marker
+from memory.knowledge.numbering import find_marker
 from memory.knowledge.prose import ITEM, MAX_HEADING, ends_sentence, is_amount, is_year
-from memory.knowledge.readers.blocks import Block
+from memory.knowledge.readers.documents import TextBlock
 
 _SHORT = 80
 """Characters. Only a short cell is repeated as a heading or down the rows that it spans."""
@@ -22,7 +22,7 @@ _PAGE_OF_TEXT = 8
 class Cell:
     """A merged cell is the same object in every place that it covers."""
 
-    blocks: list[Block]
+    blocks: list[TextBlock]
     is_heading: bool = False
 
     @cached_property
@@ -30,7 +30,7 @@ class Cell:
         return " ".join(block.text for block in self.blocks).replace("\t", " ")
 
 
-def table_blocks(rows: list[list[Cell]]) -> list[Block]:
+def table_blocks(rows: list[list[Cell]]) -> list[TextBlock]:
     rows = [row for row in rows if any(cell.blocks for cell in row)]
     if _is_layout(rows):
         seen: set[Cell] = set()
@@ -51,14 +51,14 @@ def labelled(headings: list[str], values: list[str], separator: str) -> str:
     return separator.join(f"{heading}: {value}" if heading else value for heading, value in pairs if value)
 
 
-def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> Block:
+def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> TextBlock:
     """`texts` holds what each cell that has been read gives to the other rows that it spans."""
     filled = _filled(row)
     page, ocr = filled[0].blocks[0].page, any(block.ocr for cell in filled for block in cell.blocks)
     if len(row) > 1 and len(set(row)) == 1:
         # The name of the rows below it, or a note. No column's heading applies to either.
         is_new, texts[row[0]] = row[0] not in texts, ""
-        return Block(row[0].text if is_new else "", page, literal=True, ocr=ocr)
+        return TextBlock(row[0].text if is_new else "", page, literal=True, ocr=ocr)
     begun = {cell for cell in row if texts.get(cell, cell.text) and len(cell.text) <= _LONGEST_SHARED}
     values, repeats = [], 0
     for column, cell in enumerate(row):
@@ -73,7 +73,7 @@ def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> Block:
             values.append("")
         else:
             values.append(texts[cell])
-    return Block(labelled(headings, values, " | "), page, literal=True, ocr=ocr)
+    return TextBlock(labelled(headings, values, " | "), page, literal=True, ocr=ocr)
 
 
 def _headings(rows: list[list[Cell]]) -> tuple[list[str], int]:
@@ -155,7 +155,7 @@ def _is_label(cell: Cell) -> bool:
     return not marker.rest if marker else bool(ITEM.fullmatch(text) or ITEM.fullmatch(f"{text} "))
 
 
-def _laid_out(cells: list[Cell]) -> list[Block]:
+def _laid_out(cells: list[Cell]) -> list[TextBlock]:
     blocks = [block for cell in cells for block in cell.blocks]
     if len(cells) > 1 and _is_label(cells[0]) and not blocks[1].literal:
         label, first, *rest = blocks

@@ -2,10 +2,9 @@
 
 import re
 
-from memory.knowledge.readers.decoding import load_text
 from memory.knowledge.readers.documents import RunningText
-from memory.knowledge.readers.lines import reflow, typed_lines
-from memory.knowledge.readers.margins import drop_running_lines
+from memory.knowledge.readers.limits import load_text
+from memory.knowledge.readers.lines import drop_running_lines, reflow, typed_lines
 from memory.knowledge.readers.markdown import markdown_document
 
 _MARKDOWN_TITLE = re.compile(r"\s*#{1,3} \S.*\n *\n")

@@ -10,12 +10,10 @@ from docx.oxml import parse_xml
 
 from memory.errors import InvalidInput
 from memory.knowledge.prose import clean, name_some, shorten
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.documents import RunningText
-from memory.knowledge.readers.equations import M, equation_text
-from memory.knowledge.readers.inline import Run, in_font, join_runs, tick_box, with_private_signs
+from memory.knowledge.readers.documents import RunningText, TextBlock
+from memory.knowledge.readers.inline import TextRun, in_font, join_runs, tick_box, with_private_signs
 from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting
-from memory.knowledge.readers.office import Element, office_package
+from memory.knowledge.readers.office import Element, M, equation_text, office_package
 from memory.knowledge.readers.tables import Cell, table_blocks
 from memory.knowledge.readers.word_numbers import Numbering
 from memory.knowledge.readers.word_styles import Styles, W, font_of, is_on, value_of
@@ -45,7 +43,7 @@ def read_word(data: bytes) -> RunningText:
     with office_package(data, suffix=".docx") as file:
         document = docx.Document(file)
         body = document.element.body
-        blocks = list(_Reader(document).blocks(body, depth=0))
+        blocks = list(_WordReader(document).blocks(body, depth=0))
         unread = [(_UNREAD[element.tag], element) for element in body.iter(*_UNREAD)]
         for picture in body.iter(_PICTURE):
             if any(int(size.get("cy", 0)) >= _HALF_A_PAGE for size in picture.iter(_EXTENT)):
@@ -66,7 +64,7 @@ def _place(element: Element) -> str:
 @dataclass
 class _Paragraph:
     style: str
-    parts: list[Run] = field(default_factory=list)
+    parts: list[TextRun] = field(default_factory=list)
     runs: list[Element] = field(default_factory=list)
     """Those that show any text."""
     boxes: list[Element] = field(default_factory=list)
@@ -74,7 +72,7 @@ class _Paragraph:
     has_unseen_text: bool = False
 
 
-class _Reader:
+class _WordReader:
     def __init__(self, document: Document) -> None:
         self.styles = Styles(document.styles.element)
         self.numbering = Numbering(_related(document, RELATIONSHIP_TYPE.NUMBERING), self.styles)
@@ -88,7 +86,7 @@ class _Reader:
         # Word lays pages out as it draws them. Only a file that records where they broke has page numbers.
         self.page = 1 if next(document.element.iter(W + "lastRenderedPageBreak"), None) is not None else None
 
-    def blocks(self, container: Element, *, depth: int) -> Iterator[Block]:
+    def blocks(self, container: Element, *, depth: int) -> Iterator[TextBlock]:
         check_nesting(depth)
         for element in _within(container, {W + "p", W + "tbl"}):
             if element.tag == W + "p":
@@ -96,7 +94,7 @@ class _Reader:
             else:
                 yield from table_blocks(self._rows(element, depth))
 
-    def _paragraph(self, element: Element, depth: int) -> Iterator[Block]:
+    def _paragraph(self, element: Element, depth: int) -> Iterator[TextBlock]:
         self.paragraph_count += 1
         check_lines(self.paragraph_count)
         style, page = self.styles.style_of(element), self.page
@@ -114,14 +112,14 @@ class _Reader:
         if content.runs and not self.styles.name(style).startswith("toc "):
             yield from self._lines(label + text.replace("\f", "").lstrip(), element, content.runs, page)
         elif label and label != "- " and not content.has_unseen_text:
-            yield Block(clean(label), page)
+            yield TextBlock(clean(label), page)
         for box in content.boxes:
             yield from self.blocks(box, depth=depth + 1)
         for number, note in content.notes:
             words = " ".join(block.text for block in self.blocks(note, depth=depth + 1))
-            yield Block(f"[{number}] {words}".strip(), page, literal=True)
+            yield TextBlock(f"[{number}] {words}".strip(), page, literal=True)
 
-    def _lines(self, text: str, element: Element, runs: list[Element], page: int | None) -> Iterator[Block]:
+    def _lines(self, text: str, element: Element, runs: list[Element], page: int | None) -> Iterator[TextBlock]:
         style = self.styles.style_of(element)
         level = self.styles.level(element, style)
         size = min(self.styles.size(run, style) for run in (runs[0], runs[-1]))
@@ -129,7 +127,7 @@ class _Reader:
         # Pasted text often has line breaks where it means paragraphs.
         for line in map(clean, text.split("\n") if level is None else [text]):
             if line:
-                yield Block(line, page, level, size, bold)
+                yield TextBlock(line, page, level, size, bold)
 
     def _gather(self, parent: Element, content: _Paragraph) -> None:
         for element in parent:
@@ -137,16 +135,16 @@ class _Reader:
             if not self._is_shown(element, content.style):
                 content.has_unseen_text |= tag == W + "r"
             elif (text := self._text_of(element, content)) is not None:
-                content.parts.append(Run(text, self.styles.shift(parent, content.style)))
+                content.parts.append(TextRun(text, self.styles.shift(parent, content.style)))
                 content.runs += [parent] if text.strip() else []
             elif tag == W + "lastRenderedPageBreak" and self.page is not None:
                 self.page += 1
-                content.parts.append(Run("\f"))
+                content.parts.append(TextRun("\f"))
             elif tag == W + "txbxContent":
                 content.boxes.append(element)
             elif (note := self.notes.pop((tag, element.get(W + "id")), None)) is not None:
                 self.note_count += 1
-                content.parts.append(Run(f"[{self.note_count}]"))
+                content.parts.append(TextRun(f"[{self.note_count}]"))
                 content.notes.append((self.note_count, note))
             else:
                 self._gather(element, content)
@@ -204,9 +202,9 @@ def _form_field(data: Element) -> str:
     return "".join(entries[chosen : chosen + 1])
 
 
-def _described_pictures(cell: Element) -> list[Block]:
+def _described_pictures(cell: Element) -> list[TextBlock]:
     descriptions = (clean(name.get("descr", "")) for name in cell.iter(_PICTURE_NAME))
-    return [Block(words) for words in descriptions if 0 < len(words) <= _LONGEST_SIGN]
+    return [TextBlock(words) for words in descriptions if 0 < len(words) <= _LONGEST_SIGN]
 
 
 def _is_seen(element: Element) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from memory.knowledge.numbering.numerals import write_chinese, write_letters, write_roman, write_word
+from memory.knowledge.numbering import write_chinese, write_letters, write_roman, write_word
 from memory.knowledge.readers.inline import in_font
 from memory.knowledge.readers.office import Element
 from memory.knowledge.readers.word_styles import Styles, W, font_of, is_on, value_of

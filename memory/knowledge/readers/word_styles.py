@@ -4,7 +4,7 @@ import re
 
 from docx.oxml.ns import qn
 
-from memory.knowledge.readers.blocks import TITLE
+from memory.knowledge.readers.documents import TITLE
 from memory.knowledge.readers.inline import Shift
 from memory.knowledge.readers.office import Element
 

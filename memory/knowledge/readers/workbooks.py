@@ -16,7 +16,7 @@ from memory.knowledge.readers.number_formats import (
     show_numbers,
     show_text,
 )
-from memory.knowledge.readers.sheets import Row, filled_rows, sheets_document
+from memory.knowledge.readers.sheets import SheetRow, filled_rows, sheets_document
 
 Place = tuple[int, int]
 """A row and a column, counted from 1."""
@@ -64,7 +64,7 @@ class Sheet:
 
 
 def workbook_document(sheets: Iterable[Sheet]) -> ParsedDocument:
-    seen: dict[str, list[Row]] = {}
+    seen: dict[str, list[SheetRow]] = {}
     warnings = []
     for sheet in sheets:
         if sheet.is_hidden:
@@ -109,7 +109,7 @@ def _shown(value: Value) -> str:
             return text if value.pattern == "General" else show_text(text, value.pattern)
 
 
-def _rows(sheet: Sheet, texts: dict[int, dict[int, str]]) -> Iterable[Row]:
+def _rows(sheet: Sheet, texts: dict[int, dict[int, str]]) -> Iterable[SheetRow]:
     """A merged value, such as a category, belongs to each row and column that it covers."""
     columns = [column for column in range(1, MAX_COLUMNS + 1) if column not in sheet.hidden_columns]
     waiting = sorted(sheet.merges, reverse=True)
@@ -128,7 +128,7 @@ def _rows(sheet: Sheet, texts: dict[int, dict[int, str]]) -> Iterable[Row]:
                 continued.update(covered[1:])
         last = max(row)
         shown = [column for column in columns[:last] if column <= last]
-        yield Row(
+        yield SheetRow(
             cells=[row.get(column, "") for column in shown],
             continued=frozenset(index for index, column in enumerate(shown) if column in continued),
             bold=all(value.bold for value in sheet.values[number].values()),

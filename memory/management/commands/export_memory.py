@@ -6,9 +6,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput
-from memory.facts.exporting import Row, as_json_lines, as_markdown, export_rows
+from memory.facts.exports import Row, as_json_lines, as_markdown, export_rows
 from memory.management.base import CrewkeepCommand
-from memory.management.owners import add_owner_arguments, read_owner
+from memory.management.options import add_owner_arguments, read_owner
 from memory.text import printable
 
 FORMATS = {"jsonl": as_json_lines, "markdown": as_markdown}

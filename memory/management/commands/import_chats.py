@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memory.chats.importing import Imported, import_chats
+from memory.chats.imports import ImportedChats, import_chats
 from memory.jsonl import read_lines
 from memory.management.base import CrewkeepCommand
 
@@ -13,16 +13,16 @@ class Command(CrewkeepCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", help="JSON Lines of {user, session, id, role, name, created_at, content}.")
 
-    def run(self, *, file: str, **options: Any) -> Imported:
+    def run(self, *, file: str, **options: Any) -> ImportedChats:
         return import_chats(self.track(read_lines(file), "Importing"))
 
-    def show(self, result: Imported) -> None:
+    def show(self, result: ImportedChats) -> None:
         self.say(f"Messages imported: {result.imported:,}. Already there: {result.unchanged:,}.")
         if result.forgotten:
             self.say(f"Left out, because they have been forgotten: {result.forgotten:,}.")
         self.warn_of_errors([broken.error for broken in result.errors])
 
-    def failure(self, result: Imported) -> str | None:
+    def failure(self, result: ImportedChats) -> str | None:
         if not result.errors:
             return None
         return (

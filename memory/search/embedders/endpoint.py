@@ -31,7 +31,7 @@ class ServerUnreachable(EmbedderError, Unreachable):
     pass
 
 
-class Refused(EmbedderError):
+class TextRefused(EmbedderError):
     """The server may take less."""
 
 
@@ -55,7 +55,7 @@ class EndpointEmbedder(Embedder):
         """The vectors, and whether a text had to be cut short, as a local model cuts it. Limits are found by trial."""
         try:
             return self._request(batch), False
-        except Refused:
+        except TextRefused:
             if len(batch) == 1 and len(batch[0]) <= SHORTEST_CUT:
                 raise
         if len(batch) == 1:
@@ -78,7 +78,7 @@ class EndpointEmbedder(Embedder):
             # The body is left out, because some servers repeat the key in it.
             kind: type[EmbedderError] = EmbedderError
             if error.status_code in REFUSALS or TOO_LONG.search(error.message):
-                kind = Refused
+                kind = TextRefused
             elif error.status_code == 429 or error.status_code >= 500:
                 kind = ServerUnreachable
             raise kind(f"The embedding server answered with HTTP {error.status_code}. {ADVICE}") from error

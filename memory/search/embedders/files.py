@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from memory.search.embedders import bert, weights
+from memory.search.embedders import bert
 
 # 8-bit weights are twice as fast and rank alike.
 QUANTIZED = ("onnx/model_quantized.onnx", "model_quantized.onnx")
@@ -37,11 +37,11 @@ def graph_file(folder: Path) -> Path:
         raise FileNotFoundError(NEEDS)
     if export := _first(folder, EXPORTS):
         return export
-    config, source = read_json(folder / CONFIG), weights.weights_file(folder)
+    config, source = read_json(folder / CONFIG), bert.weights_file(folder)
     assert source
     status = source.stat()
     key = f"{bert.GRAPH_VERSION} {source.resolve()} {status.st_size} {status.st_mtime_ns} {config}"
-    return made_once(key, ".onnx", lambda: bert.build_graph(config, weights.read_weights(source)))
+    return made_once(key, ".onnx", lambda: bert.build_graph(config, bert.read_weights(source)))
 
 
 def made_once(key: str, suffix: str, make: Callable[[], bytes]) -> Path:
@@ -73,7 +73,7 @@ def _fetch(repository: str) -> Path:
     files = hub.list_repo_files(repository)
     tokenizer = next((name for name in TOKENIZERS if name in files), None)
     config = read_json(Path(hub.hf_hub_download(repository, CONFIG))) if CONFIG in files else {}
-    choices = (*QUANTIZED, *weights.FILES, *EXPORTS) if bert.is_supported(config) else EXPORTS
+    choices = (*QUANTIZED, *bert.FILES, *EXPORTS) if bert.is_supported(config) else EXPORTS
     chosen = next((name for name in choices if name in files), None)
     if tokenizer is None or chosen is None:
         raise FileNotFoundError(f"{NEEDS}, so try sentence-transformers:{repository}")
@@ -85,7 +85,7 @@ def _fetch(repository: str) -> Path:
 
 
 def _is_complete(folder: Path) -> bool:
-    can_be_built = weights.weights_file(folder) and bert.is_supported(read_json(folder / CONFIG))
+    can_be_built = bert.weights_file(folder) and bert.is_supported(read_json(folder / CONFIG))
     return bool(_first(folder, TOKENIZERS) and (_first(folder, EXPORTS) or can_be_built))
 
 

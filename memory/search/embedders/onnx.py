@@ -12,10 +12,9 @@ from django.conf import settings
 from numpy.typing import NDArray
 
 from memory.search.embedders import bert, files
-from memory.search.embedders.base import LocalEmbedder
+from memory.search.embedders.base import LocalEmbedder, Prefixes, prefixes_by_name, stated_prefixes
+from memory.search.embedders.bert import as_floats, read_weights, weights_file
 from memory.search.embedders.files import read_json
-from memory.search.embedders.prefixes import Prefixes, prefixes_by_name, stated_prefixes
-from memory.search.embedders.weights import as_floats, read_weights, weights_file
 from memory.search.vectors import Vectors
 
 if TYPE_CHECKING:

@@ -4,8 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from memory.search.embedders.base import EmbedderError, LocalEmbedder
-from memory.search.embedders.prefixes import Prefixes, stated_prefixes
+from memory.search.embedders.base import EmbedderError, LocalEmbedder, Prefixes, stated_prefixes
 from memory.search.vectors import Vectors
 
 

@@ -13,20 +13,69 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from django.utils import timezone
+from pydantic import BaseModel
 
 from memory.errors import InvalidInput
-from pipelines.engine.flows.edits import changes_of, result_of
 from pipelines.engine.flows.state import StateLog, snapshot
 from pipelines.engine.flows.structure import code_of, structure_of
-from pipelines.engine.flows.values import Unstorable, data_of, dump, text_of
+from pipelines.engine.flows.values import Unstorable, data_of, dump, load, text_of
 from pipelines.engine.program import current_program
 from pipelines.engine.services.checkpoints import checkpoints_of_flow, save_step, start_step
+from pipelines.engine.stored_forms import load_object
 from pipelines.execution import current
 from pipelines.journal.calls import as_stored
-from pipelines.journal.relay import Relay
-from pipelines.journal.scopes import Halt, Scope, digest
+from pipelines.journal.scopes import Channel, Halt, Scope, digest
 from pipelines.models import Approval, Checkpoint
 from pipelines.runs.approvals import ApprovalNeeded
+
+# MERGED pipelines.engine.flows.steps: What a step's checkpoint stands for, with the edit that a fork may have made to its output.
+
+
+def result_of(checkpoint: Checkpoint) -> Any:
+    assert checkpoint.step
+    result = load(checkpoint.step["result"])
+    if not checkpoint.edited:
+        return result
+    if hasattr(result, "raw"):
+        typed = result.pydantic and edited_object(checkpoint, type(result.pydantic))
+        plain = {"json_dict": checkpoint.data} if getattr(result, "json_dict", None) else {}
+        return result.model_copy(update={"raw": checkpoint.output, "pydantic": typed, **plain})
+    if isinstance(result, BaseModel):
+        return edited_object(checkpoint, type(result))
+    return checkpoint.output if isinstance(result, str) else checkpoint.data
+
+
+def edited_object(checkpoint: Checkpoint, kind: type) -> BaseModel:
+    if (edited := load_object(checkpoint.data, kind)) is None:
+        raise InvalidInput(f"The edited output of the step {checkpoint.task} is not a valid {kind.__name__}.")
+    return edited
+
+
+def changes_of(checkpoint: Checkpoint) -> list[Any]:
+    """A fork's edit of a step's output also reaches the copies of it that the step put into the state."""
+    assert checkpoint.step
+    if not checkpoint.edited:
+        return checkpoint.step["changes"]
+    old, new = load(checkpoint.step["result"]), result_of(checkpoint)
+    parts = [(getattr(old, name, None), getattr(new, name, None)) for name in ("raw", "pydantic", "json_dict")]
+    pairs = [(dump(before, "result"), dump(after, "result")) for before, after in [(old, new), *parts] if before]
+    return [
+        [*change[:-1], replaced(change[-1], pairs)] if len(change) > 2 else change
+        for change in checkpoint.step["changes"]
+    ]
+
+
+def replaced(value: Any, pairs: list[tuple[Any, Any]]) -> Any:
+    for before, after in pairs:
+        if value == before and type(value) is type(before):
+            return after
+    if isinstance(value, dict):
+        return {key: replaced(item, pairs) for key, item in value.items()}
+    return [replaced(item, pairs) for item in value] if isinstance(value, list) else value
+
+
+# MERGED pipelines.engine.flows.steps: Runs each step of a Flow once.
+
 
 T = TypeVar("T")
 
@@ -39,10 +88,10 @@ GRACE_SECONDS = 30
 current_step: ContextVar["Step | None"] = ContextVar("crewkeep_step", default=None)
 
 
-class Branch(Relay):
+class Branch(Channel):
     """A step's line to the worker. When the step has to wait for a person, the other steps go on."""
 
-    def __init__(self, trunk: Relay) -> None:
+    def __init__(self, trunk: Channel) -> None:
         self.trunk = trunk
 
     def resume(self) -> None:
@@ -108,12 +157,12 @@ class FlowRun:
 
     async def execute(self, name: str, method: Callable[..., Any], around: Callable[[Any], Awaitable[T]]) -> T:
         """`around` is all that CrewAI does for a step, given the function to call as the step itself."""
-        assert self.scope.relay
+        assert self.scope.channel
         self._turns[name] += 1
         label = name if self._turns[name] == 1 else f"{name}-{self._turns[name]}"
-        task, branch = f"{self.scope.task}/{label}".removeprefix("/"), Branch(self.scope.relay)
+        task, branch = f"{self.scope.task}/{label}".removeprefix("/"), Branch(self.scope.channel)
         try:
-            with self.scope.enter(label, task=task, relay=branch, is_own_code=True) as scope:
+            with self.scope.enter(label, task=task, channel=branch, is_own_code=True) as scope:
                 step = Step(self, name, scope)
                 with self._working_on(step):
                     outcome = await around(self._once(step, method))
@@ -122,7 +171,7 @@ class FlowRun:
         except (Exception, Halt) as error:
             if branch.reason:
                 await self._let_others_finish()
-                self.scope.relay.stop(branch.reason)
+                self.scope.channel.stop(branch.reason)
             await self._let_others_stop()
             self.scope.refuse_if_stopping()
             if isinstance(error, Exception):
@@ -208,18 +257,18 @@ class FlowRun:
 
     async def _let_others_finish(self) -> None:
         """A pause ends the process, and a step that it cut short would run again."""
-        assert self.scope.relay
+        assert self.scope.channel
         quiet = 0
         # Twice in a row, because for a moment between a step and its listeners none is at work.
-        while quiet < 2 and not self.scope.relay.is_stopping:
+        while quiet < 2 and not self.scope.channel.is_stopping:
             await asyncio.sleep(NAP_SECONDS)
             quiet = 0 if self._active else quiet + 1
 
     async def _let_others_stop(self) -> None:
         """Each ends, or stops at its next call. CrewAI would cancel an async one before its checkpoint."""
-        assert self.scope.relay
+        assert self.scope.channel
         end = monotonic() + GRACE_SECONDS
-        while self.scope.relay.is_stopping and self._active and monotonic() < end:
+        while self.scope.channel.is_stopping and self._active and monotonic() < end:
             await asyncio.sleep(NAP_SECONDS)
 
     def _save(self, step: Step, log: StateLog, result: Any) -> Any:

@@ -16,16 +16,15 @@ from crewai.flow.persistence.sqlite import SQLiteFlowPersistence
 from crewai.flow.runtime import Flow
 from pydantic.fields import FieldInfo
 
-from pipelines.engine.flows.feedback import outcome_of
 from pipelines.engine.flows.steps import FlowRun, current_step
 from pipelines.engine.flows.structure import structure_of
 from pipelines.engine.flows.values import data_of, text_of
 from pipelines.engine.memory import replacing
 from pipelines.engine.patching import Original, around
-from pipelines.engine.processes.workspace import working_folder
 from pipelines.engine.program import current_program
-from pipelines.engine.questions import decision_on
-from pipelines.engine.services import flow_states
+from pipelines.engine.projects.workspace import working_folder
+from pipelines.engine.questions import decision_on, outcome_of
+from pipelines.engine.services import checkpoints
 from pipelines.engine.services.checkpoints import record_definition
 from pipelines.execution import current
 from pipelines.journal.calls import as_stored
@@ -216,7 +215,7 @@ def save_state(original: Original, store: Any, flow_uuid: str, method_name: str,
     if not is_in_scratch(store):
         return original(store, flow_uuid, method_name, state_data)
     state = as_stored(store._to_state_dict(state_data))
-    return current().journal.scope.on_worker(flow_states.save_state, str(flow_uuid), state)
+    return current().journal.scope.on_worker(checkpoints.save_state, str(flow_uuid), state)
 
 
 @around(SQLiteFlowPersistence, "load_state")
@@ -226,7 +225,7 @@ def load_state(original: Original, store: Any, flow_uuid: str) -> Any:
 
     def load() -> Any:
         if is_in_scratch(store):
-            return execution.journal.scope.on_worker(flow_states.load_state, str(flow_uuid))
+            return execution.journal.scope.on_worker(checkpoints.load_state, str(flow_uuid))
         return original(store, flow_uuid)
 
     return execution.record(Call.Kind.VALUE, "persisted state", str(flow_uuid), load)

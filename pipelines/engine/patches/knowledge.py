@@ -20,7 +20,7 @@ from memory.errors import CrewkeepError, InvalidInput
 from memory.search.embedder_setting import chosen_embedder
 from memory.search.vectors import Vectors, unit
 from pipelines.engine.patching import Original, around, is_managed
-from pipelines.engine.program import Refused
+from pipelines.engine.program import KickoffRefused
 from pipelines.engine.services import knowledge as worker
 from pipelines.execution import active, current
 from pipelines.journal.scopes import digest
@@ -130,7 +130,7 @@ def or_fail(doing: str, work: Callable[[], T]) -> T:
         cause = str(error) if isinstance(error, CrewkeepError) else f"{type(error).__name__}: {error}"
         failure = InvalidInput(f"The crew's knowledge could not be {doing}: {redact(cause)}")
         if active.get() is None:
-            raise Refused(failure) from None
+            raise KickoffRefused(failure) from None
         raise current().journal.scope.stop(failure) from None
 
 

@@ -26,17 +26,15 @@ from pydantic import BaseModel
 from memory.text import estimate_tokens
 from pipelines.engine.default_model import SURELY_FITS_TOKENS, ConfiguredModel
 from pipelines.engine.patching import Original, around
-from pipelines.engine.services.texts import Part
+from pipelines.engine.services.checkpoints import TextPart
 from pipelines.engine.stored_forms import dump_echoes, dump_error, dump_reply, load_error, load_reply, with_echoes
 from pipelines.execution import Execution, current
-from pipelines.journal.calls import Answer
+from pipelines.journal.calls import CallResult
 from pipelines.llm import chat
-from pipelines.llm.client import within
+from pipelines.llm.client import NO_TOOLS, ModelServer, server_of, tokens_in, within
 from pipelines.llm.keys import protect
-from pipelines.llm.replies import Reply, without_thinking
+from pipelines.llm.replies import Reply, asend_gathering, gathering, send_gathering, streamed, without_thinking
 from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, diagnose, wait_watchfully, with_retries
-from pipelines.llm.servers import NO_TOOLS, Server, server_of, tokens_in
-from pipelines.llm.streaming import asend_gathering, gathering, send_gathering, streamed
 from pipelines.models import Call
 
 in_flight: ContextVar["ModelCall | None"] = ContextVar("crewkeep_model_call", default=None)
@@ -58,14 +56,14 @@ class ModelCall:
     # The last request in OpenAI's form, and what came back. CrewAI passes on only a part of that.
     sent: dict[str, Any] = field(default_factory=dict)
     received: Reply = field(default_factory=Reply)
-    part: Part = field(init=False)
+    part: TextPart = field(init=False)
 
     @property
     def response_model(self) -> Any:
         return self.kwargs.get("response_model") or getattr(self.llm, "response_format", None)
 
     @property
-    def server(self) -> Server:
+    def server(self) -> ModelServer:
         return server_of(str(self.llm.base_url), self.llm.model)
 
     def make(self, send: Callable[..., Any]) -> Any:
@@ -103,9 +101,9 @@ class ModelCall:
         }
         return {name: value for name, value in request.items() if value is not None}
 
-    def ask(self, send: Callable[..., Any], request: dict[str, Any]) -> Answer:
+    def ask(self, send: Callable[..., Any], request: dict[str, Any]) -> CallResult:
         self.was_sent = True
-        self.part = Part(self.execution.journal.scope)
+        self.part = TextPart(self.execution.journal.scope)
         turn_off_sdk_retries(self.llm)
         token = in_flight.set(self)
         try:
@@ -119,7 +117,7 @@ class ModelCall:
         except Exception as error:
             self.part.show("")
             # CrewAI goes on from here, so a resumed run must meet the same error.
-            return Answer(dump_error(error), Call.Outcome.FAILED, *self.tokens(request, str(error)))
+            return CallResult(dump_error(error), Call.Outcome.FAILED, *self.tokens(request, str(error)))
         finally:
             in_flight.reset(token)
         if isinstance(reply, str) and "think>" in reply:
@@ -128,7 +126,7 @@ class ModelCall:
         self.part.show(reply.strip() if isinstance(reply, str) else self.received.text)
         self.live_object = reply if isinstance(reply, BaseModel) else None
         stored = dump_reply(reply) | dump_echoes(self.received)
-        return Answer(stored, Call.Outcome.OK, *self.tokens(request, str(reply)))
+        return CallResult(stored, Call.Outcome.OK, *self.tokens(request, str(reply)))
 
     def refuse_if_truncated(self, request: dict[str, Any]) -> None:
         if isinstance(self.llm, ConfiguredModel) and tokens_in(request) > SURELY_FITS_TOKENS:

@@ -24,8 +24,8 @@ from pipelines.engine.patching import Original, around
 from pipelines.engine.services.checkpoints import tool_results
 from pipelines.engine.stored_forms import dump_error, load_error
 from pipelines.execution import active, current
-from pipelines.journal.calls import Answer, as_stored
-from pipelines.journal.limits import ENDS_THE_ATTEMPT
+from pipelines.journal.calls import CallResult, as_stored
+from pipelines.journal.scopes import ENDS_THE_ATTEMPT
 from pipelines.models import Call
 
 NEVER_RAN = (ToolFailureReason.UNKNOWN_TOOL, ToolFailureReason.INVALID_INPUT)
@@ -39,7 +39,7 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
     journal = current().journal
     replayed = True
 
-    def produce() -> Answer:
+    def produce() -> CallResult:
         nonlocal replayed
         replayed = False
         try:
@@ -48,7 +48,7 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
             # It is not stored, so it is tried again later.
             raise journal.scope.stop(error) from None
         except Exception as error:
-            return Answer(dump_error(error), Call.Outcome.FAILED if fits(tool, arguments) else Call.Outcome.INVALID)
+            return CallResult(dump_error(error), Call.Outcome.FAILED if fits(tool, arguments) else Call.Outcome.INVALID)
         return dump_result(tool, result)
 
     answer = journal_tool(tool, arguments, produce)
@@ -57,7 +57,7 @@ def call_tool(tool: Any, arguments: Any, run: Callable[[], Any]) -> Any:
     return load_result(deepcopy(answer.result))
 
 
-def journal_tool(tool: Any, arguments: Any, produce: Callable[[], Answer]) -> Answer:
+def journal_tool(tool: Any, arguments: Any, produce: Callable[[], CallResult]) -> CallResult:
     """Inside a Flow's step, what the tool does to the state is stored with its result, and replays with it."""
     step, name = current_step.get(), sanitize_tool_name(tool.name)
     log = step.flow_run.log if step else None
@@ -65,7 +65,7 @@ def journal_tool(tool: Any, arguments: Any, produce: Callable[[], Answer]) -> An
         return current().journal.call(Call.Kind.TOOL, name, arguments, produce)
     replayed = True
 
-    def produce_with_changes() -> Answer:
+    def produce_with_changes() -> CallResult:
         nonlocal replayed
         replayed = False
         with log.changes_of_tool(step.name) as changes:
@@ -106,12 +106,12 @@ def refill_tool_cache(agent: Any, task: str) -> None:
             cache.add(tool=call.name, input=json.dumps(call.request) if call.request else "", output=result)
 
 
-def dump_result(tool: Any, result: Any) -> Answer:
+def dump_result(tool: Any, result: Any) -> CallResult:
     if isinstance(result, ToolFailure):
-        return Answer({"failure": result.model_dump(mode="json")}, Call.Outcome.FAILED)
+        return CallResult({"failure": result.model_dump(mode="json")}, Call.Outcome.FAILED)
     if isinstance(result, str) or survives_json(result):
-        return Answer({"value": result})
-    return Answer({"text": agent_utils.format_native_tool_output_for_agent(tool, result)})
+        return CallResult({"value": result})
+    return CallResult({"text": agent_utils.format_native_tool_output_for_agent(tool, result)})
 
 
 def survives_json(value: Any) -> bool:
@@ -160,7 +160,7 @@ def record_refused_call(original: Original, agent: Any, record: ToolFailureRecor
     """A call to an unknown tool, or with arguments that are not JSON, belongs in the statistics too."""
     original(agent, record)
     if record.failure.reason in NEVER_RAN:
-        answer = Answer({"failure": record.failure.model_dump(mode="json")}, Call.Outcome.INVALID)
+        answer = CallResult({"failure": record.failure.model_dump(mode="json")}, Call.Outcome.INVALID)
         current().journal.call(Call.Kind.TOOL, record.tool_name, {"refused": record.tool_args}, lambda: answer)
 
 
@@ -179,10 +179,10 @@ def run_from_own_code(original: Original, tool: BaseTool, /, *args: Any, **kwarg
         return original(tool, *args, **kwargs)
     live = []
 
-    def produce() -> Answer:
+    def produce() -> CallResult:
         live.append(original(tool, *args, **kwargs))
         outcome = Call.Outcome.FAILED if isinstance(live[0], ToolFailure) else Call.Outcome.OK
-        return Answer({"kept": dump(live[0], "result")}, outcome)
+        return CallResult({"kept": dump(live[0], "result")}, outcome)
 
     try:
         arguments = kwargs | {"arguments": args} if args else kwargs

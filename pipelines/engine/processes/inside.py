@@ -3,8 +3,10 @@
 import atexit
 import builtins
 import gc
+import importlib
 import io
 import os
+import pickle
 import signal
 import sys
 import tempfile
@@ -16,24 +18,101 @@ from contextvars import copy_context
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+import httpx
 import numpy as np
+from crewai import Agent, Crew, Task
+from crewai.events.types.agent_events import AgentExecutionCompletedEvent, AgentExecutionStartedEvent
+from crewai.llms.base_llm import BaseLLM
+from crewai.llms.providers.openai.completion import OpenAICompletion
+from crewai_core.printer import set_suppress_console_output
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.files.storage import storages
 from django.db import DEFAULT_DB_ALIAS, connections
+from openai import OpenAI
+from pydantic import model_validator
 
-from memory.jobs import dispatch
-from pipelines.engine.kickoff import run_source
+from memory.jobs.job import enqueue, kept
+from pipelines.engine.default_model import configured_model
+from pipelines.engine.definition import definition_hash
+from pipelines.engine.inspection import inspect_source
 from pipelines.engine.patches.names import use_model_of_project
-from pipelines.engine.processes.pipe import Assignment, Pipe, Reply
-from pipelines.engine.processes.relay import PipeRelay
-from pipelines.engine.processes.warming import exercise_crewai, run_a_crew
-from pipelines.engine.processes.workspace import make_writable, working_folder
-from pipelines.engine.projects.inspection import inspect_source
+from pipelines.engine.patching import managed
+from pipelines.engine.processes.kickoff import PipeChannel, run_source
+from pipelines.engine.processes.pipe import Assignment, Pipe, PipeReply
+from pipelines.engine.projects.workspace import make_writable, working_folder
 from pipelines.engine.questions import Screen
 from pipelines.execution import Execution
 from pipelines.llm.keys import learnt, protect_environment, secrets_among
+from pipelines.models import Call, Checkpoint, Run
+
+# MERGED pipelines.engine.processes.inside: Does ahead of time what would otherwise be done in every run, while its user waits.
+
+
+LAZY_MODULES = ("crewai.hooks.contexts", "crewai.skills.tool")
+NOWHERE = "http://127.0.0.1:9"
+REPLY = {
+    "id": "1",
+    "object": "chat.completion",
+    "created": 0,
+    "model": "none",
+    "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Done."}}],
+}
+
+
+class OfflineModel(OpenAICompletion):
+    @model_validator(mode="after")
+    def _init_clients(self) -> Self:
+        self._client = offline_client()
+        return self
+
+
+class NoRecord:
+    """In place of CrewAI's file of task outputs."""
+
+    def reset(self) -> None: ...
+
+    def update(self, *args: object) -> None: ...
+
+
+def exercise_crewai() -> None:
+    """For the template. Nothing is kicked off, which starts threads: a fork of a process with threads can hang."""
+    for name in LAZY_MODULES:
+        importlib.import_module(name)
+    sample_crew(configured_model()).agents[0].create_agent_executor()
+    # These are completed on their first use.
+    for model in (AgentExecutionStartedEvent, AgentExecutionCompletedEvent):
+        model.model_rebuild()
+    offline_client().chat.completions.create(model="none", messages=[{"role": "user", "content": "Work."}])
+
+
+def run_a_crew() -> None:
+    """For a fork. It must copy each page that CrewAI writes to, which takes as long as a short crew does."""
+    set_suppress_console_output(True)
+    crew = sample_crew(OfflineModel(model="none", base_url=NOWHERE, api_key="none", context_window_size=8192))
+    definition_hash(crew)
+    sample_crew(configured_model())
+    pickle.loads(pickle.dumps([Run(user=User()), Call(), Checkpoint()]))
+    crew._task_output_handler = NoRecord()  # type: ignore[assignment]
+    crew.kickoff()
+
+
+def sample_crew(llm: BaseLLM) -> Crew:
+    with managed():
+        agent = Agent(role="Clerk", goal="Work.", backstory="None.", llm=llm)
+        return Crew(agents=[agent], tasks=[Task(description="Work.", expected_output="Text.", agent=agent)])
+
+
+def offline_client() -> OpenAI:
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=REPLY))
+    return OpenAI(api_key="none", base_url=NOWHERE, http_client=httpx.Client(transport=transport))
+
+
+# MERGED pipelines.engine.processes.inside: A run's process, from the inside.
+
 
 T = TypeVar("T")
 
@@ -70,18 +149,18 @@ def rehearse() -> None:
 
 def main(connection: Connection) -> None:
     pipe = Pipe(connection)
-    relay = PipeRelay(pipe)
+    channel = PipeChannel(pipe)
     try:
         assignment = pipe.receive()
     except (EOFError, OSError):
         return
     try:
         take_over(assignment)
-        reply = Reply(perform(assignment, pipe, relay))
+        reply = PipeReply(perform(assignment, pipe, channel))
     except BaseException as error:
-        reply = Reply.failed(error)
+        reply = PipeReply.failed(error)
     finish_writing()
-    relay.finish(reply)
+    channel.finish(reply)
 
 
 def finish_writing() -> None:
@@ -99,18 +178,18 @@ def take_signals_again() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def perform(assignment: Assignment, pipe: Pipe, relay: PipeRelay) -> Any:
+def perform(assignment: Assignment, pipe: Pipe, channel: PipeChannel) -> Any:
     if assignment.lease is None:
         return inspect_source(assignment.source)
     execution = Execution(assignment.lease)
     pipe.pair(execution)
     try:
         with execution.active():
-            return run_source(execution, assignment.source, assignment.inputs, relay)
+            return run_source(execution, assignment.source, assignment.inputs, channel)
     finally:
         # Jobs that the project's own code queued through Django, such as the indexing of a fact.
-        for job in dispatch.kept:
-            relay.ask(partial(dispatch.enqueue, job))
+        for job in kept:
+            channel.ask(partial(enqueue, job))
 
 
 def take_over(assignment: Assignment) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from memory.database import OUTAGES
 from memory.errors import CrewkeepError
-from memory.jobs import Lease, LeaseLost
+from memory.jobs.lease import Lease, LeaseLost
 from pipelines.execution import Execution
-from pipelines.journal.limits import HandBack
+from pipelines.journal.scopes import HandBack
 from pipelines.models import Run
 from pipelines.runs.approvals import ApprovalNeeded
 
@@ -39,7 +39,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Request:
+class PipeRequest:
     """A function for the worker to call, in the scope of the journal that its caller is in."""
 
     function: Callable[[], Any]
@@ -49,14 +49,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class PipeReply:
     """How a request ended, or in the last message how the whole assignment did."""
 
     value: Any = None
     error_type: type[Exception] | None = None
 
     @classmethod
-    def failed(cls, error: BaseException) -> "Reply":
+    def failed(cls, error: BaseException) -> "PipeReply":
         for kind in type(error).__mro__:
             if issubclass(kind, SHARED_ERRORS) and kind.__module__.startswith(("memory.", "pipelines.", "django.")):
                 return cls(error.args if kind is ApprovalNeeded else (str(error),), kind)

@@ -18,14 +18,14 @@ from django.conf import settings
 from django.db import connection
 
 from memory.errors import CrewkeepError
-from memory.jobs import Lease, turns
+from memory.jobs import turns
 from memory.jobs.connections import without_connection
-from pipelines.engine.processes.pipe import Assignment, Pipe, Reply, Request
+from memory.jobs.lease import Lease
+from pipelines.engine.processes.pipe import Assignment, Pipe, PipeReply, PipeRequest
 from pipelines.engine.processes.template import Exit, Order, signal_group
-from pipelines.engine.processes.workspace import Workspace
+from pipelines.engine.projects.workspace import Workspace
 from pipelines.execution import Execution
-from pipelines.journal.limits import LimitReached
-from pipelines.journal.scopes import Scope
+from pipelines.journal.scopes import LimitReached, Scope
 from pipelines.models import Run
 
 WATCH_SECONDS = 1
@@ -106,7 +106,7 @@ class RunProcess:
         self._send(self._assignment(source, inputs, path, execution.lease if execution else None))
         if execution:
             self._pipe.pair(execution)
-        while isinstance(message := self._receive(), Request):
+        while isinstance(message := self._receive(), PipeRequest):
             self._send(self._serve(message))
         return message.result()
 
@@ -135,14 +135,14 @@ class RunProcess:
             path=[os.path.abspath(entry) for entry in [*map(str, path), *sys.path]],  # noqa: PTH100 (links are to stay)
         )
 
-    def _serve(self, request: Request) -> Reply:
+    def _serve(self, request: PipeRequest) -> PipeReply:
         scope = self._scopes.setdefault(request.path, Scope(request.path))
         scope.task, scope.agent = request.task, request.agent
         try:
             with scope.entered():
-                return Reply(request.function())
+                return PipeReply(request.function())
         except Exception as error:
-            return Reply.failed(error)
+            return PipeReply.failed(error)
 
     def _send(self, message: object) -> None:
         try:
@@ -150,7 +150,7 @@ class RunProcess:
         except OSError:
             raise self._death() from None
 
-    def _receive(self) -> Request | Reply:
+    def _receive(self) -> PipeRequest | PipeReply:
         # A child of the process may keep the pipe open, so its death shows only on the template's line.
         if self._wait_for(self._pipe.connection, self._line) is self._pipe.connection:
             with suppress(EOFError, OSError):

@@ -25,7 +25,7 @@ KINDS = "Give a CrewAI project's folder, FILE.py, FILE.py:NAME or MODULE:NAME."
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     """A file, or an installed module, and perhaps a name in it."""
 
     file: Path | None = None
@@ -44,7 +44,7 @@ class Entry:
 class Project:
     # None for a crew in an installed package.
     root: Path | None
-    entry: Entry
+    entry: EntryPoint
 
     @classmethod
     def of(cls, source: str) -> "Project":
@@ -81,11 +81,11 @@ class Project:
         return manifest_in(self.root) if self.root else {}
 
 
-def parse(source: str) -> Entry:
+def parse(source: str) -> EntryPoint:
     place, colon, name = source.rpartition(":")
     if not (colon and name.isidentifier()) or Path(source).exists():
-        return Entry(file=Path(source))
-    return Entry(file=Path(place), name=name) if place.endswith(".py") else Entry(module=place, name=name)
+        return EntryPoint(file=Path(source))
+    return EntryPoint(file=Path(place), name=name) if place.endswith(".py") else EntryPoint(module=place, name=name)
 
 
 def absolute(source: str) -> str:
@@ -93,7 +93,7 @@ def absolute(source: str) -> str:
     try:
         entry = parse(source)
         file = entry.file or local_module(entry.module)
-        return str(Entry(file.expanduser().resolve(), name=entry.name) if file else entry)
+        return str(EntryPoint(file.expanduser().resolve(), name=entry.name) if file else entry)
     except (OSError, RuntimeError, ValueError) as error:
         raise InvalidInput(f"Cannot find the crew in {source[:200]}: {error}") from None
 
@@ -124,25 +124,25 @@ def root_of(file: Path) -> Path:
     return next((owner for owner in owners if (owner / "pyproject.toml").is_file()), above_packages(file))
 
 
-def entry_of(root: Path) -> Entry:
+def entry_of(root: Path) -> EntryPoint:
     manifest = manifest_in(root)
     tools = manifest.get("tool", {})
     if definition := tools.get("crewai", {}).get("definition"):
         if not (root / definition).is_file():
             raise InvalidInput(f"pyproject.toml names the definition {definition}, and there is no such file.")
-        return Entry(root / definition)
+        return EntryPoint(root / definition)
     for name in DEFINITIONS:
         if (root / name).is_file():
-            return Entry(root / name)
+            return EntryPoint(root / name)
     scripts = manifest.get("project", {}).get("scripts") or tools.get("poetry", {}).get("scripts", {})
     named = [scripts[name] for name in SCRIPTS if name in scripts]
     for script in (*named, *(script for script in scripts.values() if str(script).partition(":")[2] in FUNCTIONS)):
         module, _, function = str(script).partition(":")
         if file := module_in(root, module):
-            return Entry(file, name=function)
+            return EntryPoint(file, name=function)
     for pattern in (*MAIN_FILES, *(f"{folder}/{name}" for folder in ("src", "src/*") for name in MAIN_FILES), "*.py"):
         if len(files := list(root.glob(pattern))) == 1:
-            return Entry(files[0])
+            return EntryPoint(files[0])
     raise InvalidInput(f"it has no crew.jsonc, flow.yaml, main.py or script in pyproject.toml to start from. {KINDS}")
 
 

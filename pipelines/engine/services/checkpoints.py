@@ -2,18 +2,27 @@
 
 import uuid
 from collections.abc import Sequence
+from time import monotonic
 from typing import Any
 
+from django.db import connection
 from django.db.models import Max
 from django.utils import timezone
 
+from memory import provenance
 from memory.chats.entries import Entry
 from memory.chats.log import log_messages
+from memory.database import OUTAGES
+from memory.jobs.lease import LeaseLost
 from memory.models import Message
 from pipelines.execution import current
-from pipelines.journal.updates import discard
-from pipelines.models import Approval, Call, Checkpoint, Update
+from pipelines.journal.calls import as_stored, discard
+from pipelines.journal.scopes import Scope, digest
+from pipelines.llm.keys import redact
+from pipelines.models import Approval, Call, Checkpoint, FlowState, Update
 from pipelines.models.journal import MAX_TASK_NAME_LENGTH
+
+# MERGED pipelines.engine.services.checkpoints: What a run is, and how far it has come.
 
 
 def record_definition(
@@ -98,3 +107,72 @@ def tool_results(task: str, tools: list[str]) -> list[Call]:
 
 def decision_under(key: str) -> Approval | None:
     return current().run.approvals.filter(key=key).exclude(decision=Approval.Decision.PENDING).first()
+
+
+# MERGED pipelines.engine.services.checkpoints: The states that Flows with `@persist` keep from one run to the next.
+
+
+def save_state(state_id: str, state: Any) -> None:
+    execution = current()
+    with execution.journal.writing():
+        execution.run.flow_states.update_or_create(
+            key=digest(state_id), defaults={"state": state, "saved_at": timezone.now()}
+        )
+
+
+def load_state(state_id: str) -> Any:
+    """Ids are often plain words, so each user has their own, for each crew."""
+    run = current().run
+    states = FlowState.objects.filter(key=digest(state_id), run__user=run.user_id, run__crew=run.crew)
+    if (newest := states.order_by("saved_at").last()) is None:
+        return None
+    provenance.seen([provenance.run(newest.run_id)])
+    return newest.state
+
+
+# MERGED pipelines.engine.services.checkpoints: A crew's text, which goes to the run's stream while a model writes it.
+
+
+# Each piece is a row, so words are sent on in handfuls.
+PIECE_SECONDS = 0.1
+
+
+class TextPart:
+    """The text of the model call whose scope this is."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.shown = ""
+        self._due_at = monotonic() + PIECE_SECONDS
+
+    def grow(self, text: str) -> None:
+        if monotonic() >= self._due_at:
+            self.show(text.rstrip())
+
+    def show(self, text: str) -> None:
+        """Make the stream's text this one. If it is no continuation, as after a retry, the part starts again."""
+        if (text := redact(text)) == self.shown:
+            return
+        is_anew = not text.startswith(self.shown)
+        piece = text if is_anew else text.removeprefix(self.shown)
+        if self.scope.ask_worker(add_text, self.scope.path.rpartition("/")[2], piece, is_anew=is_anew):
+            self.shown = text
+        self._due_at = monotonic() + PIECE_SECONDS
+
+
+def add_text(part: str, text: str, *, is_anew: bool) -> bool:
+    """False if it could not be stored. The call is being paid for, so that is no reason to stop it."""
+    journal, run = current().journal, current().run
+    task, agent = as_stored([journal.scope.task, journal.scope.agent])
+    try:
+        with journal.writing():
+            if is_anew:
+                discard(run, [part])
+            if text:
+                run.tell(Update.Kind.TEXT, part=part, task=task, agent=agent, text=redact(text))
+    except LeaseLost:
+        return False
+    except OUTAGES:
+        connection.close()
+        return False
+    return True

@@ -3,8 +3,9 @@
 import textwrap
 
 import numpy as np
+from more_itertools import chunked
 
-from memory.batches import batches
+from memory.database import BATCH_SIZE
 from memory.errors import InvalidInput
 from memory.jobs.connections import without_connection
 from memory.search.embedders import Embedder, get_embedder
@@ -49,7 +50,7 @@ def passages_of(text: str) -> list[str]:
 
 def known_vectors(embedder: str, texts: list[str]) -> dict[str, Vectors]:
     by_key = {digest(embedder, text): text for text in texts}
-    rows = (row for keys in batches(by_key) for row in KnowledgeVector.objects.filter(key__in=keys))
+    rows = (row for keys in chunked(by_key, BATCH_SIZE) for row in KnowledgeVector.objects.filter(key__in=keys))
     return {by_key[row.key]: np.frombuffer(bytes(row.vector), dtype=np.float32) for row in rows}
 
 

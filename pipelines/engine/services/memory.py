@@ -9,17 +9,19 @@ from django.conf import settings
 from memory.blocks import append_block, replace_block
 from memory.chats.state import update_state
 from memory.errors import InvalidInput
-from memory.facts.encoding import refuse_secret
 from memory.models import Fact
-from memory.recall import Filters, Kind, Recollection, recall
+from memory.recall import recall
+from memory.recall.index import Filters
+from memory.recall.recollections import Kind, Recollection
+from memory.secrets import refuse_secret
+from memory.text import one_line
 from memory.times import parse_time
 from pipelines.execution import current
-from pipelines.learning.agent_writes import remember_for_agent
 from pipelines.learning.context import describe, gather
 from pipelines.learning.episodes import is_episode, is_for
-from pipelines.learning.prompts import one_line
-from pipelines.learning.proposals import read_proposal
-from pipelines.learning.queue import conversation_of, users_words
+from pipelines.learning.extraction import conversation_of, users_words
+from pipelines.learning.prompts import read_proposal
+from pipelines.learning.remembering import remember_for_agent
 
 HITS = 8
 HIT_TOKENS = 300

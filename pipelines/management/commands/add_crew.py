@@ -3,7 +3,7 @@ from typing import Any
 
 from memory.management.base import CrewkeepCommand
 from memory.text import printable
-from pipelines.engine.projects.registration import add_crew
+from pipelines.engine.registration import add_crew
 
 
 class Command(CrewkeepCommand):

@@ -6,10 +6,10 @@ from django.db import transaction
 
 from memory.chats.conversations import get_conversation
 from memory.errors import InvalidInput
-from memory.jobs import Status, leave_for_server, wait_for
-from memory.jobs.dispatch import has_workers
+from memory.jobs import wait_for
+from memory.jobs.job import Status, has_workers, leave_for_server
 from memory.users import DEFAULT_USER, get_user
-from pipelines.management.outcomes import OutcomeCommand, add_limit_arguments, read_text
+from pipelines.management.runs import OutcomeCommand, add_limit_arguments, read_text
 from pipelines.runs.submission import submit, submit_each
 from pipelines.runs.traces import Outcome, outcome_of
 

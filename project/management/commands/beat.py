@@ -3,8 +3,7 @@ from typing import Any
 from memory.database import require_migrated
 from memory.management.base import CrewkeepCommand
 from project.processes.beat import run_beat
-from project.processes.logs import log_as_server
-from project.processes.workers import require_redis
+from project.processes.workers import log_as_server, require_redis
 
 
 class Command(CrewkeepCommand):

@@ -9,15 +9,15 @@ from django.core.management.base import CommandParser
 from memory.errors import Conflict, CrewkeepError
 from memory.jobs import wait_for
 from memory.knowledge.access import check_destination
+from memory.knowledge.drafts import UploadOutcome
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
-from memory.knowledge.recording import Outcome
 from memory.knowledge.versions import restore_document, retire
 from memory.users import DEMO_USER, OPERATOR, get_user
 from pipelines.assistant.answers import Exchange, get_exchange
-from pipelines.assistant.asking import ask
-from pipelines.assistant.management.base import AnswerCommand
+from pipelines.assistant.questions import ask
 from pipelines.llm import chat
+from pipelines.management.answers import AnswerCommand
 
 HANDBOOKS = Path(__file__).parents[2] / "demo"
 # The demo keeps to a user, a collection and document names of its own, so it can be run beside real data.
@@ -76,7 +76,7 @@ class Command(AnswerCommand):
         return next((exchange.error for exchange in result or () if exchange.error), None)
 
 
-def load_handbook(filename: str, user: User) -> Outcome:
+def load_handbook(filename: str, user: User) -> UploadOutcome:
     name, content = f"{NAME}-{filename}", (HANDBOOKS / filename).read_bytes()
     collection = "" if Document.objects.filter(name=name).exists() else collection_for(user)
     [outcome] = ingest(

@@ -7,13 +7,13 @@ from django.utils.timezone import localtime
 
 from memory.jobs.locks import exclusive
 from memory.management.base import CrewkeepCommand, to_json
-from project.models import Chore
-from project.schedule.chores import last_chore, run_chore
+from project.models import MaintenanceRun
+from project.schedule.maintenance import last_maintenance, run_maintenance
 from project.schedule.routines import LONG_ROUTINES, ROUTINES, find_routine
 
 
 @dataclass(frozen=True)
-class Record:
+class RoutineRecord:
     job: str
     status: str | None = None
     finished_at: datetime | None = None
@@ -21,8 +21,14 @@ class Record:
     error: str = ""
 
 
-def record(name: str, chore: Chore | None) -> Record:
-    return Record(name, chore.status, chore.finished_at, chore.report, chore.error) if chore else Record(name)
+def record(name: str, maintenance_run: MaintenanceRun | None) -> RoutineRecord:
+    return (
+        RoutineRecord(
+            name, maintenance_run.status, maintenance_run.finished_at, maintenance_run.report, maintenance_run.error
+        )
+        if maintenance_run
+        else RoutineRecord(name)
+    )
 
 
 class Command(CrewkeepCommand):
@@ -31,15 +37,15 @@ class Command(CrewkeepCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("job", nargs="?", choices=[routine.name for routine in ROUTINES])
 
-    def run(self, *, job: str | None, **options: Any) -> list[Record]:
+    def run(self, *, job: str | None, **options: Any) -> list[RoutineRecord]:
         if job is None:
-            return [record(routine.name, last_chore(routine.name)) for routine in LONG_ROUTINES]
+            return [record(routine.name, last_maintenance(routine.name)) for routine in LONG_ROUTINES]
         if (routine := find_routine(job)).long:
-            return [record(job, run_chore(job))]
+            return [record(job, run_maintenance(job))]
         with exclusive(job):
-            return [Record(job, Chore.Status.SUCCEEDED, report=routine.call())]
+            return [RoutineRecord(job, MaintenanceRun.Status.SUCCEEDED, report=routine.call())]
 
-    def show(self, result: list[Record]) -> None:
+    def show(self, result: list[RoutineRecord]) -> None:
         self.table(
             ["Job", "Status", "Finished", "Result"],
             [
@@ -53,7 +59,7 @@ class Command(CrewkeepCommand):
             ],
         )
 
-    def failure(self, result: list[Record]) -> str | None:
+    def failure(self, result: list[RoutineRecord]) -> str | None:
         if not self.options["job"]:
             return None
-        return "The job was cancelled." if result[0].status == Chore.Status.CANCELLED else result[0].error
+        return "The job was cancelled." if result[0].status == MaintenanceRun.Status.CANCELLED else result[0].error

@@ -8,12 +8,12 @@ from django.contrib.auth.models import User
 from django.core.management.base import CommandParser
 
 from memory.database import require_migrated
-from memory.jobs import presence
+from memory.jobs.processes import WEB, present
 from memory.management.base import CrewkeepCommand
-from project.health.watchdog import watchdog
+from project.health.alerts import watchdog
 from project.processes.embedded import embedded_workers
-from project.processes.logs import log_as_server
-from project.processes.web import Server
+from project.processes.web import HttpServer
+from project.processes.workers import log_as_server
 
 
 class Command(CrewkeepCommand):
@@ -26,10 +26,10 @@ class Command(CrewkeepCommand):
     def run(self, *, host: str, port: int, **options: Any) -> None:
         require_migrated()
         log_as_server()
-        server = Server(host, port)
+        server = HttpServer(host, port)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         with ExitStack() as parts:
-            parts.enter_context(presence.present(presence.WEB) if settings.CREWKEEP_REDIS_URL else embedded_workers())
+            parts.enter_context(present(WEB) if settings.CREWKEEP_REDIS_URL else embedded_workers())
             parts.enter_context(watchdog())
             self.welcome(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
             server.serve_until_stopped()

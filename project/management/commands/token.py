@@ -6,8 +6,8 @@ from memory.errors import NotFound
 from memory.management.base import CrewkeepCommand
 from memory.text import storable
 from memory.users import find_user, get_user
+from project.accounts import PREFIX_LENGTH, issue_token, revoke_tokens
 from project.models import Token
-from project.tokens import PREFIX_LENGTH, issue_token, revoke_tokens
 
 
 class Command(CrewkeepCommand):

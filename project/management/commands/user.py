@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput
 from memory.management.base import CrewkeepCommand
-from project.people import ROLES, role_of, set_up_person
+from project.accounts import ROLES, role_of, set_up_person
 
 
 class Command(CrewkeepCommand):

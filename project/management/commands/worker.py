@@ -4,10 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput
-from memory.jobs import Queue
+from memory.jobs.job import Queue
 from memory.management.base import CrewkeepCommand
-from project.processes.logs import log_as_server
-from project.processes.workers import require_redis, run_workers
+from project.processes.workers import log_as_server, require_redis, run_workers
 
 
 class Command(CrewkeepCommand):

@@ -1,8 +1,14 @@
 """Headers that keep stored text from acting as code, and personal pages out of caches."""
 
 from collections.abc import Callable
+from typing import IO
 
-from django.http import HttpRequest, HttpResponseBase
+from django.conf import settings
+from django.http import FileResponse, HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect
+from django.middleware.common import CommonMiddleware
+
+# MERGED project.web.guards.headers: Headers that keep stored text from acting as code, and personal pages out of caches.
+
 
 View = Callable[[HttpRequest], HttpResponseBase]
 
@@ -21,3 +27,23 @@ def protective_headers(get_response: View) -> View:
         return response
 
     return middleware
+
+
+# MERGED project.web.guards.headers: Stored files leave only as downloads, so that an uploaded page can never run as one of ours.
+
+
+def download(file: IO[bytes], filename: str) -> FileResponse:
+    # With its real type, a stored script could be loaded by a page under `script-src 'self'`.
+    response = FileResponse(file, as_attachment=True, filename=filename, content_type="application/octet-stream")
+    response["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    return response
+
+
+# MERGED project.web.guards.headers: -
+
+
+class CommonExceptForProbes(CommonMiddleware):
+    """A load balancer names the process by an IP address, which nobody can list in CREWKEEP_ALLOWED_HOSTS."""
+
+    def process_request(self, request: HttpRequest) -> HttpResponsePermanentRedirect | None:
+        return None if request.path_info.removeprefix("/") in settings.PROBES else super().process_request(request)

@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 
+from project.server.rates import Allowance
 from project.web.directory import must_sign_in
-from project.web.guards.rates import Allowance
 
 WINDOW_SECONDS = 15 * 60
 # An office shares an address, and a stranger should not easily lock out a name, so each alone gets more tries.

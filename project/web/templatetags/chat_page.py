@@ -9,12 +9,10 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from pipelines.assistant.models import Answer
-from pipelines.reminders.scheduling import unread_reminders
-from pipelines.reminders.zones import zone_of
-from project.web.conversations import titled_conversations
+from pipelines.reminders.schedule import unread_reminders, zone_of
 from project.web.directory import must_sign_in
 from project.web.markdown import to_html
-from project.web.transcripts import Turn
+from project.web.transcripts import Turn, titled_conversations
 
 register = template.Library()
 

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 
 from pipelines.runs import approvals
 from project.web.forms import TextField
-from project.web.views.base import Request, errors_on, page_of, personal
+from project.web.views.base import PersonalRequest, errors_on, page_of, personal
 
 
 class DecisionForm(forms.Form):
@@ -19,12 +19,12 @@ class DecisionForm(forms.Form):
 
 
 @personal("GET")
-def listing(request: Request) -> HttpResponse:
+def listing(request: PersonalRequest) -> HttpResponse:
     return show(request, DecisionForm())
 
 
 @personal("POST")
-def decide(request: Request, run_id: UUID) -> HttpResponse:
+def decide(request: PersonalRequest, run_id: UUID) -> HttpResponse:
     run, form = approvals.find_run_to_decide(run_id, user=request.user), DecisionForm(request.POST)
     if form.is_valid():
         values = dict(form.cleaned_data)
@@ -36,7 +36,7 @@ def decide(request: Request, run_id: UUID) -> HttpResponse:
     return show(request, form)
 
 
-def show(request: Request, form: DecisionForm) -> HttpResponse:
+def show(request: PersonalRequest, form: DecisionForm) -> HttpResponse:
     return render(
         request, "web/approvals.html", {"page": page_of(request, approvals.waiting_for(request.user)), "form": form}
     )

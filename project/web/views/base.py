@@ -16,16 +16,16 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods
 
 from memory.errors import Conflict, InvalidInput
-from pipelines.reminders.zones import note_zone
+from pipelines.reminders.schedule import note_zone
 from project.phrases import translated
-from project.web.guards.rates import count_request
+from project.server.rates import count_request
 
 View = Callable[..., HttpResponseBase]
 
 PAGE_SIZE = 30
 
 
-class Request(HttpRequest):
+class PersonalRequest(HttpRequest):
     user: User
 
 
@@ -36,7 +36,7 @@ def personal(*methods: str) -> Callable[[View], View]:
         checked = require_http_methods([*methods, "HEAD"] if "GET" in methods else list(methods))(view)
 
         @wraps(view)
-        def guarded(request: Request, **arguments: Any) -> HttpResponseBase:
+        def guarded(request: PersonalRequest, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 # The login ends in a GET, which the address of a button does not take.
                 return redirect_to_login(request.get_full_path() if "GET" in methods else previous_page(request))
@@ -60,7 +60,7 @@ def previous_page(request: HttpRequest) -> str:
     return referrer if url_has_allowed_host_and_scheme(referrer, request.get_host()) else reverse("web:home")
 
 
-def posted(request: Request) -> Any:
+def posted(request: PersonalRequest) -> Any:
     """The data for a form, which is None, and leaves the form unbound, unless it was sent."""
     return request.POST if request.method == "POST" else None
 
@@ -74,5 +74,5 @@ def errors_on(form: BaseForm) -> Iterator[None]:
         form.add_error(None, translated(error))
 
 
-def page_of(request: Request, rows: QuerySet[Any]) -> Page[Any]:
+def page_of(request: PersonalRequest, rows: QuerySet[Any]) -> Page[Any]:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))

@@ -8,33 +8,31 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.utils.translation import gettext as _
 
-from archive import journals
-from archive.history import find_message
+from archive.cold import journals
+from archive.cold.history import find_message
 from memory.errors import Conflict
 from memory.facts.remembering import remember
-from memory.jobs import Status
+from memory.jobs.job import Status
 from memory.knowledge.access import may_upload, searched_documents
 from memory.knowledge.models import Version
 from memory.models import Conversation, Message
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.models import Run
-from pipelines.reminders.scheduling import mark_read
+from pipelines.reminders.schedule import mark_read
 from pipelines.runs.control import cancel_run
 from pipelines.runs.submission import find_run
-from project.streams.runs import run_stream
-from project.web.conversations import titled_conversations
+from project.server.rates import RateLimited, count_run
+from project.streams import run_stream
 from project.web.forms import FactForm, FeedbackForm, QuestionForm
-from project.web.guards.rates import RateLimited, count_run
 from project.web.models import Feedback
-from project.web.progress import progress_of
-from project.web.transcripts import read_transcript
-from project.web.views.base import Request, errors_on, is_visit, page_of, personal, posted, previous_page
+from project.web.transcripts import progress_of, read_transcript, titled_conversations
+from project.web.views.base import PersonalRequest, errors_on, is_visit, page_of, personal, posted, previous_page
 
 DOCUMENTS_SHOWN = 6
 
 
 @personal("GET", "POST")
-def show(request: Request, conversation_id: int | None = None) -> HttpResponse:
+def show(request: PersonalRequest, conversation_id: int | None = None) -> HttpResponse:
     conversation = None
     if conversation_id is not None:
         conversation = get_object_or_404(titled_conversations(user=request.user), pk=conversation_id)
@@ -53,7 +51,7 @@ def show(request: Request, conversation_id: int | None = None) -> HttpResponse:
     return draw(request, conversation, form)
 
 
-def draw(request: Request, conversation: Conversation | None, form: QuestionForm) -> HttpResponse:
+def draw(request: PersonalRequest, conversation: Conversation | None, form: QuestionForm) -> HttpResponse:
     if conversation:
         transcript = read_transcript(conversation=conversation, page=request.GET.get("page"))
         if is_visit(request):
@@ -68,13 +66,13 @@ def draw(request: Request, conversation: Conversation | None, form: QuestionForm
 
 
 @personal("GET")
-def conversations(request: Request) -> HttpResponse:
+def conversations(request: PersonalRequest) -> HttpResponse:
     listed = titled_conversations(user=request.user).exclude(active_at=None)
     return render(request, "web/conversations.html", {"page": page_of(request, listed)})
 
 
 @personal("GET")
-def progress(request: Request, run_id: UUID) -> HttpResponse:
+def progress(request: PersonalRequest, run_id: UUID) -> HttpResponse:
     """The steps of a run, for the page's script. No content means that it has settled."""
     run = find_run(run_id, user=request.user)
     if not run.is_active:
@@ -83,12 +81,12 @@ def progress(request: Request, run_id: UUID) -> HttpResponse:
 
 
 @personal("GET")
-def stream(request: Request, run_id: UUID) -> HttpResponseBase:
+def stream(request: PersonalRequest, run_id: UUID) -> HttpResponseBase:
     return run_stream(request, find_run(run_id, user=request.user))
 
 
 @personal("POST")
-def stop(request: Request, run_id: UUID) -> HttpResponse:
+def stop(request: PersonalRequest, run_id: UUID) -> HttpResponse:
     run = find_run(run_id, user=request.user)
     # The answer may have arrived just before the click.
     with suppress(Conflict):
@@ -97,7 +95,7 @@ def stop(request: Request, run_id: UUID) -> HttpResponse:
 
 
 @personal("POST")
-def retry(request: Request, run_id: UUID) -> HttpResponse:
+def retry(request: PersonalRequest, run_id: UUID) -> HttpResponse:
     run = find_run(run_id, user=request.user)
     count_run(request.user)
     try:
@@ -111,7 +109,7 @@ def retry(request: Request, run_id: UUID) -> HttpResponse:
 
 
 @personal("POST")
-def feedback(request: Request, run_id: UUID) -> HttpResponse:
+def feedback(request: PersonalRequest, run_id: UUID) -> HttpResponse:
     run = get_object_or_404(request.user.runs.filter(answer__isnull=False), pk=run_id)
     form = FeedbackForm(request.POST)
     if not form.is_valid():
@@ -124,7 +122,7 @@ def feedback(request: Request, run_id: UUID) -> HttpResponse:
 
 
 @personal("POST")
-def remember_message(request: Request, event_id: UUID) -> HttpResponse:
+def remember_message(request: PersonalRequest, event_id: UUID) -> HttpResponse:
     said = find_message(user=request.user, event_id=event_id)
     if said.role != Message.Role.USER:
         raise Http404
@@ -137,7 +135,7 @@ def remember_message(request: Request, event_id: UUID) -> HttpResponse:
     return redirect(previous_page(request))
 
 
-def back_to_turn(request: Request, run_id: UUID | None) -> HttpResponse:
+def back_to_turn(request: PersonalRequest, run_id: UUID | None) -> HttpResponse:
     """The turn may be on an older page of its conversation."""
     return redirect(f"{previous_page(request)}#run-{run_id}")
 

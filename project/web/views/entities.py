@@ -8,12 +8,11 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from memory.facts.entities import listed, portrait
-from memory.facts.relations import name_key
+from memory.entities import listed, name_key, portrait
 from memory.facts.remembering import merge_entities
 from memory.models.facts import NAME_LENGTH, Entity
 from project.web.neighbourhood import draw
-from project.web.views.base import Request, errors_on, page_of, personal, posted
+from project.web.views.base import PersonalRequest, errors_on, page_of, personal, posted
 
 SUGGESTIONS = 200
 
@@ -25,7 +24,7 @@ class MergeForm(forms.Form):
 
     def __init__(self, *args: Any, entity: Entity) -> None:
         super().__init__(*args)
-        self.others = entity.bank.entities.exclude(pk=entity.pk).order_by("folded")
+        self.others = entity.memory.entities.exclude(pk=entity.pk).order_by("folded")
 
     def clean_other(self) -> Entity:
         other = self.others.filter(folded=name_key(self.cleaned_data["other"])).first()
@@ -35,14 +34,14 @@ class MergeForm(forms.Form):
 
 
 @personal("GET")
-def listing(request: Request) -> HttpResponse:
-    page = page_of(request, Entity.objects.filter(bank__user=request.user).order_by("folded"))
+def listing(request: PersonalRequest) -> HttpResponse:
+    page = page_of(request, Entity.objects.filter(memory__user=request.user).order_by("folded"))
     return render(request, "web/entities.html", {"page": page, "entities": listed(page)})
 
 
 @personal("GET", "POST")
-def show(request: Request, entity_id: int) -> HttpResponse:
-    entity = get_object_or_404(Entity, pk=entity_id, bank__user=request.user)
+def show(request: PersonalRequest, entity_id: int) -> HttpResponse:
+    entity = get_object_or_404(Entity, pk=entity_id, memory__user=request.user)
     form = MergeForm(posted(request), entity=entity)
     if form.is_valid():
         with errors_on(form):

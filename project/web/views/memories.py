@@ -12,13 +12,13 @@ from memory.models.facts import Entity
 from memory.text import storable
 from pipelines.learning.remembering import remember
 from project.web.forms import FactForm, NoteForm
-from project.web.views.base import Request, errors_on, page_of, personal, posted
+from project.web.views.base import PersonalRequest, errors_on, page_of, personal, posted
 
 MAX_SEARCH_LENGTH = 200
 
 
 @personal("GET", "POST")
-def listing(request: Request) -> HttpResponse:
+def listing(request: PersonalRequest) -> HttpResponse:
     form = FactForm(posted(request))
     if form.is_valid():
         with errors_on(form):
@@ -31,13 +31,13 @@ def listing(request: Request) -> HttpResponse:
         "search": search,
         "page": page_of(request, facts.prefetch_related("named")),
         "notes": read_blocks(user=request.user),
-        "has_entities": Entity.objects.filter(bank__user=request.user).exists(),
+        "has_entities": Entity.objects.filter(memory__user=request.user).exists(),
     }
     return render(request, "web/memory.html", context)
 
 
 @personal("GET", "POST")
-def correct(request: Request, fact_id: UUID) -> HttpResponse:
+def correct(request: PersonalRequest, fact_id: UUID) -> HttpResponse:
     history = timeline(user=request.user, fact_id=fact_id)
     form = FactForm(posted(request), initial={"text": history.fact.text})
     if form.is_valid():
@@ -48,7 +48,7 @@ def correct(request: Request, fact_id: UUID) -> HttpResponse:
 
 
 @personal("GET", "POST")
-def note(request: Request, label: str) -> HttpResponse:
+def note(request: PersonalRequest, label: str) -> HttpResponse:
     block = next((block for block in read_blocks(user=request.user) if block.label == label), None)
     if block is None:
         raise Http404
@@ -60,6 +60,6 @@ def note(request: Request, label: str) -> HttpResponse:
     return render(request, "web/correct.html", {"form": form, "note": block})
 
 
-def done(request: Request, message: str) -> HttpResponse:
+def done(request: PersonalRequest, message: str) -> HttpResponse:
     messages.success(request, message)
     return redirect("web:memory")

@@ -5,14 +5,13 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from pipelines.reminders.delivery import gets_email
-from pipelines.reminders.scheduling import cancel_reminder, mark_read, pending_reminders, set_reminder
-from pipelines.reminders.zones import zone_of
+from pipelines.reminders.schedule import cancel_reminder, mark_read, pending_reminders, set_reminder, zone_of
 from project.web.forms import ReminderForm
-from project.web.views.base import Request, errors_on, is_visit, page_of, personal, posted, previous_page
+from project.web.views.base import PersonalRequest, errors_on, is_visit, page_of, personal, posted, previous_page
 
 
 @personal("GET", "POST")
-def listing(request: Request) -> HttpResponse:
+def listing(request: PersonalRequest) -> HttpResponse:
     user, form = request.user, ReminderForm(posted(request))
     with timezone.override(zone_of(user)):
         is_valid = form.is_valid()
@@ -31,7 +30,7 @@ def listing(request: Request) -> HttpResponse:
 
 
 @personal("POST")
-def cancel(request: Request, reminder_id: int) -> HttpResponse:
+def cancel(request: PersonalRequest, reminder_id: int) -> HttpResponse:
     if request.user.reminders.filter(pk=reminder_id).exclude(delivered_at=None).exists():
         messages.info(request, _("That reminder has been delivered already."))
     else:
@@ -41,12 +40,12 @@ def cancel(request: Request, reminder_id: int) -> HttpResponse:
 
 
 @personal("GET")
-def unread(request: Request) -> HttpResponse:
+def unread(request: PersonalRequest) -> HttpResponse:
     """For the page's script, which shows them as they fall due."""
     return render(request, "web/unread.html")
 
 
 @personal("POST")
-def dismiss(request: Request, reminder_id: int) -> HttpResponse:
+def dismiss(request: PersonalRequest, reminder_id: int) -> HttpResponse:
     mark_read(user=request.user, pk=get_object_or_404(request.user.reminders, pk=reminder_id).pk)
     return redirect(previous_page(request))

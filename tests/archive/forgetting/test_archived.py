@@ -3,17 +3,17 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from archive import objects
 from archive.archiving import archive
-from archive.decision import NOTE
-from archive.journals import whole_trace
-from archive.locking import archive_lock
+from archive.cold import objects
+from archive.cold.catalogue import archive_lock
+from archive.cold.decision import NOTE
+from archive.cold.journals import whole_trace
+from archive.cold.messages import restore
+from archive.cold.reconciliation import verify
 from archive.models import Forgetting
-from archive.restoring import restore
-from archive.verifying import verify
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Message
 from pipelines.models import Call, Run
 from tests.support.archives import MARCH, contents, places_with, say

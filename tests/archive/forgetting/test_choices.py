@@ -7,14 +7,13 @@ from django.apps import apps
 from django.core.management import CommandError
 from django.utils import timezone
 
-from archive.decision import NOTE
+from archive.cold.decision import NOTE
 from archive.forgetting import wording
 from memory import redis_server
 from memory.blocks import append_block, read_blocks
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
-from memory.chats.flushing import flush
-from memory.chats.log import log_messages
+from memory.chats.log import flush, log_messages
 from memory.chats.state import update_state
 from memory.chats.summaries import summarise
 from memory.errors import NotFound
@@ -22,7 +21,7 @@ from memory.facts.distillation import distill
 from memory.facts.editing import edit, merge
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import RecallLog
 from memory.recall import recall
 from tests.support.archives import contents

@@ -9,12 +9,12 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
-from archive.erasure import erase_user
+from archive.erasure.jobs import erase_user
 from memory.blocks import append_block
 from memory.chats.summaries import summarise
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Distillation, DistilledFact, RejectedMessage
 from pipelines.artifacts.store import save_artifact
 from pipelines.learning.models import Learning
@@ -38,7 +38,7 @@ EXEMPT = {
     "auth.User": dict.fromkeys(["username", "password", "first_name", "last_name", "email"], ACCOUNT),
     "knowledge.Ingestion": "An upload is the organisation's document. Erasure deletes the person's records of them",
     "learning.Learning": {"outcomes": "Ids and reasons only"},
-    "memory.Bank": {"team": DEFINED},
+    "memory.Memory": {"team": DEFINED},
     "memory.Block": {"label": LABEL, "author": "A user's or a crew's name"},
     "memory.Conversation": {"session": LABEL},
     "memory.Embedding": {"embedder": OURS},
@@ -109,7 +109,7 @@ def fact(assistant, user):
     user.facts.update(
         entity_type=WORD, about=WORD, quote=said, relations=[{"subject": "I", "predicate": "keep", "object": WORD}]
     )
-    user.bank.entities.update(type=WORD)
+    user.memory.entities.update(type=WORD)
     append_block(user=user, label="profile", text=said)
     RejectedMessage.objects.create(entry_id="1-0", user=user, payload=said, reason=WORD)
     DistilledFact.objects.create(

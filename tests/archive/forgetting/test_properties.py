@@ -12,14 +12,14 @@ import pytest
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.restoring import restore
+from archive.backups.store import backup
+from archive.cold.messages import restore
 from memory.facts.editing import merge, pin
 from memory.facts.forgetting import forget
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.users import get_user
-from pipelines.learning.summarising import summarise
+from pipelines.learning.summaries import summarise
 from tests.support.archives import contents, places_with
 from tests.support.assistant import DOWN, LEAVE
 from tests.support.chat_server import ToolCall

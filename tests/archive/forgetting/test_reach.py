@@ -6,11 +6,11 @@ import pytest
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.decision import NOTE
+from archive.backups.store import backup
+from archive.cold.decision import NOTE
+from archive.cold.journals import retry, whole_trace
 from archive.forgetting import jobs
-from archive.journals import retry, whole_trace
 from memory.blocks import read_blocks
 from memory.chats.summaries import summarise
 from memory.errors import Conflict
@@ -18,10 +18,10 @@ from memory.facts.distillation import distill
 from memory.facts.editing import edit, pin, restore
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from pipelines.assistant.answers import get_exchange
 from pipelines.learning import context
-from pipelines.learning.failures import retry_failed
+from pipelines.learning.extraction import retry_failed
 from pipelines.reminders.delivery import deliver_reminders
 from tests.support.archives import contents, places_with, stored_keys
 from tests.support.assistant import DOWN, HOTEL, LEAVE, LIMIT

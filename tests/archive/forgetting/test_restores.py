@@ -7,22 +7,23 @@ import pytest
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.decision import NOTE
+from archive.backups.store import backup
+from archive.cold.decision import NOTE
+from archive.cold.messages import restore
 from archive.forgetting import steps
 from archive.models import Forgetting
 from archive.pruning import prune
-from archive.restoring import restore
 from memory import storage
 from memory.blocks import append_block, read_blocks
 from memory.errors import NotFound, Unavailable
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import dispatch, drain
+from memory.jobs.job import kept
+from memory.jobs.worker import drain
 from memory.users import find_user, get_user
 from pipelines.reminders.delivery import deliver_reminders
-from pipelines.reminders.scheduling import cancel_reminder, set_reminder
+from pipelines.reminders.schedule import cancel_reminder, set_reminder
 from tests.support.archives import contents, places_with, say, stored_keys
 from tests.support.assistant import HOTEL, LEAVE
 from tests.support.chat_server import ToolCall
@@ -46,7 +47,7 @@ def test_a_restore_forgets_again(assistant, user, pregnant, settings, days, fini
     archive()
     key = backup().key
     forget(user=user, id=pregnant.pk)
-    drain() if finished else dispatch.kept.clear()
+    drain() if finished else kept.clear()
 
     restore_backup(key=key)
     restore(first=timezone.localdate(), last=timezone.localdate())
@@ -73,7 +74,7 @@ def test_a_forget_made_while_storage_was_down_outlives_a_restore(user, faulty_s3
     key = backup().key
     faulty_s3.break_from(0, "fail")
     forget(user=user, id=fact.pk)
-    dispatch.kept.clear()
+    kept.clear()
     faulty_s3.heal()
 
     restore_backup(key=key)

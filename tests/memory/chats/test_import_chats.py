@@ -4,8 +4,8 @@ import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError
 
-from memory.chats.importing import import_chats
-from memory.chats.transcripts import read_messages
+from memory.chats.conversations import read_messages
+from memory.chats.imports import import_chats
 from memory.jsonl import split_lines
 from memory.models import Message
 

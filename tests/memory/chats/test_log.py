@@ -5,15 +5,9 @@ import pytest
 from django.db import transaction
 
 from memory import redis_server as server
-from memory.chats import stream
-from memory.chats.conversations import get_conversation
-from memory.chats.entries import Entry
-from memory.chats.erasure import erase_from_redis
-from memory.chats.flushing import Flushed, flush
-from memory.chats.log import log_messages
-from memory.chats.messages import add_message
-from memory.chats.transcripts import read_messages
-from memory.chats.window import read_window
+from memory.chats.conversations import add_message, get_conversation, read_messages, read_window
+from memory.chats.entries import Backlog, Entry, backlog
+from memory.chats.log import Flushed, erase_from_redis, flush, log_messages
 from memory.errors import InvalidInput, TooLarge, Unavailable
 from memory.models import Indexing, Message, RejectedMessage
 from project.celery import app
@@ -44,11 +38,11 @@ def test_a_flush_stores_the_entries_in_order_and_leaves_redis_empty(with_redis, 
     contents = [f"message {number}" for number in range(520)]
     log(conversation, *contents, created_at=NOON)
     assert stored() == []
-    assert stream.backlog().entries == 520
+    assert backlog().entries == 520
 
     assert flush() == Flushed(stored=520)
     assert stored() == contents
-    assert stream.backlog() == stream.Backlog()
+    assert backlog() == Backlog()
     assert server.client().keys("*pending*") == []
 
 
@@ -83,7 +77,7 @@ def test_rows_that_cannot_be_stored_are_set_aside_with_their_reason(with_redis, 
     orphan, garbage = RejectedMessage.objects.order_by("pk")
     assert (orphan.user, "orphan" in orphan.payload, "conversation" in orphan.reason) == (user, True, True)
     assert "cannot be read" in garbage.reason
-    assert stream.backlog().entries == 0
+    assert backlog().entries == 0
 
 
 def test_nothing_is_set_aside_for_a_user_who_was_erased(with_redis, user, conversation):
@@ -185,4 +179,4 @@ def test_flushed_messages_are_queued_for_embedding_but_traces_are_not(with_redis
     assert not Indexing.objects.exists()
     log(conversation, "I have a dog")
     flush()
-    assert Indexing.objects.get().bank.user == conversation.user
+    assert Indexing.objects.get().memory.user == conversation.user

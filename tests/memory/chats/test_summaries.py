@@ -5,11 +5,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from memory.chats.conversations import add_message
 from memory.chats.entries import Entry
-from memory.chats.extracts import count_words
 from memory.chats.log import log_messages
-from memory.chats.messages import add_message
-from memory.chats.summaries import idle_conversations, summarise
+from memory.chats.summaries import count_words, idle_conversations, summarise
 from memory.facts.forgetting import forget
 from memory.models import Summary
 

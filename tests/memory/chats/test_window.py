@@ -1,12 +1,10 @@
 import pytest
 
 from memory import redis_server
+from memory.chats.conversations import add_message, read_window
 from memory.chats.entries import Entry
-from memory.chats.flushing import flush
-from memory.chats.log import log_messages
-from memory.chats.messages import add_message
+from memory.chats.log import flush, log_messages
 from memory.chats.state import update_state
-from memory.chats.window import read_window
 from memory.errors import TooLarge
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -5,7 +5,8 @@ from memory.facts.editing import edit, merge, pin, restore, retire
 from memory.facts.history import timeline
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Embedding
-from memory.recall import Filters, recall
+from memory.recall import recall
+from memory.recall.index import Filters
 from tests.support.memories import FEBRUARY, JANUARY, MARCH, active, recalled
 
 
@@ -36,8 +37,8 @@ def test_an_edit_that_changes_nothing_makes_no_version(user):
     fact = remember(user=user, text="I like tea")
 
     assert edit(user=user, fact_id=fact.pk, text=" I like tea ") == fact
-    with pytest.raises(InvalidInput, match="bank"):
-        edit(user=user, fact_id=fact.pk, bank=None)
+    with pytest.raises(InvalidInput, match="memory"):
+        edit(user=user, fact_id=fact.pk, memory=None)
 
 
 def test_a_retired_fact_is_not_recalled_until_it_is_restored(user):

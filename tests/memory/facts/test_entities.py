@@ -2,15 +2,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from memory.entities import Relation, portrait
 from memory.errors import Conflict, InvalidInput
 from memory.facts import editing
 from memory.facts.distillation import distill, undo
-from memory.facts.entities import portrait
 from memory.facts.forgetting import forget
-from memory.facts.relations import Relation
 from memory.facts.remembering import merge_entities, remember
 from memory.models.facts import Entity
-from memory.recall import Filters, recall
+from memory.recall import recall
+from memory.recall.index import Filters
 
 JANUARY, FEBRUARY, MARCH = (datetime(2024, month, 10, tzinfo=UTC) for month in (1, 2, 3))
 QUESTION = "Who manages the project that I work on?"
@@ -21,7 +21,7 @@ def relate(user, *parts, **details):
 
 
 def names(user):
-    return sorted(Entity.objects.filter(bank__user=user).values_list("name", flat=True))
+    return sorted(Entity.objects.filter(memory__user=user).values_list("name", flat=True))
 
 
 def recalled(user, query, limit, **options):
@@ -29,7 +29,7 @@ def recalled(user, query, limit, **options):
 
 
 def neighbours(user, name):
-    known = portrait(user.bank.entities.get(name=name), user.facts.all())
+    known = portrait(user.memory.entities.get(name=name), user.facts.all())
     return {(str(each.entity or "I"), each.predicate, each.is_subject) for each in known.neighbours}
 
 
@@ -70,7 +70,7 @@ def test_a_relation_is_followed_only_while_it_holds_and_within_the_filters(user)
     assert recalled(user, "What do I work on?", 5, as_of=FEBRUARY) == {"I work on Apollo", "Tom manages Apollo"}
     assert recalled(user, "What do I work on?", 5, filters=Filters(scope="/me")) == {"I work on Apollo"}
     assert neighbours(user, "Apollo") == {("I", "work on", True), ("Lena", "manages", True)}
-    assert len(portrait(user.bank.entities.get(name="Apollo"), user.facts.all()).timeline) == 3
+    assert len(portrait(user.memory.entities.get(name="Apollo"), user.facts.all()).timeline) == 3
 
 
 def test_a_fact_that_names_a_known_entity_is_linked_to_it(user):

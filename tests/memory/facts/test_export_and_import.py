@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from memory.blocks import append_block, read_blocks
 from memory.facts.editing import edit, merge, retire
-from memory.facts.exporting import as_markdown, export_rows
-from memory.facts.importing import import_memory, read_records
-from memory.facts.importing.markdown import read_markdown
+from memory.facts.exports import as_markdown, export_rows
+from memory.facts.imports import import_memory
+from memory.facts.records import read_markdown, read_records
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from tests.support.memories import APRIL, FEBRUARY, JANUARY, MARCH, MAY, active, recalled
 
 

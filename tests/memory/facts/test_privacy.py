@@ -12,7 +12,7 @@ from memory.chats.summaries import summarise
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.facts import editing
 from memory.facts.distillation import distill, undo
-from memory.facts.exporting import export_rows
+from memory.facts.exports import export_rows
 from memory.facts.forgetting import forget
 from memory.facts.history import timeline
 from memory.facts.remembering import close_facts, remember

@@ -1,6 +1,6 @@
 import pytest
 
-from memory.facts.secrets import find_secret
+from memory.secrets import find_secret
 
 
 @pytest.mark.parametrize(

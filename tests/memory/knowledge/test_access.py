@@ -2,17 +2,17 @@ import pytest
 from django.contrib.auth.models import AnonymousUser, Group, User
 from django.core.management import CommandError
 
-from archive.erasure.erasing import erase_user
+from archive.erasure.jobs import erase_user
 from memory import storage
 from memory.errors import NotFound
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge import embedding
 from memory.knowledge.access import visible_clauses, visible_collections
 from memory.knowledge.ingestion import ingest, upload
-from memory.knowledge.listing import list_documents
 from memory.knowledge.models import Ingestion, Version
 from memory.knowledge.originals import open_original
 from memory.knowledge.retrieval import search
+from memory.knowledge.versions import list_documents
 from memory.users import OPERATOR
 from tests.support.rights import let_upload
 

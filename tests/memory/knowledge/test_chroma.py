@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 from django.core.management import CommandError
 
-from memory.jobs import drain, work
-from memory.knowledge import embedding
-from memory.knowledge.health import chroma_problem
-from memory.knowledge.index import mirror
+from memory.jobs.worker import drain, work
+from memory.knowledge import embedding, mirror
 from memory.knowledge.ingestion import ingest
-from memory.knowledge.maintenance import check_index
+from memory.knowledge.maintenance import check_index, chroma_problem
 from memory.knowledge.models import ChromaCollection, Clause, Reindex, Version
 from memory.knowledge.retrieval import search
 from memory.search import chroma

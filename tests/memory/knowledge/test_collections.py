@@ -5,7 +5,7 @@ import io
 import pytest
 from django.core.management import CommandError, call_command
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import upload
 from memory.knowledge.models import Collection, Document
 from memory.users import OPERATOR

@@ -4,14 +4,15 @@ import uuid
 import pytest
 
 from memory.facts.remembering import remember
-from memory.jobs import claim, drain, work
-from memory.knowledge.health import index_problem
-from memory.knowledge.index import catalog
-from memory.knowledge.index.snapshot import Snapshot
+from memory.jobs.lease import claim
+from memory.jobs.worker import drain, work
+from memory.knowledge import index
+from memory.knowledge.index import Snapshot
 from memory.knowledge.indexing import reindex, schedule
-from memory.knowledge.models import Document, Embedding, IndexState, Reindex, Version
+from memory.knowledge.maintenance import index_problem
+from memory.knowledge.models import Document, IndexState, PieceEmbedding, Reindex, Version
 from memory.knowledge.retrieval import search
-from memory.recall.indexing import stale_vectors
+from memory.recall.embeddings import stale_vectors
 from memory.users import OPERATOR
 from tests.support.embedding_server import MODEL
 
@@ -34,7 +35,7 @@ def indexed(monkeypatch):
 
 
 def as_a_new_process():
-    catalog._current = None
+    index._current = None
 
 
 def test_each_version_is_indexed_once_and_a_new_process_reads_the_disk(indexed, load, first, handbook):
@@ -104,7 +105,7 @@ def test_after_a_change_of_embedder_health_says_so_keywords_work_and_reindex_los
     assert command("reindex") == {"embedded": 4, "memories": 1}
     assert (index_problem(), stale_vectors()) == (None, {})
     assert first(PARAPHRASE).clause == "Article 2"
-    assert list(Embedding.objects.values_list("embedder", flat=True)) == ["openai:other"] * 5
+    assert list(PieceEmbedding.objects.values_list("embedder", flat=True)) == ["openai:other"] * 5
 
 
 @pytest.mark.parametrize("dimensions", [slice(0, 200), slice(128, 256)], ids=["another size", "the same size"])

@@ -7,10 +7,12 @@ from django.core.management import CommandError, call_command
 from django.db import IntegrityError
 
 from memory import storage
-from memory.jobs import cancel, drain, requeue, shutdown, work
-from memory.knowledge import recording
+from memory.jobs import processes
+from memory.jobs.job import cancel, requeue
+from memory.jobs.worker import drain, work
+from memory.knowledge import drafts
 from memory.knowledge.ingestion import ingest, outcomes, upload
-from memory.knowledge.models import Clause, Document, Embedding, Ingestion, Version
+from memory.knowledge.models import Clause, Document, Ingestion, PieceEmbedding, Version
 from memory.knowledge.originals import discard_if_unused
 from memory.users import OPERATOR
 from tests.support.rights import let_upload
@@ -123,7 +125,7 @@ def test_a_failure_while_recording_leaves_nothing_of_the_file(monkeypatch):
             raise IntegrityError
         return []
 
-    monkeypatch.setattr(recording, "_not_in_force", fail_on_the_second)
+    monkeypatch.setattr(drafts, "_not_in_force", fail_on_the_second)
 
     (outcome,) = ingest(
         content=jsonl(("a", "1", "Ten."), ("b", "1", "Five.")).encode(), filename="rules.jsonl", user=OPERATOR
@@ -171,7 +173,7 @@ def test_chinese_is_not_embedded_by_an_english_model_and_a_better_one_is_suggest
     outcome = load("第一条 差旅报销需要部门经理审批。\n\n第二条 年假为十天。", "手册.txt")
 
     assert "multilingual" in outcome["warnings"][0]
-    assert not Embedding.objects.exists()
+    assert not PieceEmbedding.objects.exists()
     assert first("报销").clause == "第一条"
 
 
@@ -202,7 +204,7 @@ def test_a_stopping_worker_hands_the_upload_back_and_its_vectors_are_not_paid_fo
 ):
     job = upload(content=handbook.encode(), filename="handbook.md", user=OPERATOR)
     with monkeypatch.context() as patch:
-        patch.setattr(shutdown, "requested", lambda: bool(embedding_server.texts))
+        patch.setattr(processes, "stop_requested", lambda: bool(embedding_server.texts))
         work(Ingestion, job.pk)
     assert not Version.objects.exists()
 

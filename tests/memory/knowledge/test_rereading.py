@@ -2,14 +2,14 @@ import pytest
 from django.core.management import CommandError
 
 from memory import storage
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.changes import changes_by_clause
 from memory.knowledge.maintenance import reread_old_documents
 from memory.knowledge.models import Clause, IndexState, Version
 from pipelines.assistant.answers import open_citation
-from pipelines.assistant.asking import ask
 from pipelines.assistant.models import Citation
 from pipelines.assistant.outdated import outdated_answers
+from pipelines.assistant.questions import ask
 
 RULES = "Article 1 Receipts are due within ~~60~~14 days.\n\nArticle 2 Hotels may cost 300 euros."
 MISREAD = "Article 1 Receipts are due within 6014 days."

@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memory.knowledge.index.catalog import current_catalog
+from memory.knowledge.index import current_catalog
 from memory.knowledge.models import Clause, Document, Version
 from memory.knowledge.models.documents import in_force
 from memory.knowledge.retrieval import search

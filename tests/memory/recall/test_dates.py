@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from memory.recall.dates import named_periods
+from memory.recall.queries import named_periods
 
 TODAY = date(2024, 1, 10)
 

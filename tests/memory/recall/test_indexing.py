@@ -4,12 +4,12 @@ import pytest
 from django.contrib.auth.models import User
 from huggingface_hub import try_to_load_from_cache
 
-from memory.facts.banks import get_bank
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Embedding, Indexing
-from memory.recall import indexing
-from memory.recall.indexing import index_later, index_missing, reindex_memories, stale_vectors
+from memory.models.facts import get_memory
+from memory.recall import embeddings
+from memory.recall.embeddings import index_later, index_missing, reindex_memories, stale_vectors
 from memory.search.embedders import get_embedder
 from tests.support.memories import recalled, say
 
@@ -67,7 +67,7 @@ def test_memory_works_while_the_embedder_is_down_and_catches_up_later(user, sett
     assert "CREWKEEP_EMBEDDER=none" in caplog.text
 
     settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
-    assert index_missing().banks == 1
+    assert index_missing().memories == 1
     drain()
     assert recalled(user, FOODS) == [ALLERGY]
 
@@ -97,6 +97,6 @@ def test_a_user_who_is_erased_during_a_reindex_does_not_stop_it(user, other_user
         return embed(texts)
 
     monkeypatch.setattr(get_embedder(), "embed_documents", embed_while_one_is_erased)
-    monkeypatch.setattr(indexing, "_banks_behind", lambda: [get_bank(user=user), get_bank(user=other_user)])
+    monkeypatch.setattr(embeddings, "_memories_behind", lambda: [get_memory(user=user), get_memory(user=other_user)])
 
     assert reindex_memories().embedded == 1

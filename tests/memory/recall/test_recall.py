@@ -10,8 +10,8 @@ from memory.chats.summaries import summarise
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Message, RecallLog
 from memory.recall import recall
-from memory.recall.indexing import reindex_memories
-from memory.recall.log import prune_recall_log
+from memory.recall.embeddings import reindex_memories
+from memory.recall.search import prune_recall_log
 from memory.users import get_user
 from tests.support.memories import APRIL, FEBRUARY, JANUARY, MARCH, recalled, say
 

@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 
 from archive.archiving import archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.erasure import erase_user
-from archive.objects import VECTORS
+from archive.backups.store import backup
+from archive.cold.objects import VECTORS
+from archive.erasure.jobs import erase_user
 from archive.pruning import prune
 from memory import storage
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember, remember_for_team
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.recall import cache as cache_module
 from memory.recall import index, recall, snapshots
 from memory.recall.cache import cache
-from memory.recall.indexing import reindex_memories
-from memory.search.postings import term_ids
+from memory.recall.embeddings import reindex_memories
+from memory.search.bm25 import term_ids
 from tests.support.archives import places_with, stored_keys
 from tests.support.memories import recalled, say
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from memory.facts.remembering import remember
-from memory.knowledge.health import index_problem
 from memory.knowledge.ingestion import ingest
+from memory.knowledge.maintenance import index_problem
 from memory.knowledge.retrieval import search
 from memory.recall import recall
-from memory.recall.indexing import reindex_memories
+from memory.recall.embeddings import reindex_memories
 from memory.search.embedders import get_embedder
 from memory.search.embedders.bilingual import BilingualEmbedder
 from memory.search.embedders.onnx import OnnxEmbedder

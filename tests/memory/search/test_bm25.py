@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memory.search import bm25, fusion
+from memory.search import bm25
+from memory.search.ranking import best
 
 terms = st.lists(st.sampled_from("abcdef"), max_size=8)
 
@@ -45,5 +46,5 @@ def test_coverage_counts_rare_and_unknown_terms_most():
 def test_the_best_scores_come_first_with_ties_in_order_and_zeros_left_out():
     scores = np.array([1, 0, 3, 1, 1])
 
-    assert fusion.best(scores, 3).tolist() == [2, 0, 3]
-    assert fusion.best(scores, 9).tolist() == [2, 0, 3, 4]
+    assert best(scores, 3).tolist() == [2, 0, 3]
+    assert best(scores, 9).tolist() == [2, 0, 3, 4]

@@ -1,7 +1,7 @@
 import pytest
 
 from memory.errors import InvalidInput
-from pipelines.artifacts.drafts import check_draft
+from pipelines.artifacts.store import check_draft
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipelines.artifacts.names import clean_name, content_type
+from pipelines.artifacts.store import clean_name, content_type
 
 TRAPS = ["/", "\\", "..", ".", " ", "\x00", "\ud800", "\u202e", "%2e", "s3://b/", "C:", "con", ".json", "报告" * 30, "ี่"]
 names = st.lists(st.sampled_from(TRAPS) | st.text(max_size=8), max_size=25).map("".join)

@@ -3,7 +3,8 @@ from django.core.management import CommandError
 
 from memory import storage
 from memory.errors import TooLarge
-from memory.jobs import LeaseLost, cancel, claim, requeue
+from memory.jobs.job import cancel, requeue
+from memory.jobs.lease import LeaseLost, claim
 from pipelines.artifacts.store import read_artifact, save_artifact
 from pipelines.models import Run
 

@@ -4,7 +4,7 @@ from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
 from pipelines.assistant.answers import get_exchange
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from project.management.commands.demo import HANDBOOKS
 
 

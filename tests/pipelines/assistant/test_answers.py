@@ -9,8 +9,8 @@ from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.models import Document
 from memory.knowledge.versions import retire
 from pipelines.assistant.answers import get_exchange, get_exchanges, open_citation
-from pipelines.assistant.asking import ask
 from pipelines.assistant.models import Citation
+from pipelines.assistant.questions import ask
 
 HOTELS = "The hotel limit is {} dollars a night."
 FLIGHTS = "Flights are booked in economy class."

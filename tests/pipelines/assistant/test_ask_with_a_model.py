@@ -6,12 +6,13 @@ from django.core.management import CommandError
 
 from memory import storage
 from memory.facts.remembering import remember
-from memory.jobs import requeue, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import requeue
 from memory.knowledge.access import get_collection, set_readers
 from memory.knowledge.models import Clause
 from pipelines.assistant.answers import get_exchange
-from pipelines.assistant.asking import ask
-from pipelines.llm.servers import tokens_in
+from pipelines.assistant.questions import ask
+from pipelines.llm.client import tokens_in
 from pipelines.models import Run
 from tests.support.chat_server import Completion, Failure, ToolCall
 

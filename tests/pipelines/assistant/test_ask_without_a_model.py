@@ -12,7 +12,7 @@ from memory.knowledge.ingestion import ingest
 from memory.models import Message
 from memory.users import OPERATOR
 from pipelines.artifacts.models import Artifact
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
 
@@ -231,5 +231,5 @@ def test_crewai_is_not_imported(crewkeep):
 
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "25 days" in done.stdout
-    assert "pipelines.assistant.findings" in imported
+    assert "pipelines.assistant.citations" in imported
     assert "crewai" not in imported

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from memory.knowledge.models import Clause
-from pipelines.assistant.checking import Rejected, check_reply, says_not_covered, whole_sentences
-from pipelines.assistant.evidence import Evidence
+from pipelines.assistant.citations import Rejected, check_reply, says_not_covered, whole_sentences
 from pipelines.assistant.support import Grounds
+from pipelines.evidence import Evidence
 
 LEAVE = "How many days of annual leave do I get?"
 

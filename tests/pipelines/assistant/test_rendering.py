@@ -4,7 +4,7 @@ import docx
 import pytest
 from markdown_it import MarkdownIt
 
-from pipelines.assistant.rendering import Paragraph, Style, read_markdown, to_markdown, to_word
+from pipelines.assistant.rendering import Paragraph, ParagraphStyle, read_markdown, to_markdown, to_word
 
 MARKUP = [
     "![x](http://127.0.0.1/leak) and [a link](http://127.0.0.1/)",
@@ -17,7 +17,9 @@ MARKUP = [
 ]
 
 
-@pytest.mark.parametrize("style", [Style.BODY, Style.QUOTE, Style.BULLET, Style.SUBHEADING])
+@pytest.mark.parametrize(
+    "style", [ParagraphStyle.BODY, ParagraphStyle.QUOTE, ParagraphStyle.BULLET, ParagraphStyle.SUBHEADING]
+)
 @pytest.mark.parametrize("text", MARKUP)
 def test_text_stays_text_in_markdown(style, text):
     tokens = MarkdownIt().parse(to_markdown([Paragraph(style, text)]).decode())
@@ -34,7 +36,7 @@ def test_a_models_markdown_keeps_its_shape_and_loses_its_links():
 
 
 def test_word_gets_real_styles_and_no_control_characters():
-    paragraphs = [Paragraph(Style.TITLE, "报告"), Paragraph(Style.QUOTE, "a\x0cb <w:p>")]
+    paragraphs = [Paragraph(ParagraphStyle.TITLE, "报告"), Paragraph(ParagraphStyle.QUOTE, "a\x0cb <w:p>")]
 
     document = docx.Document(io.BytesIO(to_word(paragraphs)))
 

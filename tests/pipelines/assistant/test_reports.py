@@ -5,11 +5,12 @@ import docx
 import pytest
 
 from memory import storage
-from memory.jobs import requeue, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import requeue
 from pipelines.assistant.intents import deliverable_for
 from pipelines.models import Run
 from project.management.commands.demo import HANDBOOKS
-from project.web.progress import progress_of
+from project.web.transcripts import progress_of
 from tests.support.chat_server import Failure
 
 pytestmark = pytest.mark.usefixtures("handbooks")

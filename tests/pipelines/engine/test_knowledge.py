@@ -1,7 +1,8 @@
 import pytest
 from django.core.management import CommandError
 
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from pipelines.runs.control import retry_run
 
 KNOWING = """

@@ -4,7 +4,10 @@ import time
 
 import pytest
 
-from memory.jobs import Status, shutdown, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.models import Run
 from pipelines.runs.control import retry_run
 from pipelines.runs.submission import submit
@@ -56,7 +59,7 @@ def test_retry_after_is_honoured_and_recorded(add_code, run_crew, model):
 
 
 def test_a_shutdown_cuts_a_long_wait_short(add_code, model, user):
-    model.script(lambda _: threading.Timer(0.2, shutdown.request).start() or Failure(429, headers={"Retry-After": 200}))
+    model.script(lambda _: threading.Timer(0.2, request_stop).start() or Failure(429, headers={"Retry-After": 200}))
     add_code(ONE_TASK)
     run = submit(crew="mine", user=user, inputs={})
 
@@ -136,12 +139,12 @@ def test_a_tool_is_not_run_again_when_the_agent_starts_its_task_over(add_code, r
 
 def test_an_overlong_prompt_is_summarised_once_across_attempts(add_code, model, user):
     too_long = Failure(400, "This model's maximum context length is 10 tokens.")
-    model.script(too_long, lambda _: shutdown.request() or "a summary", "done")
+    model.script(too_long, lambda _: request_stop() or "a summary", "done")
     add_code(ONE_TASK)
     run = submit(crew="mine", user=user, inputs={})
 
     work(Run, run.pk)
-    shutdown.reset()
+    withdraw_stop()
     wait_for(run)
 
     assert (run.output, run.attempt, len(model.requests)) == ("done", 2, 3)
@@ -200,12 +203,12 @@ def test_a_model_class_of_the_crews_own_is_journalled_and_its_tokens_estimated(a
         def build():
             return crew_of(step("Count it.", worker(llm=Homemade(model="homemade"), tools=[tally])))
     """)
-    model.default = lambda request: shutdown.request() or reply(request)
+    model.default = lambda request: request_stop() or reply(request)
     run = submit(crew="mine", user=user, inputs={})
 
     for _ in range(3):
         work(Run, run.pk)
-        shutdown.reset()
+        withdraw_stop()
 
     run.refresh_from_db()
     assert (run.error, run.output) == ("", "s1")

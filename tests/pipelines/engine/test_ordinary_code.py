@@ -4,7 +4,8 @@ import textwrap
 
 import pytest
 
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from pipelines.artifacts.store import read_artifact
 from pipelines.runs.approvals import approve
 from pipelines.runs.control import retry_run

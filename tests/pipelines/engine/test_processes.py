@@ -7,10 +7,12 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from memory.jobs import Status, shutdown, wait_for, work
-from memory.jobs.job import DUE
+from memory.jobs import wait_for
+from memory.jobs.job import DUE, Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.artifacts.store import read_artifact
-from pipelines.engine.processes import workspace
+from pipelines.engine.projects import workspace
 from pipelines.models import Run
 from pipelines.runs.control import cancel_run, retry_run
 from pipelines.runs.scratch import scratch_root
@@ -162,9 +164,9 @@ def test_a_run_that_holds_too_much_memory_fails_at_once(add_code, run_crew, mode
 def test_the_deadline_counts_running_time_only_and_is_six_hours_by_default(add_shape, model, user):
     run = submit(crew=add_shape("simple"), user=user, inputs={"topic": "sheep"})
     run.row().update(created_at=timezone.now() - timedelta(days=2))
-    model.script(lambda _: shutdown.request() or "ok")
+    model.script(lambda _: request_stop() or "ok")
     work(Run, run.pk)
-    shutdown.reset()
+    withdraw_stop()
     run.refresh_from_db()
 
     assert (run.status, run.time_limit) == (Status.QUEUED, timedelta(hours=6))

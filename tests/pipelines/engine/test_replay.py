@@ -7,7 +7,10 @@ import pytest
 from django.db import connection
 from django.db.models import F
 
-from memory.jobs import Status, shutdown, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.models import Run
 from pipelines.runs.submission import submit
 from tests.support import shapes
@@ -38,12 +41,12 @@ def test_a_run_sends_what_the_bare_crew_sends(shape, add_shape, model, user, mon
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_run_handed_back_after_every_call_repeats_none(shape, add_shape, model, user):
-    model.default = lambda request: shutdown.request() or reply(request)
+    model.default = lambda request: request_stop() or reply(request)
     run = submit(crew=add_shape(shape), user=user, inputs=INPUTS)
 
     for _ in range(20):
         work(Run, run.pk)
-        shutdown.reset()
+        withdraw_stop()
 
     run.refresh_from_db()
     assert (run.status, run.error, run.losses) == (Status.SUCCEEDED, "", 0)

@@ -3,7 +3,8 @@ import threading
 from pathlib import Path
 
 from memory.chats.conversations import get_conversation
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from pipelines import execution
 from pipelines.artifacts.store import read_artifact
 from pipelines.runs.control import retry_run

@@ -1,6 +1,9 @@
 import pytest
 
-from memory.jobs import Status, shutdown, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.models import Run
 from pipelines.runs.control import retry_run
 from pipelines.runs.submission import submit
@@ -28,14 +31,14 @@ FLAKY = '''
 def in_two_attempts(user):
     run = submit(crew="mine", user=user, inputs={})
     work(Run, run.pk)
-    shutdown.reset()
+    withdraw_stop()
     assert wait_for(run).attempt == 2
     return run
 
 
 def test_a_failure_that_the_model_saw_is_replayed(add_code, model, user):
     add_code(FLAKY.format(error="OSError", policy="warn"))
-    model.script(TALLY, lambda _: shutdown.request() or "ok", lambda request: request.tool_results[0])
+    model.script(TALLY, lambda _: request_stop() or "ok", lambda request: request.tool_results[0])
 
     assert in_two_attempts(user).output == "Error executing tool: the disk is full"
     assert effects(model) == {"tried": 1}
@@ -57,7 +60,7 @@ def test_replayed_calls_count_towards_a_tools_usage_limit(add_code, model, user)
     add_code("def build():\n    return crew_of(step('Book it.', worker(tools=[Calendar(max_usage_count=1)])))")
     model.script(
         ToolCall("calendar", {"day": 1}),
-        lambda _: shutdown.request() or "ok",
+        lambda _: request_stop() or "ok",
         ToolCall("calendar", {"day": 2}),
         lambda request: request.tool_results[-1],
     )
@@ -96,7 +99,7 @@ def test_a_search_of_crewais_own_knowledge_is_replayed(add_code, model, user):
             knowledge = Knowledge(collection_name="shelf", sources=[], storage=Shelf())
             return crew_of(step("Write it.", worker()), knowledge=knowledge)
     """)
-    model.script("a query", lambda _: shutdown.request() or "ok")
+    model.script("a query", lambda _: request_stop() or "ok")
 
     in_two_attempts(user)
 

@@ -1,10 +1,10 @@
 import pytest
 
 from memory.chats.conversations import get_conversation
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Message
+from pipelines.learning.extraction import learn_from
 from pipelines.learning.models import Learning
-from pipelines.learning.queue import learn_from
 from pipelines.models import Run
 
 

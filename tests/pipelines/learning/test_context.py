@@ -5,17 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memory.blocks import replace_block
-from memory.chats.conversations import get_conversation
+from memory.chats.conversations import add_message, get_conversation
 from memory.chats.entries import Entry
 from memory.chats.log import log_messages
-from memory.chats.messages import add_message
 from memory.chats.state import update_state
 from memory.chats.summaries import summarise
 from memory.errors import NotFound
 from memory.facts.remembering import remember, remember_for_team
 from memory.models import Summary
 from memory.text import estimate_tokens
-from pipelines.learning.context import SHARES, Line, fit, gather, render
+from pipelines.learning.context import SHARES, ContextLine, fit, gather, render
 
 
 def talk(user, session, *contents):
@@ -81,7 +80,7 @@ def test_a_conversation_of_any_length_fits_and_its_start_is_still_found(settings
     st.integers(0, 600),
 )
 def test_the_budget_always_holds(parts, tokens):
-    lines = {name: list(map(Line, texts)) for name, texts in parts.items()}
+    lines = {name: list(map(ContextLine, texts)) for name, texts in parts.items()}
     assert estimate_tokens(render(fit(lines, tokens))) <= tokens
 
 

@@ -4,7 +4,8 @@ import pytest
 from django.db import connections
 
 from memory.facts.remembering import remember, remember_for_team
-from memory.jobs import drain, requeue
+from memory.jobs.job import requeue
+from memory.jobs.worker import drain
 from memory.models import Fact
 from memory.recall import recall
 
@@ -259,7 +260,7 @@ def test_an_invented_entity_or_relation_is_refused_and_the_rest_is_kept(user, ex
         "relation",
     ]
     assert user.facts.get().relations == [right]
-    assert sorted(user.bank.entities.values_list("name", "type")) == [("Apollo", ""), ("Tom", "person")]
+    assert sorted(user.memory.entities.values_list("name", "type")) == [("Apollo", ""), ("Tom", "person")]
 
 
 def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_model):
@@ -276,7 +277,7 @@ def test_a_small_model_only_names_topics_and_relations(user, exchange, chat_mode
     exchange("I moved to York.", "home; I | moved to | Lisbon")
 
     assert active(user) == ["I like coffee too.", "I like tea.", "I moved to York."]
-    assert list(user.bank.entities.order_by("pk").values_list("name", flat=True)) == ["Leeds", "York"]
+    assert list(user.memory.entities.order_by("pk").values_list("name", flat=True)) == ["Leeds", "York"]
 
 
 @pytest.mark.parametrize(

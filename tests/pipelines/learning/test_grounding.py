@@ -2,10 +2,9 @@ from datetime import date
 
 import pytest
 
-from pipelines.learning.dates import with_dates
-from pipelines.learning.grounding import Reason, Refused, ground
-from pipelines.learning.judging import may_be_same
-from pipelines.learning.proposals import read_proposal
+from pipelines.learning.grounding import Reason, Ungrounded, ground, with_dates
+from pipelines.learning.prompts import read_proposal
+from pipelines.learning.verdicts import may_be_same
 
 THURSDAY = date(2024, 3, 14)
 
@@ -17,7 +16,7 @@ def grounded(said, proposal, asked=""):
 def kept(said, proposal, asked=""):
     try:
         return grounded(said, proposal, asked).text
-    except Refused:
+    except Ungrounded:
         return None
 
 

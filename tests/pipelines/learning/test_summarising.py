@@ -4,11 +4,11 @@ import pytest
 
 from memory.chats.conversations import get_conversation
 from memory.chats.entries import Entry
-from memory.chats.extracts import count_words
 from memory.chats.log import log_messages
+from memory.chats.summaries import count_words
 from memory.recall import recall
 from memory.text import estimate_tokens
-from pipelines.learning.summarising import Summarised, summarise_idle
+from pipelines.learning.summaries import Summarised, summarise_idle
 from tests.support.chat_server import Failure
 
 

@@ -5,7 +5,10 @@ from functools import partial
 
 import pytest
 
-from memory.jobs import Status, shutdown, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.llm import chat
 from pipelines.llm.retries import Fault, ModelUnavailable, PromptTooLong, delay_after
 from pipelines.models import Run
@@ -106,7 +109,7 @@ def test_thoughts_are_no_part_of_the_output(outcome, model):
 def test_thoughts_go_back_with_a_tools_result_even_after_a_restart(add_code, model, user, extras, stream):
     def reply(request):
         if not request.tool_results:
-            shutdown.request()
+            request_stop()
             return Completion(TALLY, **extras)
         [called] = [message for message in request.messages if message.get("tool_calls")]
         returned = called | called["tool_calls"][0]
@@ -118,7 +121,7 @@ def test_thoughts_go_back_with_a_tools_result_even_after_a_restart(add_code, mod
     run = submit(crew="mine", user=user, inputs={})
 
     work(Run, run.pk)
-    shutdown.reset()
+    withdraw_stop()
     wait_for(run)
 
     assert (run.error, run.output, run.attempt) == ("", "Seven.", 2)

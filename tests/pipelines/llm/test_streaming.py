@@ -1,9 +1,9 @@
 import pytest
 
 from pipelines.llm import chat
+from pipelines.llm.client import server_of
 from pipelines.llm.replies import Reply
 from pipelines.llm.retries import ModelUnavailable
-from pipelines.llm.servers import server_of
 from tests.support.chat_server import Failure, Pieces
 
 

@@ -9,7 +9,7 @@ from memory.errors import InvalidInput
 from pipelines.models import Run
 from pipelines.reminders.delivery import MAX_EMAIL_ATTEMPTS, Deliveries, deliver_reminders
 from pipelines.reminders.models import Reminder
-from pipelines.reminders.scheduling import set_reminder
+from pipelines.reminders.schedule import set_reminder
 from tests.support.mail import MailServer
 from tests.support.processes import free_port
 
@@ -97,7 +97,7 @@ def test_a_reminder_goes_through_a_real_mail_server_as_the_settings_name_it(crew
     deliver = """
 from django.utils import timezone
 from pipelines.reminders.delivery import deliver_reminders
-from project.people import set_up_person
+from project.accounts import set_up_person
 set_up_person(name="alice", email="alice@example.com").reminders.create(text="提交报销\\nBcc: x", due_at=timezone.now())
 print(deliver_reminders().emailed, deliver_reminders().emailed)
 """

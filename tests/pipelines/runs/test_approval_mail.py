@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth.models import Group, User
 
-from memory.jobs import drain, work
+from memory.jobs.worker import drain, work
 from memory.users import get_user
 from pipelines.models import Approval, ApprovalMail, Crew
 from pipelines.runs.approvals import approve, pending_approval

@@ -5,7 +5,8 @@ from django.core.management import CommandError
 from django.db.models import F
 
 from memory.errors import Conflict, InvalidInput
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from pipelines.runs.approvals import approve, pending_approval, reject
 from pipelines.runs.control import cancel_run, retry_run
 from tests.support.shape_model import task_of

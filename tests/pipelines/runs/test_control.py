@@ -5,7 +5,10 @@ from django.core.management import CommandError
 from django.db import connection
 
 from memory.errors import Conflict, InvalidInput, NotFound
-from memory.jobs import Status, sweep, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.sweeper import sweep
+from memory.jobs.worker import work
 from pipelines.models import Run
 from pipelines.runs.control import cancel_run, fork_run, retry_run
 from pipelines.runs.submission import submit

@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memory import jobs
+from memory.jobs.lease import claim
+from memory.jobs.sweeper import sweep
 from memory.users import get_user
 from pipelines.models import Run
-from pipelines.runs.lanes import lanes
+from project.processes.workers import lanes
 
 
 def queue(name, count=1, crew="long"):
@@ -19,7 +20,7 @@ def queue(name, count=1, crew="long"):
 def start_all(lane):
     started = []
     while run := lane.next_job():
-        lane.take(jobs.claim(run), threading.Thread())
+        lane.take(claim(run), threading.Thread())
         started.append(run.user.username)
     return started
 
@@ -70,4 +71,4 @@ def test_the_sweeper_does_not_republish_a_backlog_of_runs(db, with_redis):
     queue("alice", 3)
     Run.objects.update(published_at=timezone.now() - timedelta(hours=1))
 
-    assert jobs.sweep().published == 0
+    assert sweep().published == 0

@@ -2,12 +2,13 @@
 
 import pytest
 
-from archive.journals import retry
+from archive.cold.journals import retry
 from memory.chats.conversations import get_conversation
 from memory.errors import Conflict
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import cancel, drain, requeue
+from memory.jobs.job import cancel, requeue
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
 from pipelines.engine.services import checkpoints
@@ -162,9 +163,9 @@ def test_the_messages_that_a_crews_own_tool_reads_are_linked_to_its_run_and_none
     add_code, run_crew, model, user, reader
 ):
     add_code(f'''
-        from archive.history import history
-        from memory.chats.transcripts import read_messages
-        from memory.chats.window import read_window
+        from archive.cold.history import history
+        from memory.chats.conversations import read_messages
+        from memory.chats.conversations import read_window
         from pipelines.execution import current
 
         @tool

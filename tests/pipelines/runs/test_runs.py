@@ -5,7 +5,9 @@ import pytest
 from django.core.management import CommandError
 
 from memory.errors import Conflict, CrewkeepError
-from memory.jobs import Status, drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.worker import drain
 from memory.models import Conversation
 from pipelines.models import Crew, Run
 from pipelines.runs.control import retry_run
@@ -205,6 +207,6 @@ def test_even_an_unexpected_error_is_stored_without_the_key(user, chat_model, mo
     def perform(lease):
         raise ValueError(f"Bad header: Bearer {chat_model.api_key}")
 
-    monkeypatch.setattr("pipelines.performing.perform", perform)
+    monkeypatch.setattr("pipelines.attempts.perform", perform)
 
     assert wait_for(Run.objects.create(user=user, crew="mine")).error.endswith("Bearer [API key]")

@@ -5,11 +5,12 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from archive.archiving import archive
-from archive.erasure import erase_user
-from memory.jobs import drain, wait_for, work
+from archive.erasure.jobs import erase_user
+from memory.jobs import wait_for
+from memory.jobs.worker import drain, work
 from pipelines.models import Run, TraceExport
 from pipelines.runs.control import retry_run
-from project.health.metrics import usage_metrics
+from project.health.views import usage_metrics
 from tests.support.assistant import DOWN, LEAVE, Assistant
 from tests.support.chat_server import ToolCall
 from tests.support.webhook import Webhook

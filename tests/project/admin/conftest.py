@@ -5,14 +5,13 @@ from django.contrib.auth.models import Permission, User
 from django.test import Client
 from django.urls import reverse
 
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
+from memory.chats.conversations import add_message, get_conversation
 from memory.facts.remembering import remember
 from memory.jobs import wait_for
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document
 from memory.users import OPERATOR
-from pipelines.engine.projects.registration import add_crew
+from pipelines.engine.registration import add_crew
 from pipelines.runs.submission import submit
 from tests.support import shape_model
 

@@ -10,32 +10,32 @@ from django.utils import timezone
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from archive.archiving import archive
-from archive.erasure import erase_user
+from archive.erasure.jobs import erase_user
 from memory.blocks import replace_block
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
+from memory.chats.conversations import add_message, get_conversation
 from memory.facts import editing
 from memory.facts.remembering import remember
-from memory.jobs import drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.worker import drain
 from memory.knowledge import versions
 from memory.knowledge.access import get_collection
 from memory.knowledge.ingestion import ingest, upload_among_others
 from memory.models import RejectedMessage
 from memory.recall import recall
 from memory.users import OPERATOR, get_user
-from memory.webhooks.control import add_webhook, send_test
-from pipelines.assistant.asking import ask
-from pipelines.learning.distilling import distill
+from pipelines.assistant.questions import ask
+from pipelines.learning.distillation import distill
 from pipelines.learning.models import Learning
 from pipelines.models import Run
 from pipelines.reminders.models import Reminder
 from pipelines.tasks import run_crew
+from project.accounts import issue_token
 from project.admin.base import OperatorAdmin
-from project.health.rounds import scheduled_round
-from project.schedule.chores import run_chore
-from project.schedule.defaults import install_defaults
-from project.tokens import issue_token
+from project.health.alerts import scheduled_round
+from project.schedule.maintenance import run_maintenance
+from project.schedule.routines import install_defaults
 from project.web.models import Feedback
+from project.webhooks import add_webhook, send_test
 from tests.support.crawler import Crawler
 from tests.support.webhook import Webhook
 
@@ -62,7 +62,7 @@ def installation(waiting_run, user, admin_user, message, fact, document, setting
     user.groups.add(Group.objects.create(name="finance"))
     issue_token(user=user)
     erase_user(name=get_user("gone").username)
-    run_chore("backup")
+    run_maintenance("backup")
     scheduled_round()
     with Webhook() as receiver:
         send_test(add_webhook(url=receiver.url, events=["run.failed"]))

@@ -3,12 +3,13 @@ from datetime import date
 from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from memory.jobs import drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.worker import drain
 from memory.knowledge.access import set_readers
 from memory.knowledge.models import Clause, Collection, Document, Ingestion, Reindex
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 
 
 def hotel_rule():

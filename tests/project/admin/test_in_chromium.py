@@ -9,11 +9,12 @@ from django_celery_beat.models import PeriodicTask
 from playwright.sync_api import expect
 
 from memory.facts.remembering import remember
-from memory.jobs import drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Ingestion
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from tests.support.browser import PASSWORD, log_in, open_page, overflows  # noqa: F401
 from tests.support.http import fresh_rates  # noqa: F401
 

@@ -33,7 +33,7 @@ def test_a_fact_is_added_for_a_user_or_a_team_and_a_secret_is_refused(admin, use
     admin.submit(Fact, "add_fact", team="sales", text="The quarter ends in March.", **FIELDS)
     refusal = admin.submit(Fact, "add_fact", user="alice", text="My password is hunter2!x", **FIELDS)
 
-    assert [(str(fact.bank), sorted(fact.categories)) for fact in Fact.objects.order_by("created_at")] == [
+    assert [(str(fact.memory), sorted(fact.categories)) for fact in Fact.objects.order_by("created_at")] == [
         ("alice", ["drink", "food"]),
         ("team sales", []),
     ]

@@ -8,14 +8,13 @@ from django.contrib.auth.models import Group, Permission, User
 
 from archive.archiving import archive
 from archive.models import Erasure, Segment
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.jobs import drain
+from memory.chats.conversations import add_message, get_conversation
+from memory.jobs.worker import drain
 from memory.models import Message
 from pipelines.artifacts.store import save_artifact
 from pipelines.models import Run
-from project.models import Chore, Token
-from project.tokens import authenticate as authenticate_token
+from project.accounts import authenticate as authenticate_token
+from project.models import MaintenanceRun, Token
 
 PASSWORD = "correct horse battery"
 
@@ -97,11 +96,11 @@ def test_erasure_needs_the_name_typed_and_gives_a_receipt(admin, fact, user):
 def test_the_archive_is_run_and_restored_and_a_backup_is_listed(admin, message, settings):
     settings.CREWKEEP_CHAT_RETENTION_DAYS = 0
     for name in ("archive", "verify_archive", "backup"):
-        admin.submit(Chore, "start", name=name)
-    assert "already queued" in admin.submit(Chore, "start", name="backup").text
+        admin.submit(MaintenanceRun, "start", name=name)
+    assert "already queued" in admin.submit(MaintenanceRun, "start", name="backup").text
     assert drain() == []
 
-    assert "removed from the database: 1" in admin.read(Chore, "changelist")
+    assert "removed from the database: 1" in admin.read(MaintenanceRun, "changelist")
     assert "<code>backups/" in admin.read(Segment, "backups")
     admin.submit(Segment, "restore", first=message.created_at.date(), last=message.created_at.date())
     assert Message.objects.get().content == message.content

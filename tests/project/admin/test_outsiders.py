@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group, Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest, upload
 from memory.knowledge.models import Clause, Collection, Document, Ingestion
 from memory.users import OPERATOR

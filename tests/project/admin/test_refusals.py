@@ -7,12 +7,12 @@ from django_celery_beat.models import PeriodicTask
 from memory.blocks import read_blocks, replace_block
 from memory.facts import editing
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.models import Document, Ingestion
 from memory.models import Distillation, Fact
 from project.health.report import recent_report
-from project.models import Chore
-from project.schedule.defaults import install_defaults
+from project.models import MaintenanceRun
+from project.schedule.routines import install_defaults
 from tests.support.chat_server import Failure
 
 FIELDS = {"type": "other", "scope": "/", "importance": 0.5}
@@ -68,14 +68,14 @@ def test_in_chinese_errors_causes_findings_results_and_schedules_are_chinese(adm
     admin.submit(
         Document, "upload", files=[SimpleUploadedFile("cut.pdf", b"%PDF-1.4 cut"), SimpleUploadedFile("a.exe", b"x")]
     )
-    admin.submit(Chore, "start", name="archive")
+    admin.submit(MaintenanceRun, "start", name="archive")
     drain()
 
     assert "没有名为 &#x27;nobody&#x27; 的用户。请检查拼写。" in admin.submit(Fact, "test_recall", user="nobody").text
     uploads = admin.read(Ingestion, "changelist")
     assert "该文件已损坏，或不是 PDF。请重新导出或下载。" in uploads
     assert "不支持.exe 类型的文件。" in uploads
-    assert "已归档的消息: 1" in admin.read(Chore, "changelist")
+    assert "已归档的消息: 1" in admin.read(MaintenanceRun, "changelist")
     checks = admin.client.get("/admin/").text
     assert "<th>数据库迁移</th>" in checks
     assert [check.detail for check in recent_report().checks if check.detail in checks] == []

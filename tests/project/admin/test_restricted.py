@@ -7,18 +7,18 @@ from django.contrib.auth.models import Permission
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.backups import backup
 from archive.backups.recovery import restore_backup
-from archive.restoring import restore
+from archive.backups.store import backup
+from archive.cold.messages import restore
 from memory.chats.summaries import summarise
 from memory.facts import editing
 from memory.facts.distillation import distill
 from memory.facts.remembering import remember
 from memory.models import Fact, Message
-from pipelines.assistant.asking import CREW
 from pipelines.learning.episodes import scope_of
 from pipelines.reminders.delivery import deliver_reminders
-from pipelines.reminders.scheduling import set_reminder
+from pipelines.reminders.schedule import set_reminder
+from pipelines.runs.crews import ASSISTANT
 from tests.support.assistant import HOTEL, Assistant
 from tests.support.chat_server import ToolCall
 from tests.support.http import restrict
@@ -86,7 +86,7 @@ def test_a_new_version_of_an_agents_note_stays_hidden(assistant, outsider, user,
 
 def test_the_confirmation_does_not_quote_a_fact_that_was_condensed_from_a_hidden_note(assistant, outsider, user):
     for part in ("cash", "shares"):
-        own = remember(user=user, text=f"The yearly bonus is paid in {part}", scope=scope_of(CREW), type="episode")
+        own = remember(user=user, text=f"The yearly bonus is paid in {part}", scope=scope_of(ASSISTANT), type="episode")
     note = ToolCall("remember", {"text": f"The yearly bonus is paid in {SECRET}"})
     assistant.ask(user, "What is the bonus?", note, "Noted.")
     assert distill(condense=lambda facts: f"The yearly bonus is paid in cash, shares and {SECRET}").condensed == 3

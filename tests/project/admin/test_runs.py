@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from memory.jobs import Status, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import Status
 from pipelines.models import Run
 from pipelines.runs.approvals import pending_approval
 

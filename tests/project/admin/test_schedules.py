@@ -10,8 +10,8 @@ from memory.errors import Unavailable
 from pipelines.models import Crew, Run
 from pipelines.tasks import run_crew
 from project.health.probes import schedules
-from project.schedule.defaults import install_defaults
-from project.schedule.times import next_times
+from project.schedule.entries import next_times
+from project.schedule.routines import install_defaults
 
 pytestmark = pytest.mark.django_db
 SALES = {"name": "Sales", "crew": "sales-analysis", "user": "local", "inputs": "figures = north 10", "enabled": "on"}

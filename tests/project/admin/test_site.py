@@ -6,17 +6,16 @@ from django.contrib.auth.models import Group, Permission
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
+from memory.chats.conversations import add_message, get_conversation
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.models import Fact, Message
 from memory.recall import recall
 from memory.users import OPERATOR, get_user
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
+from project.accounts import issue_token
 from project.admin.base import OperatorAdmin
-from project.tokens import issue_token
 
 
 def fill(number):
@@ -56,7 +55,7 @@ def test_every_list_takes_a_fixed_number_of_queries_and_every_row_opens(admin):
 
 def test_a_nul_in_a_filter_matches_nothing(admin, fact):
     assert admin.list(Fact, user__username="alice") == [fact]
-    for name in ("user__username", "bank__team", "type__exact"):
+    for name in ("user__username", "memory__team", "type__exact"):
         assert admin.list(Fact, **{name: "alice\0"}) == []
 
 
@@ -77,7 +76,7 @@ def test_a_time_beyond_the_last_date_is_refused_by_its_field(admin, user):
 
 
 def test_a_long_list_is_not_counted_to_its_end(admin, message, monkeypatch):
-    monkeypatch.setattr("project.admin.lists.COUNT_AHEAD", 60)
+    monkeypatch.setattr("project.admin.fields.COUNT_AHEAD", 60)
     row = {"conversation": message.conversation, "user": message.user, "role": "user"}
     Message.objects.bulk_create(Message(**row) for _ in range(150))
 
@@ -117,5 +116,5 @@ def test_the_front_page_shows_each_person_only_what_they_may_view(admin, staff):
         return [heading for heading in headings if f"<h2>{heading}" in page]
 
     assert shown(admin) == headings
-    assert shown(staff("view_chore")) == ["Scheduled jobs"]
+    assert shown(staff("view_maintenancerun")) == ["Scheduled jobs"]
     assert shown(staff("add_document", "change_document")) == ["Documents in force", "Failed uploads"]

@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from archive.forgetting.jobs import forget
 from memory.facts.forgetting import Choice
-from memory.jobs import drain, wait_for
+from memory.jobs import wait_for
+from memory.jobs.worker import drain
 from memory.knowledge import versions
 from memory.knowledge.access import set_readers
 from memory.knowledge.ingestion import ingest
@@ -16,7 +17,7 @@ from memory.knowledge.models import Document, Ingestion
 from memory.knowledge.retrieval import search
 from memory.models import Message
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.reminders.delivery import deliver_reminders
 from pipelines.reminders.models import Reminder
 

@@ -2,11 +2,11 @@ import re
 
 import standardwebhooks
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from memory.webhooks.control import add_webhook
 from memory.webhooks.models import Delivery, Webhook
+from project.webhooks import add_webhook
 from tests.support import webhook as receivers
 from tests.support.http import restrict
 

@@ -1,5 +1,5 @@
 from memory import storage
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from tests.support.http import QUESTION, QUOTE, error_of
 
 

@@ -4,8 +4,8 @@ from django.core.management import CommandError
 
 from memory.facts.remembering import remember
 from memory.knowledge.models import Document
+from project.accounts import revoke_tokens
 from project.models import Token
-from project.tokens import revoke_tokens
 from tests.support.http import Api, error_of
 
 

@@ -2,7 +2,7 @@ import pytest
 from django.contrib.auth.models import Permission
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document, Ingestion
 from memory.users import OPERATOR

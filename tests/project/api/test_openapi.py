@@ -13,9 +13,9 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.models import Document, Ingestion
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from tests.support.http import QUESTION, Api
 
 CHECKS = [

@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth.models import Permission
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from pipelines.models import Crew
 from tests.support.http import error_of
 

@@ -1,9 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from memory.jobs import drain, shutdown
+from memory.jobs.processes import request_stop
+from memory.jobs.worker import drain
 from memory.knowledge.models import Ingestion
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.models import Run
 from project.api.waiting import watcher_of
 from tests.support.http import HANDBOOK, QUESTION, error_of
@@ -48,7 +49,7 @@ def test_more_requests_wait_than_there_are_threads_and_a_stop_answers_them_all(l
 
         assert live.get("/livez").status_code == 200
         assert sum(each.name.startswith("web") for each in threading.enumerate()) <= settings.CREWKEEP_WEB_THREADS
-        shutdown.request()
+        request_stop()
 
     assert {poll.result().json()["status"] for poll in polls} == {"queued"}
 

@@ -5,9 +5,9 @@ import pytest
 
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain
-from memory.jobs.dispatch import kept
-from project.tokens import issue_token, revoke_tokens
+from memory.jobs.job import kept
+from memory.jobs.worker import drain
+from project.accounts import issue_token, revoke_tokens
 from tests.support.archives import places_with
 from tests.support.assistant import DOWN, Assistant
 from tests.support.chat_server import Pieces

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
 from project.processes import web
-from project.server.responses import Handover
+from project.server.waiting import Handover
 from tests.support.processes import wait_until
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from archive.journals import retry
+from archive.cold.journals import retry
 from memory.facts.forgetting import forget
 from memory.facts.remembering import remember
-from memory.jobs import drain
-from pipelines.assistant.asking import ask
+from memory.jobs.worker import drain
+from pipelines.assistant.questions import ask
 from tests.support.assistant import DOWN, Assistant
 from tests.support.chat_server import Pieces, ToolCall
 from tests.support.http import QUESTION, QUOTE

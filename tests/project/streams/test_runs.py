@@ -4,18 +4,19 @@ from django.test import Client
 
 from archive.archiving import archive
 from memory import provenance
-from memory.jobs import drain, shutdown
+from memory.jobs.processes import request_stop
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Clause
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.models import Update
 from pipelines.runs import streams
 from pipelines.runs.approvals import approve
 from pipelines.runs.control import cancel_run, retry_run
 from pipelines.runs.readings import record_reading
 from pipelines.runs.submission import submit
-from project.tokens import revoke_tokens
+from project.accounts import revoke_tokens
 from tests.support.chat_server import Pieces
 from tests.support.http import QUESTION, error_of, restrict
 from tests.support.live import Gate, shown, stream_of, working
@@ -146,7 +147,7 @@ def test_a_login_opens_a_stream_and_nothing_else_and_logging_out_ends_it(live, u
 
 def test_a_stopping_server_closes_its_streams_without_an_end(live, queued):
     with stream_of(live, queued.pk) as stream:
-        shutdown.request()
+        request_stop()
 
         assert stream.is_closed()
 

@@ -9,9 +9,8 @@ from django.utils import timezone
 
 from archive.archiving import archive
 from memory import storage
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.jobs import drain
+from memory.chats.conversations import add_message, get_conversation
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
 from pipelines.assistant.models import Citation

@@ -4,12 +4,12 @@ import numpy as np
 from bs4 import BeautifulSoup
 from PIL import Image
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge import embedding
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from pipelines.assistant.asking import ask
 from pipelines.assistant.models import Citation
+from pipelines.assistant.questions import ask
 from tests.support.documents import at, pdf, picture_page, scanned
 
 TAXI, HOTEL = "Article 1 A taxi may cost 45 euros.", "Article 2 A hotel may cost 310 euros."

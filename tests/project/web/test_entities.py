@@ -1,13 +1,13 @@
 from bs4 import BeautifulSoup
 
-from memory.facts.relations import Relation
+from memory.entities import Relation
 from memory.facts.remembering import remember
 from memory.models.facts import Entity
 
 
 def relate(user, *parts):
     remember(user=user, relations=[Relation(*parts)])
-    return Entity.objects.get(bank__user=user, name=parts[2])
+    return Entity.objects.get(memory__user=user, name=parts[2])
 
 
 def drawn(response):

@@ -4,9 +4,9 @@ from django.contrib.auth.models import Permission, User
 from django.test import Client
 
 from memory.facts.forgetting import forget
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.models import Message
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from pipelines.runs.resent import HISTORY
 from project.web.models import Feedback
 from tests.support.http import QUESTION, QUOTE, restrict

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from archive.decision import NOTE
+from archive.cold.decision import NOTE
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from tests.support.archives import contents, stored_keys
 from tests.support.assistant import HOTEL, LEAVE, Assistant
 

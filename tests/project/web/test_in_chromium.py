@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from memory.facts.remembering import remember
-from memory.jobs import drain
-from project.tokens import issue_token
+from memory.jobs.worker import drain
+from project.accounts import issue_token
 from tests.support.browser import PHONE, overflows
 from tests.support.http import QUESTION, QUOTE, cited_reply
 

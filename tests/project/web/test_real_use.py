@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from memory.errors import Unavailable
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from pipelines.reminders.delivery import deliver_reminders
 from project.models import Token
 from tests.support.browser import PASSWORD, PHONE, log_in, overflows

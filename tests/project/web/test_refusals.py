@@ -10,7 +10,7 @@ from django.utils import timezone
 from memory.blocks import read_blocks, replace_block
 from memory.facts import editing
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from tests.support.chat_server import Failure
 from tests.support.http import QUESTION
 
@@ -38,7 +38,7 @@ def test_a_note_that_changed_meanwhile_keeps_the_text_and_can_then_be_saved(visi
 def test_refused_forms_answer_in_chinese(visitor, user, monkeypatch):
     fact = remember(user=user, text="我住在苏州")
     editing.edit(user=user, fact_id=fact.pk, text="我住在成都")
-    monkeypatch.setattr("pipelines.reminders.scheduling.MAX_PENDING", 0)
+    monkeypatch.setattr("pipelines.reminders.schedule.MAX_PENDING", 0)
     forms = [(f"/memory/{fact.pk}/", {"text": "我住在无锡"})]
     for days in (9, 9999):
         forms += [("/reminders/", {"text": "请假", "due_at": f"{timezone.now() + timedelta(days):%Y-%m-%dT%H:%M}"})]

@@ -4,7 +4,7 @@ import pytest
 from bs4 import BeautifulSoup
 from django.utils import timezone
 
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from pipelines.reminders.delivery import deliver_reminders
 
 

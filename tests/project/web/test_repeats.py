@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from memory.facts.remembering import remember
 from memory.knowledge.models import Ingestion
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 from project.models import Token
 from project.web import repeats
 from project.web.views import reminders
@@ -52,7 +52,7 @@ def test_a_second_forget_leads_where_the_first_did(visitor, user):
 def test_a_refused_form_can_be_sent_again_once_the_cause_is_gone(visitor, user, monkeypatch):
     form = filled(visitor, "/reminders/", **REMINDER)
     with monkeypatch.context() as patch:
-        patch.setattr("pipelines.reminders.scheduling.MAX_PENDING", 0)
+        patch.setattr("pipelines.reminders.schedule.MAX_PENDING", 0)
         assert visitor.post("/reminders/", form).status_code == 200
 
     visitor.post("/reminders/", form)

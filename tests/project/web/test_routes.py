@@ -17,16 +17,16 @@ from django.utils import timezone
 
 from memory.blocks import replace_block
 from memory.facts.remembering import remember
-from memory.jobs import drain
+from memory.jobs.worker import drain
 from memory.knowledge.ingestion import ingest
 from memory.knowledge.models import Document, Ingestion
 from memory.users import get_user
-from pipelines.assistant.asking import ask
 from pipelines.assistant.models import Citation
+from pipelines.assistant.questions import ask
 from pipelines.models import Approval
-from pipelines.reminders.scheduling import set_reminder
+from pipelines.reminders.schedule import set_reminder
 from pipelines.runs.submission import submit
-from project.tokens import issue_token
+from project.accounts import issue_token
 from tests.support.http import restrict
 from tests.support.rights import let_upload
 
@@ -68,7 +68,7 @@ def ids(user, settings):
     due_at = timezone.now().replace(year=timezone.now().year + 1, day=1)
     fact = remember(user=user, text=f"I keep a {SECRET}", entities=[SECRET])
     return {
-        "entity_id": [user.bank.entities.get().pk],
+        "entity_id": [user.memory.entities.get().pk],
         "run_id": [run.pk, waiting.pk, failed.pk],
         "conversation_id": [run.conversation_id],
         "event_id": [user.messages.first().event_id],

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from memory.errors import Forbidden
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
-from project.web.checks import check_directory
+from project.checks import check_directory
 from project.web.directory import account_for
 from tests.support import identity_provider
 from tests.support.browser import PASSWORD

@@ -28,7 +28,7 @@ def test_an_answer_appears_sentence_by_sentence_and_survives_a_reload(size, requ
         installation.worker("--concurrency", 1)
     (installation.folder / "handbook.md").write_text(HANDBOOK)
     installation.run("ingest", "handbook.md")
-    installation.python(f"from project.people import *; set_up_person(name='alice', password={PASSWORD!r})")
+    installation.python(f"from project.accounts import *; set_up_person(name='alice', password={PASSWORD!r})")
     page = open_page(installation.serve().url)
     log_in(page, "alice")
     so_far = page.locator(".so-far")

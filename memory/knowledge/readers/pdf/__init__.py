@@ -1,23 +1,60 @@
 """PDF, by the layout of its pages. A page whose text is only a picture is read by OCR."""
 
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import pypdfium2 as pdfium
 
 from memory.knowledge.prose import HAN, name_pages
 from memory.knowledge.readers.documents import RunningText, ScannedPage
 from memory.knowledge.readers.inline import UNREADABLE
-from memory.knowledge.readers.limits import check_lines, check_pages
+from memory.knowledge.readers.limits import check_lines, check_pages, check_unpacked_size
 from memory.knowledge.readers.pdf import ocr
 from memory.knowledge.readers.pdf.layout import blocks_of, page_lines
-from memory.knowledge.readers.pdf.pages import Page, open_pdf
-from memory.knowledge.readers.pdf.streams import check_streams
-from memory.knowledge.readers.pdf.words import Box, Sheet, Word, areas_of
+from memory.knowledge.readers.pdf.pages import PdfPage, open_pdf
+from memory.knowledge.readers.pdf.words import Box, PrintedPage, Word, areas_of
 from memory.knowledge.readers.progress import report
+
+# MERGED memory.knowledge.readers.pdf: Measure what a PDF unpacks to. PDFium has no limit of its own, and inflates each stream whole.
+
+
+_STREAM = re.compile(rb"stream\r?\n")
+_END = b"endstream"
+# Reading the text unpacks neither of these.
+_UNREAD = re.compile(rb"/Subtype\s*/Image\b|/Type\s*/EmbeddedFile\b")
+_CHUNK = 16_384
+"""Bytes. Deflate makes at most about a thousand times as many of them."""
+
+
+def check_streams(data: bytes) -> None:
+    for total in accumulate(size for stream in _streams(data) for size in _inflated_sizes(stream)):
+        check_unpacked_size(total)
+
+
+def _streams(data: bytes) -> Iterator[bytes]:
+    position = 0
+    while (start := _STREAM.search(data, position)) and (end := data.find(_END, start.end())) >= 0:
+        dictionary = data[position : start.start()].rpartition(b"endobj")[2]
+        if not _UNREAD.search(dictionary):
+            yield data[start.end() : end]
+        position = end + len(_END)
+
+
+def _inflated_sizes(stream: bytes) -> Iterator[int]:
+    inflater = zlib.decompressobj()
+    with suppress(zlib.error):  # The stream is not deflated, or not from here on.
+        for start in range(0, len(stream), _CHUNK):
+            if inflater.eof:
+                return
+            yield len(inflater.decompress(stream[start : start + _CHUNK]))
+
+
+# MERGED memory.knowledge.readers.pdf: PDF, by the layout of its pages. A page whose text is only a picture is read by OCR.
+
 
 _STAMP = 800
 """Characters. A scanner's stamp, a court's filing notice or a page number does not make a scanned page readable."""
@@ -54,7 +91,7 @@ def read_pdf(data: bytes) -> RunningText:
     return RunningText(blocks_of(pages), warnings=warnings, scans=list(map(_scanned_page, scans)))
 
 
-def doubts_about(scans: list[ocr.Scan]) -> list[str]:
+def doubts_about(scans: list[ocr.RecognisedPage]) -> list[str]:
     pages = [scan.sheet.number for scan in scans if scan.is_doubtful]
     if not pages:
         return []
@@ -62,18 +99,18 @@ def doubts_about(scans: list[ocr.Scan]) -> list[str]:
 
 
 @contextmanager
-def open_page(document: pdfium.PdfDocument, number: int) -> Iterator[Page]:
+def open_page(document: pdfium.PdfDocument, number: int) -> Iterator[PdfPage]:
     with closing(document[number - 1]) as page, closing(page.get_textpage()) as text:
-        yield Page(page, text)
+        yield PdfPage(page, text)
 
 
-def printed_sheet(page: Page, number: int) -> Sheet:
-    return Sheet(
+def printed_sheet(page: PdfPage, number: int) -> PrintedPage:
+    return PrintedPage(
         number, page.height, page.words + _recognised_before(page), page.rules, [area for area, _ in page.tints]
     )
 
 
-def _scan(page: Page, number: int) -> ocr.Scan:
+def _scan(page: PdfPage, number: int) -> ocr.RecognisedPage:
     scale = ocr.LONGEST_SIDE / max(page.width, page.height, 1)
     scan = ocr.recognise(page.render(scale), page=number, scale=scale)
     if not scan.turn and not _is_garbled(page.words):
@@ -86,12 +123,12 @@ def _scan(page: Page, number: int) -> ocr.Scan:
     return replace(scan, is_doubtful=scan.is_doubtful or found_nothing)
 
 
-def _scanned_page(scan: ocr.Scan) -> ScannedPage:
+def _scanned_page(scan: ocr.RecognisedPage) -> ScannedPage:
     sheet = scan.sheet
     return ScannedPage(sheet.number, scan.turn, scan.skew, areas_of(sheet.words, scan.width, sheet.height))
 
 
-def needs_ocr(page: Page) -> bool:
+def needs_ocr(page: PdfPage) -> bool:
     if _is_junk(page.words):
         return True
     if _recognised_before(page):
@@ -104,7 +141,7 @@ def needs_ocr(page: Page) -> bool:
     return any(_looks_printed(picture, page) for picture in _bare_pictures(page, least=0.1))
 
 
-def _recognised_before(page: Page) -> list[Word]:
+def _recognised_before(page: PdfPage) -> list[Word]:
     """The hidden text that another OCR program has laid over a scan."""
     words = [word for word in page.invisible if any(picture.holds(word) for picture in page.pictures)]
     if len(words) < max(len(page.words), 5) or _is_junk(words):
@@ -113,18 +150,18 @@ def _recognised_before(page: Page) -> list[Word]:
     return [replace(word, ocr=True, size=usual if word.size < 1.4 * usual else word.size) for word in words]
 
 
-def _share(pictures: list[Box], page: Page) -> float:
+def _share(pictures: list[Box], page: PdfPage) -> float:
     return sum(picture.width * picture.height for picture in pictures) / (page.width * page.height or 1)
 
 
-def _bare_pictures(page: Page, *, least: float = 0.02) -> list[Box]:
+def _bare_pictures(page: PdfPage, *, least: float = 0.02) -> list[Box]:
     """Those of some size that are no background to the page's own text."""
     large = [picture for picture in page.pictures if _share([picture], page) > least]
     words = page.words + page.invisible
     return [picture for picture in large if sum(len(word.text) for word in words if picture.holds(word)) < 40]
 
 
-def _looks_printed(picture: Box, page: Page) -> bool:
+def _looks_printed(picture: Box, page: PdfPage) -> bool:
     """Lines of ink on paper, unlike a photograph or a coloured chart."""
     import numpy as np
 

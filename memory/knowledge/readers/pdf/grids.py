@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from statistics import median_low
 
-from memory.knowledge.numbering.markers import find_marker
+from memory.knowledge.numbering import find_marker
 from memory.knowledge.prose import ITEM, LEADER, ends_sentence, is_amount, is_year, join_wrapped
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.pdf.words import WIDE_GAP, Box, Row, Word, rows_of, text_of
+from memory.knowledge.readers.documents import TextBlock
+from memory.knowledge.readers.pdf.words import WIDE_GAP, Box, Word, WordRow, rows_of, text_of
 from memory.knowledge.readers.tables import Cell
 
 _TOUCH = 3
@@ -90,7 +90,7 @@ class _Phrase:
     """Words on one line of one cell."""
 
     words: list[Word]
-    row: Row
+    row: WordRow
     text: str
     first: int = 0
     last: int = 0
@@ -166,7 +166,7 @@ def _is_axis(lines: list[Line]) -> bool:
     )
 
 
-def open_grids(rows: list[Row], rules: Rules, page: int) -> list[Row | Grid]:
+def open_grids(rows: list[WordRow], rules: Rules, page: int) -> list[WordRow | Grid]:
     """The rows, with a grid in the place of each run of them that white space alone sets out in columns."""
     starts = [{round(phrase[0].left) for phrase in row.phrases()} for row in rows]
     lines: list[Line | None] = []
@@ -180,13 +180,13 @@ def open_grids(rows: list[Row], rules: Rules, page: int) -> list[Row | Grid]:
         row = rows[index]
         return lines[index] or [_Phrase(row.words, row, row.text or " ")]
 
-    items: list[Row | Grid] = []
+    items: list[WordRow | Grid] = []
     start = 0
     while start < len(rows):
         end = _end_of_run(start, rows, line_at) if _has_cells(lines[start]) else start
         run = [line_at(index) for index in range(start, end)]
         if run and (edges := _gaps(run)) and _is_table(run, edges) and not _is_axis(run):
-            above = list(takewhile(lambda item: isinstance(item, Row), items[:-4:-1]))
+            above = list(takewhile(lambda item: isinstance(item, WordRow), items[:-4:-1]))
             extra = _upper_headings(rows[start - len(above) : start], run, edges, rules)
             run = [line_at(index) for index in range(start - extra, end)]
             frame = _outline(run)
@@ -200,7 +200,7 @@ def open_grids(rows: list[Row], rules: Rules, page: int) -> list[Row | Grid]:
     return items
 
 
-def _upper_headings(above: list[Row], run: list[Line], edges: list[float], rules: Rules) -> int:
+def _upper_headings(above: list[WordRow], run: list[Line], edges: list[float], rules: Rules) -> int:
     """How many of the rows above a run stand over its columns, and still under the rule that opens the table."""
     below, left = run[0][0].row, min(line[0].left for line in run)
     for count, row in enumerate(reversed(above), start=1):
@@ -212,11 +212,11 @@ def _upper_headings(above: list[Row], run: list[Line], edges: list[float], rules
     return 0
 
 
-def _has_leader(row: Row) -> bool:
+def _has_leader(row: WordRow) -> bool:
     return any(word.text.endswith(("....", "……")) for word in row.words)
 
 
-def _phrases(row: Row, rules: Rules, stops: Collection[int] = ()) -> Line:
+def _phrases(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> Line:
     """`stops` are the places where the rows nearby begin a phrase."""
     posts = [rule.left for rule in rules.upright if rule.top <= row.middle <= rule.bottom]
     groups: list[list[Word]] = []
@@ -263,7 +263,7 @@ def _is_label(text: str) -> bool:
     )
 
 
-def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> int:
+def _end_of_run(start: int, rows: list[WordRow], line_at: Callable[[int], Line]) -> int:
     """A table goes on until prose runs across its columns, or a wide space ends it."""
     run, end, plain = [line_at(start)], start + 1, 0
     for index in range(start + 1, len(rows)):
@@ -294,7 +294,7 @@ def _end_of_run(start: int, rows: list[Row], line_at: Callable[[int], Line]) -> 
     return end
 
 
-def _opens_section(line: Line, first: Row) -> bool:
+def _opens_section(line: Line, first: WordRow) -> bool:
     """Whether the line is a heading of the document, and not the name of a group of the table's rows."""
     row = line[0].row
     is_numbered = row.bold and find_marker(line[0].text) is not None and row.left < first.left - 1
@@ -433,7 +433,7 @@ class _Builder:
                         phrase.last = max(bisect(self.edges, phrase.right - 1), phrase.first)
         return line
 
-    def _is_open(self, edge: int, row: Row) -> bool:
+    def _is_open(self, edge: int, row: WordRow) -> bool:
         x = self.edges[edge]
         return x in self.posts and not self.rules.parts_columns(x - _TOUCH, x + _TOUCH, row.middle)
 
@@ -571,7 +571,7 @@ class _Builder:
     def _cell(self, phrases: Sequence[_Phrase], *, is_heading: bool = False) -> Cell:
         words = [word for each in phrases for word in each.words]
         text = join_wrapped([each.text for each in phrases])
-        block = Block(text, self.page, bold=all(word.bold for word in words), ocr=any(word.ocr for word in words))
+        block = TextBlock(text, self.page, bold=all(word.bold for word in words), ocr=any(word.ocr for word in words))
         return Cell([block], is_heading)
 
     def _span_down(self, records: list[list[Line]], rows: list[list[Cell]]) -> None:

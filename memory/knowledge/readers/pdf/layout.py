@@ -8,11 +8,10 @@ from itertools import pairwise
 from statistics import median_low
 
 from memory.knowledge.prose import ends_sentence, is_amount, join_wrapped, width
-from memory.knowledge.readers.blocks import Block
-from memory.knowledge.readers.lines import Line, reflow
-from memory.knowledge.readers.margins import drop_running_lines
+from memory.knowledge.readers.documents import TextBlock
+from memory.knowledge.readers.lines import Line, drop_running_lines, reflow
 from memory.knowledge.readers.pdf.grids import Grid, Rules, open_grids, ruled_grid
-from memory.knowledge.readers.pdf.words import Row, Sheet, Word, rows_of, text_of
+from memory.knowledge.readers.pdf.words import PrintedPage, Word, WordRow, rows_of, text_of
 from memory.knowledge.readers.tables import Cell, table_blocks
 
 _NARROWEST_COLUMN = 9
@@ -27,7 +26,7 @@ class _Table(Line):
     grid: Grid | None = None
 
 
-def page_lines(sheet: Sheet) -> list[Line]:
+def page_lines(sheet: PrintedPage) -> list[Line]:
     rules, words = Rules.of(sheet.rules, sheet.tints), sheet.words
     grids = []
     for frame in rules.frames():
@@ -41,7 +40,7 @@ def page_lines(sheet: Sheet) -> list[Line]:
     return [line for line in lines if line.text]
 
 
-def blocks_of(pages: list[list[Line]]) -> list[Block]:
+def blocks_of(pages: list[list[Line]]) -> list[TextBlock]:
     """The text of all pages, in one flow."""
     pages = drop_running_lines(pages)
     sizes = Counter[float]()
@@ -49,12 +48,12 @@ def blocks_of(pages: list[list[Line]]) -> list[Block]:
         sizes[line.size] += len(line.text)
     body_size = max(sizes, key=sizes.__getitem__, default=0)
     lines: list[Line] = []
-    notes: dict[Line, list[Block]] = {}
+    notes: dict[Line, list[TextBlock]] = {}
     for page in pages:
         lines += _without_notes(page, body_size, notes)
     lines = _with_tables_joined(lines)
-    blocks: list[Block] = []
-    waiting: list[Block] = []
+    blocks: list[TextBlock] = []
+    waiting: list[TextBlock] = []
     after_table = False
     for line, block in zip(lines, reflow(lines), strict=True):
         grid = line.grid if isinstance(line, _Table) else None
@@ -68,8 +67,8 @@ def blocks_of(pages: list[list[Line]]) -> list[Block]:
     return blocks + waiting + [note for rest in notes.values() for note in rest]
 
 
-def _line(item: Row | Grid, sheet: Sheet, column: float | None) -> Line:
-    if isinstance(item, Row):
+def _line(item: WordRow | Grid, sheet: PrintedPage, column: float | None) -> Line:
+    if isinstance(item, WordRow):
         top = item.baseline - 0.8 * item.size
         return Line(
             item.text, sheet.number, item.left, item.right, top, item.size, sheet.height, item.bold, item.ocr, column
@@ -80,8 +79,8 @@ def _line(item: Row | Grid, sheet: Sheet, column: float | None) -> Line:
 
 
 def _columns(
-    rows: list[Row], grids: list[Grid], *, column: float | None
-) -> Iterator[tuple[float | None, list[Row], list[Grid]]]:
+    rows: list[WordRow], grids: list[Grid], *, column: float | None
+) -> Iterator[tuple[float | None, list[WordRow], list[Grid]]]:
     """The parts of the page that are each read from top to bottom, with the left edge of any that is a column."""
     found = _gutter(rows, grids)
     if found is None:
@@ -104,7 +103,7 @@ def _columns(
     yield from _columns(rows[end:], below, column=column)
 
 
-def _gutter(rows: list[Row], grids: list[Grid]) -> tuple[float, int, int] | None:
+def _gutter(rows: list[WordRow], grids: list[Grid]) -> tuple[float, int, int] | None:
     """The longest strip of white space with running text on both sides: its place, first row, and end."""
     if len(rows) < 2:
         return None
@@ -122,7 +121,7 @@ def _gutter(rows: list[Row], grids: list[Grid]) -> tuple[float, int, int] | None
     return best and (best[0], *_trimmed(rows, *best))
 
 
-def _clear_runs(rows: list[Row], grids: list[Grid], left: float, right: float) -> Iterator[tuple[int, int]]:
+def _clear_runs(rows: list[WordRow], grids: list[Grid], left: float, right: float) -> Iterator[tuple[int, int]]:
     across = [grid.box.top for grid in grids if grid.box.left < left - 10 and grid.box.right > right]
     start = 0
     for index, row in enumerate(rows):
@@ -135,7 +134,7 @@ def _clear_runs(rows: list[Row], grids: list[Grid], left: float, right: float) -
     yield start, len(rows)
 
 
-def _trimmed(rows: list[Row], x: float, start: int, end: int) -> tuple[int, int]:
+def _trimmed(rows: list[WordRow], x: float, start: int, end: int) -> tuple[int, int]:
     """Leave out a heading or a footer that stands well clear of the columns."""
     breaks = [
         index
@@ -154,7 +153,7 @@ def _trimmed(rows: list[Row], x: float, start: int, end: int) -> tuple[int, int]
     )
 
 
-def _parts_prose(rows: list[Row], x: float, *, middle: float) -> bool:
+def _parts_prose(rows: list[WordRow], x: float, *, middle: float) -> bool:
     """Whether the strip lies between two columns of text, and not between two of a table."""
     before, after = [], []
     for row in rows:
@@ -190,7 +189,7 @@ def _is_prose(lines: list[list[Word]]) -> bool:
     return runs_on >= max(1, 0.25 * len(lines))
 
 
-def _without_notes(page: list[Line], body_size: float, notes: dict[Line, list[Block]]) -> list[Line]:
+def _without_notes(page: list[Line], body_size: float, notes: dict[Line, list[TextBlock]]) -> list[Line]:
     """A footnote is in small type, below the text of its column, and opens with a mark that the text has too."""
     kept: list[Line] = []
     found: list[tuple[Line, list[Line]]] = []
@@ -209,7 +208,7 @@ def _without_notes(page: list[Line], body_size: float, notes: dict[Line, list[Bl
             is_open = False
     for host, lines in found:
         text = join_wrapped([line.text for line in lines])
-        notes.setdefault(host, []).append(Block(text, host.page, literal=True, ocr=lines[0].ocr))
+        notes.setdefault(host, []).append(TextBlock(text, host.page, literal=True, ocr=lines[0].ocr))
     return kept
 
 

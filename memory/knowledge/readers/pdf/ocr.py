@@ -7,7 +7,7 @@ from functools import cache
 from statistics import median
 from typing import Any
 
-from memory.knowledge.readers.pdf.words import Box, Sheet, Word
+from memory.knowledge.readers.pdf.words import Box, PrintedPage, Word
 
 LONGEST_SIDE = 2000
 """Pixels. That is about 170 dots an inch on A4, and more only takes longer."""
@@ -18,8 +18,8 @@ _TYPE_IN_BOX = 0.75
 
 
 @dataclass(frozen=True)
-class Scan:
-    sheet: Sheet
+class RecognisedPage:
+    sheet: PrintedPage
     is_doubtful: bool
     """Some of its lines could not be read, or only with little confidence."""
     turn: int
@@ -45,7 +45,7 @@ class _Found:
         return math.dist(self.corners[0], self.corners[3])
 
 
-def recognise(image: Any, *, page: int, scale: float) -> Scan:
+def recognise(image: Any, *, page: int, scale: float) -> RecognisedPage:
     """`image` is a Pillow image with `scale` pixels to a point. It may be skewed, on its side or upside down."""
     found, turn = _lines(image), 0
     if sum(line.height > 2 * line.length for line in found) > len(found) / 2:
@@ -66,8 +66,10 @@ def recognise(image: Any, *, page: int, scale: float) -> Scan:
         size = usual if word.size < 1.4 * usual else round(2 * word.size / usual) * usual / 2
         word.baseline, word.size = word.baseline + 0.3 * size, round(size, 1)
     is_doubtful = any(line.confidence < _SURE and line.length > 3 * line.height for line in found)
-    sheet = Sheet(page, image.height / scale, words, _rules(image.rotate(math.degrees(skew), fillcolor="white"), scale))
-    return Scan(sheet, is_doubtful, turn, math.degrees(skew), image.width / scale)
+    sheet = PrintedPage(
+        page, image.height / scale, words, _rules(image.rotate(math.degrees(skew), fillcolor="white"), scale)
+    )
+    return RecognisedPage(sheet, is_doubtful, turn, math.degrees(skew), image.width / scale)
 
 
 def _lines(image: Any) -> list[_Found]:

@@ -83,7 +83,7 @@ class _Type:
     is_large_and_faint: bool
 
 
-class Page:
+class PdfPage:
     """`turn` is the number of quarter turns, anticlockwise, by which its text runs off the horizontal."""
 
     def __init__(self, page: pdfium.PdfPage, text: pdfium.PdfTextPage) -> None:

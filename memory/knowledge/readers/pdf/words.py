@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memory.knowledge.prose import HAN, clean
 from memory.knowledge.readers.documents import Area
-from memory.knowledge.readers.inline import Run, Shift, join_runs
+from memory.knowledge.readers.inline import Shift, TextRun, join_runs
 
 # The gaps in justified Chinese, and those around its digits, are no spaces.
 _FALSE_SPACES = re.compile(
@@ -65,7 +65,7 @@ class Word:
 
 
 @dataclass(slots=True)
-class Sheet:
+class PrintedPage:
     """All that a reader sees on one page, turned upright."""
 
     number: int
@@ -76,7 +76,7 @@ class Sheet:
     """Shaded rectangles."""
 
 
-class Row:
+class WordRow:
     """Words on one baseline, from left to right."""
 
     def __init__(self, words: list[Word]) -> None:
@@ -112,7 +112,7 @@ class Row:
         return found
 
 
-def rows_of(words: Iterable[Word]) -> list[Row]:
+def rows_of(words: Iterable[Word]) -> list[WordRow]:
     """From the top down, in whatever order the words were drawn."""
     bands: list[list[Word]] = []
     for word in sorted(words, key=lambda word: word.baseline):
@@ -125,7 +125,7 @@ def rows_of(words: Iterable[Word]) -> list[Row]:
         band.sort(key=lambda word: word.left)
     for index in range(len(bands)):
         _adopt_neighbours(bands, index)
-    return [Row(_without_overprints(band)) for band in bands if any(word.text != STRUCK for word in band)]
+    return [WordRow(_without_overprints(band)) for band in bands if any(word.text != STRUCK for word in band)]
 
 
 def close_letter_spacing(words: list[Word]) -> None:
@@ -153,7 +153,7 @@ def text_of(words: Sequence[Word]) -> str:
     spaces = ["", *(" " if _is_spaced(before, word) else "" for before, word in pairwise(words))]
     if any(word.shift is not Shift.NONE for word in words):
         pairs = zip(spaces, words, strict=True)
-        text = join_runs(run for space, word in pairs for run in (Run(space), Run(word.text, word.shift)))
+        text = join_runs(run for space, word in pairs for run in (TextRun(space), TextRun(word.text, word.shift)))
     else:
         text = "".join(space + word.text for space, word in zip(spaces, words, strict=True))
     if text.isascii():
@@ -182,7 +182,7 @@ def _adopt_neighbours(bands: list[list[Word]], index: int) -> None:
     for other in bands[max(index - 3, 0) : index] + bands[index + 1 : index + 4]:
         if not band or not other or abs(other[0].baseline - band[0].baseline) > 0.65 * max(word.size for word in band):
             continue
-        for phrase in Row(other).phrases(0.4):
+        for phrase in WordRow(other).phrases(0.4):
             if (shift := _shift_beside(phrase, band)) is not None:
                 for word in phrase:
                     word.shift = word.shift if word.shift is not Shift.NONE else shift

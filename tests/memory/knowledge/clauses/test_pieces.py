@@ -1,4 +1,4 @@
-from memory.knowledge.clauses.pieces import split_pieces
+from memory.knowledge.embedding import split_pieces
 
 
 def test_a_short_clause_is_one_piece_and_an_empty_one_is_none():

@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 
 from memory.errors import InvalidInput
-from memory.knowledge.clauses.pieces import PIECE_SIZE, split_pieces
-from memory.knowledge.numbering.numerals import write_chinese, write_roman
+from memory.knowledge.embedding import PIECE_SIZE, split_pieces
+from memory.knowledge.numbering import write_chinese, write_roman
 from memory.knowledge.parsing import parse
 from tests.support.documents import excel, labels, page, paragraph, pdf, read, word
 

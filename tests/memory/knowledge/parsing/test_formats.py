@@ -114,7 +114,7 @@ def test_deep_nesting_is_refused_and_not_cut_short(filename, opening, depth):
 
 def test_importing_the_package_loads_no_format_library():
     libraries = "{'pypdfium2', 'docx', 'lxml', 'openpyxl', 'markdown_it'}"
-    script = f"import sys, memory.knowledge.parsing.references; print({libraries} & set(sys.modules))"
+    script = f"import sys, memory.knowledge.numbering; print({libraries} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 

@@ -2,14 +2,14 @@ import psutil
 import pytest
 
 from memory.errors import InvalidInput, TooLarge
-from memory.knowledge.parsing import parse, process
+from memory.knowledge.parsing import _idle, parse, parse_within_limits
 from tests.support.documents import paragraph, rewritten, saved_picture, scanned, word
 
 RULES = b"Article 1 Give notice.\nArticle 2 Keep receipts."
 
 
 def parse_apart(data, filename, on_page=lambda *_: None):
-    return process.parse_within_limits(data, filename, on_page=on_page)
+    return parse_within_limits(data, filename, on_page=on_page)
 
 
 def swollen():
@@ -20,18 +20,18 @@ def swollen():
 
 def test_one_process_serves_file_after_file_with_the_callers_limits(settings):
     assert parse_apart(RULES, "rules.txt") == parse(RULES, "rules.txt")
-    first = process._idle[-1].process.pid
+    first = _idle[-1].process.pid
     settings.CREWKEEP_MAX_DOCUMENT_LINES = 0
 
     with pytest.raises(TooLarge, match="CREWKEEP_MAX_DOCUMENT_LINES"):
         parse_apart(RULES, "rules.txt")
-    assert process._idle[-1].process.pid == first
+    assert _idle[-1].process.pid == first
 
 
 @pytest.mark.parametrize(("setting", "limit"), [("CREWKEEP_MAX_PARSING_MB", 150), ("CREWKEEP_MAX_PARSING_SECONDS", 0)])
 def test_a_file_past_a_limit_ends_its_process_and_the_next_file_is_read(settings, setting, limit):
     parse_apart(RULES, "rules.txt")
-    pid, usual = process._idle[-1].process.pid, getattr(settings, setting)
+    pid, usual = _idle[-1].process.pid, getattr(settings, setting)
     setattr(settings, setting, limit)
 
     with pytest.raises(TooLarge, match=setting):
@@ -44,7 +44,7 @@ def test_a_file_past_a_limit_ends_its_process_and_the_next_file_is_read(settings
 
 def test_a_reader_that_dies_fails_only_its_file():
     parse_apart(RULES, "rules.txt")
-    reader = process._idle[-1].process
+    reader = _idle[-1].process
 
     with pytest.raises(InvalidInput, match="crash"):
         parse_apart(saved_picture(scanned("Text")), "scan.png", on_page=lambda *_: reader.kill())

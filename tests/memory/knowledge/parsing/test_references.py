@@ -1,7 +1,6 @@
 import pytest
 
-from memory.knowledge.numbering.numerals import read_number, write_chinese, write_roman
-from memory.knowledge.parsing.references import clause_key, named_clauses
+from memory.knowledge.numbering import clause_key, named_clauses, read_number, write_chinese, write_roman
 
 
 @pytest.mark.parametrize(

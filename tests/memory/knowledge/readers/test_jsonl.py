@@ -3,7 +3,8 @@ import json
 import pytest
 
 from memory.errors import InvalidInput
-from memory.knowledge.parsing import ParsedClause, parse
+from memory.knowledge.parsing import parse
+from memory.knowledge.readers.documents import ParsedClause
 
 ROW = {"document": "Fees", "clause": "1.", "text": " Pay\tnow. "}
 

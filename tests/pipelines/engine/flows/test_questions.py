@@ -1,7 +1,8 @@
 import pytest
 
-from memory.jobs import Status, wait_for
-from pipelines.engine.flows.feedback import outcome_of
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from pipelines.engine.questions import outcome_of
 from pipelines.models import Approval
 from pipelines.runs.approvals import approve, pending_approval, reject
 from tests.support.shape_model import effects

@@ -6,7 +6,10 @@ import pytest
 from django.core.management import CommandError
 
 from memory.facts.remembering import remember
-from memory.jobs import Status, shutdown, wait_for, work
+from memory.jobs import wait_for
+from memory.jobs.job import Status
+from memory.jobs.processes import request_stop, withdraw_stop
+from memory.jobs.worker import work
 from pipelines.models import Run
 from pipelines.runs.approvals import approve
 from pipelines.runs.control import fork_run, retry_run
@@ -28,14 +31,14 @@ def finished(run):
 
 @pytest.mark.parametrize("shape", FLOWS)
 def test_a_flow_handed_back_after_every_call_repeats_none(shape, add_shape, model, user):
-    model.default = lambda request: shutdown.request() or reply(request)
+    model.default = lambda request: request_stop() or reply(request)
     run = submit(crew=add_shape(shape), user=user, inputs={"topic": "sheep"})
 
     while not run.is_finished:
         if run.status == Status.WAITING:
             approve(run=run, by=user)
         work(Run, run.pk)
-        shutdown.reset()
+        withdraw_stop()
         run.refresh_from_db()
 
     calls, _, output = FLOWS[shape]
@@ -68,11 +71,11 @@ def test_an_async_step_may_finish_when_its_sibling_hands_the_run_back(add_flow, 
                     halted.set()
         """
     )
-    model.default = lambda request: shutdown.request() or "ok"
+    model.default = lambda request: request_stop() or "ok"
     run = submit(crew="mine", user=user, inputs={})
 
     work(Run, run.pk)
-    shutdown.reset()
+    withdraw_stop()
 
     run.refresh_from_db()
     assert (run.status, finished(run), effects(model)) == (Status.QUEUED, ["pay"], {"pay": 1})

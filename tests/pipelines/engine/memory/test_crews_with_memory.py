@@ -4,13 +4,13 @@ import pytest
 from django.apps import apps
 from django.core.management import CommandError
 
-from archive.decision import NOTE
+from archive.cold.decision import NOTE
 from memory.blocks import read_blocks, replace_block
-from memory.chats.conversations import get_conversation
-from memory.chats.messages import add_message
-from memory.chats.transcripts import read_messages
+from memory.chats.conversations import add_message, get_conversation, read_messages
 from memory.facts.remembering import remember, remember_for_team
-from memory.jobs import drain, requeue, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import requeue
+from memory.jobs.worker import drain
 from memory.models import Fact, Message, RecallLog
 from memory.users import get_user
 from pipelines.models import Call, Run

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from memory import storage
-from memory.jobs import requeue, wait_for
+from memory.jobs import wait_for
+from memory.jobs.job import requeue
 from pipelines.artifacts.store import save_artifact
-from pipelines.assistant.rendering import Paragraph, Style, to_word
+from pipelines.assistant.rendering import Paragraph, ParagraphStyle, to_word
 from pipelines.models import Run
 from tests.support.chat_server import ToolCall
 
@@ -105,7 +106,9 @@ def test_a_missing_bucket_fails_the_run(use_tools, with_s3, settings):
 def test_files_of_earlier_runs_are_listed_and_read_but_only_the_users_own(use_tools, user, other_user):
     mine, theirs = (Run.objects.create(user=owner) for owner in (user, other_user))
     save_artifact(run=mine, name="long.txt", content=b"a" * 8000 + b"the end")
-    save_artifact(run=mine, name="memo.docx", content=to_word([Paragraph(Style.BODY, "Sales rose by a tenth.")]))
+    save_artifact(
+        run=mine, name="memo.docx", content=to_word([Paragraph(ParagraphStyle.BODY, "Sales rose by a tenth.")])
+    )
     private = save_artifact(run=theirs, name="private.txt", content=b"4417")
 
     _, [listing, start, end, word, refusal] = use_tools(

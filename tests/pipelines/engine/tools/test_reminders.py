@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from memory.chats.conversations import get_conversation
 from pipelines.engine.tools import SetReminder
-from pipelines.reminders.zones import note_zone
+from pipelines.reminders.schedule import note_zone
 from tests.support.chat_server import ToolCall
 
 

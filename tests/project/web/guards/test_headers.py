@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines.artifacts.store import save_artifact
-from pipelines.assistant.asking import ask
+from pipelines.assistant.questions import ask
 
 
 @pytest.mark.parametrize("path", ["/", "/login/", "/admin/", "/api/v1/docs", "/api/v1/runs", "/nothing"])

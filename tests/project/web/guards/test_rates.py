@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from project.web.guards import rates
-from project.web.guards.rates import Allowance, RateLimited
+from project.server import rates
+from project.server.rates import Allowance, RateLimited
 from tests.support.http import Api, error_of
 
 

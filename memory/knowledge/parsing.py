@@ -1,0 +1,254 @@
+"""Parsing in a process of its own, which is ended when a file takes too much memory or time.
+
+A process takes a moment to start, so one that has done its work waits a little for the next file.
+"""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path, PurePath
+from typing import Any
+
+import psutil
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from memory.errors import CrewkeepError, InvalidInput, TooLarge
+from memory.knowledge.prose import name_some, shorten
+from memory.knowledge.readers import progress
+from memory.knowledge.readers.documents import ParsedDocument, RunningText, ScannedPage
+from memory.knowledge.readers.inline import UNREADABLE
+from memory.knowledge.readers.limits import MEGABYTE, SETTINGS, check_size
+
+# MERGED memory.knowledge.parsing: Choose the reader for a file, and refuse what cannot be read.
+
+
+# Documents that an earlier number stored are read again. Raise it whenever the same file would give better clauses.
+READERS_VERSION = 2
+
+# Readers are named, not imported, so that a command which reads no file loads none of their libraries.
+_READERS = {
+    ".pdf": "pdf.read_pdf",
+    ".docx": "word.read_word",
+    ".odt": "opendocument.read_opendocument",
+    ".pptx": "powerpoint.read_powerpoint",
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html.read_html"),
+    **dict.fromkeys((".md", ".markdown"), "markdown.read_markdown"),
+    ".txt": "text.read_text",
+    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
+    ".xls": "excel_97.read_excel_97",
+    **dict.fromkeys((".csv", ".tsv"), "delimited.read_delimited"),
+    ".jsonl": "jsonl.read_jsonl",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"), "pictures.read_picture"),
+}
+_SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".wps": ".docx", ".ods": ".xlsx", ".ppt": ".pptx", ".odp": ".pptx"}
+
+SUFFIXES = frozenset(_READERS)
+
+
+def check_file(filename: str, size: int) -> None:
+    """Refuse a file by its name and size alone, so that a caller need not load it first."""
+    suffix = PurePath(filename).suffix.lower()
+    if suffix in _SAVE_AS:
+        raise InvalidInput(f"A {suffix} file cannot be read. Open it and save it as {_SAVE_AS[suffix]}.")
+    if suffix not in SUFFIXES:
+        kind = f"The file type {suffix}" if suffix else "A file with no extension"
+        raise InvalidInput(f"{kind} is not supported. Use one of {', '.join(_READERS)}.")
+    if not size:
+        raise InvalidInput("The file is empty.")
+    check_size(size)
+
+
+def parse(data: bytes, filename: str) -> list[ParsedDocument]:
+    """The file's documents, each with at least one clause. Only JSON Lines can hold more than one document."""
+    from memory.knowledge.clauses.splitter import split
+
+    check_file(filename, 0 if data.isspace() else len(data))
+    read = import_string(f"memory.knowledge.readers.{_READERS[PurePath(filename).suffix.lower()]}")
+    content: RunningText | list[ParsedDocument] = read(data)
+    documents = [split(content)] if isinstance(content, RunningText) else content
+    if not any(document.clauses for document in documents):
+        raise InvalidInput(
+            " ".join(["The file is empty: it has no text.", *(documents[0].warnings if documents else ())])
+        )
+    return list(map(_with_gaps_named, documents))
+
+
+def _with_gaps_named(document: ParsedDocument) -> ParsedDocument:
+    labels = [shorten(clause.label, 40) for clause in document.clauses if UNREADABLE in clause.text]
+    warning = f"A character could not be read, and stands as {UNREADABLE}, in: {name_some(labels)}."
+    return replace(document, warnings=(*document.warnings, warning)) if labels else document
+
+
+# MERGED memory.knowledge.parsing: Parsing in a process of its own, which is ended when a file takes too much memory or time.
+#
+# A process takes a moment to start, so one that has done its work waits a little for the next file.
+
+
+IDLE_SECONDS = 20
+LOOK_SECONDS = 0.02
+# One that has grown past this is not kept, as the memory would count against the next file.
+KEPT_MEGABYTES = 250
+
+
+def parse_within_limits(data: bytes, filename: str, *, on_page: progress.Listener) -> list[ParsedDocument]:
+    """Like `parse`. `on_page` is called as OCR begins each page, and may raise to stop the work."""
+    return _within_limits(f"{__name__}.parse", (data, filename), on_page)
+
+
+def mark_within_limits(data: bytes, pages: range, *, before: str, quote: str, scans: list[ScannedPage]) -> bytes:
+    """A PNG of the page of a PDF that has the quote, with the quote marked."""
+    arguments = (data, pages, before, quote, scans)
+    return _within_limits("memory.knowledge.readers.pdf.marking.marked_pages", arguments, lambda *_: None)
+
+
+def _within_limits(function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
+    """The function is named, so that only the other process loads its libraries."""
+    parser = _idle_parser() or _Parser()
+    try:
+        result = parser.call(function, arguments, on_page)
+    except BaseException:
+        parser.end()
+        raise
+    parser.rest()
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+class _Parser:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P and a bare environment: a file is read with neither the working folder's code nor any secret in reach.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                env=_environment(),
+                start_new_session=True,
+            )
+        self.connection = Connection(ours.detach())
+        self.owner = os.getpid()
+        self.timer = threading.Timer(0, self.end)
+
+    def call(self, function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
+        try:
+            self.connection.send((function, arguments, {name: getattr(settings, name) for name in SETTINGS}))
+            while isinstance(message := self._next_message(), tuple):
+                on_page(*message)
+        except (EOFError, ConnectionError):
+            raise InvalidInput("The file made its reader crash. It may be corrupt, so export it again.") from None
+        return message
+
+    def rest(self) -> None:
+        if not 0 < self._megabytes() <= KEPT_MEGABYTES:
+            return self.end()
+        self.timer = threading.Timer(IDLE_SECONDS, _retire, [self])
+        self.timer.daemon = True
+        with _lock:
+            _idle.append(self)
+        return self.timer.start()
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.connection.close()
+
+    def _next_message(self) -> Any:
+        megabytes, seconds = settings.CREWKEEP_MAX_PARSING_MB, settings.CREWKEEP_MAX_PARSING_SECONDS
+        deadline = time.monotonic() + seconds
+        while not self.connection.poll(LOOK_SECONDS):
+            if self._megabytes() > megabytes:
+                raise TooLarge(
+                    f"Reading the file takes more than {megabytes:,} MB of memory. "
+                    "Split it, or raise CREWKEEP_MAX_PARSING_MB."
+                )
+            if time.monotonic() > deadline:
+                raise TooLarge(
+                    f"Reading the file takes more than {seconds:g} seconds. "
+                    "Split it, or raise CREWKEEP_MAX_PARSING_SECONDS."
+                )
+        return self.connection.recv()
+
+    def _megabytes(self) -> float:
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss / MEGABYTE
+        except psutil.NoSuchProcess:
+            return 0
+
+
+_idle: list[_Parser] = []
+_lock = threading.Lock()
+
+
+def _idle_parser() -> _Parser | None:
+    with _lock:
+        while _idle:
+            parser = _idle.pop()
+            parser.timer.cancel()
+            # A forked worker must not talk to its parent's process.
+            if parser.owner == os.getpid() and parser.process.poll() is None:
+                return parser
+    return None
+
+
+def _retire(parser: _Parser) -> None:
+    with _lock:
+        if parser in _idle:
+            _idle.remove(parser)
+            parser.end()
+
+
+@atexit.register
+def _end_idle() -> None:
+    while parser := _idle_parser():
+        parser.end()
+
+
+def _environment() -> dict[str, str]:
+    kept = ("PATH", "HOME", "TMPDIR", "LANG", "LC_", "LD_", "DYLD_", "PYTHON", "OMP_")
+    environment = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+    # It must find the same code as this process, however that was installed.
+    source = Path(__file__).parents[__name__.count(".")]
+    paths = filter(None, [environment.get("PYTHONPATH"), None if source.name == "site-packages" else str(source)])
+    return environment | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def _serve(connection: Connection) -> None:
+    settings.configure()
+    progress.listener.set(lambda done, total: connection.send((done, total)))
+    threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(_answer(*connection.recv()))
+
+
+def _answer(function: str, arguments: tuple[Any, ...], limits: dict[str, int]) -> Any:
+    for name, limit in limits.items():
+        setattr(settings, name, limit)
+    try:
+        return import_string(function)(*arguments)
+    except CrewkeepError as error:
+        return error
+    except Exception as error:  # A library's own exception may not survive the way back.
+        return InvalidInput(f"The file could not be read: {type(error).__name__}: {error}")
+
+
+def _end_with_parent(parent: int) -> None:
+    """Nobody would enforce the limits after that."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

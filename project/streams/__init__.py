@@ -1,1 +1,0 @@
-"""Live streams of runs, for the API, the chat page and the OpenAI endpoint."""
