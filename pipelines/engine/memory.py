@@ -11,7 +11,7 @@ from crewai.memory.unified_memory import Memory
 from crewai.tools import BaseTool
 from crewai.tools.tool_failure import ToolFailure
 from django.conf import settings
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from memory.errors import InvalidInput
 from pipelines.engine.definition import agents_of
@@ -32,6 +32,7 @@ def memory_tools(*, read_only: bool = False) -> list[BaseTool]:
 
 
 class MemoryTool(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.memory.tools"
     # Takes the tool's arguments by name.
     service: ClassVar[Callable[..., str]]
 
@@ -55,6 +56,9 @@ class Recall(MemoryTool):
 
 
 class ConversationSearchArguments(BaseModel):
+    # The title goes into the prompt of an agent that calls its tools in text, and a stored run resumes by its prompts.
+    model_config = ConfigDict(title="SearchArguments")
+
     query: str = Field(description="Words that were probably said, in the user's language.")
     since: str | None = Field(None, description="An ISO date, to leave out what was said before it.")
     before: str | None = Field(None, description="An ISO date, to leave out what was said from then on.")

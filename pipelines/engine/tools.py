@@ -1,8 +1,8 @@
 """Tools that any crew can use, by name or by import. Each acts for the user of the run that calls it."""
 
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 from crewai.tools import BaseTool
 from crewai.types.callback import SerializableCallable
@@ -27,6 +27,20 @@ def never(arguments: Any = None, result: Any = None) -> bool:
 class RunTool(BaseTool):
     # CrewAI's cache would answer a second listing or recall with the first, and skip a write that restores a file.
     cache_function: SerializableCallable = never
+    # The module that its repr names. CrewAI's planner puts the repr into a prompt, and a resumed run finds its plan
+    # by that prompt, so this stays as it is when the code moves.
+    module_in_prompts: ClassVar[str]
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        shown = dict(super().__repr_args__())
+        schema, module = self.args_schema, self.module_in_prompts
+        # A project may subclass a tool or its arguments, and its own classes keep their names.
+        if schema.__module__.startswith("pipelines."):
+            name = schema.model_config.get("title") or schema.__name__
+            shown["args_schema"] = type(name, (), {"__module__": module})
+        if type(self).__module__.startswith("pipelines."):
+            shown["tool_type"] = f"{module}.{type(self).__name__}"
+        yield from shown.items()
 
 
 class Arguments(BaseModel):
@@ -50,6 +64,7 @@ class SearchArguments(Arguments):
 
 
 class SearchPolicies(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.tools.policies"
     name: str = POLICY_TOOL
     description: str = (
         "Searches the organisation's policy documents, and returns the best clauses, each with a number to cite. "
@@ -80,6 +95,7 @@ class WriteArguments(Arguments):
 
 
 class WriteFile(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.tools.files"
     name: str = "write_file"
     description: str = (
         "Saves a text file in the user's storage (S3), and returns its key. "
@@ -99,6 +115,7 @@ class ReadArguments(Arguments):
 
 
 class ReadFile(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.tools.files"
     name: str = "read_file"
     description: str = (
         "Returns the text of a report or file that was stored for this user, by this run or an earlier one. "
@@ -116,6 +133,7 @@ class ListArguments(Arguments):
 
 
 class ListFiles(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.tools.files"
     name: str = "list_files"
     description: str = (
         "Lists the reports and files that were stored for this user, newest first, with their times and keys. "
@@ -138,6 +156,7 @@ class ReminderArguments(Arguments):
 
 
 class SetReminder(RunTool):
+    module_in_prompts: ClassVar = "pipelines.engine.tools.reminders"
     name: str = "set_reminder"
     description: str = (
         "Sets a reminder that reaches the user at its time. "
