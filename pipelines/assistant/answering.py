@@ -1,16 +1,18 @@
 """What a worker does with a question: its date and subject, clauses, the model, the check, and the stored answer."""
 
 from dataclasses import replace
-from functools import partial
+
+from django.utils import timezone
 
 from memory.chats.conversations import add_message
 from memory.models import Message
+from memory.times import parse_day
 from pipelines.assistant import history, intents, reports
 from pipelines.assistant.citations import Finding, Quote, cited_numbers, quoted
-from pipelines.assistant.intents import Deliverable
+from pipelines.assistant.intents import Deliverable, Moment
 from pipelines.assistant.models import Answer, Citation
-from pipelines.assistant.questions import clean_inputs, question_message
-from pipelines.assistant.relevance import search_for_question
+from pipelines.assistant.questions import clean_inputs, question_message, resent_history
+from pipelines.assistant.relevance import is_follow_up, search_for_question
 from pipelines.assistant.research import Research
 from pipelines.assistant.support import sentences_of
 from pipelines.assistant.wording import Wording, wording_for
@@ -20,7 +22,7 @@ from pipelines.learning.context import previous_questions
 from pipelines.learning.extraction import learn_from
 from pipelines.llm import chat
 from pipelines.llm.keys import redact
-from pipelines.models import Call, Update
+from pipelines.models import Call, Run, Update
 
 # MERGED pipelines.assistant.answering: An answer on its way to the run's stream. Only findings come here, so only what has passed the check.
 
@@ -85,9 +87,12 @@ def _find(execution: Execution, question: str, wording: Wording, transmission: T
         differences = history.find_differences(execution, question)
         if differences or intents.asks_only_what_changed(question):
             return history.tell_differences(differences, wording)
-    recall = partial(previous_questions, conversation=run.conversation, run_id=run.pk)
+
+    def recall() -> list[str]:
+        return previous_questions(conversation=run.conversation, run_id=run.pk, history=resent_history(run))
+
     earlier = execution.record(Call.Kind.RECALL, "questions", None, recall)
-    moment = history.moment_of(execution, question, earlier)
+    moment = _moment_of(run, question, earlier)
     if moment.day and (finding := history.nothing_in_force(run.user, moment.day, wording)):
         return finding
     evidence = search_for_question(execution, moment.query, earlier, moment.day)
@@ -104,7 +109,23 @@ def _find(execution: Execution, question: str, wording: Wording, transmission: T
     return _dated(finding, moment, wording)
 
 
-def _dated(finding: Finding, moment: history.Moment, wording: Wording) -> Finding:
+def _moment_of(run: Run, question: str, earlier: list[str]) -> Moment:
+    """The run's `as_of`, or else the date in the question, or in the one that it follows up."""
+    today = timezone.localdate(run.created_at)
+    asked = intents.time_asked_about(question, today=today)
+    query = asked.rest if asked and any(map(str.isalnum, asked.rest)) else question
+    if run.inputs.get("as_of"):
+        return Moment(parse_day(str(run.inputs["as_of"])), query)
+    if asked is None and earlier and is_follow_up(question) and not intents.NOW.search(question):
+        asked = intents.time_asked_about(earlier[-1], today=today)
+    if asked and asked.day != today and (asked.is_past_tense or history.has_versions_on(run.user, asked.day)):
+        return Moment(asked.day, query, asked.start)
+    if intents.asks_for_earlier_rule(question):
+        return Moment(history.day_before_change(run.user, question, today=today), query)
+    return Moment(None, query)
+
+
+def _dated(finding: Finding, moment: Moment, wording: Wording) -> Finding:
     if moment.day is None or finding.basis == Answer.Basis.PERSONAL:
         return finding
     return replace(finding, text=f"{history.versions_used(finding, moment, wording)}\n{finding.text}", is_dated=True)

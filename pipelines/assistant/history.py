@@ -21,8 +21,9 @@ from memory.knowledge.versions import previous_version
 from memory.times import parse_day
 from pipelines.assistant import intents
 from pipelines.assistant.citations import Finding, Quote, quotations, quote_from
+from pipelines.assistant.intents import Moment
 from pipelines.assistant.models import Answer
-from pipelines.assistant.relevance import find_clauses, is_follow_up, subject_words
+from pipelines.assistant.relevance import find_clauses, subject_words
 from pipelines.assistant.wording import Wording
 from pipelines.evidence import Evidence, Row, gather_evidence, row_for
 from pipelines.execution import Execution
@@ -44,16 +45,6 @@ ABOUT_CHANGES = re.compile(
 
 
 @dataclass(frozen=True)
-class Moment:
-    # None means today.
-    day: date | None
-    # What to search for.
-    query: str
-    # The start of the period that was asked about, in which an earlier version may have applied too.
-    start: date | None = None
-
-
-@dataclass(frozen=True)
 class Difference:
     """A clause before and after. One that was added or removed has only one side."""
 
@@ -66,21 +57,14 @@ class Difference:
         return [side for side in (self.old, self.new) if side]
 
 
-def moment_of(execution: Execution, question: str, earlier: Sequence[str]) -> Moment:
-    run = execution.run
-    today = timezone.localdate(run.created_at)
-    asked = intents.time_asked_about(question, today=today)
-    query = asked.rest if asked and any(map(str.isalnum, asked.rest)) else question
-    if run.inputs.get("as_of"):
-        return Moment(parse_day(str(run.inputs["as_of"])), query)
-    if asked is None and earlier and is_follow_up(question) and not intents.NOW.search(question):
-        asked = intents.time_asked_about(earlier[-1], today=today)
-    if asked and asked.day != today and (asked.is_past_tense or _versions(run.user).in_force(asked.day).exists()):
-        return Moment(asked.day, query, asked.start)
-    if intents.asks_for_earlier_rule(question):
-        pair = _pair_for(run.user, question, today)
-        return Moment(pair[1].effective_on - timedelta(days=1) if pair else None, query)
-    return Moment(None, query)
+def has_versions_on(user: User, day: date) -> bool:
+    return _versions(user).in_force(day).exists()
+
+
+def day_before_change(user: User, question: str, *, today: date) -> date | None:
+    """The last day of the old rule, for a question such as "What was it before?"."""
+    pair = _pair_for(user, question, today)
+    return pair[1].effective_on - timedelta(days=1) if pair else None
 
 
 def nothing_in_force(user: User, day: date, wording: Wording) -> Finding | None:

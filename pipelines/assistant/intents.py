@@ -120,6 +120,17 @@ class AskedTime:
     is_past_tense: bool
 
 
+@dataclass(frozen=True)
+class Moment:
+    """The day whose versions answer a question, and what to search them for."""
+
+    # None means today.
+    day: date | None
+    query: str
+    # The start of the period that was asked about, in which an earlier version may have applied too.
+    start: date | None = None
+
+
 def is_statement(message: str) -> bool:
     """True of "I work part-time" and "Thanks", which want no more than to be heard."""
     if GREETING.fullmatch(message):

@@ -18,7 +18,7 @@ from pipelines.assistant.rendering import FORMATS
 from pipelines.learning.extraction import conversation_of
 from pipelines.models import Run
 from pipelines.runs.crews import ASSISTANT
-from pipelines.runs.resent import HISTORY, History
+from pipelines.runs.resent import HISTORY, History, resent_messages
 from pipelines.runs.submission import run_with_key, submit
 
 
@@ -83,3 +83,8 @@ def question_message(run: Run) -> Message:
     return stored or add_message(
         conversation=conversation_of(run), role=Message.Role.USER, content=run.inputs["question"], run_id=run.pk
     )
+
+
+def resent_history(run: Run) -> list[Message] | None:
+    """The earlier turns that a chat client sent with the question. None if it came without any."""
+    return resent_messages(run.pk) if HISTORY in run.inputs else None

@@ -30,6 +30,7 @@ from pipelines.assistant.citations import (
     whole_sentences,
 )
 from pipelines.assistant.models import Answer
+from pipelines.assistant.questions import resent_history
 from pipelines.assistant.support import Grounds
 from pipelines.assistant.toolbox import OPEN_TOOLS, READING_TOOLS, Toolbox, written_call, written_out
 from pipelines.assistant.wording import Wording
@@ -214,7 +215,7 @@ class Research:
         self.toolbox.found, self.toolbox.results = [], []
         messages = self._opening(room, first, is_native=is_native)
         for _ in range(MAX_ROUNDS):
-            tools = self.toolbox.schemas if is_native else []
+            tools = self._tools() if is_native else []
             left = room - tokens_in({"messages": messages, "tools": tools})
             if left < 0 and len(messages) > 2:
                 break
@@ -227,7 +228,7 @@ class Research:
         return consult(self.execution, [*messages, last], agent=RESEARCHER, show=self._preview).text
 
     def _opening(self, room: int, first: int, *, is_native: bool) -> list[Message]:
-        tools = self.toolbox.schemas if is_native or self.wanted_tools else []
+        tools = self._tools() if is_native or self.wanted_tools else []
         is_small = chat.capacity().is_small
         template = "task" if self.wanted_tools or self.is_statement else "brief_answer" if is_small else "answer"
         # A request about the user's own affairs needs more of what is remembered than a question on a rule does.
@@ -237,7 +238,6 @@ class Research:
             budget // 2 if self.wanted_tools else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
         )
         self.memory = self._recall(memory)
-        asked_at = timezone.localtime(self.execution.run.created_at, zone_of(self.execution.user))
         write = partial(
             prompt,
             template,
@@ -245,7 +245,7 @@ class Research:
             memory=self.memory,
             language=self.wording.language_of(self.question),
             day=self.day and self.day.isoformat(),
-            now=f"{asked_at:%A %Y-%m-%d %H:%M %Z}",
+            now=self._local_time() if tools else "",
             tools=bool(tools),
             is_covered=self.coverage >= LIKELY_COVERED,
             written_tools="" if is_native else written_out(tools),
@@ -258,14 +258,29 @@ class Research:
         self.shown = fitted(wanted, max(min(budget - used, first), least))
         return write(clauses=describe(self.shown, day=self.day, is_bare=is_small))
 
+    def _tools(self) -> list[dict[str, Any]]:
+        """Most questions are offered none."""
+        return self.toolbox.schemas if self.toolbox.offered else []
+
+    def _local_time(self) -> str:
+        """When the user asked, by their own clock. A model needs it to fill in a tool's dates."""
+        asked_at = timezone.localtime(self.execution.run.created_at, zone_of(self.execution.user))
+        return f"{asked_at:%A %Y-%m-%d %H:%M %Z}"
+
     def _recall(self, tokens: int) -> str:
         run = self.execution.run
         options: dict[str, Any] = {"query": self.question, "tokens": tokens, "is_brief": not self.wanted_tools}
 
         def produce() -> dict[str, Any]:
-            return asdict(
-                gather(user=run.user, conversation=run.conversation, run_id=run.pk, crew=ASSISTANT, **options)
+            context = gather(
+                user=run.user,
+                conversation=run.conversation,
+                run_id=run.pk,
+                history=resent_history(run),
+                crew=ASSISTANT,
+                **options,
             )
+            return asdict(context)
 
         self.execution.journal.scope.rewind(Call.Kind.RECALL)
         return str(self.execution.record(Call.Kind.RECALL, "context", options, produce)["text"])

@@ -112,7 +112,7 @@ def tell_of_call(run: Run, call: Call) -> None:
 
 
 def tell_of_tool(run: Run, call: Call, *, state: str) -> None:
-    run.tell(Update.Kind.TOOL_CALL, call=call.label, name=call.name, task=call.task, agent=call.agent, state=state)
+    run.tell(Update.Kind.TOOL_CALL, call=_label_of(call), name=call.name, task=call.task, agent=call.agent, state=state)
 
 
 def discard(run: Run, parts: Collection[str] | None = None) -> None:
@@ -127,7 +127,7 @@ def discard(run: Run, parts: Collection[str] | None = None) -> None:
 def discard_unfinished(run: Run) -> None:
     """At the start of an attempt, which will write again whatever the journal does not replay."""
     replayed = run.calls.filter(kind=Call.Kind.MODEL, discarded=False).only("run", "key", "occurrence")
-    discard(run, set(_parts_by_update(run).values()) - {call.label for call in replayed})
+    discard(run, set(_parts_by_update(run).values()) - {_label_of(call) for call in replayed})
 
 
 def clear_streams(runs: Sequence[Run]) -> None:
@@ -229,7 +229,7 @@ class Journal:
         }
 
     def _answer(self, scope: Scope, call: Call, produce: Callable[[], CallResult]) -> CallResult:
-        with scope.busy(), scope.enter(call.label, is_call=True) as inside:
+        with scope.busy(), scope.enter(_label_of(call), is_call=True) as inside:
             inside.refuse_if_stopping()
             if known := inside.on_worker(self._look_up, call.kind, call.key, call.occurrence):
                 return known
@@ -288,3 +288,8 @@ class Journal:
         with self.writing():
             models.filter(id__gt=last_tool).update(discarded=True)
             tools.filter(id__gt=last_model).exclude(outcome=Call.Outcome.OK).update(discarded=True)
+
+
+def _label_of(call: Call) -> str:
+    """Tells a call from the run's other calls, and is the same on every attempt."""
+    return f"{call.key[:16]}.{call.occurrence}"

@@ -30,7 +30,6 @@ from memory.secrets import find_secret
 from memory.text import estimate_tokens, one_line
 from pipelines.learning.episodes import NOTES_SCOPE, is_episode, is_for, latest_episodes
 from pipelines.learning.statements import Statement
-from pipelines.runs.resent import resent_messages
 
 QUERY_TOKENS = 250
 RECALLED_FACTS = 10
@@ -75,6 +74,7 @@ def gather(
     query: str,
     conversation: Conversation | None,
     run_id: UUID | None,
+    history: list[Message] | None = None,
     crew: str = "",
     task: str = "",
     tokens: int | None = None,
@@ -83,11 +83,12 @@ def gather(
     """Core blocks, working state, facts, summaries, recent messages and older ones that bear on the query.
 
     `query` is what the user said. Facts are also recalled for `task`, and from the team memory of `crew`.
+    A `history` takes the place of the conversation's own recent messages.
     A brief context leaves out other conversations in which the user only asked: they lead a small model astray.
     """
     if conversation and conversation.user_id != user.pk:
         raise NotFound("The conversation is not one of this user's.")
-    window = _window(conversation, run_id)
+    window = _window(conversation, history)
     recent = [message for message in window.messages if run_id is None or message.run_id != run_id]
     query = one_line(query, QUERY_TOKENS)
     subject = " ".join(dict.fromkeys([query, one_line(task, QUERY_TOKENS)])).strip()
@@ -110,8 +111,8 @@ def gather(
     return Context(render(kept), tuple(line.text for line in questions))
 
 
-def previous_questions(*, conversation: Conversation | None, run_id: UUID) -> list[str]:
-    questions = _questions(_window(conversation, run_id), run_id)
+def previous_questions(*, conversation: Conversation | None, run_id: UUID, history: list[Message] | None) -> list[str]:
+    questions = _questions(_window(conversation, history), run_id)
     provenance.seen(source for line in questions for source in line.sources)
     return [line.text for line in questions]
 
@@ -176,12 +177,11 @@ def _cost(line: ContextLine) -> int:
     return estimate_tokens(line.text) + 1
 
 
-def _window(conversation: Conversation | None, run_id: UUID | None) -> Window:
-    # Only a part of it is passed on.
+def _window(conversation: Conversation | None, history: list[Message] | None) -> Window:
+    # The run is linked only to those of its messages that end up in the prompt.
     with provenance.choosing():
         window = read_window(conversation=conversation) if conversation else Window([], {}, {})
-    resent = resent_messages(run_id) if run_id else None
-    return window if resent is None else Window(resent, window.state, window.state_authors)
+    return window if history is None else Window(history, window.state, window.state_authors)
 
 
 def _questions(window: Window, run_id: UUID | None) -> list[ContextLine]:
@@ -214,7 +214,7 @@ def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Conte
         hits = recall(
             user=user, query=query, kinds=["fact"], limit=RECALLED_FACTS, filters=own, team=crew, run_id=run_id
         )
-        texts = {str(hit.id): describe(hit) for hit in hits}
+        texts = {str(hit.id): dated(hit.created_at, hit.text) for hit in hits}
     standing = user.facts.active().filter(
         Q(pinned=True) | Q(type=FactType.PROFILE, importance__gte=STANDING_IMPORTANCE)
     )
@@ -225,6 +225,8 @@ def _facts(user: User, query: str, run_id: UUID | None, crew: str) -> list[Conte
 
 def _episodes(user: User, query: str, run_id: UUID | None, crew: str) -> list[ContextLine]:
     """The crew's latest, and those that bear on the query."""
+    if not user.facts.filter(scope__startswith=NOTES_SCOPE).exists():
+        return []
     texts = {str(fact.pk): dated(fact.stated_at, fact.text) for fact in latest_episodes(user, crew, LATEST_EPISODES)}
     if query and (texts or user.facts.filter(scope=NOTES_SCOPE).exists()):
         notes = Filters(scope=NOTES_SCOPE)

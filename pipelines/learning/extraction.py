@@ -52,14 +52,15 @@ def learn_from_run(*, run: Run, output: str) -> None:
     own = conversation.messages.shown().filter(Q(role=Role.USER) | Q(name=run.crew), run_id=run.pk)
     said = {message.role: message for message in own}
     question = said.get(Role.USER)
-    if question is None and (words := users_words(run)):
+    spoken = _statement_inputs(run)
+    words = _as_message(spoken) if run.origin == Run.Origin.REQUEST else ""
+    if question is None and words:
         question = add_message(
             conversation=conversation, role=Role.USER, content=words, run_id=run.pk, at=run.created_at
         )
     answer = said.get(Role.ASSISTANT) or add_message(
         conversation=conversation, role=Role.ASSISTANT, content=output, name=run.crew, run_id=run.pk
     )
-    spoken = _statement_inputs(run)
     material = {name: value for name, value in run.inputs.items() if name not in spoken}
     if (material or not spoken) and settings.CREWKEEP_AGENT_WRITES:
         keep_episode(run=run, material=material, output=output)
@@ -79,9 +80,11 @@ def conversation_of(run: Run) -> Conversation:
 
 def users_words(run: Run) -> str:
     """What the user said to the crew. A follow-up's inputs are a model's, and a schedule or a fork only repeats."""
-    if run.origin != Run.Origin.REQUEST:
-        return ""
-    return "\n".join(_statement_inputs(run).values()).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]
+    return _as_message(_statement_inputs(run)) if run.origin == Run.Origin.REQUEST else ""
+
+
+def _as_message(inputs: dict[str, str]) -> str:
+    return "\n".join(inputs.values()).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]
 
 
 def _statement_inputs(run: Run) -> dict[str, str]:

@@ -14,6 +14,7 @@ from django.contrib.auth.models import User
 from memory.entities import is_named_in
 from memory.facts.remembering import close_facts
 from memory.models import Fact
+from memory.search.embedders import embedding_each_query_once
 from memory.search.wording import fingerprint
 from pipelines.learning.episodes import is_episode
 from pipelines.learning.prompts import ask_for_object, numbered
@@ -48,6 +49,7 @@ class Verdict:
         return {"scope": self.relative.scope} | ({"key": self.relative.key} if shares_key else {})
 
 
+@embedding_each_query_once()
 def judge(
     *,
     user: User,

@@ -65,11 +65,6 @@ class Call(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
-    @property
-    def label(self) -> str:
-        """Tells it from the run's other calls, and is the same on every attempt."""
-        return f"{self.key[:16]}.{self.occurrence}"
-
 
 class Checkpoint(models.Model):
     """A finished task or Flow step. A resumed run skips it, with its guardrails and callbacks."""
