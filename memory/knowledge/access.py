@@ -1,4 +1,4 @@
-"""Who may read what.
+"""Who may read what, and the names under which documents and collections are found.
 
 Every answer comes from `visible_collections`, which asks the database as the query runs. A `User` that was loaded an
 hour ago therefore has the rights of now, and whatever is neither the operator nor an active user reads nothing.
@@ -17,39 +17,6 @@ from memory.knowledge.models import Clause, Collection, Document, IndexState, In
 from memory.knowledge.models.documents import MAX_NAME_LENGTH, VersionQuerySet
 from memory.text import storable
 from memory.users import DEMO_USER, OPERATOR, Reader
-
-# MERGED memory.knowledge.access: The names of documents and collections.
-
-
-def normalize_name(name: str) -> str:
-    # macOS spells accents in file names differently from a keyboard.
-    return unicodedata.normalize("NFC", storable(name)).strip()
-
-
-def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
-    name = normalize_name(name)
-    if not 0 < len(name) <= longest or any(unicodedata.category(character) == "Cc" for character in name):
-        raise InvalidInput(f"The name of a {of} must have 1 to {longest} characters, all on one line.")
-    return name
-
-
-def look_alike(name: str, other: str) -> bool:
-    """Whether two names differ only by case, width, spacing or characters that are not drawn."""
-    return _folded(name) == _folded(other)
-
-
-def _folded(name: str) -> str:
-    drawn = "".join(character for character in name if unicodedata.category(character) != "Cf")
-    # Either step can undo the other, so the first is repeated.
-    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", drawn).casefold())
-    return "".join(folded.split())
-
-
-# MERGED memory.knowledge.access: Who may read what.
-#
-# Every answer comes from `visible_collections`, which asks the database as the query runs. A `User` that was loaded an
-# hour ago therefore has the rights of now, and whatever is neither the operator nor an active user reads nothing.
-
 
 MAX_GROUP_NAME_LENGTH = 150
 # An upload may replace the text of a document that is there, so adding is not enough.
@@ -158,7 +125,7 @@ def get_collection(name: str, *, restricted: bool = False) -> Collection:
 def check_name(collection: Collection, *, user: Reader) -> None:
     """Refuse a new or changed name under which files that were meant for another collection would arrive."""
     for other in Collection.objects.exclude(pk=collection.pk):
-        if look_alike(other.name, collection.name):
+        if _look_alike(other.name, collection.name):
             is_visible = visible_collections(user=user).filter(pk=other.pk).exists()
             which = f"the collection {other.name!r}" if is_visible else "another collection's name"
             raise Conflict(
@@ -188,7 +155,7 @@ def _check_not_taken_for_restricted(collection: Collection) -> None:
 
 
 def _restricted_names_like(name: str) -> list[str]:
-    return [each for each in RestrictedName.objects.values_list("name", flat=True) if look_alike(each, name)]
+    return [each for each in RestrictedName.objects.values_list("name", flat=True) if _look_alike(each, name)]
 
 
 @transaction.atomic
@@ -221,3 +188,27 @@ def find_group(name: str) -> Group:
         return Group.objects.get(name=normalize_name(name))
     except Group.DoesNotExist:
         raise NotFound(f"There is no group named {name!r}. `crewkeep groups list` shows their names.") from None
+
+
+def normalize_name(name: str) -> str:
+    # macOS spells accents in file names differently from a keyboard.
+    return unicodedata.normalize("NFC", storable(name)).strip()
+
+
+def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
+    name = normalize_name(name)
+    if not 0 < len(name) <= longest or any(unicodedata.category(character) == "Cc" for character in name):
+        raise InvalidInput(f"The name of a {of} must have 1 to {longest} characters, all on one line.")
+    return name
+
+
+def _look_alike(name: str, other: str) -> bool:
+    """Whether two names differ only by case, width, spacing or characters that are not drawn."""
+    return _folded(name) == _folded(other)
+
+
+def _folded(name: str) -> str:
+    drawn = "".join(character for character in name if unicodedata.category(character) != "Cf")
+    # Folding the case can undo the normal form, so that is applied again.
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", drawn).casefold())
+    return "".join(folded.split())

@@ -1,7 +1,7 @@
 """Decides whether a file that was read is a new version, and writes it."""
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from hashlib import sha256
 from typing import Literal, Self
 
@@ -13,8 +13,10 @@ from memory.knowledge.access import check_destination, clean_name, get_collectio
 from memory.knowledge.models import Clause, Collection, Document, Ingestion, Scan, Version
 from memory.knowledge.parsing import READERS_VERSION, parse_within_limits
 from memory.knowledge.readers.documents import ParsedDocument
-from memory.knowledge.readers.progress import Listener
 from memory.users import Reader
+
+# An edition is often loaded some days after it took effect. One with an earlier date may as well be an old edition.
+RECENT = timedelta(days=31)
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,20 @@ class VersionDraft:
     def effective_on(self) -> date:
         return self.job.effective_on or timezone.localdate()
 
-    def twin(self) -> Version | None:
-        """The version that makes this one needless. An older text that comes back is new again, as it must win."""
+    def duplicate(self) -> Version | None:
+        """The stored version with the same text, if that makes this one needless.
+
+        An older text that is loaded again has none, because it must take the place of the text in force.
+        """
         versions = Version.objects.filter(document__name=self.name)
         latest = None if self.job.effective_on else versions.standing().order_by("number").last()
         replaced = versions.in_force(self.effective_on).first()
-        # Only a new text ends a retirement. A retired one is often still in the folder that is loaded.
+        # A retired file is often still in the folder that is loaded, and must not come back in that way.
         retired = [] if replaced else versions.filter(retired_on__lte=self.effective_on).order_by("-number")
-        return next((each for each in (replaced, latest, *retired) if each and each.checksum == self.checksum), None)
+        for version in (replaced, latest, *retired):
+            if version and version.checksum == self.checksum:
+                return version
+        return None
 
 
 def check_upload(job: Ingestion) -> Reader:
@@ -66,9 +74,9 @@ def check_upload(job: Ingestion) -> Reader:
     return user
 
 
-def drafts_of(job: Ingestion, data: bytes, *, on_page: Listener) -> list[VersionDraft]:
+def drafts_of(job: Ingestion, data: bytes) -> list[VersionDraft]:
     user = check_upload(job)
-    documents = parse_within_limits(data, job.filename, on_page=on_page)
+    documents = parse_within_limits(data, job.filename)
     if job.name and len(documents) > 1:
         raise InvalidInput(f"The file holds {len(documents)} documents, so they cannot all be named {job.name}.")
     drafts = [
@@ -91,13 +99,31 @@ def record(draft: VersionDraft, *, user: Reader) -> UploadOutcome:
     opened = _opened_collection(draft.job)
     document = _document_for(draft)
     draft.job.documents.add(document)
-    if twin := draft.twin():
-        return UploadOutcome(draft.name, twin.number, "unchanged", twin.clause_count, warnings=_retirement(document))
+    if same := draft.duplicate():
+        return UploadOutcome(draft.name, same.number, "unchanged", same.clause_count, warnings=_retirement(document))
     version = _add_version(draft, document)
-    undated = version.supersede_undated()
+    undated = supersede_undated(version)
     timing = [*_taken_for_older(undated), *_not_in_force(version), *_retirement(document)]
     warnings = [*version.warnings, *timing, *draft.advice, *opened]
     return UploadOutcome(draft.name, version.number, "ready", version.clause_count, warnings=warnings)
+
+
+def supersede_undated(version: Version) -> list[Version]:
+    """Put a version with a past date after those that were loaded before it with none, and return those.
+
+    They move back to its day, on which the higher number wins, and so are in force again if it is rolled back. That
+    takes it for the newer text, so it is refused unless its date is recent. Nothing moves for an edition that is
+    known to be old, because a later date has already replaced it. Call it in the transaction that saves the version.
+    """
+    today = timezone.localdate()
+    later = version.document.versions.filter(effective_on__gt=version.effective_on)
+    is_known_to_be_old = later.standing().filter(is_dated=True, effective_on__lte=today).exists()
+    if is_known_to_be_old or not version.takes_effect:
+        return []
+    loaded_before = later.filter(is_dated=False, number__lt=version.number).order_by("number")
+    undated = [each for each in loaded_before if not each.is_retired(each.effective_on)]
+    later.filter(pk__in=[each.pk for each in undated]).update(effective_on=version.effective_on)
+    return undated
 
 
 def checksum_of(parsed: ParsedDocument) -> str:

@@ -1,26 +1,42 @@
-"""The pieces of a clause, and their vectors in SQL."""
+"""The pieces of a clause, and their vectors in SQL.
+
+A long clause is searched in pieces. Each vector is stored under the digest of its piece, so a text that another
+version or document repeats is embedded only once.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 
-from django.dispatch import Signal
 from more_itertools import chunked
 
 from memory.database import BATCH_SIZE
+from memory.knowledge import progress
 from memory.knowledge.models import Clause, PieceEmbedding, Version
 from memory.knowledge.numbering import clause_key
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
-
-# MERGED memory.knowledge.embedding: Cut a long clause into the pieces that are searched.
-
 
 PIECE_SIZE = 500
 OVERLAP = 50
 
 _SENTENCE_END = re.compile(r"[。！？；][”’）]?|[.!?;][\"”’)]?\s")
 _WORD_END = re.compile(r"[\s，、]")
+
+
+progressed = progress.progressed
+
+
+def pieces(label: str, text: str) -> list[str]:
+    return split_pieces(wording(label, text))
+
+
+def wording(label: str, text: str) -> str:
+    """A clause without its number, so that renumbering a document does not count as rewriting it."""
+    rest = text.removeprefix(label)
+    if rest != text and not rest[:1].isdigit() and clause_key(label):
+        return rest.strip() or text
+    return text
 
 
 def split_pieces(text: str, *, size: int = PIECE_SIZE) -> list[str]:
@@ -43,50 +59,28 @@ def _cut(text: str, start: int, size: int) -> tuple[int, int]:
     """Where the piece from `start` ends, and where the next begins."""
     # The margins keep a heading with its text, and leave no scrap for the last piece.
     earliest, latest = start + size // 5, min(start + size, len(text) - size // 10)
-    if (line_end := text.rfind("\n", earliest, latest)) >= 0:
+    line_end = text.rfind("\n", earliest, latest)
+    if line_end >= 0:
         return line_end, line_end + 1
-    if ends := [match.end() for match in _SENTENCE_END.finditer(text, earliest, latest)]:
-        return ends[-1], ends[-1]
+    sentence_ends = [match.end() for match in _SENTENCE_END.finditer(text, earliest, latest)]
+    if sentence_ends:
+        return sentence_ends[-1], sentence_ends[-1]
     end = max((match.end() for match in _WORD_END.finditer(text, start + size // 2, latest)), default=latest)
     back = end - min(OVERLAP, size // 4)
     word = _WORD_END.search(text, back, end - 1)
     return end, word.end() if word else back
 
 
-# MERGED memory.knowledge.embedding: The pieces of a clause, and their vectors in SQL.
-
-
-# Sent with `done`, `total` and perhaps a `stage`, for a command that does a job in its own process to show.
-progressed = Signal()
-
-
-def wording(label: str, text: str) -> str:
-    """A clause without its number, so that renumbering a document does not count as rewriting it."""
-    rest = text.removeprefix(label)
-    if rest != text and not rest[:1].isdigit() and clause_key(label):
-        return rest.strip() or text
-    return text
-
-
-def pieces(label: str, text: str) -> list[str]:
-    return split_pieces(wording(label, text))
-
-
 def digest(piece: str) -> int:
     return int.from_bytes(blake2b(piece.encode(), digest_size=8).digest(), signed=True)
 
 
-def lacking_vectors(embedder: Embedder, texts: Iterable[str]) -> list[str]:
-    """Those of the texts that the embedder understands and has not embedded yet, each once."""
-    wanted = {digest(text): text for text in texts if embedder.understands(text)}
-    for batch in chunked(list(wanted), BATCH_SIZE):
-        for known in PieceEmbedding.objects.filter(embedder=embedder.name, digest__in=batch).values_list("digest"):
-            del wanted[known[0]]
-    return list(wanted.values())
+def embed_clauses(embedder: Embedder, clauses: Iterable[tuple[str, str]]) -> None:
+    """Store a vector for each piece that lacks one. A clause is given as its label and its text.
 
-
-def embed(embedder: Embedder, texts: Sequence[str]) -> Iterator[int]:
-    """Store a vector for each text, and say after each batch how many are done. An interruption loses one batch."""
+    Progress is reported after each batch, so an interruption loses at most one batch.
+    """
+    texts = _lacking_vectors(embedder, (piece for label, text in clauses for piece in pieces(label, text)))
     done = 0
     for batch in chunked(texts, BATCH_SIZE):
         rows = [
@@ -99,8 +93,17 @@ def embed(embedder: Embedder, texts: Sequence[str]) -> Iterator[int]:
         # Two workers may embed the same text at once, and either vector will do.
         PieceEmbedding.objects.bulk_create(rows, ignore_conflicts=True)
         done += len(batch)
-        progressed.send(sender=None, done=done, total=len(texts))
-        yield done
+        progress.report(progress.EMBEDDING, done, len(texts))
+
+
+def _lacking_vectors(embedder: Embedder, texts: Iterable[str]) -> list[str]:
+    """Those of the texts that the embedder understands and has not embedded yet, each once."""
+    wanted = {digest(text): text for text in texts if embedder.understands(text)}
+    for batch in chunked(list(wanted), BATCH_SIZE):
+        stored = PieceEmbedding.objects.filter(embedder=embedder.name, digest__in=batch)
+        for known in stored.values_list("digest", flat=True):
+            del wanted[known]
+    return list(wanted.values())
 
 
 def stored_vectors(embedder_name: str, digests: Sequence[int]) -> Iterator[tuple[int, Vectors]]:
@@ -112,9 +115,8 @@ def stored_vectors(embedder_name: str, digests: Sequence[int]) -> Iterator[tuple
 def model_was_swapped(embedder: Embedder) -> bool:
     """Whether another model now answers to the embedder's name. It embeds one stored piece again to find out."""
     versions = Version.objects.filter(embedder=embedder.name)
-    for label, text in (
-        Clause.objects.filter(version__in=versions, superseded_by=0).values_list("label", "text").iterator()
-    ):
+    clauses = Clause.objects.filter(version__in=versions, superseded_by=0)
+    for label, text in clauses.values_list("label", "text").iterator():
         for piece in filter(embedder.understands, pieces(label, text)):
             for _, stored in stored_vectors(embedder.name, [digest(piece)]):
                 return not embedder.reproduces(piece, stored)

@@ -1,10 +1,15 @@
-"""What this process knows of the knowledge base. A search takes one catalog, so it never mixes old text with new."""
+"""The search index over the clauses, as this process holds it.
+
+A search takes one catalog and keeps it, so it never mixes old text with new. The catalog's snapshot is kept on disk,
+so that a new process maps it instead of building it. That folder is only a cache: each machine fills its own from
+SQL, and whatever is missing or damaged is built again.
+"""
 
 import logging
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from datetime import date
 from functools import cached_property, lru_cache
@@ -29,34 +34,32 @@ from memory.search.ranking import Corpus
 from memory.search.tokens import TOKENS_VERSION, tokenize
 from memory.search.vectors import Vectors
 
-# MERGED memory.knowledge.index: The searchable form of a list of versions, as flat arrays.
-
-
 NO_VECTOR = -1
 
 
-def identity(version: Version) -> str:
-    return f"{version.pk}:{version.index_token.hex}"
+logger = logging.getLogger(__name__)
+
+# Raise it whenever the same versions would give other arrays.
+FORMAT = 4
+KEPT_SNAPSHOTS = 2
 
 
-def key_term(key: str) -> str:
-    """The term under which a clause's own number is indexed. No text gives it, so a cross-reference cannot match."""
-    return f"§{key}"
-
-
-def parent_term(key: str) -> str:
-    """The term under which 5.1 and 5.2.3 are indexed as parts of 5."""
-    return f"§{key}."
+VECTORS_SAMPLED = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Versions are only ever added, so the next snapshot is this one extended. Which are in force is not kept here."""
+    """The searchable form of a list of versions, as flat arrays.
+
+    Versions are only ever added, so the next snapshot is this one extended. Which are in force is not kept here.
+    """
 
     versions: NDArray[np.str_]
     clause_ids: NDArray[np.int64]
     clause_versions: NDArray[np.int32]  # Positions in `versions`.
     piece_clauses: NDArray[np.int32]  # Positions in `clause_ids`.
+    piece_starts: NDArray[np.int32]  # Where each piece lies in its clause's text.
+    piece_ends: NDArray[np.int32]
     piece_vectors: NDArray[np.int32]  # Positions in `vectors`, where equal pieces share a row.
     piece_is_latin: NDArray[np.bool_]
     postings: Postings  # A row a piece.
@@ -66,14 +69,25 @@ class Snapshot:
     @classmethod
     def empty(cls) -> Self:
         ids, positions = np.empty(0, np.int64), np.empty(0, np.int32)
-        vectors = np.empty((0, 0), np.float32)
-        names, switches = np.empty(0, np.str_), np.empty(0, np.bool_)
-        return cls(names, ids, positions, positions, positions, switches, Postings.build([]), ids, vectors)
+        return cls(
+            versions=np.empty(0, np.str_),
+            clause_ids=ids,
+            clause_versions=positions,
+            piece_clauses=positions,
+            piece_starts=positions,
+            piece_ends=positions,
+            piece_vectors=positions,
+            piece_is_latin=np.empty(0, np.bool_),
+            postings=Postings.build([]),
+            digests=ids,
+            vectors=np.empty((0, 0), np.float32),
+        )
 
     def extended(self, versions: Sequence[Version], embedder_name: str) -> Self:
         clause_ids: list[int] = []
         clause_versions: list[int] = []
         piece_clauses: list[int] = []
+        spans: list[tuple[int, int]] = []
         piece_digests: list[int] = []
         piece_is_latin: list[int] = []
         postings = [self.postings]
@@ -82,6 +96,7 @@ class Snapshot:
             for clause in version.clauses:
                 if pieces := embedding.pieces(clause.label, clause.text):
                     piece_clauses += [len(self.clause_ids) + len(clause_ids)] * len(pieces)
+                    spans += _spans(pieces, clause.text)
                     piece_digests += map(embedding.digest, pieces)
                     piece_is_latin += map(is_latin, pieces)
                     clause_ids.append(clause.pk)
@@ -92,10 +107,12 @@ class Snapshot:
         digests, vectors = self._with_vectors(piece_digests, embedder_name)
         rows = {digest: row for row, digest in enumerate(digests.tolist())}
         return type(self)(
-            versions=np.array([*self.versions, *map(identity, versions)], dtype=np.str_),
+            versions=np.array([*self.versions, *map(_identity, versions)], dtype=np.str_),
             clause_ids=_append(self.clause_ids, clause_ids),
             clause_versions=_append(self.clause_versions, clause_versions),
             piece_clauses=_append(self.piece_clauses, piece_clauses),
+            piece_starts=_append(self.piece_starts, [start for start, _ in spans]),
+            piece_ends=_append(self.piece_ends, [end for _, end in spans]),
             piece_vectors=_append(self.piece_vectors, [rows.get(digest, NO_VECTOR) for digest in piece_digests]),
             piece_is_latin=_append(self.piece_is_latin, piece_is_latin),
             postings=Postings.join(postings),
@@ -116,99 +133,8 @@ class Snapshot:
         return _append(self.digests, found), vectors[: known + len(found)]
 
 
-def _heading_terms(version: Version, clause: Clause) -> list[str]:
-    """A clause rarely repeats the subject that its title and headings give."""
-    key = clause_key(clause.label)
-    headings = [version.title or PurePath(version.document.name).stem, *clause.path]
-    # The characters of a Chinese number would match any amount in a question.
-    if clause.label.isascii() if key else clause.label not in clause.text:
-        headings.append(clause.label)
-    terms = [term for heading in headings for term in tokenize(heading)]
-    if key:
-        terms += [key_term(key), *(parent_term(key[:end]) for end, mark in enumerate(key) if mark == ".")]
-    return terms
-
-
-def _append(array: NDArray, items: list[int]) -> NDArray:
-    return np.concatenate([array, np.array(items, dtype=array.dtype)])
-
-
-# MERGED memory.knowledge.index: Keeps snapshots on disk, so that a new process maps one instead of building it.
-#
-# The folder is only a cache. Each machine fills its own from SQL, and whatever is missing or damaged is built again.
-
-
-logger = logging.getLogger(__name__)
-
-# Raise it whenever the same versions would give other arrays.
-FORMAT = 3
-KEPT = 2
 POSTINGS = [field.name for field in fields(Postings)]
 ARRAYS = [field.name for field in fields(Snapshot) if field.name != "postings"]
-
-
-def snapshot_of(versions: Sequence[Version], embedder_name: str) -> Snapshot:
-    root = settings.CREWKEEP_HOME / "cache" / "clauses"
-    family = _hash([str(FORMAT), str(TOKENS_VERSION), embedder_name])
-    folder = root / f"{family}-{_hash(sorted(map(identity, versions)))}"
-    if snapshot := _read(folder):
-        return snapshot
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        with FileLock(root.with_suffix(".lock")):
-            if snapshot := _read(folder):
-                return snapshot
-            snapshot = _build(versions, embedder_name, earlier=root.glob(f"{family}-*"))
-            _write(snapshot, folder)
-    except OSError as error:
-        logger.warning("The search index cannot be kept in %s: %s", root, error.strerror)
-    # Mapped arrays are shared between processes, and the built ones can then be freed.
-    return _read(folder) or snapshot or _build(versions, embedder_name, earlier=[])
-
-
-def _build(versions: Sequence[Version], embedder_name: str, *, earlier: Iterable[Path]) -> Snapshot:
-    wanted = set(map(identity, versions))
-    usable = [snapshot for snapshot in map(_read, earlier) if snapshot and wanted.issuperset(snapshot.versions)]
-    base = max(usable, key=lambda snapshot: len(snapshot.versions), default=Snapshot.empty())
-    indexed = set(base.versions)
-    return base.extended([version for version in versions if identity(version) not in indexed], embedder_name)
-
-
-def _read(folder: Path) -> Snapshot | None:
-    def mapped(names: list[str]) -> dict[str, NDArray]:
-        return {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names}
-
-    try:
-        return Snapshot(postings=Postings(**mapped(POSTINGS)), **mapped(ARRAYS))
-    except (OSError, ValueError, EOFError):
-        return None
-
-
-def _write(snapshot: Snapshot, folder: Path) -> None:
-    draft = folder.with_name("draft")
-    for leftover in (draft, folder):
-        shutil.rmtree(leftover, ignore_errors=True)
-    draft.mkdir()
-    for holder, names in ((snapshot, ARRAYS), (snapshot.postings, POSTINGS)):
-        for name in names:
-            with (draft / f"{name}.npy").open("wb") as file:
-                np.save(file, getattr(holder, name))
-                file.flush()
-                os.fsync(file.fileno())
-    draft.rename(folder)
-    # A process that has mapped an older snapshot can go on reading it after this.
-    for older in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-KEPT]:
-        shutil.rmtree(older, ignore_errors=True)
-
-
-def _hash(parts: Iterable[str]) -> str:
-    return sha256("\n".join(parts).encode()).hexdigest()[:24]
-
-
-# MERGED memory.knowledge.index: What this process knows of the knowledge base. A search takes one catalog, so it never mixes old text with new.
-
-
-VECTORS_SAMPLED = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -278,11 +204,13 @@ class SearchScope:
 
 
 class Catalog:
+    """Every stored version with its snapshot, as they were when the index had this stamp."""
+
     def __init__(self, stamp: UUID | None, embedder_name: str) -> None:
         self.stamp = stamp
         self.embedder_name = embedder_name
         self.chroma = ChromaCollection.live()
-        stored = {identity(version): version for version in Version.objects.select_related("document").order_by("pk")}
+        stored = {_identity(version): version for version in Version.objects.select_related("document").order_by("pk")}
         self.snapshot = snapshot_of(list(stored.values()), embedder_name) if stored else Snapshot.empty()
         self.versions = [stored[name] for name in self.snapshot.versions]
         self.scope = lru_cache(maxsize=16)(self._scope)
@@ -307,3 +235,101 @@ def current_catalog() -> Catalog:
         if stamp is None or _current is None or (_current.stamp, _current.embedder_name) != (stamp, name):
             _current = Catalog(stamp, name)
         return _current
+
+
+def snapshot_of(versions: Sequence[Version], embedder_name: str) -> Snapshot:
+    root = settings.CREWKEEP_HOME / "cache" / "clauses"
+    family = _hash([str(FORMAT), str(TOKENS_VERSION), embedder_name])
+    folder = root / f"{family}-{_hash(sorted(map(_identity, versions)))}"
+    if snapshot := _read(folder):
+        return snapshot
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(root.with_suffix(".lock")):
+            if snapshot := _read(folder):
+                return snapshot
+            snapshot = _build(versions, embedder_name, earlier=root.glob(f"{family}-*"))
+            _write(snapshot, folder)
+    except OSError as error:
+        logger.warning("The search index cannot be kept in %s: %s", root, error.strerror)
+    # Mapped arrays are shared between processes, and the built ones can then be freed.
+    return _read(folder) or snapshot or _build(versions, embedder_name, earlier=[])
+
+
+def key_term(key: str) -> str:
+    """The term under which a clause's own number is indexed. No text gives it, so a cross-reference cannot match."""
+    return f"§{key}"
+
+
+def parent_term(key: str) -> str:
+    """The term under which 5.1 and 5.2.3 are indexed as parts of 5."""
+    return f"§{key}."
+
+
+def _identity(version: Version) -> str:
+    return f"{version.pk}:{version.index_token.hex}"
+
+
+def _heading_terms(version: Version, clause: Clause) -> list[str]:
+    """A clause rarely repeats the subject that its title and headings give."""
+    key = clause_key(clause.label)
+    headings = [version.title or PurePath(version.document.name).stem, *clause.path]
+    # The characters of a Chinese number would match any amount in a question.
+    adds_words = clause.label.isascii() if key else clause.label not in clause.text
+    if adds_words:
+        headings.append(clause.label)
+    terms = [term for heading in headings for term in tokenize(heading)]
+    if key:
+        terms.append(key_term(key))
+        terms += [parent_term(key[:end]) for end, mark in enumerate(key) if mark == "."]
+    return terms
+
+
+def _spans(pieces: list[str], text: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    for piece in pieces:
+        start = text.index(piece, start)
+        yield start, start + len(piece)
+
+
+def _append(array: NDArray, items: list[int]) -> NDArray:
+    return np.concatenate([array, np.array(items, dtype=array.dtype)])
+
+
+def _build(versions: Sequence[Version], embedder_name: str, *, earlier: Iterable[Path]) -> Snapshot:
+    wanted = set(map(_identity, versions))
+    usable = [snapshot for snapshot in map(_read, earlier) if snapshot and wanted.issuperset(snapshot.versions)]
+    base = max(usable, key=lambda snapshot: len(snapshot.versions), default=Snapshot.empty())
+    indexed = set(base.versions)
+    return base.extended([version for version in versions if _identity(version) not in indexed], embedder_name)
+
+
+def _read(folder: Path) -> Snapshot | None:
+    def mapped(names: list[str]) -> dict[str, NDArray]:
+        return {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names}
+
+    try:
+        return Snapshot(postings=Postings(**mapped(POSTINGS)), **mapped(ARRAYS))
+    except (OSError, ValueError, EOFError):
+        return None
+
+
+def _write(snapshot: Snapshot, folder: Path) -> None:
+    draft = folder.with_name("draft")
+    for leftover in (draft, folder):
+        shutil.rmtree(leftover, ignore_errors=True)
+    draft.mkdir()
+    for holder, names in ((snapshot, ARRAYS), (snapshot.postings, POSTINGS)):
+        for name in names:
+            with (draft / f"{name}.npy").open("wb") as file:
+                np.save(file, getattr(holder, name))
+                file.flush()
+                os.fsync(file.fileno())
+    draft.rename(folder)
+    # A process that has mapped an older snapshot can go on reading it after this.
+    for older in sorted(folder.parent.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-KEPT_SNAPSHOTS]:
+        shutil.rmtree(older, ignore_errors=True)
+
+
+def _hash(parts: Iterable[str]) -> str:
+    return sha256("\n".join(parts).encode()).hexdigest()[:24]

@@ -14,7 +14,7 @@ from memory.jobs.job import Status, enqueue, has_workers
 from memory.jobs.lease import Lease
 from memory.jobs.locks import Busy
 from memory.jobs.processes import stop_requested
-from memory.knowledge import embedding
+from memory.knowledge import embedding, progress
 from memory.knowledge.announcements import announce_versions
 from memory.knowledge.index import SearchScope, current_catalog, snapshot_of
 from memory.knowledge.mirror import mirror
@@ -73,16 +73,13 @@ def perform(lease: Lease[Reindex]) -> None:
     if not _take_turn(lease):
         raise Busy("reindex")
     job, embedder = lease.job, get_embedder()
-    if job.depth == Reindex.Depth.REREAD and not reread_all(embedder, lease):
+    try:
+        if job.depth == Reindex.Depth.REREAD:
+            reread_all(embedder, lease)
+        if job.depth >= Reindex.Depth.EMBED:
+            _embed_all(embedder, lease)
+    except progress.Stopping:
         return lease.hand_back()
-    if job.depth >= Reindex.Depth.EMBED:
-        versions = list(Version.objects.select_related("document").order_by("pk"))
-        if embedder and not _embed_all(versions, embedder, lease):
-            return lease.hand_back()
-        outdated = embedder and any(version.embedder != embedder.name for version in versions)
-        if outdated or job.embedded or job.depth == Reindex.Depth.FULL:
-            _switch_snapshot(versions, embedder, lease)
-        lease.job.change(lease.held, memories=reindex_memories().embedded)
     # Loading the catalog also writes its snapshot, which spares the next search that wait.
     scope = current_catalog().scope(timezone.localdate())
     if chroma.is_configured() and embedder and scope.is_embedded:
@@ -111,20 +108,31 @@ def _take_turn(lease: Lease[Reindex]) -> bool:
         return True
 
 
-def _embed_all(versions: list[Version], embedder: Embedder, lease: Lease[Reindex]) -> bool:
-    """Return False when the process is asked to stop first."""
-    if embedding.model_was_swapped(embedder):
-        _discard_vectors(embedder, lease)
-    for version in versions:
-        clauses = version.clauses.values_list("label", "text")
-        texts = embedding.lacking_vectors(embedder, (piece for row in clauses for piece in embedding.pieces(*row)))
-        before = lease.job.embedded
-        for done in embedding.embed(embedder, texts):
-            with lease.guard():
-                lease.job.change(lease.held, embedded=before + done)
-            if stop_requested():
-                return False
-    return True
+def _embed_all(embedder: Embedder | None, lease: Lease[Reindex]) -> None:
+    job = lease.job
+    versions = list(Version.objects.select_related("document").order_by("pk"))
+    if embedder:
+        if embedding.model_was_swapped(embedder):
+            _discard_vectors(embedder, lease)
+        for version in versions:
+            _embed_version(version, embedder, lease)
+    outdated = embedder and any(version.embedder != embedder.name for version in versions)
+    if outdated or job.embedded or job.depth == Reindex.Depth.FULL:
+        _switch_snapshot(versions, embedder, lease)
+    job.change(lease.held, memories=reindex_memories().embedded)
+
+
+def _embed_version(version: Version, embedder: Embedder, lease: Lease[Reindex]) -> None:
+    before = lease.job.embedded
+
+    def save(stage: str, done: int, total: int) -> None:
+        with lease.guard():
+            lease.job.change(lease.held, embedded=before + done)
+        if stop_requested():
+            raise progress.Stopping
+
+    with progress.listening(save):
+        embedding.embed_clauses(embedder, version.clauses.values_list("label", "text"))
 
 
 def _discard_vectors(embedder: Embedder, lease: Lease[Reindex]) -> None:

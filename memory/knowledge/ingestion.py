@@ -1,12 +1,15 @@
-"""Takes a file into the knowledge base: store the original, read it, embed what is new, then record it all at once."""
+"""Takes files into the knowledge base.
+
+An upload stores the original and queues a job. The job reads the file, embeds what is new, and then records its
+versions in one transaction, so a file is stored whole or not at all.
+"""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +22,7 @@ from memory.jobs import wait_for
 from memory.jobs.job import Status, enqueue
 from memory.jobs.lease import Lease
 from memory.jobs.processes import stop_requested
-from memory.knowledge import embedding
+from memory.knowledge import embedding, progress
 from memory.knowledge.access import clean_name, normalize_name
 from memory.knowledge.drafts import UploadOutcome, VersionDraft, check_upload, drafts_of, record
 from memory.knowledge.indexing import schedule
@@ -27,14 +30,10 @@ from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.models.documents import MAX_NAME_LENGTH
 from memory.knowledge.originals import discard_if_unused, store_original
 from memory.knowledge.parsing import check_file
-from memory.knowledge.rereading import Stopping
 from memory.knowledge.versions import check_day
 from memory.search.embedders import Embedder, get_embedder
 from memory.text import storable
 from memory.users import OPERATOR, Reader
-
-# MERGED memory.knowledge.ingestion: Takes a file into the knowledge base: store the original, read it, embed what is new, then record it all at once.
-
 
 # How much of an upload's progress OCR stands for. It is far slower than embedding.
 OCR_PERCENT = 90
@@ -42,6 +41,17 @@ MULTILINGUAL_ADVICE = (
     "The embedder does not know this document's language, so it is searched by keywords alone. For better results, "
     "set CREWKEEP_EMBEDDER to default or to another multilingual model, and run `crewkeep reindex`."
 )
+
+
+# Hidden files, Office's lock files, and what Windows and macOS hide by other means.
+SKIPPED_PREFIXES = (".", "~$")
+SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
+
+
+@dataclass(frozen=True)
+class FileSource:
+    path: Path
+    problem: str = ""
 
 
 def upload(
@@ -99,6 +109,42 @@ def ingest(
     return outcomes(job)
 
 
+def ingest_source(
+    source: FileSource, *, user: Reader, name: str = "", collection: str = "", effective_on: date | None = None
+) -> list[UploadOutcome]:
+    path = source.path
+    try:
+        if source.problem:
+            raise InvalidInput(source.problem)
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is not an ordinary file.")
+        with path.open("rb") as file:
+            return ingest(
+                content=file, filename=path.name, user=user, name=name, collection=collection, effective_on=effective_on
+            )
+    except OSError as error:
+        return [UploadOutcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
+    except InvalidInput as error:
+        return [UploadOutcome.failure(name or path.name or str(path), str(error))]
+
+
+def find_sources(paths: Sequence[Path]) -> list[FileSource]:
+    """The files to ingest, from the files and folders that a person names."""
+    sources: list[FileSource] = []
+    walked: dict[str, Path] = {}
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
+            sources.append(FileSource(path))
+            continue
+        found = list(_walk(path)) or [FileSource(path, "The folder has no files.")]
+        for source in found:
+            # Two files that merely share a name must not become versions of one document.
+            first = walked.setdefault(normalize_name(source.path.name), source.path)
+            clash = f"{source.path} has the same name as {first}. Ingest it by itself, with --name."
+            sources.append(source if first == source.path else FileSource(source.path, clash))
+    return sources
+
+
 def outcomes(job: Ingestion) -> list[UploadOutcome]:
     """One for each document in the file, and none until the job has ended."""
     if job.status in (Status.FAILED, Status.CANCELLED):
@@ -118,13 +164,6 @@ def perform(lease: Lease[Ingestion]) -> None:
         lease.fail(str(error))
     if job.is_finished:
         _tidy(job)
-
-
-def _tidy(job: Ingestion) -> None:
-    with suppress(storage.StorageError):  # Pruning tries again.
-        discard_if_unused(job)
-        # Its user was erased while it was under way, and the file's name is theirs too.
-        job.row().filter(user=None, by_operator=False).delete()
 
 
 def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
@@ -147,13 +186,15 @@ def _accept(job: Ingestion, content: bytes | IO[bytes], user: Reader) -> None:
 def _take_in(lease: Lease[Ingestion]) -> None:
     job, embedder = lease.job, get_embedder()
     try:
-        drafts = drafts_of(job, storage.read(job.source_key), on_page=partial(_recognising, lease))
-    except Stopping:
+        with _saving_progress(lease, start=0, end=OCR_PERCENT):
+            drafts = drafts_of(job, storage.read(job.source_key))
+        if embedder:
+            drafts = [_with_embedder(draft, embedder) for draft in drafts]
+            clauses = ((clause.label, clause.text) for draft in drafts for clause in draft.parsed.clauses)
+            with _saving_progress(lease, start=job.percent, end=99):
+                embedding.embed_clauses(embedder, clauses)
+    except progress.Stopping:
         return lease.hand_back()
-    if embedder:
-        drafts = [_prepared(draft, embedder) for draft in drafts]
-        if not _embed(drafts, embedder, lease):
-            return lease.hand_back()
     with lease.guard():
         IndexState.touch()
         # Embedding may have taken minutes, so the rights are checked again.
@@ -163,81 +204,29 @@ def _take_in(lease: Lease[Ingestion]) -> None:
         return lease.finish(percent=100, results=[asdict(result) for result in results])
 
 
-def _recognising(lease: Lease[Ingestion], done: int, total: int) -> None:
-    embedding.progressed.send(sender=None, stage="Reading by OCR", done=done, total=total)
-    with lease.guard():
-        lease.job.change(lease.held, percent=OCR_PERCENT * done // total)
-    if stop_requested():
-        raise Stopping
+def _saving_progress(lease: Lease[Ingestion], *, start: int, end: int) -> AbstractContextManager[None]:
+    """The work in the block takes the upload's percentage from `start` to `end`."""
+
+    def save(stage: str, done: int, total: int) -> None:
+        with lease.guard():
+            lease.job.change(lease.held, percent=start + (end - start) * done // total)
+        if stop_requested():
+            raise progress.Stopping
+
+    return progress.listening(save)
 
 
-def _prepared(draft: VersionDraft, embedder: Embedder) -> VersionDraft:
+def _with_embedder(draft: VersionDraft, embedder: Embedder) -> VersionDraft:
     understood = sum(embedder.understands(clause.text) for clause in draft.parsed.clauses)
     advice = (MULTILINGUAL_ADVICE,) if understood < len(draft.parsed.clauses) / 2 else ()
     return replace(draft, embedder=embedder.name, advice=advice)
 
 
-def _embed(drafts: Sequence[VersionDraft], embedder: Embedder, lease: Lease[Ingestion]) -> bool:
-    """Return False when the process is asked to stop first."""
-    clauses = (clause for draft in drafts for clause in draft.parsed.clauses)
-    pieces = (piece for clause in clauses for piece in embedding.pieces(clause.label, clause.text))
-    texts = embedding.lacking_vectors(embedder, pieces)
-    before = lease.job.percent
-    for done in embedding.embed(embedder, texts):
-        with lease.guard():
-            lease.job.change(lease.held, percent=before + (99 - before) * done // len(texts))
-        if stop_requested():
-            return False
-    return True
-
-
-# MERGED memory.knowledge.ingestion: Turns the paths that a person gives into the files to ingest.
-
-
-# Hidden files, Office's lock files, and what Windows and macOS hide by other means.
-SKIPPED_PREFIXES = (".", "~$")
-SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
-
-
-@dataclass(frozen=True)
-class FileSource:
-    path: Path
-    problem: str = ""
-
-
-def find_sources(paths: Sequence[Path]) -> list[FileSource]:
-    sources: list[FileSource] = []
-    walked: dict[str, Path] = {}
-    for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
-            sources.append(FileSource(path))
-            continue
-        found = list(_walk(path)) or [FileSource(path, "The folder has no files.")]
-        for source in found:
-            # Two files that merely share a name must not become versions of one document.
-            first = walked.setdefault(normalize_name(source.path.name), source.path)
-            clash = f"{source.path} has the same name as {first}. Ingest it by itself, with --name."
-            sources.append(source if first == source.path else FileSource(source.path, clash))
-    return sources
-
-
-def ingest_source(
-    source: FileSource, *, user: Reader, name: str = "", collection: str = "", effective_on: date | None = None
-) -> list[UploadOutcome]:
-    path = source.path
-    try:
-        if source.problem:
-            raise InvalidInput(source.problem)
-        if path.exists() and not path.is_file():
-            raise InvalidInput(f"{path} is not an ordinary file.")
-        with path.open("rb") as file:
-            return ingest(
-                content=file, filename=path.name, user=user, name=name, collection=collection, effective_on=effective_on
-            )
-    except OSError as error:
-        return [UploadOutcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
-    except InvalidInput as error:
-        return [UploadOutcome.failure(name or path.name or str(path), str(error))]
+def _tidy(job: Ingestion) -> None:
+    with suppress(storage.StorageError):  # Pruning tries again.
+        discard_if_unused(job)
+        # If its user was erased meanwhile, the row must go too, because it holds the name of their file.
+        job.row().filter(user=None, by_operator=False).delete()
 
 
 def _walk(folder: Path) -> Iterator[FileSource]:
@@ -248,9 +237,8 @@ def _walk(folder: Path) -> Iterator[FileSource]:
         # A link may lead back to a folder above it.
         folders[:] = [name for name in _shown(folders) if os.path.realpath(Path(parent, name)) not in visited]
         yield from (FileSource(Path(parent, name)) for name in _shown(files))
-    yield from (
-        FileSource(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.") for error in errors
-    )
+    for error in errors:
+        yield FileSource(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.")
 
 
 def _shown(names: list[str]) -> list[str]:

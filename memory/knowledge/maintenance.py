@@ -1,4 +1,8 @@
-"""The scheduled searches for drift between SQL and Chroma, and for documents that older readers stored."""
+"""Finds what is out of step: the indexes with SQL and the settings, and stored documents with today's readers.
+
+The health report calls `index_problem` and `chroma_problem`, which give a problem with its fix, or None. The schedule
+calls `check_index` and `reread_old_documents`, which queue the repair.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,7 +18,17 @@ from memory.knowledge.rereading import waiting_versions
 from memory.search import chroma
 from memory.search.embedders import get_embedder
 
-# MERGED memory.knowledge.maintenance: Whether the indexes match SQL and the settings. Each function gives a problem with its fix, or None.
+REREAD_AGAIN_AFTER = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Checked:
+    drifted: int
+
+
+@dataclass(frozen=True)
+class WaitingVersions:
+    versions: int
 
 
 def index_problem() -> str | None:
@@ -43,28 +57,12 @@ def chroma_problem() -> str | None:
 
 
 def _is_in_step() -> bool:
-    """A quick test by count. `maintenance.check_index` makes the thorough one."""
+    """A quick test by count. `check_index` makes the thorough one."""
     catalog = current_catalog()
     scope, live = catalog.scope(timezone.localdate()), catalog.chroma
     if not (scope.is_embedded and len(scope.digests)):
         return True
     return live is not None and live.fingerprint == scope.fingerprint and chroma.count(live.name) == live.size
-
-
-# MERGED memory.knowledge.maintenance: The scheduled searches for drift between SQL and Chroma, and for documents that older readers stored.
-
-
-REREAD_AGAIN_AFTER = timedelta(hours=1)
-
-
-@dataclass(frozen=True)
-class Checked:
-    drifted: int
-
-
-@dataclass(frozen=True)
-class WaitingVersions:
-    versions: int
 
 
 def reread_old_documents() -> WaitingVersions:

@@ -1,6 +1,7 @@
-"""Parsing in a process of its own, which is ended when a file takes too much memory or time.
+"""Reads a file into clauses with the reader for its format, and refuses what cannot be read.
 
-A process takes a moment to start, so one that has done its work waits a little for the next file.
+Uploads are read in a process of their own, which is ended when a file takes too much memory or time. A process takes
+a moment to start, so one that has done its work waits a little for the next file.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -21,14 +23,11 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from memory.errors import CrewkeepError, InvalidInput, TooLarge
+from memory.knowledge import progress
 from memory.knowledge.prose import name_some, shorten
-from memory.knowledge.readers import progress
 from memory.knowledge.readers.documents import ParsedDocument, RunningText, ScannedPage
 from memory.knowledge.readers.inline import UNREADABLE
 from memory.knowledge.readers.limits import MEGABYTE, SETTINGS, check_size
-
-# MERGED memory.knowledge.parsing: Choose the reader for a file, and refuse what cannot be read.
-
 
 # Documents that an earlier number stored are read again. Raise it whenever the same file would give better clauses.
 READERS_VERSION = 2
@@ -53,6 +52,12 @@ _SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".wps": ".docx", ".ods": ".xlsx", 
 SUFFIXES = frozenset(_READERS)
 
 
+IDLE_SECONDS = 20
+POLL_SECONDS = 0.02
+# A process that has grown past this is not kept, as the memory would count against the next file.
+KEPT_MEGABYTES = 250
+
+
 def check_file(filename: str, size: int) -> None:
     """Refuse a file by its name and size alone, so that a caller need not load it first."""
     suffix = PurePath(filename).suffix.lower()
@@ -75,9 +80,8 @@ def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     content: RunningText | list[ParsedDocument] = read(data)
     documents = [split(content)] if isinstance(content, RunningText) else content
     if not any(document.clauses for document in documents):
-        raise InvalidInput(
-            " ".join(["The file is empty: it has no text.", *(documents[0].warnings if documents else ())])
-        )
+        warnings = documents[0].warnings if documents else ()
+        raise InvalidInput(" ".join(["The file is empty: it has no text.", *warnings]))
     return list(map(_with_gaps_named, documents))
 
 
@@ -87,37 +91,30 @@ def _with_gaps_named(document: ParsedDocument) -> ParsedDocument:
     return replace(document, warnings=(*document.warnings, warning)) if labels else document
 
 
-# MERGED memory.knowledge.parsing: Parsing in a process of its own, which is ended when a file takes too much memory or time.
-#
-# A process takes a moment to start, so one that has done its work waits a little for the next file.
-
-
-IDLE_SECONDS = 20
-LOOK_SECONDS = 0.02
-# One that has grown past this is not kept, as the memory would count against the next file.
-KEPT_MEGABYTES = 250
-
-
-def parse_within_limits(data: bytes, filename: str, *, on_page: progress.Listener) -> list[ParsedDocument]:
-    """Like `parse`. `on_page` is called as OCR begins each page, and may raise to stop the work."""
-    return _within_limits(f"{__name__}.parse", (data, filename), on_page)
+def parse_within_limits(data: bytes, filename: str) -> list[ParsedDocument]:
+    """Like `parse`, but in the other process. Its progress is reported here."""
+    return _in_other_process(parse, data, filename)
 
 
 def mark_within_limits(data: bytes, pages: range, *, before: str, quote: str, scans: list[ScannedPage]) -> bytes:
     """A PNG of the page of a PDF that has the quote, with the quote marked."""
-    arguments = (data, pages, before, quote, scans)
-    return _within_limits("memory.knowledge.readers.pdf.marking.marked_pages", arguments, lambda *_: None)
+    return _in_other_process(_mark, data, pages, before, quote, scans)
 
 
-def _within_limits(function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
-    """The function is named, so that only the other process loads its libraries."""
+def _mark(data: bytes, pages: range, before: str, quote: str, scans: list[ScannedPage]) -> bytes:
+    from memory.knowledge.readers.pdf.marking import marked_pages  # Only the other process loads PDFium.
+
+    return marked_pages(data, pages, before, quote, scans)
+
+
+def _in_other_process(function: Callable[..., Any], *arguments: Any) -> Any:
     parser = _idle_parser() or _Parser()
     try:
-        result = parser.call(function, arguments, on_page)
+        result = parser.call(function, arguments)
     except BaseException:
         parser.end()
         raise
-    parser.rest()
+    parser.release()
     if isinstance(result, Exception):
         raise result
     return result
@@ -140,16 +137,21 @@ class _Parser:
         self.owner = os.getpid()
         self.timer = threading.Timer(0, self.end)
 
-    def call(self, function: str, arguments: tuple[Any, ...], on_page: progress.Listener) -> Any:
+    def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """The process sends a tuple for each report of progress, and then its result or its error."""
+        limits = {name: getattr(settings, name) for name in SETTINGS}
         try:
-            self.connection.send((function, arguments, {name: getattr(settings, name) for name in SETTINGS}))
-            while isinstance(message := self._next_message(), tuple):
-                on_page(*message)
+            self.connection.send((function, arguments, limits))
+            message = self._next_message()
+            while isinstance(message, tuple):
+                progress.report(*message)
+                message = self._next_message()
         except (EOFError, ConnectionError):
             raise InvalidInput("The file made its reader crash. It may be corrupt, so export it again.") from None
         return message
 
-    def rest(self) -> None:
+    def release(self) -> None:
+        """Keep the process for the next file, unless it has died or grown too large."""
         if not 0 < self._megabytes() <= KEPT_MEGABYTES:
             return self.end()
         self.timer = threading.Timer(IDLE_SECONDS, _retire, [self])
@@ -166,7 +168,7 @@ class _Parser:
     def _next_message(self) -> Any:
         megabytes, seconds = settings.CREWKEEP_MAX_PARSING_MB, settings.CREWKEEP_MAX_PARSING_SECONDS
         deadline = time.monotonic() + seconds
-        while not self.connection.poll(LOOK_SECONDS):
+        while not self.connection.poll(POLL_SECONDS):
             if self._megabytes() > megabytes:
                 raise TooLarge(
                     f"Reading the file takes more than {megabytes:,} MB of memory. "
@@ -225,18 +227,17 @@ def _environment() -> dict[str, str]:
 
 def _serve(connection: Connection) -> None:
     settings.configure()
-    progress.listener.set(lambda done, total: connection.send((done, total)))
     threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
-    with suppress(EOFError, ConnectionError):
+    with progress.listening(lambda *report: connection.send(report)), suppress(EOFError, ConnectionError):
         while True:
             connection.send(_answer(*connection.recv()))
 
 
-def _answer(function: str, arguments: tuple[Any, ...], limits: dict[str, int]) -> Any:
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...], limits: dict[str, int]) -> Any:
     for name, limit in limits.items():
         setattr(settings, name, limit)
     try:
-        return import_string(function)(*arguments)
+        return function(*arguments)
     except CrewkeepError as error:
         return error
     except Exception as error:  # A library's own exception may not survive the way back.
@@ -244,7 +245,7 @@ def _answer(function: str, arguments: tuple[Any, ...], limits: dict[str, int]) -
 
 
 def _end_with_parent(parent: int) -> None:
-    """Nobody would enforce the limits after that."""
+    """The parent enforces the limits, so this process must not outlive it."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

@@ -6,24 +6,20 @@ stays as it was, out of sight, because answers cite it.
 
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from operator import attrgetter
 
 from memory import storage
 from memory.errors import InvalidInput, NotFound, Unreachable
 from memory.jobs.lease import Lease
 from memory.jobs.processes import stop_requested
-from memory.knowledge import embedding
+from memory.knowledge import embedding, progress
 from memory.knowledge.drafts import checksum_of, clauses_of, store_scans
 from memory.knowledge.models import Clause, IndexState, Reindex, Version
 from memory.knowledge.models.documents import VersionQuerySet
 from memory.knowledge.parsing import READERS_VERSION, parse_within_limits
 from memory.knowledge.readers.documents import ParsedDocument
-from memory.knowledge.readers.progress import Listener
 from memory.search.embedders import Embedder, EmbedderError
-
-
-class Stopping(Exception):
-    """The process was asked to stop."""
 
 
 def stale_versions() -> VersionQuerySet:
@@ -31,51 +27,49 @@ def stale_versions() -> VersionQuerySet:
 
 
 def waiting_versions() -> VersionQuerySet:
-    """One that has failed waits for the operator, as it would only fail again."""
+    """Without those that failed before. They would only fail again, so they wait for the operator."""
     return stale_versions().filter(reread_error="")
 
 
-def reread_all(embedder: Embedder | None, lease: Lease[Reindex]) -> bool:
-    """Return False when the process is asked to stop first. The versions in force go first."""
+def reread_all(embedder: Embedder | None, lease: Lease[Reindex]) -> None:
+    """The versions in force go first. It raises `Stopping` when the process is asked to stop."""
 
-    def check(*progress: int) -> None:
+    def check(*report: object) -> None:
         lease.check()
         if stop_requested():
-            raise Stopping
+            raise progress.Stopping
 
-    keys = [*waiting_versions().in_force().values_list("source_key"), *waiting_versions().values_list("source_key")]
+    waiting = waiting_versions().values_list("source_key", flat=True)
+    in_force = waiting_versions().in_force().values_list("source_key", flat=True)
     failure = None
-    for (source_key,) in dict.fromkeys(keys):
+    for source_key in dict.fromkeys([*in_force, *waiting]):
+        check()
         try:
-            check()
-            for version, document in _read(source_key, lease, check):
-                _embed(version, document, embedder, check)
-                _replace(version, document, lease)
-        except Stopping:
-            return False
+            with progress.listening(check):
+                for version, document in _read(source_key, lease):
+                    _embed(version, document, embedder)
+                    _replace(version, document, lease)
         except Unreachable:
             raise
         except EmbedderError as error:
             failure = error  # A model that cannot be downloaded may be one that the other documents do not need.
     if failure:
         raise failure
-    return True
 
 
-def _read(source_key: str, lease: Lease[Reindex], on_page: Listener) -> Iterator[tuple[Version, ParsedDocument]]:
+def _read(source_key: str, lease: Lease[Reindex]) -> Iterator[tuple[Version, ParsedDocument]]:
     """The versions that came from one file. Only a file of ready clauses has several."""
     versions = list(waiting_versions().filter(source_key=source_key).select_related("document"))
     documents, problem = [], "Its file no longer has a document of this name."
     try:
         if versions:
-            documents = parse_within_limits(storage.read(source_key), versions[0].filename, on_page=on_page)
+            documents = parse_within_limits(storage.read(source_key), versions[0].filename)
     except (InvalidInput, NotFound) as error:
         problem = str(error)
     known = {key: each for each in documents for key in (each.name, checksum_of(each))}
     for version in versions:
-        document = (
-            documents[0] if len(documents) == 1 else known.get(version.checksum, known.get(version.document.name))
-        )
+        match = known.get(version.checksum) or known.get(version.document.name)
+        document = documents[0] if len(documents) == 1 else match
         if document:
             yield version, document
         else:
@@ -83,12 +77,10 @@ def _read(source_key: str, lease: Lease[Reindex], on_page: Listener) -> Iterator
                 Version.objects.filter(pk=version.pk).update(reread_error=problem)
 
 
-def _embed(version: Version, document: ParsedDocument, embedder: Embedder | None, check: Callable[[], None]) -> None:
-    """The clauses and their vectors take over together, so search never has to do without."""
+def _embed(version: Version, document: ParsedDocument, embedder: Embedder | None) -> None:
+    """This comes before the new clauses are stored, so that search never finds one without its vector."""
     if embedder and version.embedder == embedder.name:
-        pieces = (piece for clause in document.clauses for piece in embedding.pieces(clause.label, clause.text))
-        for _ in embedding.embed(embedder, embedding.lacking_vectors(embedder, pieces)):
-            check()
+        embedding.embed_clauses(embedder, ((clause.label, clause.text) for clause in document.clauses))
 
 
 def _replace(version: Version, document: ParsedDocument, lease: Lease[Reindex]) -> None:
@@ -110,10 +102,8 @@ def _replace_clauses(version: Version, clauses: list[Clause]) -> None:
     """A clause that reads as before keeps its row, and so its citations."""
     fields = ["position", "path", "page", "ocr", "superseded_by"]
     old = list(version.clauses)
-    names = ["label", "text", *fields]
-    if [[getattr(each, name) for name in names] for each in old] == [
-        [getattr(each, name) for name in names] for each in clauses
-    ]:
+    content = attrgetter("label", "text", *fields)
+    if list(map(content, old)) == list(map(content, clauses)):
         return
     earlier: dict[tuple[str, str], deque[int]] = defaultdict(deque)
     for clause in old:

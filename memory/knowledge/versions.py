@@ -1,4 +1,4 @@
-"""Which text of a document is in force. Nothing here deletes a clause, so every step can be undone."""
+"""Finds, lists and changes the versions of a document. Nothing here deletes a clause, so every step can be undone."""
 
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -10,15 +10,38 @@ from django.utils import timezone
 
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.knowledge.access import visible_collections, visible_documents, visible_versions
+from memory.knowledge.drafts import supersede_undated
 from memory.knowledge.indexing import schedule
 from memory.knowledge.models import Document, IndexState, Version
 from memory.knowledge.models.documents import VersionQuerySet
 from memory.users import Reader
 
-# MERGED memory.knowledge.versions: Which text of a document is in force. Nothing here deletes a clause, so every step can be undone.
-
-
 FIRST_YEAR = 1800
+
+
+State = Literal["in force", "scheduled", "superseded", "rolled back", "retired"]
+
+
+@dataclass(frozen=True)
+class VersionRow:
+    document: str
+    collection: str
+    version: int
+    title: str
+    state: State
+    effective: date
+    retired_on: date | None
+    clauses: int
+    file: str
+    loaded_at: datetime
+
+
+@dataclass(frozen=True)
+class CollectionRow:
+    collection: str
+    documents: int
+    restricted: bool
+    groups: list[str]
 
 
 def find_version(*, document: Document, number: int | None = None, as_of: date | None = None) -> Version:
@@ -48,7 +71,10 @@ def find_pair(*, document: Document, old: int | None = None, new: int | None = N
 
 
 def latest_change(document: Document) -> tuple[Version, Version]:
-    """From one text to the next: to the last version loaded, or away from it if it was rolled back or is an old one."""
+    """The old and the new text of the latest change.
+
+    The version that was loaded last is the new text, unless it was rolled back or is the oldest edition.
+    """
     last, *others = document.versions.order_by("-number")
     if not others:
         raise NotFound(f"{document.name} has only one version.")
@@ -65,7 +91,7 @@ def previous_version(version: Version) -> Version | None:
 
 
 def check_day(day: date) -> None:
-    """A year that was typed short, such as 0027, would put a text in force or out of it for good."""
+    """Refuse a year that was typed short, such as 0027, which would count as a day in the distant past."""
     if day.year < FIRST_YEAR:
         raise InvalidInput(f"The year must be from {FIRST_YEAR} to {date.max.year}.")
 
@@ -82,7 +108,7 @@ def change_date(*, version: Version, effective_on: date) -> None:
     version.effective_on, version.retired_on = effective_on, version.retired_on or coming
     version.is_dated = True
     version.save(update_fields=["effective_on", "retired_on", "is_dated"])
-    version.supersede_undated()
+    supersede_undated(version)
     schedule()
 
 
@@ -93,7 +119,8 @@ def roll_back(*, document: Document, number: int | None = None) -> Version:
     version = find_version(document=document, number=number)
     if version.rolled_back_at:
         raise Conflict(f"Version {version.number} of {document.name} is already rolled back.")
-    if number is None and not document.versions.standing().filter(effective_on__lte=version.effective_on)[1:].exists():
+    up_to_this = document.versions.standing().filter(effective_on__lte=version.effective_on)
+    if number is None and up_to_this.count() < 2:
         raise Conflict(f"{document.name} has no earlier version to go back to. Retire it, or name the version.")
     version.rolled_back_at = timezone.now()
     version.save(update_fields=["rolled_back_at"])
@@ -146,40 +173,14 @@ def restore_document(*, document: Document) -> None:
     schedule()
 
 
-# MERGED memory.knowledge.versions: Documents, versions and collections at a glance.
-
-
-State = Literal["in force", "scheduled", "superseded", "rolled back", "retired"]
-
-
-@dataclass(frozen=True)
-class VersionRow:
-    document: str
-    collection: str
-    version: int
-    title: str
-    state: State
-    effective: date
-    retired_on: date | None
-    clauses: int
-    file: str
-    loaded_at: datetime
-
-
-@dataclass(frozen=True)
-class CollectionRow:
-    collection: str
-    documents: int
-    restricted: bool
-    groups: list[str]
-
-
 def list_documents(*, user: Reader, collection: str = "") -> list[VersionRow]:
     """Each document as its version in force, or else as the one that was loaded last."""
     documents = visible_documents(user=user)
     documents = documents.filter(collection__name=collection) if collection else documents
     rows = _rows(Version.objects.filter(document__in=documents))
-    return list(({row.document: row for row in rows} | {r.document: r for r in rows if r.state == "in force"}).values())
+    latest = {row.document: row for row in rows}
+    in_force = {row.document: row for row in rows if row.state == "in force"}
+    return list((latest | in_force).values())
 
 
 def list_versions(*, document: Document, user: Reader) -> list[VersionRow]:

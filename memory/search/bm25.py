@@ -1,4 +1,4 @@
-"""BM25 keyword scores."""
+"""BM25 keyword scores over an inverted index. The index is five flat arrays, so it can be mapped from disk."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from memory.search.tokens import is_word_pair
 
-# MERGED memory.search.bm25: An inverted index held in five flat arrays, so that it can be mapped from disk without parsing.
-
-
 MAX_COUNT = np.iinfo(np.uint8).max  # BM25 has long since stopped rewarding repeats by then.
 
 
-def term_ids(terms: Iterable[str]) -> NDArray[np.uint64]:
-    """Hashes stand in for a vocabulary, which every new process would have to load."""
-    return np.frombuffer(b"".join(blake2b(term.encode(), digest_size=8).digest() for term in terms), dtype="<u8")
+K1 = 0.9
+B = 0.75
+PAIR_WEIGHT = 0.3
+
+# A query is its tokens, or a weight for each term.
+Query = Iterable[str] | Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,33 +96,6 @@ class Postings:
         )
 
 
-# MERGED memory.search.bm25: BM25 keyword scores.
-
-
-K1 = 0.9
-B = 0.75
-PAIR_WEIGHT = 0.3
-
-# A query is its tokens, or a weight for each term.
-Query = Iterable[str] | Mapping[str, float]
-
-
-def weigh(query: Query) -> Mapping[str, float]:
-    if isinstance(query, Mapping):
-        return query
-    return {term: PAIR_WEIGHT if is_word_pair(term) else 1.0 for term in query}
-
-
-def rarity(found_in: NDArray, total: int) -> NDArray[np.float64]:
-    """Inverse document frequency, in the form that is never negative."""
-    return np.log1p((total - found_in + 0.5) / (found_in + 0.5))
-
-
-def saturate(counts: NDArray, relative_lengths: NDArray, *, k1: float | NDArray = K1, b: float = B) -> NDArray:
-    """What a term is worth in a text: repeats add less and less, and a long text needs more of them."""
-    return counts * np.float32(k1 + 1) / (counts + k1 * (1 - b + b * relative_lengths))
-
-
 @dataclass(frozen=True, eq=False)
 class Index:
     """Immutable, so threads can share it. Rows are numbered in the order in which their texts were added."""
@@ -174,3 +147,24 @@ class Index:
     def _relative_lengths(self) -> NDArray[np.float32]:
         lengths = np.concatenate([np.empty(0, np.float32), *(part.lengths for part in self.parts)])
         return lengths / lengths.mean() if lengths.any() else lengths
+
+
+def term_ids(terms: Iterable[str]) -> NDArray[np.uint64]:
+    """Hashes stand in for a vocabulary, which every new process would have to load."""
+    return np.frombuffer(b"".join(blake2b(term.encode(), digest_size=8).digest() for term in terms), dtype="<u8")
+
+
+def weigh(query: Query) -> Mapping[str, float]:
+    if isinstance(query, Mapping):
+        return query
+    return {term: PAIR_WEIGHT if is_word_pair(term) else 1.0 for term in query}
+
+
+def rarity(found_in: NDArray, total: int) -> NDArray[np.float64]:
+    """Inverse document frequency, in the form that is never negative."""
+    return np.log1p((total - found_in + 0.5) / (found_in + 0.5))
+
+
+def saturate(counts: NDArray, relative_lengths: NDArray, *, k1: float | NDArray = K1, b: float = B) -> NDArray:
+    """What a term is worth in a text: repeats add less and less, and a long text needs more of them."""
+    return counts * np.float32(k1 + 1) / (counts + k1 * (1 - b + b * relative_lengths))

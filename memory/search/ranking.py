@@ -1,4 +1,9 @@
-"""Orders the candidates of a search by a weighted sum of signals."""
+"""Ranks texts that are indexed in pieces, by their keywords and their meaning.
+
+`match` scores the keywords of each text twice. The whole text suits a question whose terms are spread over it, and its
+best piece keeps one row of a long table from drowning. `candidates` picks the texts that are worth a closer look, and
+`rank` orders them by a weighted sum of scaled scores, which ranks better than fusing ranks does.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,30 +17,6 @@ from memory.search.bm25 import Postings, term_ids
 from memory.search.tokens import is_asking, is_word_pair, is_word_part, tokenize
 from memory.search.vectors import Vectors
 
-# MERGED memory.search.ranking: Combines scores of different kinds. A weighted sum of scaled scores ranks better than fusing ranks.
-
-
-def scale(scores: NDArray, *, floor: float = 0.0) -> NDArray:
-    """Map `floor` and below to 0 and the best score to 1."""
-    above = np.maximum(scores - floor, 0)
-    return above / (above.max(initial=0) or 1)
-
-
-def best(scores: NDArray, limit: int) -> NDArray[np.intp]:
-    """The positions of the highest positive scores, best first. Equal scores keep their order."""
-    rows = np.flatnonzero(scores > 0)
-    if len(rows) > limit > 0:
-        positive = scores[rows]
-        rows = rows[positive >= np.partition(positive, -limit)[-limit]]
-    return rows[np.argsort(-scores[rows], kind="stable")[:limit]]
-
-
-# MERGED memory.search.ranking: Keyword evidence for texts that are indexed in pieces.
-#
-# Postings are kept by piece and summed by text here. A text is then scored both whole, which suits a question whose
-# terms are spread over it, and by its best piece, which keeps one row of a long table from drowning.
-
-
 WORD_PAIR_WEIGHT = 0.4
 ASKING_WEIGHT = 0.2
 # Whether a word occurs says nearly all. A character also occurs by chance, so its repeats say more.
@@ -48,6 +29,28 @@ SHORTEST = 0.4
 LONGEST_PIECE = 1.0
 # A term that repeats wherever it occurs names a topic. An equally rare one that never does is a turn of phrase.
 TOPIC_BONUS = 0.8
+
+
+CANDIDATES = 100
+PIECE_CANDIDATES = 20
+GLOSSED_CANDIDATES = 40
+# How a text's best piece counts against the whole text.
+PIECE_SHARE = 0.7
+# A term that most of the leading texts hold does little to tell them apart.
+LEADERS = 50
+CROWD_DISCOUNT = 0.5
+# A rule often leaves its subject to the rules beside it, so they lend it the terms that it lacks.
+NEIGHBOURS = np.arange(-3, 4)
+NEIGHBOUR_DECAY = 0.85
+# An answer tends to lie near the other good matches, and in the document that has most of them.
+VICINITY = 6
+# A piece that is near the centre of all the others is near every query too.
+BLAND_DISCOUNT = 0.3
+
+MEANING_WEIGHT = 0.9
+CONTEXT_WEIGHT = 0.25
+VICINITY_WEIGHT = 0.25
+SOURCE_WEIGHT = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,65 +119,6 @@ class Matches:
     by_piece: Occurrences
 
 
-def match(query: str, corpus: Corpus) -> Matches:
-    vocabulary = list(dict.fromkeys(tokenize(query)))
-    k1 = np.array([CHARACTER_K1 if is_word_part(term) else WORD_K1 for term in vocabulary], dtype=np.float32)
-    pairs = np.array([is_word_pair(term) for term in vocabulary], dtype=bool)
-    asking = np.array([is_asking(term) for term in vocabulary], dtype=bool)
-
-    piece_terms, pieces, piece_counts = corpus.find(vocabulary)
-    terms, texts, counts = _sum_by_text(piece_terms, corpus.owners.take(pieces), piece_counts)
-    found_in, occurrences = (np.bincount(terms, weights, minlength=len(vocabulary)) for weights in (None, counts))
-    rarity = bm25.rarity(found_in, corpus.size)
-    topicality = 1 + TOPIC_BONUS * np.log(np.minimum((occurrences + 1) / (found_in + 1), np.e))
-    worth = rarity * topicality * np.where(pairs, WORD_PAIR_WEIGHT, 1) * np.where(asking, ASKING_WEIGHT, 1)
-
-    def scored(terms: NDArray, rows: NDArray, counts: NDArray, lengths: NDArray) -> Occurrences:
-        gains = bm25.saturate(counts, lengths.take(rows), k1=k1.take(terms), b=B)
-        scores = np.bincount(rows, worth.take(terms) * gains, minlength=len(lengths))
-        return Occurrences(terms, rows, gains, scores, width=len(vocabulary))
-
-    return Matches(
-        worth=worth,
-        telling=rarity * ~(pairs | asking),
-        by_text=scored(terms, texts, counts, corpus.text_lengths),
-        by_piece=scored(piece_terms, pieces, piece_counts, corpus.piece_lengths),
-    )
-
-
-def _sum_by_text(terms: NDArray, texts: NDArray, counts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    is_last = np.ones(len(terms), dtype=bool)
-    is_last[:-1] = (texts[1:] != texts[:-1]) | (terms[1:] != terms[:-1])
-    ends = np.flatnonzero(is_last)
-    totals = np.diff(np.cumsum(counts, dtype=np.int64)[ends], prepend=0)
-    return terms[ends], texts[ends], totals.astype(np.float32)
-
-
-# MERGED memory.search.ranking: Orders the candidates of a search by a weighted sum of signals.
-
-
-CANDIDATES = 100
-PIECE_CANDIDATES = 20
-GLOSSED_CANDIDATES = 40
-# How a text's best piece counts against the whole text.
-PIECE_SHARE = 0.7
-# A term that most of the leading texts hold does little to tell them apart.
-LEADERS = 50
-CROWD_DISCOUNT = 0.5
-# A rule often leaves its subject to the rules beside it, so they lend it the terms that it lacks.
-NEIGHBOURS = np.arange(-3, 4)
-NEIGHBOUR_DECAY = 0.85
-# An answer tends to lie near the other good matches, and in the document that has most of them.
-VICINITY = 6
-# A piece that is near the centre of all the others is near every query too.
-BLAND_DISCOUNT = 0.3
-
-MEANING_WEIGHT = 0.9
-CONTEXT_WEIGHT = 0.25
-VICINITY_WEIGHT = 0.25
-SOURCE_WEIGHT = 0.04
-
-
 @dataclass(frozen=True)
 class Meaning:
     """What the embedder makes of a query."""
@@ -204,9 +148,36 @@ class ClauseRanking:
 
     texts: NDArray
     scores: NDArray
-    best_pieces: NDArray  # Counted from the text's first piece.
+    best_pieces: NDArray
     coverage: NDArray
     similarity: NDArray
+
+
+def match(query: str, corpus: Corpus) -> Matches:
+    vocabulary = list(dict.fromkeys(tokenize(query)))
+    k1 = np.array([CHARACTER_K1 if is_word_part(term) else WORD_K1 for term in vocabulary], dtype=np.float32)
+    pairs = np.array([is_word_pair(term) for term in vocabulary], dtype=bool)
+    asking = np.array([is_asking(term) for term in vocabulary], dtype=bool)
+
+    piece_terms, pieces, piece_counts = corpus.find(vocabulary)
+    terms, texts, counts = _sum_by_text(piece_terms, corpus.owners.take(pieces), piece_counts)
+    found_in = np.bincount(terms, minlength=len(vocabulary))
+    occurrences = np.bincount(terms, counts, minlength=len(vocabulary))
+    rarity = bm25.rarity(found_in, corpus.size)
+    topicality = 1 + TOPIC_BONUS * np.log(np.minimum((occurrences + 1) / (found_in + 1), np.e))
+    worth = rarity * topicality * np.where(pairs, WORD_PAIR_WEIGHT, 1) * np.where(asking, ASKING_WEIGHT, 1)
+
+    def scored(terms: NDArray, rows: NDArray, counts: NDArray, lengths: NDArray) -> Occurrences:
+        gains = bm25.saturate(counts, lengths.take(rows), k1=k1.take(terms), b=B)
+        scores = np.bincount(rows, worth.take(terms) * gains, minlength=len(lengths))
+        return Occurrences(terms, rows, gains, scores, width=len(vocabulary))
+
+    return Matches(
+        worth=worth,
+        telling=rarity * ~(pairs | asking),
+        by_text=scored(terms, texts, counts, corpus.text_lengths),
+        by_piece=scored(piece_terms, pieces, piece_counts, corpus.piece_lengths),
+    )
 
 
 def candidates(corpus: Corpus, matches: Matches, meaning: Meaning | None, *, limit: int) -> NDArray:
@@ -235,18 +206,43 @@ def rank(texts: NDArray, corpus: Corpus, sources: NDArray, matches: Matches, mea
 
     coverage = (own > 0) @ matches.telling / (matches.telling.sum() or 1)
     closest, wording = np.maximum.reduceat(closeness, starts), keywords / top
-    if meaning and (foreign := np.logical_and.reduceat(meaning.is_foreign(pieces), starts)).any():
-        wording = _across_languages(wording, closest, coverage, foreign)
-        if meaning.glossed is not None:
+    if meaning:
+        foreign = np.logical_and.reduceat(meaning.is_foreign(pieces), starts)
+        if foreign.any():
+            wording = _across_languages(wording, closest, coverage, foreign)
+        if foreign.any() and meaning.glossed is not None:
             wording[foreign] = _blend(wording[foreign], meaning.glossed[texts[foreign]])
     direct = wording + MEANING_WEIGHT * closest
     return ClauseRanking(
         texts=texts,
-        scores=direct + CONTEXT_WEIGHT * (lent @ worth) / top + _company(texts, sources, direct),
-        best_pieces=_best_of_runs(piece_keywords / top + MEANING_WEIGHT * closeness, starts),
+        scores=direct + CONTEXT_WEIGHT * (lent @ worth) / top + _support_from_others(texts, sources, direct),
+        best_pieces=pieces[_best_of_runs(piece_keywords / top + MEANING_WEIGHT * closeness, starts)],
         coverage=coverage,
         similarity=np.fmax.reduceat(cosines, starts),
     )
+
+
+def best(scores: NDArray, limit: int) -> NDArray[np.intp]:
+    """The positions of the highest positive scores, best first. Equal scores keep their order."""
+    rows = np.flatnonzero(scores > 0)
+    if len(rows) > limit > 0:
+        positive = scores[rows]
+        rows = rows[positive >= np.partition(positive, -limit)[-limit]]
+    return rows[np.argsort(-scores[rows], kind="stable")[:limit]]
+
+
+def scale(scores: NDArray, *, floor: float = 0.0) -> NDArray:
+    """Map `floor` and below to 0 and the best score to 1."""
+    above = np.maximum(scores - floor, 0)
+    return above / (above.max(initial=0) or 1)
+
+
+def _sum_by_text(terms: NDArray, texts: NDArray, counts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    is_last = np.ones(len(terms), dtype=bool)
+    is_last[:-1] = (texts[1:] != texts[:-1]) | (terms[1:] != terms[:-1])
+    ends = np.flatnonzero(is_last)
+    totals = np.diff(np.cumsum(counts, dtype=np.int64)[ends], prepend=0)
+    return terms[ends], texts[ends], totals.astype(np.float32)
 
 
 def _across_languages(wording: NDArray, closeness: NDArray, coverage: NDArray, foreign: NDArray) -> NDArray:
@@ -279,7 +275,7 @@ def _terms_in_and_around(texts: NDArray, sources: NDArray, matches: Matches) -> 
     return own, gains.max(axis=1) - own
 
 
-def _company(texts: NDArray, sources: NDArray, scores: NDArray) -> NDArray:
+def _support_from_others(texts: NDArray, sources: NDArray, scores: NDArray) -> NDArray:
     """What each text earns from the other candidates near it and in its document."""
     together = sources[texts, None] == sources[texts]
     near = together & (np.abs(texts[:, None] - texts) <= VICINITY)
@@ -288,5 +284,6 @@ def _company(texts: NDArray, sources: NDArray, scores: NDArray) -> NDArray:
 
 
 def _best_of_runs(scores: NDArray, starts: NDArray) -> NDArray:
+    """The position of the best score from each start up to the next."""
     runs = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(scores)))
-    return np.lexsort((-scores, runs))[starts] - starts
+    return np.lexsort((-scores, runs))[starts]

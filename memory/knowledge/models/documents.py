@@ -141,21 +141,6 @@ class Version(models.Model):
         """One that was rolled back, or retired before it began, neither serves nor replaces another."""
         return not self.rolled_back_at and not self.is_retired(self.effective_on)
 
-    def supersede_undated(self) -> list["Version"]:
-        """Put this version, if its date is past, after those that were loaded before it with none, and return those.
-
-        They move back to its day, on which the higher number wins, and so are in force again if it is rolled back.
-        Nothing moves for an old edition, which is one that a later date has already replaced.
-        """
-        others = self.document.versions.filter(effective_on__gt=self.effective_on)
-        is_old = others.standing().filter(is_dated=True, effective_on__lte=timezone.localdate()).exists()
-        if is_old or not self.takes_effect:
-            return []
-        earlier = others.filter(is_dated=False, number__lt=self.number).order_by("number")
-        undated = [each for each in earlier if not each.is_retired(each.effective_on)]
-        others.filter(pk__in=[each.pk for each in undated]).update(effective_on=self.effective_on)
-        return undated
-
 
 def in_force(versions: Iterable[Version], day: date) -> list[Version]:
     """`Version.objects.in_force` for rows that are already loaded, which SQL may have moved past."""

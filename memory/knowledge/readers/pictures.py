@@ -7,11 +7,11 @@ from dataclasses import replace
 from PIL import Image, ImageOps, ImageSequence
 
 from memory.errors import InvalidInput, TooLarge
+from memory.knowledge import progress
 from memory.knowledge.readers.documents import RunningText
 from memory.knowledge.readers.limits import check_pages
 from memory.knowledge.readers.pdf import doubts_about, ocr
 from memory.knowledge.readers.pdf.layout import blocks_of, page_lines
-from memory.knowledge.readers.progress import report
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 _PAGE_HEIGHT = 842
@@ -25,7 +25,7 @@ def read_picture(data: bytes) -> RunningText:
             count = getattr(file, "n_frames", 1) if file.format == "TIFF" else 1
             check_pages(count)
             for number, frame in zip(range(1, count + 1), ImageSequence.Iterator(file), strict=False):
-                report(number - 1, count)
+                progress.report(progress.OCR, number - 1, count)
                 image = _on_paper(frame)
                 scan = ocr.recognise(image, page=number, scale=max(image.size) / _PAGE_HEIGHT)
                 pages.append(page_lines(scan.sheet))

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from django.conf import settings
+
 from memory.search.embedder_setting import chosen_embedder
 from memory.search.embedders.base import Embedder, EmbedderError, embedding_each_query_once
 from memory.search.embedders.bilingual import ENGLISH, BilingualEmbedder
@@ -16,12 +18,16 @@ CLASSES: tuple[type[Embedder], ...] = (OnnxEmbedder, SentenceTransformersEmbedde
 
 def get_embedder() -> Embedder | None:
     """The configured embedder, shared by the whole process, or None when search is by keywords alone."""
-    chosen = chosen_embedder()
-    return _shared(*chosen) if chosen else None
+    return _shared(settings.CREWKEEP_EMBEDDER)
 
 
 @cache
-def _shared(kind: str, model: str) -> Embedder:
+def _shared(setting: str) -> Embedder | None:
+    """One for each value of the setting, which is therefore parsed only once."""
+    chosen = chosen_embedder()
+    if chosen is None:
+        return None
+    kind, model = chosen
     if kind == BilingualEmbedder.kind:
         return BilingualEmbedder(OnnxEmbedder(ENGLISH))
     return next(embedder(model) for embedder in CLASSES if embedder.kind == kind)

@@ -19,11 +19,29 @@ from numpy.typing import ArrayLike
 from memory.errors import Unavailable, first_line
 from memory.search.vectors import Vectors, unit
 
-# MERGED memory.search.embedders.base: The words that a model was trained to find before a query and before a document.
+LATIN_WORD = regex.compile(r"\p{Latin}+")
+# Two Chinese characters say about as much as one English word.
+# A lone letter of another script, as in 5 μg, is a symbol.
+OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Latin}--\p{Han}--\p{Inherited}]{2,5}", regex.VERSION1)
+CHINESE_SAMPLE = "员工请假需要部门经理审批"
+RELOAD_AFTER_SECONDS = 60
+# One model, quantised or not, agrees with itself far better than this, and two models far worse.
+SAME_MODEL_COSINE = 0.9
+
+Model = TypeVar("Model")
+
+
+_query_vectors: ContextVar[dict[tuple[str, str], Vectors]] = ContextVar("_query_vectors")
+
+
+class EmbedderError(Unavailable):
+    pass
 
 
 @dataclass(frozen=True)
 class Prefixes:
+    """The words that a model was trained to find before a query and before a document."""
+
     query: str = ""
     document: str = ""
 
@@ -42,64 +60,6 @@ FAMILIES = {
 }
 
 
-def prefixes_by_name(model: str) -> Prefixes:
-    name = model.lower().replace("_", "-")
-    return next((prefixes for pattern, prefixes in FAMILIES.items() if re.search(pattern, name)), Prefixes())
-
-
-def configured_prefixes() -> Prefixes:
-    return Prefixes(
-        _spaced(settings.CREWKEEP_EMBEDDER_QUERY_PREFIX), _spaced(settings.CREWKEEP_EMBEDDER_DOCUMENT_PREFIX)
-    )
-
-
-def stated_prefixes(prompts: dict[str, str]) -> Prefixes:
-    """From the `prompts` of a sentence-transformers model."""
-    return Prefixes(prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or "")
-
-
-def _spaced(prefix: str) -> str:
-    """Settings lose the spaces at their ends. Chinese needs none."""
-    return f"{prefix} " if prefix and prefix[-1].isascii() and not prefix[-1].isspace() else prefix
-
-
-# MERGED memory.search.embedders.base: What every embedder offers, and what the ones that run in this process share.
-
-
-LATIN_WORD = regex.compile(r"\p{Latin}+")
-# Two Chinese characters say about as much as one English word.
-# A lone letter of another script, as in 5 μg, is a symbol.
-OTHER_WORD = regex.compile(r"\p{Han}{1,2}|[[\p{L}\p{M}]--\p{Latin}--\p{Han}--\p{Inherited}]{2,5}", regex.VERSION1)
-CHINESE_SAMPLE = "员工请假需要部门经理审批"
-RELOAD_AFTER_SECONDS = 60
-# One model, quantised or not, agrees with itself far better than this, and two models far worse.
-SAME_MODEL_COSINE = 0.9
-
-Model = TypeVar("Model")
-
-
-query_vectors: ContextVar[dict[tuple[str, str], Vectors]] = ContextVar("query_vectors")
-
-
-@contextmanager
-def embedding_each_query_once() -> Iterator[None]:
-    """For one piece of work that searches several times. A lasting cache would keep what users asked."""
-    token = query_vectors.set({})
-    try:
-        yield
-    finally:
-        query_vectors.reset(token)
-
-
-def is_latin(text: str) -> bool:
-    """Whether the text is mostly in the Latin script, the only one that an English model reads."""
-    return text.isascii() or len(OTHER_WORD.findall(text)) <= len(LATIN_WORD.findall(text)) / 2
-
-
-class EmbedderError(Unavailable):
-    pass
-
-
 class Embedder(ABC):
     kind: ClassVar[str]
     # What is left of the cosine between two texts when one of them is translated into another script.
@@ -112,12 +72,12 @@ class Embedder(ABC):
     @property
     def name(self) -> str:
         """Stored beside every vector, since those of two models, or of two prefixes, cannot be compared."""
-        prefix = configured_prefixes().or_else(self._named_prefixes).document.strip()
+        prefix = _configured_prefixes().or_else(self._named_prefixes).document.strip()
         return f"{self.kind}:{self.model} ({prefix})" if prefix else f"{self.kind}:{self.model}"
 
     @property
     def prefixes(self) -> Prefixes:
-        return configured_prefixes().or_else(self._own_prefixes()).or_else(self._named_prefixes)
+        return _configured_prefixes().or_else(self._own_prefixes()).or_else(self._named_prefixes)
 
     def embed_documents(self, texts: Sequence[str]) -> Vectors:
         """One unit vector a row, in the order of the texts."""
@@ -127,7 +87,7 @@ class Embedder(ABC):
         return unit(self._embed([prefix + text for text in texts]))
 
     def embed_query(self, text: str) -> Vectors:
-        known = query_vectors.get({})
+        known = _query_vectors.get({})
         if (self.name, text) not in known:
             known[self.name, text] = unit(self._embed([self.prefixes.query + text]))[0]
         return known[self.name, text]
@@ -200,3 +160,39 @@ class LocalEmbedder(Embedder, Generic[Model]):
     @abstractmethod
     def _round_trip(self, text: str) -> tuple[int, str]:
         """How many tokens the model makes of the text, and the text that those tokens spell."""
+
+
+@contextmanager
+def embedding_each_query_once() -> Iterator[None]:
+    """For one piece of work that searches several times. A lasting cache would keep what users asked."""
+    token = _query_vectors.set({})
+    try:
+        yield
+    finally:
+        _query_vectors.reset(token)
+
+
+def is_latin(text: str) -> bool:
+    """Whether the text is mostly in the Latin script, the only one that an English model reads."""
+    return text.isascii() or len(OTHER_WORD.findall(text)) <= len(LATIN_WORD.findall(text)) / 2
+
+
+def prefixes_by_name(model: str) -> Prefixes:
+    name = model.lower().replace("_", "-")
+    return next((prefixes for pattern, prefixes in FAMILIES.items() if re.search(pattern, name)), Prefixes())
+
+
+def stated_prefixes(prompts: dict[str, str]) -> Prefixes:
+    """From the `prompts` of a sentence-transformers model."""
+    return Prefixes(prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or "")
+
+
+def _configured_prefixes() -> Prefixes:
+    return Prefixes(
+        _spaced(settings.CREWKEEP_EMBEDDER_QUERY_PREFIX), _spaced(settings.CREWKEEP_EMBEDDER_DOCUMENT_PREFIX)
+    )
+
+
+def _spaced(prefix: str) -> str:
+    """Settings lose the spaces at their ends. Chinese needs none."""
+    return f"{prefix} " if prefix and prefix[-1].isascii() and not prefix[-1].isspace() else prefix

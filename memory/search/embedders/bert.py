@@ -1,4 +1,7 @@
-"""Builds an 8-bit ONNX graph from the weights of a BERT-style encoder. Few models on the hub come with one."""
+"""Builds an 8-bit ONNX graph from the weights of a BERT-style encoder, as few models on the hub come with one.
+
+The weights are read as arrays, from safetensors or from a PyTorch checkpoint, without PyTorch.
+"""
 
 import json
 import pickle
@@ -11,17 +14,61 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-# MERGED memory.search.embedders.bert: Reads a model's weights as arrays, from safetensors or from a PyTorch checkpoint, without PyTorch.
-
-
-FILES = ("model.safetensors", "pytorch_model.bin")
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 # NumPy has no bfloat16, so its bits are kept as integers until `as_floats` widens them.
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8"}
 _STORAGES = {"Double": "F64", "Float": "F32", "Half": "F16", "BFloat16": "BF16", "Long": "I64"}
 
 
+# Graphs are cached under this number. Raise it whenever the same weights would give another graph.
+GRAPH_VERSION = 1
+# These number their tokens from the one after the padding token.
+ROBERTAS = ("roberta", "xlm-roberta", "camembert")
+FAMILIES = ("bert", "distilbert", *ROBERTAS)
+# The pairwise sums of full 8-bit weights overflow on processors without VNNI.
+WEIGHT_RANGE = 64
+RUNTIME = "com.microsoft"
+
+_BERT_NAMES = {
+    r"^(?:bert|roberta|distilbert)\.": "",
+    r"^transformer\.": "encoder.",
+    r"attention\.q_lin": "attention.self.query",
+    r"attention\.k_lin": "attention.self.key",
+    r"attention\.v_lin": "attention.self.value",
+    r"attention\.out_lin": "attention.output.dense",
+    "sa_layer_norm": "attention.output.LayerNorm",
+    r"ffn\.lin1": "intermediate.dense",
+    r"ffn\.lin2": "output.dense",
+    "output_layer_norm": "output.LayerNorm",
+    "gamma$": "weight",
+    "beta$": "bias",
+}
+
+
+def is_supported(config: dict[str, Any]) -> bool:
+    return (
+        config.get("model_type") in FAMILIES
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and config.get("hidden_act", config.get("activation", "gelu")) in ("gelu", "gelu_new", "relu")
+    )
+
+
+def first_position(config: dict[str, Any]) -> int:
+    return config.get("pad_token_id", 1) + 1 if config.get("model_type") in ROBERTAS else 0
+
+
+def build_graph(config: dict[str, Any], weights: dict[str, NDArray]) -> bytes:
+    """The graph takes `input_ids`, `position_ids` and `attention_mask`, and gives each token's last state."""
+    graph = _Graph(config, {_bert_name(name): array for name, array in weights.items()})
+    states = graph.embeddings()
+    mask = graph.add("Cast", "attention_mask", to=graph.types.INT32)
+    for number in range(config.get("num_hidden_layers") or config["n_layers"]):
+        states = graph.layer(f"encoder.layer.{number}", states, mask)
+    return graph.serialize(states)
+
+
 def weights_file(folder: Path) -> Path | None:
-    return next((folder / name for name in FILES if (folder / name).is_file()), None)
+    return next((folder / name for name in WEIGHT_FILES if (folder / name).is_file()), None)
 
 
 def read_weights(path: Path) -> dict[str, NDArray]:
@@ -76,56 +123,6 @@ class _Checkpoint(pickle.Unpickler):
 def _tensor(storage: NDArray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> NDArray:
     steps = [stride * storage.itemsize for stride in strides]
     return np.ndarray(shape, storage.dtype, storage, offset * storage.itemsize, steps)
-
-
-# MERGED memory.search.embedders.bert: Builds an 8-bit ONNX graph from the weights of a BERT-style encoder. Few models on the hub come with one.
-
-
-# Graphs are cached under this number. Raise it whenever the same weights would give another graph.
-GRAPH_VERSION = 1
-# These number their tokens from the one after the padding token.
-ROBERTAS = ("roberta", "xlm-roberta", "camembert")
-FAMILIES = ("bert", "distilbert", *ROBERTAS)
-# The pairwise sums of full 8-bit weights overflow on processors without VNNI.
-WEIGHT_RANGE = 64
-RUNTIME = "com.microsoft"
-
-_BERT_NAMES = {
-    r"^(?:bert|roberta|distilbert)\.": "",
-    r"^transformer\.": "encoder.",
-    r"attention\.q_lin": "attention.self.query",
-    r"attention\.k_lin": "attention.self.key",
-    r"attention\.v_lin": "attention.self.value",
-    r"attention\.out_lin": "attention.output.dense",
-    "sa_layer_norm": "attention.output.LayerNorm",
-    r"ffn\.lin1": "intermediate.dense",
-    r"ffn\.lin2": "output.dense",
-    "output_layer_norm": "output.LayerNorm",
-    "gamma$": "weight",
-    "beta$": "bias",
-}
-
-
-def is_supported(config: dict[str, Any]) -> bool:
-    return (
-        config.get("model_type") in FAMILIES
-        and config.get("position_embedding_type", "absolute") == "absolute"
-        and config.get("hidden_act", config.get("activation", "gelu")) in ("gelu", "gelu_new", "relu")
-    )
-
-
-def first_position(config: dict[str, Any]) -> int:
-    return config.get("pad_token_id", 1) + 1 if config.get("model_type") in ROBERTAS else 0
-
-
-def build_graph(config: dict[str, Any], weights: dict[str, NDArray]) -> bytes:
-    """The graph takes `input_ids`, `position_ids` and `attention_mask`, and gives each token's last state."""
-    graph = _Graph(config, {_bert_name(name): array for name, array in weights.items()})
-    states = graph.embeddings()
-    mask = graph.add("Cast", "attention_mask", to=graph.types.INT32)
-    for number in range(config.get("num_hidden_layers") or config["n_layers"]):
-        states = graph.layer(f"encoder.layer.{number}", states, mask)
-    return graph.serialize(states)
 
 
 def _bert_name(name: str) -> str:

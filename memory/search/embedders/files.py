@@ -73,7 +73,7 @@ def _fetch(repository: str) -> Path:
     files = hub.list_repo_files(repository)
     tokenizer = next((name for name in TOKENIZERS if name in files), None)
     config = read_json(Path(hub.hf_hub_download(repository, CONFIG))) if CONFIG in files else {}
-    choices = (*QUANTIZED, *bert.FILES, *EXPORTS) if bert.is_supported(config) else EXPORTS
+    choices = (*QUANTIZED, *bert.WEIGHT_FILES, *EXPORTS) if bert.is_supported(config) else EXPORTS
     chosen = next((name for name in choices if name in files), None)
     if tokenizer is None or chosen is None:
         raise FileNotFoundError(f"{NEEDS}, so try sentence-transformers:{repository}")

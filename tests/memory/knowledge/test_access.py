@@ -6,7 +6,7 @@ from archive.erasure.jobs import erase_user
 from memory import storage
 from memory.errors import NotFound
 from memory.jobs.worker import drain
-from memory.knowledge import embedding
+from memory.knowledge import progress
 from memory.knowledge.access import visible_clauses, visible_collections
 from memory.knowledge.ingestion import ingest, upload
 from memory.knowledge.models import Ingestion, Version
@@ -155,15 +155,9 @@ def test_a_queued_upload_has_the_rights_that_its_user_has_when_it_runs(pay, user
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_rights_that_are_lost_while_an_upload_is_embedded_stop_it_too(embedding_server, pay, user, loss):
-    def lose(**progress):
-        LOSSES[loss](user)
-
     queue_a_raise(user)
-    embedding.progressed.connect(lose)
-    try:
+    with progress.listening(lambda *_: LOSSES[loss](user)):
         drain()
-    finally:
-        embedding.progressed.disconnect(lose)
 
     assert any("99000" in text for text in embedding_server.texts)
     assert_nothing_came_of_it(pay)

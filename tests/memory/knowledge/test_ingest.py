@@ -7,10 +7,9 @@ from django.core.management import CommandError, call_command
 from django.db import IntegrityError
 
 from memory import storage
-from memory.jobs import processes
 from memory.jobs.job import cancel, requeue
 from memory.jobs.worker import drain, work
-from memory.knowledge import drafts
+from memory.knowledge import drafts, ingestion
 from memory.knowledge.ingestion import ingest, outcomes, upload
 from memory.knowledge.models import Clause, Document, Ingestion, PieceEmbedding, Version
 from memory.knowledge.originals import discard_if_unused
@@ -204,7 +203,7 @@ def test_a_stopping_worker_hands_the_upload_back_and_its_vectors_are_not_paid_fo
 ):
     job = upload(content=handbook.encode(), filename="handbook.md", user=OPERATOR)
     with monkeypatch.context() as patch:
-        patch.setattr(processes, "stop_requested", lambda: bool(embedding_server.texts))
+        patch.setattr(ingestion, "stop_requested", lambda: bool(embedding_server.texts))
         work(Ingestion, job.pk)
     assert not Version.objects.exists()
 

@@ -9,6 +9,7 @@ from itertools import accumulate, groupby
 
 import pypdfium2 as pdfium
 
+from memory.knowledge import progress
 from memory.knowledge.prose import HAN, name_pages
 from memory.knowledge.readers.documents import RunningText, ScannedPage
 from memory.knowledge.readers.inline import UNREADABLE
@@ -17,7 +18,6 @@ from memory.knowledge.readers.pdf import ocr
 from memory.knowledge.readers.pdf.layout import blocks_of, page_lines
 from memory.knowledge.readers.pdf.pages import PdfPage, open_pdf
 from memory.knowledge.readers.pdf.words import Box, PrintedPage, Word, areas_of
-from memory.knowledge.readers.progress import report
 
 # MERGED memory.knowledge.readers.pdf: Measure what a PDF unpacks to. PDFium has no limit of its own, and inflates each stream whole.
 
@@ -75,7 +75,7 @@ def read_pdf(data: bytes) -> RunningText:
         for number in range(1, len(document) + 1):
             with open_page(document, number) as page:
                 if needs_ocr(page):
-                    report(number - 1, len(document))
+                    progress.report(progress.OCR, number - 1, len(document))
                     scans.append(_scan(page, number))
                     sheet = scans[-1].sheet
                 else:
