@@ -9,6 +9,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
+from benchmarks.databases import new_database, settle, using
 from benchmarks.harness import Figure, seconds
 from memory.models import Conversation, Fact, Memory, Message
 
@@ -26,6 +27,11 @@ YARDSTICK = "/admin/auth/user/"
 
 
 def measure(data: Path) -> Iterator[Figure]:
+    with new_database() as database, using(database):
+        yield from compare_lists()
+
+
+def compare_lists() -> Iterator[Figure]:
     client = Client(headers={"host": "localhost"})
     client.force_login(User.objects.create_superuser("operator"))
     users = User.objects.bulk_create(User(username=f"user-{number}") for number in range(USERS))
@@ -57,6 +63,7 @@ def fill(memories: list[Memory], *, messages: int, facts: int, a_conversation: i
             Fact(memory=memory, user_id=memory.user_id, text=f"Fact {round_number}.", valid_from=now, stated_at=now)
             for memory in memories
         )
+    settle()
 
 
 def relative_time(client: Client, url: str) -> tuple[float, float]:

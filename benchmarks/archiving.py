@@ -18,6 +18,7 @@ from statistics import mean
 
 from django.db import transaction
 
+from benchmarks.databases import new_database, settle
 from benchmarks.harness import Figure
 from memory.chats.conversations import get_conversation, store_messages
 from memory.models import Message, Summary
@@ -53,10 +54,10 @@ def measure(data: Path) -> Iterator[Figure]:
 
 
 def cost_of(count: int) -> Cost:
-    """Of one `crewkeep archive`, in a process of its own, on a new embedded installation."""
-    with tempfile.TemporaryDirectory() as folder:
+    """Of one `crewkeep archive`, in a process of its own, on a new installation."""
+    with tempfile.TemporaryDirectory() as folder, new_database() as database:
         crewkeep = Installation(
-            folder, CREWKEEP_CHAT_RETENTION_DAYS="0", CREWKEEP_EMBEDDER="none", CREWKEEP_LLM_MODEL=""
+            folder, **database, CREWKEEP_CHAT_RETENTION_DAYS="0", CREWKEEP_EMBEDDER="none", CREWKEEP_LLM_MODEL=""
         )
         crewkeep.python(f"from benchmarks.archiving import fill; fill({count})")
         start = time.perf_counter()
@@ -96,3 +97,4 @@ def fill(count: int) -> None:
             Summary.objects.bulk_create(
                 Summary(conversation=each, user=each.user, text=WORDS, last_message_id=newest) for each in conversations
             )
+    settle()

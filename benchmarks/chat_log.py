@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
-from django.core.management import call_command
-from django.db import connections
 
+from benchmarks.databases import new_postgresql, using
 from benchmarks.harness import Figure, Skipped, interleaved_medians
 from memory.chats.conversations import get_conversation, store_messages
 from memory.chats.entries import Entry
 from memory.chats.log import flush, log_messages
 from memory.models import Message
 from memory.users import get_user
-from project.settings.services import database
 from tests.support import servers
 
 ROUNDS = 15
@@ -65,13 +63,8 @@ def speed_up(name: str, fast: float, slow: float, *, at_least: float | None = No
 @contextmanager
 def postgresql_and_redis() -> Iterator[None]:
     try:
-        with servers.Postgres() as postgres, servers.Redis() as redis:
-            connections.close_all()
-            connections.settings["default"].update(database(postgres.url))
-            del connections["default"]
+        with new_postgresql() as database, using(database), servers.Redis() as redis:
             settings.CREWKEEP_REDIS_URL = settings.CELERY_BROKER_URL = redis.url
-            call_command("migrate", verbosity=0)
             yield
-            connections.close_all()
     except servers.MissingServer as missing:
         raise Skipped(str(missing)) from None

@@ -18,6 +18,7 @@ from django.conf import settings
 from more_itertools import chunked
 
 from benchmarks.clause_sets import rows
+from benchmarks.databases import Variables, new_database, settle
 from benchmarks.harness import Figure
 from memory.database import BATCH_SIZE
 from memory.knowledge import embedding
@@ -33,7 +34,11 @@ QUESTIONS_A_ROUND = 100
 
 def measure(data: Path) -> Iterator[Figure]:
     clauses, questions = (rows(data / "rulebooks-en" / name) for name in ("clauses.jsonl", "questions.jsonl"))
-    small, large = (prepare(clauses, letters) for letters in (LETTERS[:1], LETTERS))
+    with new_database() as first, new_database() as second:
+        yield from compare(prepare(clauses, LETTERS[:1], first), prepare(clauses, LETTERS, second), questions)
+
+
+def compare(small: Installation, large: Installation, questions: list[dict[str, Any]]) -> Iterator[Figure]:
     (small_time, small_memory), (large_time, large_memory) = ingest(small), ingest(large)
     yield growth("ingestion time", large_time, small_time, "s", at_most=len(LETTERS))
     yield growth("ingestion memory", large_memory, small_memory, "MB", at_most=len(LETTERS))
@@ -52,8 +57,8 @@ def growth(name: str, large: float, small: float, unit: str, *, at_most: float) 
     return Figure(f"{name} at ten times the clauses", large / small, at_most=at_most, detail=detail)
 
 
-def prepare(clauses: list[dict[str, Any]], letters: str) -> Installation:
-    installation = Installation(settings.CREWKEEP_HOME / letters)
+def prepare(clauses: list[dict[str, Any]], letters: str, database: Variables) -> Installation:
+    installation = Installation(settings.CREWKEEP_HOME / letters, **database)
     copies = [
         row | {"document": f"{row['document']} {letter}", "text": row["text"].replace(letter, letter.upper())}
         for letter in letters
@@ -74,6 +79,7 @@ def store_random_vectors() -> None:
             PieceEmbedding(embedder=embedder.name, digest=embedding.digest(piece), vector=pack(vector))
             for piece, vector in zip(batch, unit(random.normal(size=(len(batch), size))), strict=True)
         )
+    settle()
 
 
 def ingest(installation: Installation) -> tuple[float, float]:

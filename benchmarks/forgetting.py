@@ -1,4 +1,4 @@
-"""Forgetting 20,000 facts against 2,000, through the API of an embedded `serve`, while another user asks questions.
+"""Forgetting 20,000 facts against 2,000, through the API of `serve`, while another user asks questions.
 
 Each fact has its source message, and a run that recalled it, with a journal and a trace.
 """
@@ -17,6 +17,7 @@ from django.db import transaction
 from django.utils import timezone
 from more_itertools import chunked
 
+from benchmarks.databases import new_database, settle
 from benchmarks.harness import Figure
 from memory import provenance
 from memory.chats.conversations import get_conversation
@@ -50,7 +51,11 @@ def measure(data: Path) -> Iterator[Figure]:
 
 
 def cost_of(count: int) -> Cost:
-    with tempfile.TemporaryDirectory() as folder, Installation(folder, CREWKEEP_EMBEDDER="none") as crewkeep:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        new_database() as database,
+        Installation(folder, **database, CREWKEEP_EMBEDDER="none") as crewkeep,
+    ):
         crewkeep.python(f"from benchmarks.forgetting import fill; fill({count})")
         (crewkeep.folder / "rules.txt").write_text("Article 1 Leave\nEmployees get 20 days of annual leave.")
         crewkeep.run("ingest", "rules.txt")
@@ -116,3 +121,4 @@ def fill(count: int) -> None:
             Message.objects.bulk_create(
                 Message(**said, role="assistant", is_trace=True, run_id=run.pk, content=run.output) for run in runs
             )
+    settle()

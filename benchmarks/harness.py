@@ -11,6 +11,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# The variable that tells the processes of a benchmark about `--sqlite`.
+ON_SQLITE = "BENCHMARK_ON_SQLITE"
+
 
 class Skipped(Exception):
     """A data set or a peer is not there. The message says how to get it."""

@@ -20,10 +20,12 @@ from unittest import mock
 import django
 import psutil
 from django.conf import settings
+from django.core.management.color import no_style
 from django.db import connection
 from django.db.models import Model
 from django.utils import timezone
 
+from benchmarks.databases import new_database, settle, using
 from benchmarks.harness import Figure, Skipped, seconds
 from memory.chats.conversations import add_message, get_conversation
 from memory.facts.remembering import remember
@@ -44,6 +46,7 @@ USUAL = -(-(MEMORIES - LARGE - SMALL) // (USERS - 2))
 QUESTIONS, ROUNDS = 50, 5
 # Between two of the large user's recalls, enough others recall to fill the cache.
 OTHERS = settings.CREWKEEP_RECALL_CACHE_ITEMS // USUAL + 10
+RANDOM_UUID = {"postgresql": "gen_random_uuid()", "sqlite": "lower(hex(randomblob(16)))"}
 
 Vectors = dict[str, bytes]
 serial = count()
@@ -59,16 +62,16 @@ def measure(data: Path) -> Iterator[Figure]:
     embedder = get_embedder()
     assert embedder
     vectors = dict(zip(texts, map(pack, embedder.embed_documents(texts)), strict=True))
-    populate(vectors)
-
-    yield Figure(f"seconds to index {LARGE:,} memories, once", time_recall("large", questions[0]))
-    yield from small_user(questions, vectors)
-    yield from large_user(questions)
+    with new_database() as database, using(database):
+        populate(vectors)
+        yield Figure(f"seconds to index {LARGE:,} memories, once", time_recall("large", questions[0]))
+        yield from small_user(questions, vectors)
+        yield from large_user(questions)
 
 
 def small_user(questions: list[str], vectors: Vectors) -> Iterator[Figure]:
     timings = defaultdict(list)
-    with tempfile.TemporaryDirectory() as home, new_process(home) as empty:
+    with tempfile.TemporaryDirectory() as home, new_database() as database, new_process(home, **database) as empty:
         empty.submit(migrate_embedded).result()
         empty.submit(add_facts, "small", SMALL, vectors).result()
         for question, writes in product(questions, (False, True)):
@@ -112,8 +115,8 @@ def ratio(title: str, timings: list[float], baseline: list[float], *, at_most: f
     return Figure(title, ours / base, at_most=at_most, detail=f"{1000 * ours:.1f} ms against {1000 * base:.1f} ms")
 
 
-def new_process(home: str) -> ProcessPoolExecutor:
-    with mock.patch.dict(os.environ, CREWKEEP_HOME=home):
+def new_process(home: str, **variables: str) -> ProcessPoolExecutor:
+    with mock.patch.dict(os.environ, variables, CREWKEEP_HOME=home):
         process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=django.setup)
         process.submit(os.getpid).result()
     return process
@@ -136,6 +139,9 @@ def populate(vectors: Vectors) -> None:
     for number in range(USERS - 2):
         copy_messages(pool, USUAL, name=f"user-{number}", session=0)
     get_user("pool").delete()
+    # The copies were given their ids, which PostgreSQL's sequence has not seen.
+    connection.ops.execute_sql_flush(connection.ops.sequence_reset_sql(no_style(), [Message]))
+    settle()
 
 
 def add_facts(name: str, size: int, vectors: Vectors) -> None:
@@ -176,15 +182,19 @@ def copy_messages(pool: range, size: int, *, name: str, session: int) -> None:
     span = f"BETWEEN {first} AND {first + size - 1}"
     with writing(memory := get_memory(user=user)):
         shift = Message.objects.latest("pk").pk + 1 - first
-        event_id = f"printf('%016x', id + {shift}) || lower(hex(randomblob(8)))"
+        event_id = RANDOM_UUID[connection.vendor]
         owner = {"user_id": user.pk, "conversation_id": conversation.pk}
         copy_rows(Message, f"id {span}", id=f"id + {shift}", event_id=event_id, **owner)
         stamp = {"memory_id": f"'{memory.pk.hex}'", "revision": memory.revision}
-        copy_rows(Embedding, f"message_id {span}", id="NULL", message_id=f"message_id + {shift}", **stamp)
+        copy_rows(Embedding, f"message_id {span}", id=None, message_id=f"message_id + {shift}", **stamp)
 
 
 def copy_rows(model: type[Model], condition: str, **changes: object) -> None:
-    table, columns = model._meta.db_table, [str(field.column) for field in model._meta.concrete_fields]
+    """Each change is an expression in SQL. A column whose change is None is left to the database."""
+    table = model._meta.db_table
+    columns = [
+        str(field.column) for field in model._meta.concrete_fields if changes.get(str(field.column), "") is not None
+    ]
     values = ", ".join(str(changes.get(column, column)) for column in columns)
     with connection.cursor() as cursor:
         cursor.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {values} FROM {table} WHERE {condition}")

@@ -14,7 +14,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.harness import Figure, Skipped
+from benchmarks.harness import ON_SQLITE, Figure, Skipped
 
 
 def available() -> list[str]:
@@ -49,7 +49,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"Any of {', '.join(available())}. Default: all.")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="The folder of data sets.")
+    parser.add_argument("--sqlite", action="store_true", help="Run the growth benchmarks on SQLite, not PostgreSQL.")
     options = parser.parse_args()
+    if options.sqlite:
+        os.environ[ON_SQLITE] = "1"
     if unknown := set(options.names) - set(available()):
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
 
