@@ -17,6 +17,22 @@ from tests.support.processes import wait_until
 ANALYSIS = {"items": [{"name": "Tea", "sales": 120}], "total": 120, "best": "Tea", "findings": ["Only tea sold."]}
 RUN = ("run", "sales-analysis", "--user", "alice", "--input", "figures=Tea 120", "--key", "half-finished")
 CHAT = [("user", "My locker is 4417. 我喜欢靠窗的座位。"), ("assistant", "Noted.")]
+EMBEDDER = {"CREWKEEP_EMBEDDER": "onnx:Xenova/all-MiniLM-L6-v2"}
+FLOW = """
+from datetime import date
+from uuid import uuid4
+from crewai.flow import Flow, listen, start
+
+class Order(Flow):
+    @start()
+    def draft(self):
+        self.state["day"] = date(2024, 5, 1)
+        return uuid4()
+
+    @listen(draft)
+    def confirm(self, number):
+        return f"{input(f'Send {number}?')} {number} in {self.state['day'].year}"
+"""
 
 
 def fill(crewkeep):
@@ -27,6 +43,7 @@ def fill(crewkeep):
         crewkeep.run("ingest", "travel.txt", "--effective", f"{year}-01-01")
     crewkeep.run("remember", "Works in Suzhou.", "--user", "alice", "--key", "city", "--at", "2024-01-10")
     crewkeep.run("remember", "Works in Chengdu.", "--user", "alice", "--key", "city", "--at", "2024-03-10")
+    crewkeep.run("remember", "Is allergic to peanuts.", "--user", "bob")
     rows = [
         {
             "user": "alice",
@@ -45,6 +62,17 @@ def fill(crewkeep):
     for name in ("memory.jsonl", "memory.md"):
         crewkeep.run("export_memory", "--user", "alice", "--output", crewkeep.home / name)
     crewkeep.run("backup")
+
+
+def forget_after_the_backup(crewkeep):
+    """Only the ledger in storage can tell the restored database of this."""
+    crewkeep.run("forget", "--user", "bob", "--scope", "/")
+
+
+def add_flow(crewkeep):
+    (crewkeep.folder / "order").mkdir()
+    (crewkeep.folder / "order" / "order.py").write_text(FLOW)
+    crewkeep.run("add_crew", "order", "order/order.py")
 
 
 def interrupt_a_run(crewkeep):
@@ -66,11 +94,15 @@ def anonymous(member):
 
 
 def record(target):
-    with tempfile.TemporaryDirectory() as folder, Installation(folder) as crewkeep:
+    with tempfile.TemporaryDirectory() as folder, Installation(folder, **EMBEDDER) as crewkeep:
         fill(crewkeep)
+        forget_after_the_backup(crewkeep)
+        add_flow(crewkeep)
+        crewkeep.run("run", "order", "--user", "carol", "--key", "waiting", check=False)
         interrupt_a_run(crewkeep)
         with closing(sqlite3.connect(crewkeep.home / "crewkeep.sqlite3")) as database:
-            database.execute("VACUUM")
+            # The Flow's folder is not recorded, so whoever opens this adds it again.
+            database.executescript("UPDATE pipelines_crew SET source = 'order.py' WHERE name = 'order'; VACUUM")
         # Mode x, because a recorded installation is never replaced.
         with tarfile.open(target, "x:xz") as tar:
             for name in ("crewkeep.sqlite3", "files", "memory.jsonl", "memory.md"):

@@ -4,6 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.auth.models import Permission, User
 from django.contrib.contenttypes.models import ContentType
 from django.core.management import CommandError, call_command
 from django.db import connection
@@ -15,7 +16,7 @@ from memory.jobs.worker import work
 from memory.knowledge.access import visible_uploads
 from memory.knowledge.models import Collection, Document, Ingestion, Version
 from memory.knowledge.originals import store_original
-from project.models import Token
+from project.models import MaintenanceRun, Token
 
 FIRST_RELEASE = [("knowledge", "0001_initial"), ("project", "0001_initial")]
 
@@ -78,3 +79,14 @@ def test_what_the_first_release_stored_opens_with_the_safe_behaviour(old, user, 
     for pk in uploads:
         work(Ingestion, pk)
     assert [each.name for each in Document.objects.filter(collection__name="general")] == ["operators.md"]
+
+
+def test_whoever_could_see_the_maintenance_runs_still_can(old, user):
+    old("project.Chore", name="backup", status="succeeded")
+    user.user_permissions.add(Permission.objects.get(codename="view_chore"))
+
+    call_command("migrate", verbosity=0)
+
+    assert User.objects.get(pk=user.pk).get_all_permissions() == {"project.view_maintenancerun"}
+    assert Permission.objects.filter(codename="view_maintenancerun").count() == 1
+    assert MaintenanceRun.objects.get().name == "backup"

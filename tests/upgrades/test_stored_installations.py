@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.installation import Installation
-from tests.upgrades.record import ANALYSIS, CHAT, RUN
+from tests.upgrades.record import ANALYSIS, CHAT, EMBEDDER, RUN, add_flow
 
 RECORDED = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -14,12 +14,17 @@ def test_the_first_release_is_among_them():
     assert "1.0.0.tar.xz" in [path.name for path in RECORDED]
 
 
+def unpacked(recorded, folder, **env):
+    crewkeep = Installation(folder, **env)
+    with tarfile.open(recorded) as tar:
+        tar.extractall(crewkeep.home, filter="data")
+    return crewkeep
+
+
 @pytest.mark.processes
 @pytest.mark.parametrize("recorded", RECORDED, ids=lambda path: path.name)
 def test_a_stored_installation_opens_whole(recorded, tmp_path, chat_model):
-    crewkeep = Installation(tmp_path / "upgraded")
-    with tarfile.open(recorded) as tar:
-        tar.extractall(crewkeep.home, filter="data")
+    crewkeep = unpacked(recorded, tmp_path / "upgraded")
 
     def city(user, *options):
         return [hit["text"] for hit in crewkeep.json("recall", "works", "--user", user, "--kind", "fact", *options)]
@@ -50,3 +55,23 @@ def test_a_stored_installation_opens_whole(recorded, tmp_path, chat_model):
 
     crewkeep.run("restore_backup", "latest", "--yes")
     assert old_chat() == CHAT
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(
+    "recorded", [path for path in RECORDED if path.name != "1.0.0.tar.xz"], ids=lambda path: path.name
+)
+def test_stored_vectors_flow_checkpoints_and_forgettings_open(recorded, tmp_path):
+    crewkeep = unpacked(recorded, tmp_path / "upgraded", **EMBEDDER)
+
+    # No word is shared, so only the archive's vectors can find it.
+    [hit, *_] = crewkeep.json("recall", "lodging price", "--user", "alice", "--kind", "message")
+    assert "hotel" in hit["text"]
+
+    add_flow(crewkeep)
+    waiting = crewkeep.json("run", "order", "--user", "carol", "--key", "waiting", check=False)
+    number = waiting["approval"]["draft"].removeprefix("Send ").removesuffix("?")
+    assert crewkeep.json("runs", "approve", waiting["run"], "--comment", "Sent")["output"] == f"Sent {number} in 2024"
+
+    crewkeep.run("restore_backup", "latest", "--yes")
+    assert crewkeep.json("recall", "peanuts", "--user", "bob") == []
