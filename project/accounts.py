@@ -1,4 +1,4 @@
-"""Issues, checks and revokes API tokens."""
+"""People's accounts and their API tokens."""
 
 import hashlib
 import secrets
@@ -16,10 +16,10 @@ from memory.errors import InvalidInput
 from memory.users import get_user
 from project.models import Token
 
-# MERGED project.people: Gives a person a login and an e-mail address.
-
-
 ROLES = ("member", "staff", "superuser")
+
+PREFIX_LENGTH = 11
+MAX_NAME_LENGTH = 100
 
 
 @transaction.atomic
@@ -47,13 +47,6 @@ def role_of(user: User) -> str:
     return "superuser" if user.is_superuser else "staff" if user.is_staff else "member"
 
 
-# MERGED project.tokens: Issues, checks and revokes API tokens.
-
-
-PREFIX_LENGTH = 11
-MAX_NAME_LENGTH = 100
-
-
 def issue_token(
     *, user: User, service: bool = False, for_staff: bool = False, name: str = "", by: User | None = None
 ) -> str:
@@ -70,13 +63,13 @@ def issue_token(
         is_service=service,
         acts_for_staff=for_staff,
         prefix=secret[:PREFIX_LENGTH],
-        digest=digest(secret),
+        digest=_digest(secret),
     )
     return secret
 
 
 def authenticate(secret: str) -> Token | None:
-    tokens = Token.objects.filter(digest=digest(secret), revoked_at=None, user__is_active=True)
+    tokens = Token.objects.filter(digest=_digest(secret), revoked_at=None, user__is_active=True)
     token, now = tokens.select_related("user").first(), timezone.now()
     # To the minute, so that reading through the API is not a write each time.
     if token and (token.last_used_at is None or now - token.last_used_at > timedelta(minutes=1)):
@@ -88,6 +81,6 @@ def revoke_tokens(tokens: QuerySet[Token]) -> int:
     return tokens.filter(revoked_at=None).update(revoked_at=timezone.now())
 
 
-def digest(secret: str) -> str:
+def _digest(secret: str) -> str:
     # The secret is 192 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -14,9 +14,6 @@ from memory.errors import InvalidInput
 from memory.search.embedder_setting import chosen_embedder
 from project.settings.environment import env
 
-# MERGED project.checks: System checks that explain a wrong setting. Every command runs them first.
-
-
 URL_SCHEMES = {
     "CREWKEEP_REDIS_URL": ("redis", "rediss"),
     "CREWKEEP_CHROMA_URL": ("http", "https"),
@@ -37,56 +34,12 @@ NEEDS = {
     "CREWKEEP_ALERT_EMAILS": "CREWKEEP_EMAIL_URL",
 }
 
+SAFE_ISSUER = re.compile(r"https://\S+|http://(localhost|127\.0\.0\.1|\[::1])(:\d+)?(/\S*)?")
+
 
 @checks.register("crewkeep")
 def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
-    return [*wrong_values(), *missing_partners(), *misspelt_names()]
-
-
-def wrong_values() -> Iterator[checks.Error]:
-    expected = dict(env.wrong)
-    for name, schemes in URL_SCHEMES.items():
-        if (url := getattr(settings, name)) and not is_url(url, schemes):
-            expected[name] = f"a URL like {schemes[0]}://HOST:PORT"
-    for name, choices in CHOICES.items():
-        if (value := getattr(settings, name)) and value not in choices:
-            expected[name] = " or ".join(choices)
-    # The value is not repeated, because it may hold a password.
-    for name, wanted in expected.items():
-        yield checks.Error(f"{name} has a value that cannot be used.", hint=f"Set it to {wanted}.", id="crewkeep.E001")
-
-
-def is_url(text: str, schemes: tuple[str, ...]) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in schemes and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
-
-
-def missing_partners() -> Iterator[checks.CheckMessage]:
-    for name, partner in NEEDS.items():
-        if getattr(settings, name) and not getattr(settings, partner):
-            yield checks.Error(f"{name} is set, but {partner} is not.", hint="Set both or neither.", id="crewkeep.E002")
-    if settings.CREWKEEP_LLM_BASE_URL and not settings.CREWKEEP_LLM_MODEL:
-        yield checks.Warning(
-            "CREWKEEP_LLM_BASE_URL is set, but CREWKEEP_LLM_MODEL is not, so no chat model is used.",
-            hint="Set CREWKEEP_LLM_MODEL to a model that the server offers.",
-            id="crewkeep.W001",
-        )
-
-
-def misspelt_names() -> Iterator[checks.Warning]:
-    unknown = {name for name in os.environ if name.startswith("CREWKEEP_")} - env.known
-    for name in sorted(unknown):
-        for meant in get_close_matches(name, env.known, n=1, cutoff=0.88):
-            yield checks.Warning(f"{name} is not a setting.", hint=f"Did you mean {meant}?", id="crewkeep.W002")
-
-
-# MERGED project.checks: -
-
-
-SAFE_ISSUER = re.compile(r"https://\S+|http://(localhost|127\.0\.0\.1|\[::1])(:\d+)?(/\S*)?")
+    return [*_wrong_values(), *_missing_partners(), *_misspelt_names()]
 
 
 @checks.register("crewkeep")
@@ -114,9 +67,6 @@ def check_directory(**kwargs: Any) -> list[checks.CheckMessage]:
     return []
 
 
-# MERGED project.checks: -
-
-
 @checks.register("crewkeep")
 def check_embedder(**kwargs: Any) -> list[checks.CheckMessage]:
     try:
@@ -124,3 +74,45 @@ def check_embedder(**kwargs: Any) -> list[checks.CheckMessage]:
     except InvalidInput as error:
         return [checks.Error(str(error), id="knowledge.E001")]
     return []
+
+
+def _wrong_values() -> Iterator[checks.Error]:
+    expected = dict(env.wrong)
+    for name, schemes in URL_SCHEMES.items():
+        url = getattr(settings, name)
+        if url and not _is_url(url, schemes):
+            expected[name] = f"a URL like {schemes[0]}://HOST:PORT"
+    for name, choices in CHOICES.items():
+        value = getattr(settings, name)
+        if value and value not in choices:
+            expected[name] = " or ".join(choices)
+    # The value is not repeated, because it may hold a password.
+    for name, wanted in expected.items():
+        yield checks.Error(f"{name} has a value that cannot be used.", hint=f"Set it to {wanted}.", id="crewkeep.E001")
+
+
+def _is_url(text: str, schemes: tuple[str, ...]) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in schemes and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
+def _missing_partners() -> Iterator[checks.CheckMessage]:
+    for name, partner in NEEDS.items():
+        if getattr(settings, name) and not getattr(settings, partner):
+            yield checks.Error(f"{name} is set, but {partner} is not.", hint="Set both or neither.", id="crewkeep.E002")
+    if settings.CREWKEEP_LLM_BASE_URL and not settings.CREWKEEP_LLM_MODEL:
+        yield checks.Warning(
+            "CREWKEEP_LLM_BASE_URL is set, but CREWKEEP_LLM_MODEL is not, so no chat model is used.",
+            hint="Set CREWKEEP_LLM_MODEL to a model that the server offers.",
+            id="crewkeep.W001",
+        )
+
+
+def _misspelt_names() -> Iterator[checks.Warning]:
+    unknown = {name for name in os.environ if name.startswith("CREWKEEP_")} - env.known
+    for name in sorted(unknown):
+        for meant in get_close_matches(name, env.known, n=1, cutoff=0.88):
+            yield checks.Warning(f"{name} is not a setting.", hint=f"Did you mean {meant}?", id="crewkeep.W002")

@@ -1,11 +1,11 @@
+"""The records of running an installation: health samples, maintenance runs and API tokens."""
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from memory.jobs.job import UNFINISHED, Job, Queue
-
-# MERGED project.models: -
 
 
 class HealthSample(models.Model):
@@ -26,14 +26,11 @@ class HealthSample(models.Model):
         return f"{self.created_at:%Y-%m-%d %H:%M:%S}"
 
 
-# MERGED project.models: -
-
-
 class MaintenanceRun(Job):
     """One run of a long scheduled job, and the record of what it did."""
 
     queue = Queue.BACKGROUND
-    # A command may be doing the same work, or work that this must not overlap.
+    # A command may hold the lock, for the same work or for work that must not overlap with this.
     wait_for_lock = 60
 
     name = models.CharField(_("name"), max_length=50)
@@ -63,9 +60,6 @@ class InstalledRoutine(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-# MERGED project.models: -
 
 
 class Token(models.Model):
@@ -99,5 +93,8 @@ class Token(models.Model):
     def __str__(self) -> str:
         return f"{self.prefix}…"
 
-
-# MERGED project.models: -
+    def may_act_for(self, user: User) -> bool:
+        if user.pk == self.user_id:
+            return True
+        is_staff = user.is_staff or user.is_superuser
+        return self.is_service and (self.acts_for_staff or not is_staff)

@@ -11,7 +11,7 @@ urlpatterns = [
     path("api/v1/", include("project.api.urls")),
     path("v1/", include("project.completions")),
     path("language/", set_language, name="set_language"),
-    path("", include("project.mcp.http")),
+    path("", include("project.mcp.urls")),
     path("", include("project.health.views")),
     path("", include("project.web.urls")),
 ]

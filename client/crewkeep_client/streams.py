@@ -102,7 +102,9 @@ class Stream:
                 if response.status_code == httpx.codes.NO_CONTENT:
                     return
                 for fields in messages_in(response.iter_bytes()):
-                    fruitless = 0
+                    # A server that fails at each read still sends its opening line.
+                    if "retry" not in fields:
+                        fruitless = 0
                     if event := self.take(fields):
                         yield event
             if self.end is None:
@@ -123,9 +125,8 @@ class Stream:
             case Text() | Sentence():
                 self.parts[event.part] = self.parts.get(event.part, "") + event.text
             case Discard(parts=parts):
-                self.parts = {
-                    part: text for part, text in self.parts.items() if parts is not None and part not in parts
-                }
+                discarded = self.parts if parts is None else parts
+                self.parts = {part: text for part, text in self.parts.items() if part not in discarded}
             case End():
                 self.end = event
         return event

@@ -36,7 +36,8 @@ class CrewAdmin(RecordAdmin):
         offered=lambda crew: passes(check_removal, crew.name),
     )
     def remove(self, request: HttpRequest, crew: Crew) -> None:
-        if schedules := remove_crew(name=crew.name):
+        schedules = remove_crew(name=crew.name)
+        if schedules:
             messages.warning(request, switched_off(schedules))
 
 

@@ -212,7 +212,8 @@ class CollectionAdmin(admin.ModelAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would blame a missing permission to delete documents, which nobody has."""
-        in_use = [(collection.name, size) for collection in objs if (size := collection.documents.count())]
+        sizes = [(collection.name, collection.documents.count()) for collection in objs]
+        in_use = [(name, size) for name, size in sizes if size]
         if not in_use:
             return super().get_deleted_objects(objs, request)
         words = _("The documents in %(name)s: %(count)s. Move them to another collection first.")

@@ -28,7 +28,26 @@ from project.admin.forgetting import ForgetFactsForm, forget_rows
 from project.admin.operations import Operation, RowsForm
 from project.admin.restricted import readable, readable_hits, readable_ids
 
-# MERGED project.admin.facts: -
+STATES = {
+    "active": _("Active"),
+    "future": _("Not yet valid"),
+    "superseded": _("Superseded"),
+    "retired": _("Retired"),
+    "expired": _("Expired"),
+}
+SCORE_PARTS = {
+    "keywords": _("keywords"),
+    "meaning": _("meaning"),
+    "context": _("context"),
+    "speaker": _("speaker"),
+    "date": _("date"),
+    "substance": _("substance"),
+    "recency": _("recency"),
+    "importance": _("importance"),
+    "review": _("review"),
+    "correction": _("correction"),
+    "relation": _("relation"),
+}
 
 
 class BaseFactForm(forms.Form):
@@ -66,9 +85,8 @@ class MergeFactsForm(RowsForm):
     def prepare(self) -> None:
         facts = survivor_first(self.rows)
         labels = [f"{fact.text} ({_('Pinned')})" if fact.pinned else fact.text for fact in facts]
-        cast(forms.ChoiceField, self.fields["keep"]).choices = list(
-            zip((fact.pk for fact in facts), labels, strict=True)
-        )
+        field = cast(forms.ChoiceField, self.fields["keep"])
+        field.choices = [(fact.pk, label) for fact, label in zip(facts, labels, strict=True)]
         self.initial = {"keep": facts[0].pk}
 
 
@@ -78,31 +96,6 @@ class RecallForm(forms.Form):
     team = forms.CharField(label=_("Team"), required=False)
     scope = forms.CharField(label=_("Scope"), required=False)
     as_of = time_field(_("As of"))
-
-
-# MERGED project.admin.facts: Facts: find them, see where they came from, and correct them.
-
-
-STATES = {
-    "active": _("Active"),
-    "future": _("Not yet valid"),
-    "superseded": _("Superseded"),
-    "retired": _("Retired"),
-    "expired": _("Expired"),
-}
-SCORE_PARTS = {
-    "keywords": _("keywords"),
-    "meaning": _("meaning"),
-    "context": _("context"),
-    "speaker": _("speaker"),
-    "date": _("date"),
-    "substance": _("substance"),
-    "recency": _("recency"),
-    "importance": _("importance"),
-    "review": _("review"),
-    "correction": _("correction"),
-    "relation": _("relation"),
-}
 
 
 class StateFilter(admin.SimpleListFilter):
@@ -138,18 +131,18 @@ class TeamFilter(TypedFilter):
     parameter_name = "memory__team"
 
 
-def owner_of(fact: Fact) -> dict[str, Any]:
+def _owner_of(fact: Fact) -> dict[str, Any]:
     return {"user": fact.user, "team": fact.memory.team}
 
 
-def archived_source(mention: Mention) -> Message | None:
+def _archived_source(mention: Mention) -> Message | None:
     if mention.fact.user and mention.event_id:
         with suppress(NotFound):
             return find_message(user=mention.fact.user, event_id=mention.event_id)
     return None
 
 
-def is_active(fact: Fact) -> bool:
+def _is_active(fact: Fact) -> bool:
     return fact.state == "active"
 
 
@@ -194,15 +187,15 @@ class FactAdmin(RecordAdmin):
         return ", ".join([*fact.categories, *fact.entities])
 
     def details(self, request: HttpRequest, fact: Fact) -> dict[str, Any]:
-        story, reader = timeline(**owner_of(fact), fact_id=fact.pk), operator(request)
+        story, reader = timeline(**_owner_of(fact), fact_id=fact.pk), operator(request)
         open_versions = readable_ids(Fact, (version.pk for version in story.versions), reader)
         shown: dict[str, Any] = {
-            "versions": [(each, self.standing(each)) for each in story.versions if str(each.pk) in open_versions],
+            "timeline": [(each, self.standing(each)) for each in story.versions if str(each.pk) in open_versions],
             "sources": [(source.mention, None) for source in story.sources],
         }
         # A message says more than the fact that came of it, and so does the question for which that was recalled.
         if reader.has_perm("memory.view_conversation"):
-            said = [(source.mention, source.message or archived_source(source.mention)) for source in story.sources]
+            said = [(source.mention, source.message or _archived_source(source.mention)) for source in story.sources]
             shown |= {"sources": said, "sees_chats": True}
         if reader.has_perm("memory.view_recalllog"):
             recalls = readable(RecallLog.objects.filter(pk__in=[log.pk for log in story.recalls]), reader)
@@ -236,17 +229,17 @@ class FactAdmin(RecordAdmin):
             request, "recall", _("Test recall"), form=form, hits=hits, parts=SCORE_PARTS.values(), button=_("Recall")
         )
 
-    @Operation(_("Edit"), form=EditFactForm, offered=is_active, single=True)
+    @Operation(_("Edit"), form=EditFactForm, offered=_is_active, single=True)
     def edit(self, request: HttpRequest, fact: Fact, **changes: Any) -> Fact:
-        return editing.edit(**owner_of(fact), fact_id=fact.pk, **changes)
+        return editing.edit(**_owner_of(fact), fact_id=fact.pk, **changes)
 
     @Operation(_("Pin"), offered=lambda fact: not fact.pinned)
     def pin(self, request: HttpRequest, fact: Fact) -> None:
-        editing.pin(**owner_of(fact), fact_id=fact.pk)
+        editing.pin(**_owner_of(fact), fact_id=fact.pk)
 
     @Operation(_("Unpin"), offered=lambda fact: fact.pinned)
     def unpin(self, request: HttpRequest, fact: Fact) -> None:
-        editing.pin(**owner_of(fact), fact_id=fact.pk, pinned=False)
+        editing.pin(**_owner_of(fact), fact_id=fact.pk, pinned=False)
 
     @Operation(
         _("Merge"),
@@ -256,17 +249,17 @@ class FactAdmin(RecordAdmin):
         together=True,
     )
     def merge(self, request: HttpRequest, facts: list[Fact], keep: str) -> None:
-        editing.merge(**owner_of(facts[0]), fact_ids=[fact.pk for fact in facts], keep=keep)
+        editing.merge(**_owner_of(facts[0]), fact_ids=[fact.pk for fact in facts], keep=keep)
 
     @Operation(
-        _("Retire"), warning=_("These facts are no longer recalled, until they are restored."), offered=is_active
+        _("Retire"), warning=_("These facts are no longer recalled, until they are restored."), offered=_is_active
     )
     def retire(self, request: HttpRequest, fact: Fact) -> None:
-        editing.retire(**owner_of(fact), fact_id=fact.pk)
+        editing.retire(**_owner_of(fact), fact_id=fact.pk)
 
     @Operation(_("Restore"), offered=lambda fact: fact.state not in {"active", "future"})
     def restore(self, request: HttpRequest, fact: Fact) -> Fact:
-        return editing.restore(**owner_of(fact), fact_id=fact.pk)
+        return editing.restore(**_owner_of(fact), fact_id=fact.pk)
 
     @Operation(_("Forget"), "destroy", form=ForgetFactsForm, together=True)
     def forget(self, request: HttpRequest, facts: list[Fact], **options: Any) -> None:

@@ -33,7 +33,8 @@ class QuestionAdmin(RecordAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         """The inputs may also hold a history, which these pages do not show and a search must not give away."""
         rows, has_duplicates = super().get_search_results(request, queryset, search_term)
-        if words := [word.strip("\"'") for word in search_term.casefold().split()]:
+        words = [word.strip("\"'") for word in search_term.casefold().split()]
+        if words:
             found = rows.prefetch_related(None).values_list("pk", "run__inputs")
             questions = {pk: str(inputs.get("question", "")).casefold() for pk, inputs in found.iterator()}
             rows = rows.filter(pk__in=[pk for pk, text in questions.items() if all(word in text for word in words)])

@@ -1,4 +1,4 @@
-"""Form fields and list columns that several pages use."""
+"""The form fields, list columns, filters and paginator that several pages use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,9 +24,6 @@ from memory.knowledge.versions import check_day
 from memory.times import check_year
 from memory.users import find_user
 from project.phrases import translated
-
-# MERGED project.admin.fields: Keeps lists quick however large their table is.
-
 
 COUNT_AHEAD = 5000
 
@@ -79,9 +76,6 @@ class TypedFilter(admin.SimpleListFilter):
 class UserFilter(TypedFilter):
     title = _("user")
     parameter_name = "user__username"
-
-
-# MERGED project.admin.fields: Form fields and list columns that several pages use.
 
 
 @contextmanager

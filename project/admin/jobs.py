@@ -1,4 +1,4 @@
-"""What the pages of background jobs share, and the page of learning jobs, which needs nothing more."""
+"""The pages of background work: what all jobs share, learning jobs, maintenance runs and health samples."""
 
 from typing import Any, ClassVar
 
@@ -22,7 +22,33 @@ from project.phrases import translated
 from project.schedule.maintenance import start_maintenance
 from project.schedule.routines import LONG_ROUTINES
 
-# MERGED project.admin.jobs: What the pages of background jobs share, and the page of learning jobs, which needs nothing more.
+TITLES = {routine.name: routine.title for routine in LONG_ROUTINES}
+# What the jobs' reports count.
+FIGURES = {
+    "summarised": _("conversations summarised"),
+    "remaining": _("left for the next run"),
+    "archived": _("messages archived"),
+    "removed": _("removed from the database"),
+    "traces": _("agents' steps archived"),
+    "journals": _("journals archived"),
+    "expired": _("expired"),
+    "drifted": _("differences repaired"),
+    "memories_queued": _("memories queued"),
+    "health_samples": _("health samples"),
+    "maintenance_runs": _("maintenance runs"),
+    "recalls": _("recalls"),
+    "jobs": _("jobs"),
+    "sessions": _("logins"),
+    "temporary_objects": _("temporary objects"),
+    "stray_files": _("files with no owner"),
+    "chroma_collections": _("Chroma collections"),
+    "key": _("storage key"),
+    "size": _("bytes"),
+    "merged": _("facts merged"),
+    "unused": _("unused facts retired"),
+    "condensed": _("facts condensed"),
+    "verified": _("objects verified"),
+}
 
 
 class JobAdmin(RecordAdmin):
@@ -56,38 +82,6 @@ class LearningAdmin(JobAdmin):
     fields: ClassVar[Any] = ["user", "run_id", "status", job_error, "outcomes", "created_at"]
 
 
-# MERGED project.admin.jobs: What the scheduled jobs did, and how healthy the installation has been.
-
-
-TITLES = {routine.name: routine.title for routine in LONG_ROUTINES}
-# What the jobs' reports count.
-FIGURES = {
-    "summarised": _("conversations summarised"),
-    "remaining": _("left for the next run"),
-    "archived": _("messages archived"),
-    "removed": _("removed from the database"),
-    "traces": _("agents' steps archived"),
-    "journals": _("journals archived"),
-    "expired": _("expired"),
-    "drifted": _("differences repaired"),
-    "memories_queued": _("memories queued"),
-    "health_samples": _("health samples"),
-    "maintenance_runs": _("maintenance runs"),
-    "recalls": _("recalls"),
-    "jobs": _("jobs"),
-    "sessions": _("logins"),
-    "temporary_objects": _("temporary objects"),
-    "stray_files": _("files with no owner"),
-    "chroma_collections": _("Chroma collections"),
-    "key": _("storage key"),
-    "size": _("bytes"),
-    "merged": _("facts merged"),
-    "unused": _("unused facts retired"),
-    "condensed": _("facts condensed"),
-    "verified": _("objects verified"),
-}
-
-
 class RoutineFilter(admin.SimpleListFilter):
     title = _("job")
     parameter_name = "name"
@@ -108,20 +102,18 @@ class MaintenanceRunAdmin(JobAdmin):
     list_display = ["job", job_status, "created_at", "finished_at", "result"]
     list_filter = ["status", RoutineFilter]
     fields = ["job", "status", "result", "created_at", "started_at", "finished_at"]
-    # A retry would be a second unfinished maintenance_run of that name if beat has started one since.
+    # No retry: beat may have started the job again since, and only one run of it can be unfinished.
     actions = ["cancel"]
 
     @admin.display(description=_("job"))
-    def job(self, maintenance_run: MaintenanceRun) -> Any:
-        return TITLES.get(maintenance_run.name, maintenance_run.name)
+    def job(self, run: MaintenanceRun) -> Any:
+        return TITLES.get(run.name, run.name)
 
     @admin.display(description=_("result"))
-    def result(self, maintenance_run: MaintenanceRun) -> str:
-        figures = [
-            f"{FIGURES[name]}: {value}" for name, value in maintenance_run.report.items() if value and name in FIGURES
-        ]
-        errors = map(translated, [maintenance_run.error, *maintenance_run.report.get("errors", [])])
-        is_idle = maintenance_run.status == MaintenanceRun.Status.SUCCEEDED and not figures
+    def result(self, run: MaintenanceRun) -> str:
+        figures = [f"{FIGURES[name]}: {value}" for name, value in run.report.items() if value and name in FIGURES]
+        errors = map(translated, [run.error, *run.report.get("errors", [])])
+        is_idle = run.status == MaintenanceRun.Status.SUCCEEDED and not figures
         lines = [_("There was nothing to do.") if is_idle else ", ".join(figures), *errors]
         return format_html_join("", "<div>{}</div>", ([line] for line in lines if line))
 

@@ -130,7 +130,8 @@ class DistillationAdmin(RecordAdmin):
 
     @Operation(_("Undo"), warning=_("The facts that it retired come back."), offered=lambda row: not row.undone_at)
     def undo(self, request: HttpRequest, distillation: Distillation) -> None:
-        if skipped := undo(distillation_id=distillation.pk).skipped:
+        skipped = undo(distillation_id=distillation.pk).skipped
+        if skipped:
             messages.warning(request, _("%(count)s facts have changed since, and stay retired.") % {"count": skipped})
 
 

@@ -102,7 +102,8 @@ class Operation:
     ) -> tuple[Model | None, list[str]]:
         """Return the refusals, and the row to show next: one that the method returned, or the first that it took."""
         shown, done, refusals = None, 0, []
-        for group in [rows] if self.together else [[row] for row in rows]:
+        groups = [rows] if self.together else [[row] for row in rows]
+        for group in groups:
             # A row that is deleted loses its id.
             ids = [row.pk for row in group]
             try:
@@ -110,7 +111,10 @@ class Operation:
             except CrewkeepError as error:
                 refusals.append(translated(error))
                 continue
-            shown = result if isinstance(result, site.model) else shown or group[0]
+            if isinstance(result, site.model):
+                shown = result
+            elif shown is None:
+                shown = group[0]
             done += len(group)
             site.record(request, ids, str(self.label))
         if done:

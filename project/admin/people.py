@@ -122,7 +122,8 @@ class MembersForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if self.instance.pk and isinstance(leaving := self.fields["leaving"], MemberField):
+        leaving = self.fields["leaving"]
+        if self.instance.pk and isinstance(leaving, MemberField):
             is_named = Exists(self.instance.identities.filter(user=OuterRef("pk")))
             leaving.queryset = self.instance.user_set.annotate(is_from_directory=is_named).order_by("username")
 

@@ -29,10 +29,10 @@ def readable(rows: QuerySet[M], reader: User) -> QuerySet[M]:
 
 def readable_ids(model: type[Model], ids: Iterable[Any], reader: User, *, field: str = "pk") -> set[str]:
     rows = readable(model._default_manager.all(), reader)
-    found = (
-        rows.filter(**{f"{field}__in": batch}).values_list(field, flat=True) for batch in chunked(set(ids), BATCH_SIZE)
-    )
-    return {str(id) for ids in found for id in ids}
+    found: set[str] = set()
+    for batch in chunked(set(ids), BATCH_SIZE):
+        found.update(map(str, rows.filter(**{f"{field}__in": batch}).values_list(field, flat=True)))
+    return found
 
 
 def readable_messages(messages: list[Message], reader: User) -> list[Message]:

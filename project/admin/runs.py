@@ -27,98 +27,7 @@ from project.admin.fields import TypedFilter, UserFilter, job_status, text_area
 from project.admin.operations import Operation, RowsForm, passes
 from project.phrases import translated
 
-# MERGED project.admin.runs: Lays a run's trace out as the rows of a waterfall chart.
-
-
 MAX_TEXT = 20_000
-
-
-@dataclass(frozen=True)
-class TimelineStep:
-    kind: str
-    label: str
-    name: str
-    started_at: datetime
-    seconds: float = 0
-    tokens: int = 0
-    failed: bool = False
-    # Pairs of a heading and a text, shown when the row is opened.
-    texts: tuple[tuple[str, str], ...] = ()
-
-
-@dataclass(frozen=True)
-class PlacedStep:
-    step: TimelineStep
-    # Seconds since the first step, and the bar's place in percent of the whole run.
-    offset: float
-    left: float
-    width: float
-
-
-def steps_of(trace: Trace) -> list[PlacedStep]:
-    steps = [step_of(entry) for _time, entry in trace.timeline]
-    start = min((step.started_at for step in steps), default=trace.created_at)
-    offsets = [(step.started_at - start).total_seconds() for step in steps]
-    whole = max((offset + step.seconds for offset, step in zip(offsets, steps, strict=True)), default=0) or 1
-    return [
-        PlacedStep(step, offset, left=99 * offset / whole, width=max(99 * step.seconds / whole, 1))
-        for offset, step in zip(offsets, steps, strict=True)
-    ]
-
-
-def step_of(entry: TaskEntry | CallEntry | EventEntry) -> TimelineStep:
-    if isinstance(entry, EventEntry):
-        alarming = entry.kind in {"recovered", "failed"}
-        # Other details are names, or what a person wrote.
-        detail = translated(entry.detail) if alarming or entry.kind == "model_retry" else entry.detail
-        return TimelineStep("event", event_label(entry.kind), detail, entry.created_at, failed=alarming)
-    seconds = (entry.finished_at - entry.started_at).total_seconds()
-    if isinstance(entry, TaskEntry):
-        return TimelineStep(
-            "task", gettext("Task"), entry.task, entry.started_at, seconds, texts=((gettext("Output"), entry.output),)
-        )
-    return TimelineStep(
-        entry.kind,
-        str(Call.Kind(entry.kind).label),
-        " · ".join(filter(None, [entry.name, entry.agent.strip()])),
-        entry.started_at,
-        seconds,
-        tokens=entry.prompt_tokens + entry.completion_tokens,
-        failed=entry.outcome != Call.Outcome.OK,
-        texts=((gettext("Request"), readable(entry.request)), (gettext("Result"), readable(entry.result))),
-    )
-
-
-def event_label(kind: str) -> str:
-    labels = {
-        "started": gettext("Started"),
-        "succeeded": gettext("Succeeded"),
-        "failed": gettext("Failed"),
-        "cancelled": gettext("Cancelled"),
-        "paused": gettext("Paused"),
-        "approved": gettext("Approved"),
-        "rejected": gettext("Rejected"),
-        "recovered": gettext("Recovered"),
-        "retried": gettext("Retried"),
-        "forked": gettext("Forked"),
-        "handed_back": gettext("Handed back"),
-        "step_started": gettext("Step started"),
-    }
-    return labels.get(kind, kind.replace("_", " ").capitalize())
-
-
-def readable(value: Any) -> str:
-    pieces = [value] if isinstance(value, str) else json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value)
-    text = ""
-    # A long run's prompts each hold all that came before, so only what is shown is written out.
-    for piece in pieces:
-        text += piece if isinstance(value, str) else piece.replace("\\n", "\n")
-        if len(text) > MAX_TEXT:
-            break
-    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
-
-
-# MERGED project.admin.runs: Runs: read-only, with their timeline and what a person can do about them.
 
 
 class CrewFilter(TypedFilter):
@@ -156,15 +65,15 @@ class ForkForm(RowsForm):
         self.fields["task"] = forms.ChoiceField(label=self.fields["task"].label, choices=list(tasks))
 
 
-def is_waiting(run: Run) -> bool:
+def _is_waiting(run: Run) -> bool:
     return run.status == Status.WAITING
 
 
-def may_retry(run: Run) -> bool:
+def _may_retry(run: Run) -> bool:
     return passes(control.check_retry, run) and (bool(run.cleared) or passes(check_replay, run))
 
 
-def may_fork(run: Run) -> bool:
+def _may_fork(run: Run) -> bool:
     return run.checkpoints.exists() and passes(control.check_fork, run)
 
 
@@ -213,7 +122,7 @@ class RunAdmin(RecordAdmin):
         return {
             "trace": trace,
             "diagram": diagram_of(run.steps, trace),
-            "steps": steps_of(trace),
+            "steps": _steps_of(trace),
             "inputs": run.inputs.items(),
             "files": run.artifacts.all(),
         }
@@ -232,11 +141,11 @@ class RunAdmin(RecordAdmin):
             statistics=tool_statistics(self.get_queryset(request).prefetch_related(None)),
         )
 
-    @Operation(_("Approve"), "decide", form=ApproveForm, offered=is_waiting, single=True)
+    @Operation(_("Approve"), "decide", form=ApproveForm, offered=_is_waiting, single=True)
     def approve(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
         approvals.approve(run=run, by=self.decider(request, run), **decision)
 
-    @Operation(_("Reject"), "decide", form=RejectForm, offered=is_waiting, single=True)
+    @Operation(_("Reject"), "decide", form=RejectForm, offered=_is_waiting, single=True)
     def reject(self, request: HttpRequest, run: Run, draft: str, **decision: Any) -> None:
         approvals.reject(run=run, by=self.decider(request, run), **decision)
 
@@ -244,10 +153,96 @@ class RunAdmin(RecordAdmin):
     def cancel(self, request: HttpRequest, run: Run) -> None:
         control.cancel_run(run=run)
 
-    @Operation(_("Retry"), form=RetryForm, offered=may_retry)
+    @Operation(_("Retry"), form=RetryForm, offered=_may_retry)
     def retry(self, request: HttpRequest, run: Run, max_tokens: int | None) -> None:
         retry(run=run, max_tokens=max_tokens)
 
-    @Operation(_("Fork"), "create", form=ForkForm, offered=may_fork, single=True)
+    @Operation(_("Fork"), "create", form=ForkForm, offered=_may_fork, single=True)
     def fork(self, request: HttpRequest, run: Run, task: str, output: str) -> Run:
         return control.fork_run(run=run, task=task, output=output or None)
+
+
+@dataclass(frozen=True)
+class TimelineStep:
+    kind: str
+    label: str
+    name: str
+    started_at: datetime
+    seconds: float = 0
+    tokens: int = 0
+    failed: bool = False
+    # Pairs of a heading and a text, shown when the row is opened.
+    texts: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class PlacedStep:
+    step: TimelineStep
+    # Seconds since the first step, and the bar's place in percent of the whole run.
+    offset: float
+    left: float
+    width: float
+
+
+def _steps_of(trace: Trace) -> list[PlacedStep]:
+    """The trace as the rows of a waterfall chart."""
+    steps = [_step_of(entry) for _time, entry in trace.timeline]
+    start = min((step.started_at for step in steps), default=trace.created_at)
+    offsets = [(step.started_at - start).total_seconds() for step in steps]
+    whole = max((offset + step.seconds for offset, step in zip(offsets, steps, strict=True)), default=0) or 1
+    return [
+        PlacedStep(step, offset, left=99 * offset / whole, width=max(99 * step.seconds / whole, 1))
+        for offset, step in zip(offsets, steps, strict=True)
+    ]
+
+
+def _step_of(entry: TaskEntry | CallEntry | EventEntry) -> TimelineStep:
+    if isinstance(entry, EventEntry):
+        alarming = entry.kind in {"recovered", "failed"}
+        # Other details are names, or what a person wrote.
+        detail = translated(entry.detail) if alarming or entry.kind == "model_retry" else entry.detail
+        return TimelineStep("event", _event_label(entry.kind), detail, entry.created_at, failed=alarming)
+    seconds = (entry.finished_at - entry.started_at).total_seconds()
+    if isinstance(entry, TaskEntry):
+        return TimelineStep(
+            "task", gettext("Task"), entry.task, entry.started_at, seconds, texts=((gettext("Output"), entry.output),)
+        )
+    return TimelineStep(
+        entry.kind,
+        str(Call.Kind(entry.kind).label),
+        " · ".join(filter(None, [entry.name, entry.agent.strip()])),
+        entry.started_at,
+        seconds,
+        tokens=entry.prompt_tokens + entry.completion_tokens,
+        failed=entry.outcome != Call.Outcome.OK,
+        texts=((gettext("Request"), _as_text(entry.request)), (gettext("Result"), _as_text(entry.result))),
+    )
+
+
+def _event_label(kind: str) -> str:
+    labels = {
+        "started": gettext("Started"),
+        "succeeded": gettext("Succeeded"),
+        "failed": gettext("Failed"),
+        "cancelled": gettext("Cancelled"),
+        "paused": gettext("Paused"),
+        "approved": gettext("Approved"),
+        "rejected": gettext("Rejected"),
+        "recovered": gettext("Recovered"),
+        "retried": gettext("Retried"),
+        "forked": gettext("Forked"),
+        "handed_back": gettext("Handed back"),
+        "step_started": gettext("Step started"),
+    }
+    return labels.get(kind, kind.replace("_", " ").capitalize())
+
+
+def _as_text(value: Any) -> str:
+    pieces = [value] if isinstance(value, str) else json.JSONEncoder(ensure_ascii=False, indent=2).iterencode(value)
+    text = ""
+    # A long run's prompts each hold all that came before, so only what is shown is written out.
+    for piece in pieces:
+        text += piece if isinstance(value, str) else piece.replace("\\n", "\n")
+        if len(text) > MAX_TEXT:
+            break
+    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"

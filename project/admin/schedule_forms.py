@@ -75,7 +75,8 @@ class TimeForm(forms.ModelForm):
         defaults = {"weekdays": list(WEEKDAYS), "at": time(9), "zone": settings.TIME_ZONE, "period": "hours"}
         self.initial = {**defaults, **time_values(self.instance), **self.initial}
         for name, field in self.fields.items():
-            if repeats := [key for key, (label, needs) in REPEATS.items() if name in needs]:
+            repeats = [key for key, (label, needs) in REPEATS.items() if name in needs]
+            if repeats:
                 field.widget.attrs["data-repeats"] = " ".join(repeats)
 
     def clean(self) -> dict[str, Any]:
@@ -164,11 +165,11 @@ class EntryForm(TimeForm):
 
     def save(self, commit: bool = True) -> PeriodicTask:
         entry = self.instance
-        if row := entry.crontab:
-            fields = {name: getattr(row, name) for name in (*CRONTAB_FIELDS, "timezone")}
+        if entry.crontab:
+            fields = {name: getattr(entry.crontab, name) for name in (*CRONTAB_FIELDS, "timezone")}
             entry.crontab = first_or_new(CrontabSchedule, **fields)
-        elif row := entry.interval:
-            entry.interval = first_or_new(IntervalSchedule, every=row.every, period=row.period)
+        elif entry.interval:
+            entry.interval = first_or_new(IntervalSchedule, every=entry.interval.every, period=entry.interval.period)
         else:
             entry.clocked = first_or_new(ClockedSchedule, clocked_time=entry.clocked.clocked_time)
         if not has_usable_headers(entry):
@@ -186,7 +187,8 @@ class JobForm(EntryForm):
         super().__init__(*args, **kwargs)
         field: Any = self.fields["task"]
         # A stored entry may name any Celery task.
-        if (task := self.instance.task) and not field.valid_value(task):
+        task = self.instance.task
+        if task and not field.valid_value(task):
             field.choices = [*field.choices, (task, task)]
 
     def save(self, commit: bool = True) -> PeriodicTask:

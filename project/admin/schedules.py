@@ -117,8 +117,11 @@ class EntryAdmin(OperatorAdmin):
         if request.method != "POST":
             return HttpResponseNotAllowed(["POST"])
         on = bool(request.POST.get("on"))
-        if on and (problem := problem_of(entry) or (None if next_times(entry, 1) else "That time has passed.")):
-            raise Conflict(problem)
+        if on:
+            if problem := problem_of(entry):
+                raise Conflict(problem)
+            if not next_times(entry, 1):
+                raise Conflict("That time has passed.")
         switch_schedules([entry], on=on)
         self.record(request, [entry.pk], "Switched on" if on else "Switched off")
         words = _("%(name)s is switched on.") if on else _("%(name)s is switched off.")

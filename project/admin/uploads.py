@@ -78,7 +78,8 @@ def upload_page(site: OperatorAdmin, request: HttpRequest) -> HttpResponse:
     def save(files: list[UploadedFile], collection: Collection | None, **options: Any) -> str:
         options |= {"collection": collection.name if collection else "", "user": operator(request)}
         jobs = [upload_among_others(content=file, filename=str(file.name), **options) for file in files]
-        if refused := sum(job.status == Status.FAILED for job in jobs):
+        refused = sum(job.status == Status.FAILED for job in jobs)
+        if refused:
             words = _("Files refused: %(refused)s of %(all)s. Their rows say why.")
             messages.error(request, words % {"refused": refused, "all": len(jobs)})
         return reverse("admin:knowledge_ingestion_changelist")

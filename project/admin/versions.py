@@ -27,32 +27,10 @@ from project.admin.fields import badge, policy_day_field
 from project.admin.operations import RowsForm
 from project.admin.restricted import readable_ids
 
-# MERGED project.admin.versions: Marks the words that changed in a clause.
-
-
 # A word in alphabets that use spaces, and a character elsewhere.
 WORD = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
 # Comparing takes time in the square of the length, so a longer clause is shown as replaced whole.
 MAX_WORDS = 5000
-
-
-def marked_up(change: ClauseChange) -> str:
-    old, new = (WORD.findall(clause.text) if clause else [] for clause in (change.old, change.new))
-    if max(len(old), len(new)) > MAX_WORDS:
-        old, new = ["".join(old)], ["".join(new)]
-    spans = [
-        ("".join(old[start:end]), "".join(new[new_start:new_end]))
-        for _, start, end, new_start, new_end in SequenceMatcher(a=old, b=new).get_opcodes()
-    ]
-    return format_html_join("", "{}", ([marked(was, now)] for was, now in spans))
-
-
-def marked(was: str, now: str) -> str:
-    return was if was == now else format_html("<del>{}</del><ins>{}</ins>", was, now)
-
-
-# MERGED project.admin.versions: The pages and forms about a document's versions: which one, what changed, and whose answers that made outdated.
-
 
 ANSWERS_A_PAGE = 100
 STATES = {
@@ -71,18 +49,6 @@ CHANGES = {
 }
 
 
-def states_of(document: Document) -> dict[Version, str]:
-    """Every version, the latest to take effect first."""
-    current = document.versions.in_force().first()
-    versions = document.versions.order_by("-effective_on", "-number")
-    return {version: state_of(version, in_force=version == current) for version in versions}
-
-
-def label_of(version: Version, state: str) -> str:
-    values = {"number": version.number, "day": date_format(version.effective_on), "state": STATES[state]}
-    return _("Version %(number)s, from %(day)s (%(state)s)") % values
-
-
 class VersionForm(RowsForm):
     """It starts at the version in force, if that is among the choices."""
 
@@ -94,7 +60,7 @@ class VersionForm(RowsForm):
         states = states_of(self.rows[0])
         choices = self.rows[0].versions.filter(rolled_back_at__isnull=not self.rolled_back)
         field.queryset = choices.order_by("-effective_on", "-number")
-        field.label_from_instance = lambda version: label_of(version, states[version])
+        field.label_from_instance = lambda version: _label_of(version, states[version])
         self.initial = {"version": choices.in_force().first() or (choices[0] if len(choices) == 1 else None)}
 
 
@@ -109,7 +75,7 @@ class DateForm(VersionForm):
 class CompareForm(forms.Form):
     def __init__(self, data: Any, *, document: Document) -> None:
         super().__init__(data)
-        choices = [(version.number, label_of(version, state)) for version, state in states_of(document).items()]
+        choices = [(version.number, _label_of(version, state)) for version, state in states_of(document).items()]
         for name, label in (("old", _("Old version")), ("new", _("New version"))):
             self.fields[name] = forms.TypedChoiceField(
                 label=label, choices=choices, coerce=int, required=False, empty_value=None
@@ -120,28 +86,24 @@ def compare_page(site: OperatorAdmin, request: HttpRequest, document: Document) 
     asked = CompareForm(request.GET, document=document)
     is_chosen = asked.is_valid() and any(asked.cleaned_data.values())
     old, new = find_pair(document=document, **asked.cleaned_data) if is_chosen else latest_change(document)
-    day = new.effective_on if new.effective_on in days_of_change(document) else timezone.localdate()
+    day = new.effective_on if new.effective_on in _days_of_change(document) else timezone.localdate()
     return site.render(
         request,
         "compare",
         _("Compare versions"),
         original=document,
         form=CompareForm({"old": old.number, "new": new.number}, document=document),
-        changes=[(change, badge(change.kind, CHANGES[change.kind]), marked_up(change)) for change in compare(old, new)],
+        changes=[
+            (change, badge(change.kind, CHANGES[change.kind]), _marked_up(change)) for change in compare(old, new)
+        ],
         day=day.isoformat(),
         outdated=len({answer.run for answer in outdated_answers(document=document, on=day)}),
     )
 
 
-def days_of_change(document: Document) -> list[date]:
-    """Today, and each later day on which a version begins or ends."""
-    today, spans = timezone.localdate(), document.versions.standing().values_list("effective_on", "retired_on")
-    return sorted({today, *(day for span in spans for day in span if day and day > today)})
-
-
 def outdated_page(site: OperatorAdmin, request: HttpRequest, document: Document) -> HttpResponse:
     """Who asked what is for those who may view runs. Anyone who may change the document can have them told."""
-    days = days_of_change(document)
+    days = _days_of_change(document)
     day = next((each for each in days if each.isoformat() == request.GET.get("on")), days[0])
     answers = outdated_answers(document=document, on=day)
     if request.method == "POST":
@@ -170,3 +132,37 @@ def outdated_page(site: OperatorAdmin, request: HttpRequest, document: Document)
         page=page,
         rows=[(each, badge(each.change, CHANGES[each.change]), outdated.notice_id(each) in told) for each in page],
     )
+
+
+def states_of(document: Document) -> dict[Version, str]:
+    """Every version, the latest to take effect first."""
+    current = document.versions.in_force().first()
+    versions = document.versions.order_by("-effective_on", "-number")
+    return {version: state_of(version, in_force=version == current) for version in versions}
+
+
+def _label_of(version: Version, state: str) -> str:
+    values = {"number": version.number, "day": date_format(version.effective_on), "state": STATES[state]}
+    return _("Version %(number)s, from %(day)s (%(state)s)") % values
+
+
+def _days_of_change(document: Document) -> list[date]:
+    """Today, and each later day on which a version begins or ends."""
+    today, spans = timezone.localdate(), document.versions.standing().values_list("effective_on", "retired_on")
+    return sorted({today, *(day for span in spans for day in span if day and day > today)})
+
+
+def _marked_up(change: ClauseChange) -> str:
+    """The clause as HTML, with the words that changed marked."""
+    old, new = (WORD.findall(clause.text) if clause else [] for clause in (change.old, change.new))
+    if max(len(old), len(new)) > MAX_WORDS:
+        old, new = ["".join(old)], ["".join(new)]
+    spans = [
+        ("".join(old[start:end]), "".join(new[new_start:new_end]))
+        for _, start, end, new_start, new_end in SequenceMatcher(a=old, b=new).get_opcodes()
+    ]
+    return format_html_join("", "{}", ([_marked(was, now)] for was, now in spans))
+
+
+def _marked(was: str, now: str) -> str:
+    return was if was == now else format_html("<del>{}</del><ins>{}</ins>", was, now)

@@ -48,10 +48,10 @@ def acting_user(token: Token, name: str) -> User:
     user = get_user(name)
     if not user.is_active:
         raise HttpError(403, f"The user {name!r} is deactivated.")
+    if not token.may_act_for(user):
+        raise HttpError(403, f"The user {name!r} is staff, and this token was not issued with --for-staff.")
     if token.acts_for_staff:
         return user
-    if user.is_staff or user.is_superuser:
-        raise HttpError(403, f"The user {name!r} is staff, and this token was not issued with --for-staff.")
     # A person who was granted something can still use the service, which gains nothing by naming them.
     # Django answers every `has_perm` on this object from this set.
     user._perm_cache = set()  # type: ignore[attr-defined]
@@ -59,7 +59,8 @@ def acting_user(token: Token, name: str) -> User:
 
 
 def require(user: User, *permissions: str) -> None:
-    if missing := [permission for permission in permissions if not user.has_perm(permission)]:
+    missing = [permission for permission in permissions if not user.has_perm(permission)]
+    if missing:
         raise HttpError(
             403,
             f"{user.username} lacks {' and '.join(missing)}. An operator grants that in the admin, "

@@ -112,7 +112,8 @@ def upload_document(request: ApiRequest, file: File[UploadedFile], place: Form[P
 
 @router.get("/uploads/{int:upload_id}", response=Upload)
 def get_upload(request: ApiRequest, upload_id: int, wait: float = WAIT) -> Any:
-    if job := visible_uploads(user=request.auth).filter(user=request.auth, pk=upload_id).first():
+    job = visible_uploads(user=request.auth).filter(user=request.auth, pk=upload_id).first()
+    if job:
         return once_settled(request, [job], wait, lambda: Upload.from_orm(job).model_dump())
     raise NotFound(f"There is no upload {upload_id}.")
 

@@ -70,7 +70,8 @@ def migrations() -> str:
 
 
 def redis() -> str:
-    if (client := redis_server.client()) is None:
+    client = redis_server.client()
+    if client is None:
         return "Not used."
     # A Redis that is full or read-only still answers a ping.
     client.set(redis_server.key("health"), 1, ex=60)
@@ -112,7 +113,8 @@ def workers() -> str:
     running = processes.running()
     if not running and not settings.CREWKEEP_REDIS_URL:
         return NO_SERVER
-    if idle := [queue for queue in Queue if queue not in running]:
+    idle = [queue for queue in Queue if queue not in running]
+    if idle:
         raise Unavailable(f"No worker is alive for {', '.join(idle)}. Start `crewkeep worker`.")
     return "Every queue has a worker."
 
@@ -151,9 +153,8 @@ def judge_wait(thing: str, since: datetime | None, advice: str) -> str:
 
 def schedules() -> str:
     entries = PeriodicTask.objects.filter(enabled=True).order_by("name")
-    found = [
-        f"The schedule {entry.name!r} cannot run. {problem}" for entry in entries if (problem := problem_of(entry))
-    ]
+    problems = {entry.name: problem_of(entry) for entry in entries}
+    found = [f"The schedule {name!r} cannot run. {problem}" for name, problem in problems.items() if problem]
     if found:
         raise Unavailable(" ".join(found))
     return "Every schedule that is switched on can run."
@@ -170,8 +171,11 @@ def scheduled_jobs() -> str:
         elif failure := failure_of(routine):
             # An outage of Chroma fails this job, and is the finding of Chroma's own check.
             is_chromas = routine.name == "check_index" and settings.CREWKEEP_CHROMA_URL
-            is_given_up = routine.when and not entry
-            (remarks if is_chromas or is_given_up else problems).append(failure)
+            is_switched_off = routine.when and not entry
+            if is_chromas or is_switched_off:
+                remarks.append(failure)
+            else:
+                problems.append(failure)
     if problems:
         raise Unavailable(" ".join(problems))
     return " ".join(remarks) or ("None is overdue, and none has failed." if is_served else NO_SERVER)

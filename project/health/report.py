@@ -30,7 +30,11 @@ def check_health(only: Collection[str] = ()) -> HealthReport:
     """A check whose prerequisite is bad is left out, since it could only repeat that finding."""
     results: dict[str, Check] = {}
     remaining = with_prerequisites(only) if only else list(PROBES)
-    while ready := [probe for probe in remaining if all(name in results and results[name].ok for name in probe.needs)]:
+    while True:
+        passed = {name for name, check in results.items() if check.ok}
+        ready = [probe for probe in remaining if passed.issuperset(probe.needs)]
+        if not ready:
+            break
         started = {probe.name: start(probe) for probe in ready}
         wait(started.values(), timeout=settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS)
         results |= {name: future.result() if future.done() else timed_out(name) for name, future in started.items()}
@@ -47,7 +51,8 @@ def confirmed_health(only: Collection[str] = ()) -> HealthReport:
 
 def with_prerequisites(names: Collection[str]) -> list[Probe]:
     wanted = set(names)
-    if unknown := wanted - {probe.name for probe in PROBES}:
+    unknown = wanted - {probe.name for probe in PROBES}
+    if unknown:
         raise NotFound(f"There is no check named {min(unknown)}. `crewkeep health --help` lists them.")
     # A probe stands after all that it needs.
     for probe in reversed(PROBES):

@@ -1,3 +1,5 @@
+"""The addresses that load balancers and Prometheus call."""
+
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -24,58 +26,6 @@ from project.health.probes import oldest_queued_run
 from project.health.report import recent_report
 from project.models import MaintenanceRun, Token
 
-# MERGED project.health.views: Prometheus metrics. They are read from SQL at each scrape, so they cover every process.
-
-
-class CrewkeepCollector(Collector):
-    def collect(self) -> Iterator[Metric]:
-        results = {check.name: check.ok for check in recent_report().checks}
-        yield gauge("check_ok", "1 when the health check passes.", ["check"], list(results.items()))
-        if results.get("redis"):
-            log = backlog()
-            yield gauge("unflushed_log_entries", "Chat log entries waiting in Redis.", [], [(log.entries,)])
-            yield gauge("oldest_log_entry_seconds", "The age of the oldest of them.", [], [(age(log.oldest),)])
-        if results.get("migrations"):
-            yield from job_metrics()
-            yield from usage_metrics()
-
-
-def job_metrics() -> Iterator[Metric]:
-    counts = [
-        (model._meta.label_lower, *row)
-        for model in job_models()
-        for row in model._base_manager.order_by().values_list("status").annotate(Count("pk"))
-    ]
-    yield gauge("jobs", "Jobs in the database.", ["kind", "status"], counts)
-    yield gauge("oldest_queued_run_seconds", "The longest wait for a worker.", [], [(age(oldest_queued_run()),)])
-    successes = MaintenanceRun.objects.filter(status=Status.SUCCEEDED).values_list("name").annotate(Max("finished_at"))
-    times = [(name, finished.timestamp()) for name, finished in successes]
-    yield gauge("maintenance_success_timestamp_seconds", "When the job last succeeded.", ["name"], times)
-
-
-def usage_metrics() -> Iterator[Metric]:
-    totals = CrewUsage.objects.all()
-    for field in CrewUsage.COUNTS:
-        counter = CounterMetricFamily(f"crewkeep_{field}", f"The {field.replace('_', ' ')} of runs.", labels=["crew"])
-        for row in totals:
-            counter.add_metric([row.crew], getattr(row, field))
-        yield counter
-
-
-def gauge(name: str, meaning: str, labels: list[str], rows: list[tuple]) -> Metric:
-    """Each row holds the label values and then the figure."""
-    metric = GaugeMetricFamily(f"crewkeep_{name}", meaning, labels=labels)
-    for *values, figure in rows:
-        metric.add_metric(values, figure)
-    return metric
-
-
-def age(since: datetime | None) -> float:
-    return (timezone.now() - since).total_seconds() if since else 0
-
-
-# MERGED project.health.views: -
-
 
 @require_safe
 @never_cache
@@ -91,8 +41,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
     body = {"ok": report.ok}
     # While the database is down, nobody can prove who they are.
     with suppress(Error):
-        token = bearer_token(request)
-        if (token and token.is_service) or is_operator(token.user if token else request.user):
+        token = _bearer_token(request)
+        if (token and token.is_service) or _is_operator(token.user if token else request.user):
             body = asdict(report)
     return JsonResponse(body, status=200 if report.ok else 503)
 
@@ -101,7 +51,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
     try:
-        token = bearer_token(request)
+        token = _bearer_token(request)
     except OUTAGES:
         return HttpResponse("The database cannot be reached.\n", "text/plain", status=503)
     if token is None:
@@ -110,16 +60,62 @@ def metrics(request: HttpRequest) -> HttpResponse:
     return HttpResponse(generate_latest(CrewkeepCollector()), CONTENT_TYPE_LATEST)
 
 
-def bearer_token(request: HttpRequest) -> Token | None:
+def _bearer_token(request: HttpRequest) -> Token | None:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     return authenticate(secret.strip()) if scheme.lower() == "bearer" else None
 
 
-def is_operator(user: object) -> bool:
+def _is_operator(user: object) -> bool:
     return isinstance(user, User) and user.has_perm("project.view_healthsample")
 
 
-# MERGED project.health.views: -
+class CrewkeepCollector(Collector):
+    """The metrics are read from SQL at each scrape, so they cover every process."""
+
+    def collect(self) -> Iterator[Metric]:
+        results = {check.name: check.ok for check in recent_report().checks}
+        yield _gauge("check_ok", "1 when the health check passes.", ["check"], list(results.items()))
+        if results.get("redis"):
+            log = backlog()
+            yield _gauge("unflushed_log_entries", "Chat log entries waiting in Redis.", [], [(log.entries,)])
+            yield _gauge("oldest_log_entry_seconds", "The age of the oldest of them.", [], [(_age(log.oldest),)])
+        if results.get("migrations"):
+            yield from _job_metrics()
+            yield from usage_metrics()
+
+
+def _job_metrics() -> Iterator[Metric]:
+    counts = [
+        (model._meta.label_lower, *row)
+        for model in job_models()
+        for row in model._base_manager.order_by().values_list("status").annotate(Count("pk"))
+    ]
+    yield _gauge("jobs", "Jobs in the database.", ["kind", "status"], counts)
+    yield _gauge("oldest_queued_run_seconds", "The longest wait for a worker.", [], [(_age(oldest_queued_run()),)])
+    successes = MaintenanceRun.objects.filter(status=Status.SUCCEEDED).values_list("name").annotate(Max("finished_at"))
+    times = [(name, finished.timestamp()) for name, finished in successes]
+    yield _gauge("maintenance_success_timestamp_seconds", "When the job last succeeded.", ["name"], times)
+
+
+def usage_metrics() -> Iterator[Metric]:
+    totals = CrewUsage.objects.all()
+    for field in CrewUsage.COUNTS:
+        counter = CounterMetricFamily(f"crewkeep_{field}", f"The {field.replace('_', ' ')} of runs.", labels=["crew"])
+        for row in totals:
+            counter.add_metric([row.crew], getattr(row, field))
+        yield counter
+
+
+def _gauge(name: str, meaning: str, labels: list[str], rows: list[tuple]) -> Metric:
+    """Each row holds the label values and then the figure."""
+    metric = GaugeMetricFamily(f"crewkeep_{name}", meaning, labels=labels)
+    for *values, figure in rows:
+        metric.add_metric(values, figure)
+    return metric
+
+
+def _age(since: datetime | None) -> float:
+    return (timezone.now() - since).total_seconds() if since else 0
 
 
 urlpatterns = [

@@ -13,9 +13,6 @@ from django import db
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
-from django.urls import re_path
-from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_POST
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from ninja.errors import HttpError
 from starlette.types import Receive, Scope, Send
@@ -30,11 +27,6 @@ from project.mcp.tools import caller, server
 from project.server.rates import count_run
 from project.server.refusals import refuse
 from project.server.waiting import Handover, in_thread
-
-# MERGED project.mcp.http: The tools over streamable HTTP, with the API's tokens and limits.
-#
-# No session is kept, so any web process can answer any request, and a restart ends nothing.
-
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +46,7 @@ def admit(request: HttpRequest) -> HttpResponse:
         response["WWW-Authenticate"] = 'Bearer error="invalid_token"'
         return response
     try:
-        check_size(json.loads(request.body))
+        _check_size(json.loads(request.body))
     except (ValueError, RecursionError):
         return refuse(request, 400, "The body is not JSON.")
     # Built on this thread at the first request, so that the event loop never waits for that.
@@ -63,7 +55,7 @@ def admit(request: HttpRequest) -> HttpResponse:
     return Handover(RemoteCaller(secret, user.username).answer, body=request.body)
 
 
-def check_size(message: Any) -> None:
+def _check_size(message: Any) -> None:
     values = [message]
     for value in values:
         if isinstance(value, dict | list):
@@ -113,18 +105,3 @@ class RemoteCaller:
             return acting_user(token, self.username)
         except HttpError as error:
             raise Forbidden(error.message) from None
-
-
-# MERGED project.mcp.http: -
-
-
-@csrf_exempt
-@require_POST
-def endpoint(request: HttpRequest) -> HttpResponse:
-    # The SDK takes most of a second to import, which a server that nobody asks for MCP is spared.
-    from project.mcp.http import admit
-
-    return admit(request)
-
-
-urlpatterns = [re_path(r"^mcp/?$", endpoint, name="mcp")]

@@ -26,67 +26,19 @@ from pipelines.models import ApprovalMail, Run, TraceExport
 from pipelines.runs.crews import ASSISTANT
 from project.celery import app
 
-# MERGED project.processes.workers: -
-
-
-def log_as_server() -> None:
-    """Raise Crewkeep's own loggers to the configured level. Libraries stay at warnings: their detail quotes prompts."""
-    for name in ("project", "archive", "pipelines", "memory"):
-        logging.getLogger(name).setLevel(settings.CREWKEEP_LOG_LEVEL)
-    logging.getLogger("celery.apps.worker").setLevel(logging.INFO)
-    # Celery leaves logging and standard output alone when this signal has a receiver.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-
-
-# MERGED project.processes.workers: Each kind of work has places of its own on a worker: no question waits behind a long crew, or a hung receiver.
-
-
 # A crew needs a connection only between its calls. A question keeps one while the model answers.
 CONNECTIONS_FOR_CREWS = 8
 MAX_QUESTIONS = 16
 PLACES_FOR_WEBHOOKS = 8
 
 
-def lanes(places: int) -> list[Lane]:
-    questions = Q(crew=ASSISTANT)
-    answering = min(places, MAX_QUESTIONS)
-    # These jobs need no connection while they wait for their servers.
-    outgoing = ConnectionPool(2)
-    return [
-        Lane(Run.objects.filter(questions), answering, ConnectionPool(2 * answering)),
-        Lane(Run.objects.exclude(questions), places, ConnectionPool(CONNECTIONS_FOR_CREWS)),
-        Lane(Delivery.objects.all(), PLACES_FOR_WEBHOOKS, outgoing, owner="webhook"),
-        Lane(ApprovalMail.objects.all(), 2, outgoing),
-        Lane(TraceExport.objects.all(), 2, outgoing, owner="run"),
-    ]
-
-
-# MERGED project.processes.workers: Celery workers on Redis. Each queue has a worker process of its own.
-
-
-def concurrency(queue: Queue) -> int:
-    return {
-        Queue.CREWS: settings.CREWKEEP_CREWS_CONCURRENCY,
-        Queue.BACKGROUND: settings.CREWKEEP_BACKGROUND_CONCURRENCY,
-        Queue.MAINTENANCE: 2,
-    }[queue]
-
-
-def require_redis(command: str) -> None:
-    if not settings.CREWKEEP_REDIS_URL:
-        raise InvalidInput(
-            f"`crewkeep {command}` needs Redis to talk to other processes. Set CREWKEEP_REDIS_URL, "
-            "or run `crewkeep serve`, which has workers and beat built in."
-        )
-
-
 def run_workers(queues: Sequence[Queue], *, children: int | None = None) -> int:
     """Work the first queue in this process, and each other one in a companion. Return the exit code."""
-    with companions(queues[1:]):
-        return run_worker(queues[0], children or concurrency(queues[0]))
+    with _companions(queues[1:]):
+        return _run_worker(queues[0], children or concurrency(queues[0]))
 
 
-def run_worker(queue: Queue, children: int) -> int:
+def _run_worker(queue: Queue, children: int) -> int:
     connections.close_all()
     # The command has checked the settings. Celery would add Django's other checks, which import the whole web stack.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
@@ -112,8 +64,31 @@ def run_worker(queue: Queue, children: int) -> int:
     return worker.exitcode or 0
 
 
+def lanes(places: int) -> list[Lane]:
+    """Each kind of work has places of its own, so that no question waits behind a long crew or a hung receiver."""
+    questions = Q(crew=ASSISTANT)
+    answering = min(places, MAX_QUESTIONS)
+    # These jobs need no connection while they wait for their servers.
+    outgoing = ConnectionPool(2)
+    return [
+        Lane(Run.objects.filter(questions), answering, ConnectionPool(2 * answering)),
+        Lane(Run.objects.exclude(questions), places, ConnectionPool(CONNECTIONS_FOR_CREWS)),
+        Lane(Delivery.objects.all(), PLACES_FOR_WEBHOOKS, outgoing, owner="webhook"),
+        Lane(ApprovalMail.objects.all(), 2, outgoing),
+        Lane(TraceExport.objects.all(), 2, outgoing, owner="run"),
+    ]
+
+
+def concurrency(queue: Queue) -> int:
+    return {
+        Queue.CREWS: settings.CREWKEEP_CREWS_CONCURRENCY,
+        Queue.BACKGROUND: settings.CREWKEEP_BACKGROUND_CONCURRENCY,
+        Queue.MAINTENANCE: 2,
+    }[queue]
+
+
 @contextmanager
-def companions(queues: Sequence[Queue]) -> Iterator[None]:
+def _companions(queues: Sequence[Queue]) -> Iterator[None]:
     """Worker processes that live and die with this one."""
     # -P keeps a stray `project.py` in the working folder from being imported.
     command = [sys.executable, "-P", "-m", "project", "worker", "--queue"]
@@ -123,7 +98,7 @@ def companions(queues: Sequence[Queue]) -> Iterator[None]:
         for queue in queues
     ]
     for process in started:
-        threading.Thread(target=stop_after, args=[process], daemon=True).start()
+        threading.Thread(target=_stop_after, args=[process], daemon=True).start()
     try:
         yield
     finally:
@@ -134,8 +109,25 @@ def companions(queues: Sequence[Queue]) -> Iterator[None]:
             process.wait()
 
 
-def stop_after(process: subprocess.Popen[bytes]) -> None:
+def _stop_after(process: subprocess.Popen[bytes]) -> None:
     """A queue must not be left without a worker unnoticed, so stop and let the supervisor restart them all."""
     process.wait()
     if not stop_requested():
         os.kill(os.getpid(), signal.SIGTERM)
+
+
+def log_as_server() -> None:
+    """Raise Crewkeep's own loggers to the configured level. Libraries stay at warnings: their detail quotes prompts."""
+    for name in ("project", "archive", "pipelines", "memory"):
+        logging.getLogger(name).setLevel(settings.CREWKEEP_LOG_LEVEL)
+    logging.getLogger("celery.apps.worker").setLevel(logging.INFO)
+    # Celery leaves logging and standard output alone when this signal has a receiver.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+
+
+def require_redis(command: str) -> None:
+    if not settings.CREWKEEP_REDIS_URL:
+        raise InvalidInput(
+            f"`crewkeep {command}` needs Redis to talk to other processes. Set CREWKEEP_REDIS_URL, "
+            "or run `crewkeep serve`, which has workers and beat built in."
+        )

@@ -1,4 +1,7 @@
-"""The entries of django-celery-beat's schedule, which rows from an earlier release or from SQL may make unusable."""
+"""When an entry of django-celery-beat's schedule will run, or why it cannot.
+
+The admin checks an entry before it is saved, but a row from an earlier release or from SQL may be unusable.
+"""
 
 import json
 from collections.abc import Iterator
@@ -16,9 +19,6 @@ from pipelines.runs.crews import SCHEDULED_TASK, arguments_of
 from pipelines.runs.schedules import check_arguments
 from project.schedule.routines import ROUTINES
 
-# MERGED project.schedule.entries: When an entry of the schedule will run, and why it cannot.
-
-
 # Dates fall on the same weekdays again after 28 years, so a day that has not come by then never will.
 DAYS_SEARCHED = 28 * 366
 SHORTEST_INTERVAL = timedelta(seconds=1)
@@ -34,6 +34,29 @@ def next_times(entry: PeriodicTask, most: int = 3) -> list[datetime]:
     return [moment for moment in times if not entry.expires or moment < entry.expires]
 
 
+def problem_of(entry: PeriodicTask) -> str | None:
+    try:
+        next_times(entry, 1)
+        if entry.task == SCHEDULED_TASK:
+            check_arguments(arguments_of(entry))
+    except CrewkeepError as error:
+        return str(error)
+    return None if has_usable_headers(entry) else "Its headers cannot be read. Open it and save it."
+
+
+def has_usable_headers(entry: PeriodicTask) -> bool:
+    try:
+        return isinstance(json.loads(entry.headers or "{}"), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def title_of(entry: PeriodicTask) -> str:
+    """A default is stored under its English title, and translated until the operator renames it."""
+    title = next((routine.title for routine in ROUTINES if routine.task == entry.task), None)
+    return gettext(entry.name) if gettext(entry.name) == title else entry.name
+
+
 def _times(entry: PeriodicTask) -> Iterator[datetime]:
     start = max(filter(None, [timezone.now(), entry.start_time]))
     if entry.crontab:
@@ -41,8 +64,11 @@ def _times(entry: PeriodicTask) -> Iterator[datetime]:
     if entry.interval:
         step = _step(entry.interval)
         # Beat counts from the last run, or else from the start time, or else from the last edit.
-        waits_for_start = entry.start_time and not entry.last_run_at
-        first = start if waits_for_start else max(start, (entry.last_run_at or entry.date_changed or start) + step)
+        if entry.start_time and not entry.last_run_at:
+            first = start
+        else:
+            counted_from = entry.last_run_at or entry.date_changed or start
+            first = max(start, counted_from + step)
         return (first + number * step for number in count())
     if entry.clocked:
         return iter([entry.clocked.clocked_time] if entry.clocked.clocked_time > start else [])
@@ -71,29 +97,3 @@ def _by_crontab(row: CrontabSchedule, *, after: datetime) -> Iterator[datetime]:
             yield from (moment for moment in moments if moment > after)
     if not found:
         raise InvalidInput("That day never comes.")
-
-
-# MERGED project.schedule.entries: The entries of django-celery-beat's schedule, which rows from an earlier release or from SQL may make unusable.
-
-
-def problem_of(entry: PeriodicTask) -> str | None:
-    try:
-        next_times(entry, 1)
-        if entry.task == SCHEDULED_TASK:
-            check_arguments(arguments_of(entry))
-    except CrewkeepError as error:
-        return str(error)
-    return None if has_usable_headers(entry) else "Its headers cannot be read. Open it and save it."
-
-
-def has_usable_headers(entry: PeriodicTask) -> bool:
-    try:
-        return isinstance(json.loads(entry.headers or "{}"), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def title_of(entry: PeriodicTask) -> str:
-    """A default is stored under its English title, and translated until the operator renames it."""
-    title = next((routine.title for routine in ROUTINES if routine.task == entry.task), None)
-    return gettext(entry.name) if gettext(entry.name) == title else entry.name

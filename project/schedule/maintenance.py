@@ -1,4 +1,4 @@
-"""The daily pruning: the archive package's, and then this package's own records."""
+"""Maintenance runs. A long scheduled job runs under a lease, one at a time, and leaves a record."""
 
 import json
 from dataclasses import asdict
@@ -17,20 +17,18 @@ from memory.management.base import to_json
 from project.models import HealthSample, MaintenanceRun
 from project.schedule.routines import LONG_ROUTINES, find_routine
 
-# MERGED project.schedule.maintenance: Long scheduled jobs run as MaintenanceRuns: under a lease, one at a time, and with a record.
-
 
 def start_maintenance(name: str) -> MaintenanceRun:
     try:
         with transaction.atomic():
-            maintenance_run = MaintenanceRun.objects.create(name=find_routine(name).name)
-            # Asked after the insert, which succeeds only once the last one's cancel is there to be seen.
+            run = MaintenanceRun.objects.create(name=find_routine(name).name)
+            # The insert succeeds only once a cancel of the last run has committed, so this check cannot miss that.
             if MaintenanceRun.objects.filter(STOPPING, name=name).exists():
                 raise Conflict(f"The job {name} was cancelled, and is still stopping. Try again in a moment.")
     except IntegrityError:
         raise Conflict(f"The job {name} is already queued or running.") from None
-    enqueue(maintenance_run)
-    return maintenance_run
+    enqueue(run)
+    return run
 
 
 def run_maintenance(name: str) -> MaintenanceRun:
@@ -49,13 +47,12 @@ def last_maintenance(name: str) -> MaintenanceRun | None:
     return MaintenanceRun.objects.filter(name=name).order_by("-created_at").first()
 
 
-# MERGED project.schedule.maintenance: The daily pruning: the archive package's, and then this package's own records.
-
-
 def prune() -> dict[str, int]:
+    """The daily pruning: of this package's own records, and then of everything that `archive` prunes."""
     cutoff = timezone.now() - timedelta(days=settings.CREWKEEP_HEALTH_RETENTION_DAYS)
     # A job's last record says when it is next due, however old it is.
-    latest = [maintenance_run.pk for routine in LONG_ROUTINES if (maintenance_run := last_maintenance(routine.name))]
+    last_runs = [last_maintenance(routine.name) for routine in LONG_ROUTINES]
+    latest = [run.pk for run in last_runs if run]
     return {
         "health_samples": HealthSample.objects.filter(created_at__lt=cutoff).delete()[0],
         "maintenance_runs": MaintenanceRun.objects.filter(finished_at__lt=cutoff).exclude(pk__in=latest).delete()[0],

@@ -22,49 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from project.server.refusals import refuse_path, too_large
 from project.server.waiting import Handover, Held, in_thread
 
-# MERGED project.server.handler: Applies a trusted proxy's headers to a request, and drops those of anybody else.
-
-
 FORWARDED = (b"forwarded", b"x-forwarded-")
-
-
-def behind_proxy(app: ASGIApp) -> ASGIApp:
-    # Uvicorn's own handling cannot count proxies, and with `*` it believes the address that the client itself wrote.
-    async def application(scope: Scope, receive: Receive, send: Send) -> None:
-        peer = scope["client"][0] if scope.get("client") else None
-        told = told_by_proxy(Headers(scope=scope)) if settings.CREWKEEP_TRUSTED_PROXY in ("*", peer) else {}
-        headers = [(name, value) for name, value in scope["headers"] if not name.startswith(FORWARDED)]
-        await app({**scope, **told, "headers": headers}, receive, send)
-
-    return application
-
-
-def told_by_proxy(headers: Headers) -> dict[str, object]:
-    told: dict[str, object] = {}
-    if addresses := hops(headers, "x-forwarded-for"):
-        told["client"] = (without_port(addresses[0]), 0)
-    schemes = hops(headers, "x-forwarded-proto")
-    if schemes and schemes[0] in ("http", "https"):
-        told["scheme"] = schemes[0]
-    return told
-
-
-def hops(headers: Headers, name: str) -> list[str]:
-    """Each proxy adds one value at the end. Those before are the client's own words."""
-    values = [value.strip().lower() for line in headers.getlist(name) for value in line.split(",")]
-    return list(filter(None, values))[-settings.CREWKEEP_TRUSTED_PROXY_COUNT :]
-
-
-def without_port(address: str) -> str:
-    if address.startswith("["):
-        return address[1:].partition("]")[0]
-    return address.partition(":")[0] if address.count(":") == 1 else address
-
-
-# MERGED project.server.handler: The ASGI application.
-#
-# Django's own handler starts a thread and opens a database connection for each request, and keeps both for as long as the
-# client waits. This one borrows a thread only while the middleware and the view run.
 
 
 class Oversized(Exception):
@@ -85,12 +43,12 @@ class Handler(ASGIHandler):
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         with suppress(RequestAborted):
             try:
-                body = await self.read_body(limited(scope, receive))
+                body = await self.read_body(_limited(scope, receive))
             except Oversized:
-                await self.send_response(refuse_path(scope["path"], 413, too_large(largest_body())), send)
+                await self.send_response(refuse_path(scope["path"], 413, too_large(_largest_body())), send)
                 return
             with body:
-                await self.serve(with_length(scope, body), body, receive, send)
+                await self.serve(_with_length(scope, body), body, receive, send)
 
     async def serve(self, scope: Scope, body: IO[bytes], receive: Receive, send: Any) -> None:
         request, refusal = self.create_request(scope, body)
@@ -101,13 +59,13 @@ class Handler(ASGIHandler):
         response = await in_thread(self.respond, request)
         try:
             if isinstance(response, Held):
-                await while_connected(response.until(), receive)
+                await _while_connected(response.until(), receive)
                 request.then = response.then
                 response = await in_thread(self.respond, request)
             if isinstance(response, Handover):
-                await response.app(scope, replaying(response.body, receive), send)
+                await response.app(scope, _replaying(response.body, receive), send)
             elif response.streaming:
-                await while_connected(self.send_response(response, send), receive)
+                await _while_connected(self.send_response(response, send), receive)
             else:
                 await self.send_response(response, send)
         finally:
@@ -121,23 +79,29 @@ class Handler(ASGIHandler):
             response.block_size = self.chunk_size
         if not response.streaming:
             response.close()
-        elif not response.is_async:
-            response.streaming_content = read_in_threads(response.streaming_content)
+            return response
+        if request.method == "HEAD":
+            # The client is done once it has the headers. Its next request would wait behind a stream that goes on.
+            response.streaming_content = ()
+        if not response.is_async:
+            response.streaming_content = _read_in_threads(response.streaming_content)
         return response
 
     def resolve_request(self, request: HttpRequest) -> ResolverMatch:
-        if isinstance(request, ServerRequest) and (then := request.then):
+        then = request.then if isinstance(request, ServerRequest) else None
+        if then:
             return ResolverMatch(csrf_exempt(lambda request: then()), (), {})
         return super().resolve_request(request)
 
 
-def largest_body() -> str:
+def _largest_body() -> str:
+    """The name of the setting that allows the most."""
     return max("CREWKEEP_MAX_UPLOAD_MB", "CREWKEEP_MAX_BODY_MB", key=lambda name: getattr(settings, name))
 
 
-def limited(scope: Scope, receive: Receive) -> Receive:
+def _limited(scope: Scope, receive: Receive) -> Receive:
     """Refuses a body that no address takes, before it is stored. The middleware applies the lower limits."""
-    left = getattr(settings, largest_body()) * 2**20
+    left = getattr(settings, _largest_body()) * 2**20
     if int(Headers(scope=scope).get("content-length", 0)) > left:
         raise Oversized
 
@@ -152,7 +116,7 @@ def limited(scope: Scope, receive: Receive) -> Receive:
     return receive_within_limits
 
 
-def with_length(scope: Scope, body: IO[bytes]) -> Scope:
+def _with_length(scope: Scope, body: IO[bytes]) -> Scope:
     """Django goes by the declared length, which a body in chunks lacks."""
     length = body.seek(0, 2)
     body.seek(0)
@@ -160,7 +124,7 @@ def with_length(scope: Scope, body: IO[bytes]) -> Scope:
     return {**scope, "headers": [*headers, (b"content-length", b"%d" % length)]}
 
 
-def replaying(body: bytes, receive: Receive) -> Receive:
+def _replaying(body: bytes, receive: Receive) -> Receive:
     unread = [{"type": "http.request", "body": body}]
 
     async def receive_again() -> Message:
@@ -169,8 +133,8 @@ def replaying(body: bytes, receive: Receive) -> Receive:
     return receive_again
 
 
-async def while_connected(work: Awaitable[object], receive: Receive) -> None:
-    """Do the work, unless the client leaves first. After the body, that is all that is left to receive."""
+async def _while_connected(work: Awaitable[object], receive: Receive) -> None:
+    """Do the work, unless the client leaves first. Once the body has been read, `receive` returns only for that."""
     working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
@@ -182,8 +146,44 @@ async def while_connected(work: Awaitable[object], receive: Receive) -> None:
         leaving.cancel()
 
 
-async def read_in_threads(content: Iterable[bytes]) -> AsyncIterator[bytes]:
+async def _read_in_threads(content: Iterable[bytes]) -> AsyncIterator[bytes]:
     """Django would read a whole file into memory. Between chunks, a slow client holds no thread."""
     chunks = iter(content)
     while (chunk := await in_thread(lambda: next(chunks, None))) is not None:
         yield chunk
+
+
+def behind_proxy(app: ASGIApp) -> ASGIApp:
+    """Apply a trusted proxy's forwarding headers to each request, and drop those of anybody else."""
+
+    # Uvicorn's own handling cannot count proxies, and with `*` it believes the address that the client itself wrote.
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        peer = scope["client"][0] if scope.get("client") else None
+        is_trusted = settings.CREWKEEP_TRUSTED_PROXY in ("*", peer)
+        told = _told_by_proxy(Headers(scope=scope)) if is_trusted else {}
+        headers = [(name, value) for name, value in scope["headers"] if not name.startswith(FORWARDED)]
+        await app({**scope, **told, "headers": headers}, receive, send)
+
+    return application
+
+
+def _told_by_proxy(headers: Headers) -> dict[str, object]:
+    told: dict[str, object] = {}
+    if addresses := _hops(headers, "x-forwarded-for"):
+        told["client"] = (_without_port(addresses[0]), 0)
+    schemes = _hops(headers, "x-forwarded-proto")
+    if schemes and schemes[0] in ("http", "https"):
+        told["scheme"] = schemes[0]
+    return told
+
+
+def _hops(headers: Headers, name: str) -> list[str]:
+    """Each proxy adds one value at the end. Those before are the client's own words."""
+    values = [value.strip().lower() for line in headers.getlist(name) for value in line.split(",")]
+    return list(filter(None, values))[-settings.CREWKEEP_TRUSTED_PROXY_COUNT :]
+
+
+def _without_port(address: str) -> str:
+    if address.startswith("["):
+        return address[1:].partition("]")[0]
+    return address.partition(":")[0] if address.count(":") == 1 else address

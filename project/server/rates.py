@@ -78,7 +78,10 @@ class Allowance:
     seconds: int = 60
 
     def spend(self, uses: int = 1) -> None:
-        if self.most and (window := counters.add(self.key, uses, self.seconds)).used > self.most:
+        if not self.most:
+            return
+        window = counters.add(self.key, uses, self.seconds)
+        if window.used > self.most:
             raise RateLimited(max(math.ceil(window.ends - time.time()), 1))
 
     def refund(self) -> None:
@@ -96,6 +99,7 @@ def count_request(*caller: object) -> None:
 
 
 def count_run(user: User, runs: int = 1) -> None:
-    if runs > (most := settings.CREWKEEP_RUNS_PER_MINUTE) > 0:
+    most = settings.CREWKEEP_RUNS_PER_MINUTE
+    if most and runs > most:
         raise TooLarge(f"The list has {runs:,} items, and CREWKEEP_RUNS_PER_MINUTE allows {most:,}.")
     Allowance(("runs", user.pk), most).spend(runs)

@@ -1,4 +1,7 @@
-"""Refuses a body by its declared size, before anything parses it."""
+"""Every failed request ends here, and is answered in the form that its caller expects.
+
+The API gets JSON of one shape, the OpenAI endpoint and MCP get the errors of their protocols, and people get a page.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -15,9 +18,6 @@ from django.utils.translation import gettext_lazy as _
 from memory.database import OUTAGES
 from memory.errors import Conflict, CrewkeepError, Forbidden, InvalidInput, NotFound, TooLarge, Unavailable
 from project.server.rates import RateLimited
-
-# MERGED project.server.refusals: Every failed request ends here: as JSON of one shape for the API, and as a page for people.
-
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ REASONS = {
 }
 # The protocol's codes for a body that cannot be parsed and for an internal error. All else is its "server error".
 JSON_RPC_CODES = {400: -32700, 500: -32603}
+OPENAI_TYPES = {429: "rate_limit_error"}
 OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
@@ -68,28 +69,6 @@ class Refusal:
     error: Problem
 
 
-def is_for_api(request: HttpRequest) -> bool:
-    return request.path_info.startswith("/api/")
-
-
-def problem(status: int, message: str, fields: Sequence[WrongField] = ()) -> Refusal:
-    return Refusal(Problem(REASONS[status][0], message, fields))
-
-
-def refusal(status: int, message: str, fields: Sequence[WrongField] = ()) -> JsonResponse:
-    return JsonResponse(asdict(problem(status, message, fields)), status=status)
-
-
-def openai_error(status: int, message: str, *, code: str = "", param: str | None = None) -> dict[str, object]:
-    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
-    code = code or OPENAI_CODES.get(status) or REASONS[status][0]
-    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
-
-
-def openai_refusal(status: int, message: str, *, code: str = "", param: str | None = None) -> JsonResponse:
-    return JsonResponse(openai_error(status, message, code=code, param=param), status=400 if status == 422 else status)
-
-
 def refuse(request: HttpRequest, status: int, message: object) -> HttpResponse:
     return refuse_path(request.path_info, status, message)
 
@@ -108,21 +87,22 @@ def refuse_path(path: str, status: int, message: object) -> HttpResponse:
     return HttpResponse(render_to_string("web/refusal.html", context), status=status)
 
 
-def status_of(error: CrewkeepError) -> int:
-    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 409)
+def refusal(status: int, message: str, fields: Sequence[WrongField] = ()) -> JsonResponse:
+    return JsonResponse(asdict(problem(status, message, fields)), status=status)
 
 
-def explain(request: HttpRequest, error: CrewkeepError) -> HttpResponse:
-    if isinstance(error, NotFound) and not is_for_api(request):
-        return not_found(request, error)
-    if isinstance(error, Unavailable):
-        # The cause names servers and buckets, which are the operator's business.
-        logger.error("%s", error)
-        return unavailable(request)
-    response = refuse(request, status_of(error), error)
-    if isinstance(error, RateLimited):
-        response["Retry-After"] = error.seconds
-    return response
+def problem(status: int, message: str, fields: Sequence[WrongField] = ()) -> Refusal:
+    return Refusal(Problem(REASONS[status][0], message, fields))
+
+
+def openai_refusal(status: int, message: str, *, code: str = "", param: str | None = None) -> JsonResponse:
+    return JsonResponse(openai_error(status, message, code=code, param=param), status=400 if status == 422 else status)
+
+
+def openai_error(status: int, message: str, *, code: str = "", param: str | None = None) -> dict[str, object]:
+    kind = "server_error" if status >= 500 else OPENAI_TYPES.get(status, "invalid_request_error")
+    code = code or OPENAI_CODES.get(status) or REASONS[status][0]
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
 class ExplainFailures(MiddlewareMixin):
@@ -137,6 +117,54 @@ class ExplainFailures(MiddlewareMixin):
         explained = refuse(request, 405, _("This address takes %(methods)s.") % {"methods": response["Allow"]})
         explained["Allow"] = response["Allow"]
         return explained
+
+
+def explain(request: HttpRequest, error: CrewkeepError) -> HttpResponse:
+    if isinstance(error, NotFound) and not is_for_api(request):
+        return not_found(request, error)
+    if isinstance(error, Unavailable):
+        # The cause names servers and buckets, which are the operator's business.
+        logger.error("%s", error)
+        return unavailable(request)
+    response = refuse(request, _status_of(error), error)
+    if isinstance(error, RateLimited):
+        response["Retry-After"] = error.seconds
+    return response
+
+
+def _status_of(error: CrewkeepError) -> int:
+    return next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 409)
+
+
+class BodyLimit(MiddlewareMixin):
+    """Refuses a body by its declared size, before anything parses it."""
+
+    # A view hook, so that the user is known, and listed before the CSRF check, which reads the body.
+    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
+        declared = request.headers.get("Content-Length", "")
+        size = int(declared) if declared.isdecimal() else 0
+        if size <= settings.CREWKEEP_MAX_BODY_MB * 2**20:
+            return None
+        setting = "CREWKEEP_MAX_UPLOAD_MB" if _may_upload(request) else "CREWKEEP_MAX_BODY_MB"
+        return refuse(request, 413, too_large(setting)) if size > getattr(settings, setting) * 2**20 else None
+
+
+def _may_upload(request: HttpRequest) -> bool:
+    if request.content_type != "multipart/form-data":
+        return False
+    if is_for_api(request):
+        # The API checks the token before it reads the body.
+        return request.resolver_match is not None and request.resolver_match.url_name == "documents"
+    return request.user.is_staff
+
+
+def too_large(setting: str) -> str:
+    values = {"size": getattr(settings, setting), "setting": setting}
+    return _("The request is larger than the %(size)d MB that %(setting)s allows.") % values
+
+
+def is_for_api(request: HttpRequest) -> bool:
+    return request.path_info.startswith("/api/")
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -168,31 +196,3 @@ def unavailable(request: HttpRequest) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     return refuse(request, 500, _("The fault is on the server, and its log has the details."))
-
-
-# MERGED project.server.refusals: Refuses a body by its declared size, before anything parses it.
-
-
-class BodyLimit(MiddlewareMixin):
-    # A view hook, so that the user is known, and listed before the CSRF check, which reads the body.
-    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponse | None:
-        declared = request.headers.get("Content-Length", "")
-        size = int(declared) if declared.isdecimal() else 0
-        if size <= settings.CREWKEEP_MAX_BODY_MB * 2**20:
-            return None
-        setting = "CREWKEEP_MAX_UPLOAD_MB" if may_upload(request) else "CREWKEEP_MAX_BODY_MB"
-        return refuse(request, 413, too_large(setting)) if size > getattr(settings, setting) * 2**20 else None
-
-
-def may_upload(request: HttpRequest) -> bool:
-    if request.content_type != "multipart/form-data":
-        return False
-    if is_for_api(request):
-        # The API checks the token before it reads the body.
-        return request.resolver_match is not None and request.resolver_match.url_name == "documents"
-    return request.user.is_staff
-
-
-def too_large(setting: str) -> str:
-    values = {"size": getattr(settings, setting), "setting": setting}
-    return _("The request is larger than the %(size)d MB that %(setting)s allows.") % values

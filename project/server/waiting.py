@@ -1,4 +1,8 @@
-"""Waiting for a row to change. One query looks on behalf of everybody in this process who waits for that kind."""
+"""How a request waits without holding one of the web process's few threads.
+
+Its view returns a `Held` response, and so gives the thread back. The event loop then waits, usually for a `Watcher` to
+see a row change, and borrows a thread again through `in_thread`.
+"""
 
 import asyncio
 import logging
@@ -11,19 +15,25 @@ from typing import Generic, ParamSpec, TypeVar
 from django.conf import settings
 from django.db import Error, close_old_connections
 from django.http import HttpResponse, HttpResponseBase
+from django.utils import translation
 from more_itertools import chunked
 from starlette.types import ASGIApp
 
 from memory.database import BATCH_SIZE
 from memory.errors import first_line
 
-# MERGED project.server.waiting: The threads that answer requests. Each keeps one database connection.
-
+logger = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
 
+# The threads that answer requests. Each keeps one database connection.
 pool = ThreadPoolExecutor(settings.CREWKEEP_WEB_THREADS, thread_name_prefix="web")
+
+# However many wait, looking takes no more of the processor than this.
+BUSY_SHARE = 0.1
+OUTAGE_SECONDS = 2
 
 
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -34,12 +44,11 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         try:
             return function(*args, **kwargs)
         finally:
+            # A request leaves its language active, and the thread's next call may be for somebody else.
+            translation.deactivate()
             close_old_connections()
 
     return await asyncio.get_running_loop().run_in_executor(pool, call)
-
-
-# MERGED project.server.waiting: Responses that the event loop completes, once the view's thread is free again.
 
 
 class Held(HttpResponse):
@@ -60,58 +69,52 @@ class Handover(HttpResponse):
         self.body = body
 
 
-# MERGED project.server.waiting: Waiting for a row to change. One query looks on behalf of everybody in this process who waits for that kind.
-
-
-logger = logging.getLogger(__name__)
-
-K = TypeVar("K", bound=Hashable)
-
-# However many wait, looking takes no more of the processor than this.
-BUSY_SHARE = 0.1
-OUTAGE_SECONDS = 2
-
-
 @dataclass(frozen=True)
-class Wish(Generic[K]):
+class Waiter(Generic[K]):
     key: K
     seen: object
 
 
 class Watcher(Generic[K]):
-    """`look` gives the present value of each key, and may leave out those that have none."""
+    """Polls one kind of row, with one query for everybody in this process who waits for such a row to change.
+
+    `look` gives the present value of each key, and may leave out those that have none.
+    """
 
     def __init__(self, look: Callable[[Sequence[K]], Mapping[K, object]], *, seconds: float) -> None:
         self.look = look
         self.seconds = seconds
-        self._wishes: dict[asyncio.Future[None], Wish[K]] = {}
+        self._waiters: dict[asyncio.Future[None], Waiter[K]] = {}
         self._task: asyncio.Task[None] | None = None
 
     def change(self, key: K, *, seen: object) -> asyncio.Future[None]:
         """Done once the key's value is another than the one seen. Cancel it to stop waiting."""
         future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._wishes[future] = Wish(key, seen)
-        future.add_done_callback(self._wishes.pop)
+        self._waiters[future] = Waiter(key, seen)
+        future.add_done_callback(self._waiters.pop)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._watch())
         return future
 
     async def _watch(self) -> None:
-        while self._wishes:
-            # A wish that is made during the query may have seen something newer than the query does.
-            wishes = self._wishes.copy()
+        while self._waiters:
+            # A waiter who comes during the query may have seen something newer than the query does.
+            waiters = self._waiters.copy()
+            keys = list({waiter.key for waiter in waiters.values()})
             try:
-                values, cost = await in_thread(self._look, list({wish.key for wish in wishes.values()}))
+                values, cost = await in_thread(self._look, keys)
             except Error as error:
                 logger.warning("Clients go on waiting, because the database failed: %s", first_line(error))
                 await asyncio.sleep(OUTAGE_SECONDS)
                 continue
-            for future, wish in wishes.items():
-                if not future.done() and values.get(wish.key) != wish.seen:
+            for future, waiter in waiters.items():
+                if not future.done() and values.get(waiter.key) != waiter.seen:
                     future.set_result(None)
             await asyncio.sleep(max(self.seconds, cost / BUSY_SHARE))
 
     def _look(self, keys: list[K]) -> tuple[dict[K, object], float]:
         started = thread_time()
-        values = {key: value for batch in chunked(keys, BATCH_SIZE) for key, value in self.look(batch).items()}
+        values: dict[K, object] = {}
+        for batch in chunked(keys, BATCH_SIZE):
+            values.update(self.look(batch))
         return values, thread_time() - started

@@ -1,4 +1,7 @@
-"""Settings come from the environment. Each `CREWKEEP_*` setting has the name of its variable."""
+"""Settings come from the environment. Each `CREWKEEP_*` setting has the name of its variable.
+
+`services` says what Crewkeep runs on, `product` how it behaves, and `web` how it is served. `hooks` joins the packages.
+"""
 
 import django_stubs_ext
 

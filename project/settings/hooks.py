@@ -1,6 +1,10 @@
-"""Every call that goes up the layers, or that is made by a name in a row. Each is imported when it is first needed."""
+"""The functions that a lower package calls in a higher one, which it may not import.
 
-# The function that does each kind of job, given its lease.
+Each is named here by its dotted path, and is imported when it is first needed. The only other such list is that of the
+scheduled jobs, in `project.schedule.routines`.
+"""
+
+# For each model of a job, the function that a worker calls with the job's lease.
 JOB_PERFORMERS = {
     "pipelines.Run": "pipelines.attempts.perform",
     "pipelines.ApprovalMail": "pipelines.runs.approvals.send_mail_to_approver",
@@ -14,7 +18,7 @@ JOB_PERFORMERS = {
     "project.MaintenanceRun": "project.schedule.maintenance.perform",
 }
 
-# The messages that have left SQL, as `memory.archived.Archive` describes them.
+# The class that reads archived messages for `memory`. Its interface is `memory.archived.Archive`.
 MESSAGE_ARCHIVE = "archive.cold.recall.ColdMessages"
 
 # What `memory.facts.forgetting.forget` calls. Forgetting reaches runs, files and the archive too.

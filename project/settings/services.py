@@ -1,5 +1,9 @@
-"""The outside systems. Each one that is unset is replaced by its embedded form."""
+"""What Crewkeep runs on and talks to: its home folder, the servers, the models, mail and Celery.
 
+Where the address of the database, Redis, Chroma or S3 is unset, an embedded stand-in does that server's work.
+"""
+
+import json
 import os
 import secrets
 from pathlib import Path
@@ -13,7 +17,8 @@ from filelock import FileLock
 
 from project.settings.environment import env, home
 
-# MERGED project.settings.services: The home folder, the secret key, the apps and logging.
+# The home folder and the secret key
+# ----------------------------------
 
 
 def prepare_home() -> str:
@@ -35,8 +40,13 @@ def prepare_home() -> str:
 CREWKEEP_HOME = home
 stored_key = prepare_home()
 SECRET_KEY = env.str("CREWKEEP_SECRET_KEY", stored_key)
+
+# Django
+# ------
+
 DEBUG = env.bool("CREWKEEP_DEBUG", False)
 
+# `web` adds the apps that only pages need.
 INSTALLED_APPS = [
     "project",
     "archive",
@@ -58,13 +68,18 @@ TIME_ZONE = env.read("CREWKEEP_TIME_ZONE", "UTC", lambda name: ZoneInfo(name).ke
 # The catalogue for the admin and the names of models. The chat page has its own.
 LOCALE_PATHS = [Path(__file__).parents[1] / "locale"]
 
+# Logging
+# -------
+
+
+def log_level(text: str) -> str:
+    if text.upper() not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+        raise ValueError(text)
+    return text.upper()
+
+
 # Servers log at this level. Other commands show warnings only.
-CREWKEEP_LOG_LEVEL = env.read(
-    "CREWKEEP_LOG_LEVEL",
-    "INFO",
-    lambda text: {level: level for level in ("DEBUG", "INFO", "WARNING", "ERROR")}[text.upper()],
-    "DEBUG, INFO, WARNING or ERROR",
-)
+CREWKEEP_LOG_LEVEL = env.read("CREWKEEP_LOG_LEVEL", "INFO", log_level, "DEBUG, INFO, WARNING or ERROR")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -74,6 +89,9 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django": {"handlers": [], "level": "WARNING"}},
 }
+
+# Libraries
+# ---------
 
 # Libraries read these when they are imported. No telemetry leaves the machine.
 os.environ.update(
@@ -86,9 +104,8 @@ os.environ.update(
 )
 os.environ.setdefault("CREWAI_STORAGE_DIR", str(home / "crewai"))
 
-
-# MERGED project.settings.services: The outside systems. Each one that is unset is replaced by its embedded form.
-
+# The database
+# ------------
 
 SQLITE = "memory.sqlite"
 POSTGRESQL = "django.db.backends.postgresql"
@@ -111,24 +128,22 @@ def database(url: str) -> dict[str, Any]:
 
 
 embedded_database = {"ENGINE": SQLITE, "NAME": home / "crewkeep.sqlite3", "OPTIONS": DATABASE_OPTIONS[SQLITE]}
-DATABASES = {
-    "default": {
-        **env.read(
-            "CREWKEEP_DATABASE_URL", embedded_database, database, "a URL like postgresql://USER:PASSWORD@HOST/NAME"
-        ),
-        "CONN_MAX_AGE": 600,
-        "CONN_HEALTH_CHECKS": True,
-    }
-}
+chosen_database = env.read(
+    "CREWKEEP_DATABASE_URL", embedded_database, database, "a URL like postgresql://USER:PASSWORD@HOST/NAME"
+)
+DATABASES = {"default": {**chosen_database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
+
+# Redis and Chroma
+# ----------------
 
 
-def verified(url: str) -> str:
-    """Every Redis client is given this one URL. Unless it says otherwise, Celery's accepts any certificate."""
+def with_certificate_checks(url: str) -> str:
+    """Celery accepts any certificate unless the URL says otherwise. Every Redis client is given this one URL."""
     if not url.lower().startswith("rediss:"):
         return url
     address, _, query = url.partition("?")
     options = dict(parse_qsl(query))
-    for name, strict in {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}.items():
+    for name, strict in [("ssl_cert_reqs", "required"), ("ssl_check_hostname", "true")]:
         if options.get(name, strict).lower().removeprefix("cert_") != strict:
             raise ValueError(name)
         options[name] = strict
@@ -138,10 +153,13 @@ def verified(url: str) -> str:
 CREWKEEP_REDIS_URL = env.read(
     "CREWKEEP_REDIS_URL",
     "",
-    verified,
+    with_certificate_checks,
     "a URL that leaves certificate checks on. To trust a private CA, end it with ?ssl_ca_certs=/path/to/ca.pem",
 )
 CREWKEEP_CHROMA_URL = env.str("CREWKEEP_CHROMA_URL")
+
+# File storage
+# ------------
 
 CREWKEEP_S3_BUCKET = env.str("CREWKEEP_S3_BUCKET")
 CREWKEEP_S3_ENDPOINT_URL = env.str("CREWKEEP_S3_ENDPOINT_URL")
@@ -159,23 +177,102 @@ STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 
+# The chat model
+# --------------
+
+
+def json_object(text: str) -> dict[str, object]:
+    value = json.loads(text)
+    if not isinstance(value, dict):
+        raise ValueError(text)
+    return value
+
+
+# Without a model, answers are quoted clauses.
 CREWKEEP_LLM_MODEL = env.str("CREWKEEP_LLM_MODEL")
 CREWKEEP_LLM_BASE_URL = env.str("CREWKEEP_LLM_BASE_URL")
 CREWKEEP_LLM_API_KEY = env.str("CREWKEEP_LLM_API_KEY")
+# Fields that are added to every request to the configured model, such as {"enable_thinking": false}.
+CREWKEEP_LLM_EXTRA_BODY: dict[str, object] = env.read("CREWKEEP_LLM_EXTRA_BODY", {}, json_object, "a JSON object")
+
+# How long one call to a model may take, from its first byte to its last.
+CREWKEEP_LLM_TIMEOUT_SECONDS = env.float("CREWKEEP_LLM_TIMEOUT_SECONDS", 300, least=0.1)
+# The configured model's context window, for a server that does not tell it. 0 then means 32,768.
+CREWKEEP_LLM_CONTEXT_TOKENS = env.int("CREWKEEP_LLM_CONTEXT_TOKENS", 0)
+# How often a model call is tried again after a rate limit, a server error or a lost connection.
+CREWKEEP_LLM_RETRIES = env.int("CREWKEEP_LLM_RETRIES", 4)
+# The wait before the first of those retries. It doubles each time, unless the server sends Retry-After.
+CREWKEEP_LLM_BACKOFF_SECONDS = env.float("CREWKEEP_LLM_BACKOFF_SECONDS", 1)
+# The longest wait before a retry. A server that asks for more fails the run.
+CREWKEEP_LLM_MAX_WAIT_SECONDS = env.float("CREWKEEP_LLM_MAX_WAIT_SECONDS", 300)
+
+# The embedder
+# ------------
+
+# default, onnx:NAME_OR_FOLDER, sentence-transformers:NAME, openai:NAME, or none for keywords alone.
+CREWKEEP_EMBEDDER = env.str("CREWKEEP_EMBEDDER", "default")
+# The server for openai:NAME. Unset, it is the chat model's server.
+CREWKEEP_EMBEDDER_BASE_URL = env.str("CREWKEEP_EMBEDDER_BASE_URL")
+# The key for that server. Unset, the chat model's key is used with the chat model's server.
+CREWKEEP_EMBEDDER_API_KEY = env.str("CREWKEEP_EMBEDDER_API_KEY")
+# Set it when an openai:NAME model knows no Chinese or Thai. For a local model this is detected.
+CREWKEEP_EMBEDDER_ENGLISH_ONLY = env.bool("CREWKEEP_EMBEDDER_ENGLISH_ONLY", False)
+# Put before each query and each document, for a model that expects this and does not say so itself.
+CREWKEEP_EMBEDDER_QUERY_PREFIX = env.str("CREWKEEP_EMBEDDER_QUERY_PREFIX")
+CREWKEEP_EMBEDDER_DOCUMENT_PREFIX = env.str("CREWKEEP_EMBEDDER_DOCUMENT_PREFIX")
+# Threads that embed documents with an ONNX model. 0 means one a core, up to 8.
+CREWKEEP_EMBEDDER_THREADS = env.int("CREWKEEP_EMBEDDER_THREADS", 0)
+
+# Mail
+# ----
 
 
-# MERGED project.settings.services: Leases and Celery. The broker only wakes workers: rows in SQL say what is due.
+def mail_server(url: str) -> dict[str, Any]:
+    config = Env.email_url_config(url)
+    if not url.startswith("smtp") or not config["EMAIL_HOST"]:
+        raise ValueError(url)
+    return config
 
 
-# A job whose worker has been silent this long is given to another.
-CREWKEEP_LEASE_SECONDS = env.float("CREWKEEP_LEASE_SECONDS", 30, least=1)
-# A job fails once it has lost its worker this many times.
-CREWKEEP_MAX_ATTEMPTS = env.int("CREWKEEP_MAX_ATTEMPTS", 3, least=1)
-# How many runs a worker, or `serve`, does at once.
-CREWKEEP_CREWS_CONCURRENCY = env.int("CREWKEEP_CREWS_CONCURRENCY", 4, least=1)
-# The same for ingestion, indexing, learning and the daily jobs.
-CREWKEEP_BACKGROUND_CONCURRENCY = env.int("CREWKEEP_BACKGROUND_CONCURRENCY", 2, least=1)
+# The mail server for alerts, reminders and approvers. Without one, no e-mail is sent.
+mail: dict[str, Any] = env.read("CREWKEEP_EMAIL_URL", {}, mail_server, "a URL like smtp+tls://USER:PASSWORD@HOST:587")
+CREWKEEP_EMAIL_URL = env.str("CREWKEEP_EMAIL_URL")
+EMAIL_BACKEND = f"django.core.mail.backends.{'smtp' if mail else 'dummy'}.EmailBackend"
+EMAIL_HOST = mail.get("EMAIL_HOST", "")
+EMAIL_PORT = mail.get("EMAIL_PORT") or 25
+EMAIL_HOST_USER = mail.get("EMAIL_HOST_USER") or ""
+EMAIL_HOST_PASSWORD = mail.get("EMAIL_HOST_PASSWORD") or ""
+EMAIL_USE_TLS = mail.get("EMAIL_USE_TLS", False)
+EMAIL_USE_SSL = mail.get("EMAIL_USE_SSL", False)
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = env.str("CREWKEEP_EMAIL_FROM", "crewkeep@localhost")
 
+# Webhooks and traces
+# -------------------
+
+
+def standard_traces_url() -> str:
+    """What OpenTelemetry's own variables say."""
+    if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or os.environ.get("OTEL_TRACES_EXPORTER") == "none":
+        return ""
+    if url := os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        return url
+    collector = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT", "").strip().rstrip("/")
+    return f"{collector}/v1/traces" if collector else ""
+
+
+# How long the receiver of a webhook may take to answer.
+CREWKEEP_WEBHOOK_TIMEOUT_SECONDS = env.float("CREWKEEP_WEBHOOK_TIMEOUT_SECONDS", 15, least=0.1)
+
+# Where OpenTelemetry traces are posted. Unset, the standard variables decide, and without them there are none.
+CREWKEEP_TRACES_URL = env.str("CREWKEEP_TRACES_URL", standard_traces_url())
+# Whether traces hold prompts, replies, and the arguments and results of tools.
+CREWKEEP_TRACES_TEXT = env.bool("CREWKEEP_TRACES_TEXT", False)
+
+# Celery
+# ------
+
+# The broker only wakes workers. Rows in SQL say what is due.
 if CREWKEEP_REDIS_URL:
     CELERY_BROKER_URL = CREWKEEP_REDIS_URL
     CELERY_BROKER_TRANSPORT_OPTIONS = {

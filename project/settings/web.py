@@ -1,4 +1,4 @@
-"""The admin, the chat page and the HTTP API."""
+"""The web process, which serves the admin, the chat page and the HTTP API."""
 
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -6,6 +6,11 @@ from pathlib import Path
 from project.settings.environment import env
 from project.settings.services import INSTALLED_APPS
 
+# Addresses and proxies
+# ---------------------
+
+# The address at which people reach the server, for links in e-mail.
+CREWKEEP_PUBLIC_URL = env.str("CREWKEEP_PUBLIC_URL").rstrip("/")
 # The host names under which people reach the server.
 ALLOWED_HOSTS = [*env.list("CREWKEEP_ALLOWED_HOSTS", []), "localhost", "127.0.0.1", "[::1]"]
 # Set it when a proxy serves Crewkeep over HTTPS. Plain requests are then redirected, and cookies are marked secure.
@@ -17,6 +22,11 @@ CREWKEEP_TRUSTED_PROXY = env.str("CREWKEEP_TRUSTED_PROXY")
 # How many proxies a request passes on its way.
 CREWKEEP_TRUSTED_PROXY_COUNT = env.int("CREWKEEP_TRUSTED_PROXY_COUNT", 1, least=1)
 
+# Limits
+# ------
+
+# How many HTTP requests `serve` answers at once.
+CREWKEEP_WEB_THREADS = env.int("CREWKEEP_WEB_THREADS", 8, least=1)
 # The largest request body, in megabytes, apart from uploads of documents.
 CREWKEEP_MAX_BODY_MB = env.int("CREWKEEP_MAX_BODY_MB", 4, least=1)
 # The largest request that uploads documents, in megabytes.
@@ -27,6 +37,9 @@ CREWKEEP_REQUESTS_PER_MINUTE = env.int("CREWKEEP_REQUESTS_PER_MINUTE", 600)
 CREWKEEP_RUNS_PER_MINUTE = env.int("CREWKEEP_RUNS_PER_MINUTE", 60)
 # How many wrong passwords one address may try for one name in 15 minutes. 0 is no limit.
 CREWKEEP_LOGIN_ATTEMPTS = env.int("CREWKEEP_LOGIN_ATTEMPTS", 10)
+
+# Single sign-on
+# --------------
 
 # The OpenID Connect provider through which people may sign in, and Crewkeep's registration there.
 CREWKEEP_OIDC_ISSUER = env.str("CREWKEEP_OIDC_ISSUER")
@@ -40,6 +53,9 @@ CREWKEEP_OIDC_GROUPS_CLAIM = env.str("CREWKEEP_OIDC_GROUPS_CLAIM", "groups")
 CREWKEEP_OIDC_TRUST_NAMES = env.bool("CREWKEEP_OIDC_TRUST_NAMES", False)
 # How long such a login lasts, and so how long a change in the directory can take to reach the pages.
 CREWKEEP_OIDC_LOGIN_HOURS = env.float("CREWKEEP_OIDC_LOGIN_HOURS", 12, least=0.1)
+
+# Apps, middleware and templates
+# ------------------------------
 
 INSTALLED_APPS += [
     "project.web",
@@ -81,6 +97,9 @@ ROOT_URLCONF = "project.urls"
 DATA_UPLOAD_MAX_MEMORY_SIZE = CREWKEEP_MAX_BODY_MB * 2**20
 CSRF_FAILURE_VIEW = "project.server.refusals.stale_form"
 
+# Logins
+# ------
+
 AUTHENTICATION_BACKENDS = ["project.web.guards.logins.LimitedBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
@@ -89,6 +108,9 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = LOGOUT_REDIRECT_URL = "web:login"
 LOGIN_REDIRECT_URL = "web:home"
 
+# HTTPS
+# -----
+
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = CREWKEEP_HTTPS
 SECURE_HSTS_SECONDS = CREWKEEP_HSTS_SECONDS if CREWKEEP_HTTPS else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = CREWKEEP_HTTPS
@@ -96,9 +118,15 @@ SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = CREWKEEP_HTTPS
 PROBES = ["livez", "healthz", "metrics"]
 SECURE_REDIRECT_EXEMPT = [f"^{name}$" for name in PROBES]
 
+# Languages
+# ---------
+
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
 LANGUAGE_COOKIE_AGE = 365 * 24 * 3600
+
+# Static files
+# ------------
 
 # Static files are served from the installed packages, so there is no collectstatic step.
 STATIC_URL = "/static/"

@@ -72,7 +72,8 @@ class ConfirmationForm(forms.Form):
     def grouped(self, items: list[ForgottenItem]) -> list[Group]:
         groups = []
         for kind, title in KINDS.items():
-            if same := [item for item in items if item.kind == kind]:
+            same = [item for item in items if item.kind == kind]
+            if same:
                 texts = [] if kind in UNQUOTED else [item.text or item.id for item in same if self.may_quote(item)]
                 groups.append(Group(title, len(same), texts))
         return groups

@@ -20,7 +20,10 @@ TAGS = {
 def citation_marker(state: StateInline, silent: bool) -> bool:
     """It runs before the rule for links, so that [1](https://…) cannot pass for a citation."""
     marker = MARKER.match(state.src, state.pos, state.posMax)
-    if not marker or state.linkLevel or (url := state.env["citations"].get(int(marker[1]))) is None:
+    if not marker or state.linkLevel:
+        return False
+    url = state.env["citations"].get(int(marker[1]))
+    if url is None:
         return False
     if not silent:
         state.push("link_open", "a", 1).attrs = {"href": url, "class": "cite"}

@@ -62,7 +62,8 @@ class ActOnce(MiddlewareMixin):
 
 def claim_or_replay(request: HttpRequest) -> HttpResponse | None:
     """None lets the view act."""
-    user, key, deadline = cast(User, request.user), key_of(request), time.monotonic() + PATIENCE_SECONDS
+    user, key = cast(User, request.user), key_of(request)
+    deadline = time.monotonic() + PATIENCE_SECONDS
     # A login changes the CSRF token, so no form can be sent for longer than a login lasts.
     user.submissions.filter(created_at__lt=timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)).delete()
     while True:

@@ -27,25 +27,15 @@ from pipelines.reminders.delivery import SESSION
 from pipelines.reminders.schedule import unread_reminders
 from project.web.models import Feedback
 
-# MERGED project.web.transcripts: -
-
+logger = logging.getLogger(__name__)
 
 TITLE_LENGTH = 120
 
-
-def titled_conversations(*, user: User) -> QuerySet[Conversation]:
-    """The latest first. A `title` is the first thing said, or once that has been archived, the summary."""
-    said = Message.objects.shown().oldest_first().filter(conversation=OuterRef("pk")).exclude(role=Message.Role.SYSTEM)
-    opening = Left(Coalesce(Subquery(said.values("content")[:1]), "summary__text"), TITLE_LENGTH)
-    title = Case(When(Q(session=SESSION), then=Value(_("Reminders"))), default=opening, output_field=TextField())
-    has_unread = Exists(unread_reminders(user=user).filter(conversation=OuterRef("pk")))
-    return user.conversations.annotate(title=title, has_unread=has_unread).order_by("-active_at", "-pk")
-
-
-# MERGED project.web.transcripts: What a run has done and is doing, in words for the person who waits. It is read from the journal.
-
-
+# After this long in the queue, the page says that no worker is free.
 PATIENCE = timedelta(seconds=20)
+
+PAGE_SIZE = 60
+REMEMBER = re.compile(r"\W*(?:(?:please )?(?:remember|note) (?:that|i|my)\b|请?记住)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,55 +43,6 @@ class Progress:
     run: Run
     done: tuple[str, ...] = ()
     doing: str = ""
-
-
-def progress_of(run: Run) -> Progress:
-    if not run.is_active:
-        return Progress(run)
-    calls = list(run.calls.filter(outcome=Call.Outcome.OK, discarded=False).order_by("id").values_list("kind", "name"))
-    done = dict.fromkeys(filter(None, (_step(kind, name) for kind, name in calls)))
-    return Progress(run, tuple(done), _doing(run, calls))
-
-
-def _step(kind: str, name: str) -> str | None:
-    tools = {
-        "search_policies": _("Searched again in other words"),
-        "set_reminder": _("Set a reminder"),
-        "write_file": _("Saved a file"),
-    }
-    kinds: dict[str, str] = {
-        Call.Kind.RECALL: _("Recalled what I know about you"),
-        Call.Kind.SEARCH: _("Searched the documents"),
-        Call.Kind.TOOL: tools.get(name, _("Used your files or memory")),
-    }
-    return kinds.get(kind)
-
-
-def _doing(run: Run, calls: list[tuple[str, str]]) -> str:
-    if run.status == Status.QUEUED:
-        if run.attempt:
-            return _("Waiting to go on")
-        if timezone.now() - run.created_at > PATIENCE:
-            return _("Still waiting for a free worker. You can leave this page and come back.")
-        return _("Starting")
-    kinds = [kind for kind, name in calls]
-    if Call.Kind.SEARCH not in kinds:
-        return _("Searching the documents")
-    if planned := run.calls.filter(kind=Call.Kind.VALUE, name=PLANNED).values_list("result", flat=True).first():
-        number = min(calls.count((Call.Kind.VALUE, WRITTEN)) + 1, planned)
-        return _("Writing section %(number)s of %(count)s") % {"number": number, "count": planned}
-    if kinds[-1] == Call.Kind.MODEL:
-        return _("Writing the report") if run.inputs.get("report") else _("Checking the citations")
-    return _("Writing the answer")
-
-
-# MERGED project.web.transcripts: A conversation as the chat page shows it: messages, with the citations or the progress of their runs.
-
-
-logger = logging.getLogger(__name__)
-
-PAGE_SIZE = 60
-REMEMBER = re.compile(r"\W*(?:(?:please )?(?:remember|note) (?:that|i|my)\b|请?记住)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -135,6 +76,15 @@ class Transcript:
     @property
     def is_moving(self) -> bool:
         return any(turn.progress and turn.progress.run.is_active for turn in self.turns)
+
+
+def titled_conversations(*, user: User) -> QuerySet[Conversation]:
+    """The latest first. A `title` is the first thing said, or once that has been archived, the summary."""
+    said = Message.objects.shown().oldest_first().filter(conversation=OuterRef("pk")).exclude(role=Message.Role.SYSTEM)
+    opening = Left(Coalesce(Subquery(said.values("content")[:1]), "summary__text"), TITLE_LENGTH)
+    title = Case(When(Q(session=SESSION), then=Value(_("Reminders"))), default=opening, output_field=TextField())
+    has_unread = Exists(unread_reminders(user=user).filter(conversation=OuterRef("pk")))
+    return user.conversations.annotate(title=title, has_unread=has_unread).order_by("-active_at", "-pk")
 
 
 def read_transcript(*, conversation: Conversation, page: str | None = None) -> Transcript:
@@ -186,3 +136,45 @@ def _unlearned(questions: list[Message]) -> dict[UUID | None, Unlearned]:
 
 def _tells_a_fact(text: str) -> bool:
     return bool(REMEMBER.match(text)) or (is_statement(text) and not GREETING.fullmatch(text))
+
+
+def progress_of(run: Run) -> Progress:
+    """What a run has done and is doing, in words for the person who waits. It is read from the journal."""
+    if not run.is_active:
+        return Progress(run)
+    calls = list(run.calls.filter(outcome=Call.Outcome.OK, discarded=False).order_by("id").values_list("kind", "name"))
+    done = dict.fromkeys(filter(None, (_step(kind, name) for kind, name in calls)))
+    return Progress(run, tuple(done), _doing(run, calls))
+
+
+def _step(kind: str, name: str) -> str | None:
+    tools = {
+        "search_policies": _("Searched again in other words"),
+        "set_reminder": _("Set a reminder"),
+        "write_file": _("Saved a file"),
+    }
+    kinds: dict[str, str] = {
+        Call.Kind.RECALL: _("Recalled what I know about you"),
+        Call.Kind.SEARCH: _("Searched the documents"),
+        Call.Kind.TOOL: tools.get(name, _("Used your files or memory")),
+    }
+    return kinds.get(kind)
+
+
+def _doing(run: Run, calls: list[tuple[str, str]]) -> str:
+    if run.status == Status.QUEUED:
+        if run.attempt:
+            return _("Waiting to go on")
+        if timezone.now() - run.created_at > PATIENCE:
+            return _("Still waiting for a free worker. You can leave this page and come back.")
+        return _("Starting")
+    kinds = [kind for kind, name in calls]
+    if Call.Kind.SEARCH not in kinds:
+        return _("Searching the documents")
+    planned = run.calls.filter(kind=Call.Kind.VALUE, name=PLANNED).values_list("result", flat=True).first()
+    if planned:
+        number = min(calls.count((Call.Kind.VALUE, WRITTEN)) + 1, planned)
+        return _("Writing section %(number)s of %(count)s") % {"number": number, "count": planned}
+    if kinds[-1] == Call.Kind.MODEL:
+        return _("Writing the report") if run.inputs.get("report") else _("Checking the citations")
+    return _("Writing the answer")

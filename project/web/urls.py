@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from project.web.views import accounts, approvals, chat, entities, files, forgetting, memories, reminders
+from project.web.views import accounts, approvals, chat, files, forgetting, memories, reminders
 
 app_name = "web"
 urlpatterns = [
@@ -31,8 +31,8 @@ urlpatterns = [
     path("memory/", memories.listing, name="memory"),
     path("memory/<uuid:fact_id>/", memories.correct, name="correct"),
     path("memory/<uuid:fact_id>/forget/", forgetting.fact, name="forget"),
-    path("memory/entities/", entities.listing, name="entities"),
-    path("memory/entities/<int:entity_id>/", entities.show, name="entity"),
+    path("memory/entities/", memories.list_entities, name="entities"),
+    path("memory/entities/<int:entity_id>/", memories.show_entity, name="entity"),
     path("memory/notes/<str:label>/", memories.note, name="note"),
     path("login/", accounts.Login.as_view(), name="login"),
     path("login/sso/", accounts.to_provider, name="to_provider"),

@@ -1,10 +1,11 @@
 import httpx
 import pytest
-from crewkeep_client import Refused
+from crewkeep_client import Refused, Unreachable
 from crewkeep_client.streams import Approval, End, Sentence, StatusChange, Stream, Task, Text, ToolCall, messages_in
 
 from pipelines.engine.registration import add_crew
 from project.accounts import revoke_tokens
+from project.streams import Follower, StreamBatch, StreamRefused
 from tests.support import shape_model
 from tests.support.http import QUESTION, cited_reply
 
@@ -33,6 +34,21 @@ def test_an_answer_arrives_whole_and_once_over_a_connection_that_keeps_breaking(
     assert {StatusChange, Sentence, End} <= set(map(type, undisturbed))
     assert stream.text == stream.end.answer.answer != ""
     assert list(remote.stream(run, after=stream.last_event_id)) == []
+
+
+def test_a_stream_that_opens_and_then_fails_each_time_is_given_up(remote, wire, monkeypatch):
+    run = remote.start_question(QUESTION).run
+
+    def fail(follower):
+        # The client would go on for ever, and so would this test.
+        if len(wire.requests) > 50:
+            return StreamBatch(end=StreamRefused(404, "Enough."))
+        raise RuntimeError("A fault on the server.")
+
+    monkeypatch.setattr(Follower, "read", fail)
+
+    with pytest.raises(Unreachable, match="keeps breaking off"):
+        list(remote.stream(run))
 
 
 def test_a_crew_is_followed_through_its_approval(remote, crew_that_asks):

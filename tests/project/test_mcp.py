@@ -307,3 +307,7 @@ def test_a_tool_keeps_its_result_when_the_database_fails_under_a_later_job(trans
 
     assert as_a_command(tool) == "stored"
     assert "left for a server" in caplog.text
+
+
+def test_a_server_that_nobody_asks_for_mcp_does_not_load_its_sdk(crewkeep):
+    assert crewkeep.python("import sys, project.urls; print('mcp' in sys.modules)") == "False"

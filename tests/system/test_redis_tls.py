@@ -73,7 +73,7 @@ def test_one_url_names_a_private_authority_for_commands_and_workers(crewkeep, se
 
     assert crewkeep.python(TRY_BOTH_CLIENTS).splitlines() == ["connected", "connected"]
     crewkeep.python("from project.schedule.maintenance import start_maintenance; start_maintenance('prune')")
-    worker.wait_for_output("maintenance_run 1 succeeded")
+    worker.wait_for_output("maintenancerun 1 succeeded")
 
 
 @pytest.mark.parametrize("options", ["ssl_cert_reqs=CERT_NONE", "ssl_check_hostname=false"])

@@ -21,14 +21,10 @@ class RoutineRecord:
     error: str = ""
 
 
-def record(name: str, maintenance_run: MaintenanceRun | None) -> RoutineRecord:
-    return (
-        RoutineRecord(
-            name, maintenance_run.status, maintenance_run.finished_at, maintenance_run.report, maintenance_run.error
-        )
-        if maintenance_run
-        else RoutineRecord(name)
-    )
+def record(name: str, run: MaintenanceRun | None) -> RoutineRecord:
+    if run is None:
+        return RoutineRecord(name)
+    return RoutineRecord(name, run.status, run.finished_at, run.report, run.error)
 
 
 class Command(CrewkeepCommand):
@@ -40,7 +36,8 @@ class Command(CrewkeepCommand):
     def run(self, *, job: str | None, **options: Any) -> list[RoutineRecord]:
         if job is None:
             return [record(routine.name, last_maintenance(routine.name)) for routine in LONG_ROUTINES]
-        if (routine := find_routine(job)).long:
+        routine = find_routine(job)
+        if routine.long:
             return [record(job, run_maintenance(job))]
         with exclusive(job):
             return [RoutineRecord(job, MaintenanceRun.Status.SUCCEEDED, report=routine.call())]

@@ -64,7 +64,8 @@ class Command(CrewkeepCommand):
         if "secret" in result:
             self.say(result["secret"])
             self.warn(f"Webhook {result['id']} is registered. Give its receiver this secret, which is not shown again.")
-        elif rows := result if isinstance(result, list) else [result]:
+        elif result:
+            rows = result if isinstance(result, list) else [result]
             cells = ([", ".join(cell) if isinstance(cell, list) else cell for cell in row.values()] for row in rows)
             self.table([name.replace("_", " ").capitalize() for name in rows[0]], cells)
         else:

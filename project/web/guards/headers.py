@@ -7,9 +7,6 @@ from django.conf import settings
 from django.http import FileResponse, HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect
 from django.middleware.common import CommonMiddleware
 
-# MERGED project.web.guards.headers: Headers that keep stored text from acting as code, and personal pages out of caches.
-
-
 View = Callable[[HttpRequest], HttpResponseBase]
 
 # No inline script or style, and nothing from another host: an image's address could carry a user's data away.
@@ -29,17 +26,12 @@ def protective_headers(get_response: View) -> View:
     return middleware
 
 
-# MERGED project.web.guards.headers: Stored files leave only as downloads, so that an uploaded page can never run as one of ours.
-
-
 def download(file: IO[bytes], filename: str) -> FileResponse:
+    """Stored files leave only as downloads, so that an uploaded page can never run as one of ours."""
     # With its real type, a stored script could be loaded by a page under `script-src 'self'`.
     response = FileResponse(file, as_attachment=True, filename=filename, content_type="application/octet-stream")
     response["Content-Security-Policy"] = "default-src 'none'; sandbox"
     return response
-
-
-# MERGED project.web.guards.headers: -
 
 
 class CommonExceptForProbes(CommonMiddleware):

@@ -10,6 +10,7 @@ from django.utils.safestring import SafeString
 
 from pipelines.assistant.models import Answer
 from pipelines.reminders.schedule import unread_reminders, zone_of
+from pipelines.runs.approvals import waiting_for
 from project.web.directory import must_sign_in
 from project.web.markdown import to_html
 from project.web.transcripts import Turn, titled_conversations
@@ -38,6 +39,11 @@ def recent_conversations(user: User) -> Any:
 @register.simple_tag
 def unread_for(user: User) -> Any:
     return unread_reminders(user=user)
+
+
+@register.simple_tag
+def approvals_for(user: User) -> int:
+    return waiting_for(user).count()
 
 
 @register.simple_tag

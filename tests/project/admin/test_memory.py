@@ -45,7 +45,7 @@ def test_an_edit_is_a_new_version_that_is_embedded_again(admin, fact, with_embed
 
     edited = Fact.objects.active().get()
     assert page.context["original"] == edited
-    assert [version for version, _ in page.context["versions"]] == [fact, edited]
+    assert [version for version, _ in page.context["timeline"]] == [fact, edited]
     assert edited.embedding.vector
 
 

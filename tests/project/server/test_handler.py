@@ -1,15 +1,18 @@
+import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from django.http import FileResponse, JsonResponse
+from django.http import FileResponse, JsonResponse, StreamingHttpResponse
 from django.urls import path
+from django.utils import translation
 from django.views.decorators.csrf import csrf_exempt
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
 from project.processes import web
-from project.server.waiting import Handover
+from project.server.waiting import Handover, in_thread
 from tests.support.processes import wait_until
 
 
@@ -27,7 +30,13 @@ async def echo(scope, receive, send):
     await PlainTextResponse(await Request(scope, receive).body())(scope, receive, send)
 
 
+async def never_ending():
+    yield "Hello."
+    await asyncio.Event().wait()
+
+
 urlpatterns = [
+    path("waiting", lambda request: StreamingHttpResponse(never_ending())),
     path("who", lambda request: JsonResponse([request.META["REMOTE_ADDR"], request.scheme], safe=False)),
     path("endless", lambda request: FileResponse(Endless())),
     path("echo", csrf_exempt(lambda request: Handover(echo, body=request.body))),
@@ -62,6 +71,19 @@ def test_static_files_come_whole_or_not_at_all_as_asked(live):
     assert live.head(url).headers["Content-Length"] == str(len(whole.content))
     assert live.get(url, headers={"If-None-Match": whole.headers["ETag"]}).status_code == 304
     assert live.get(url, headers={"Range": "bytes=0-9"}).content == whole.content[:10]
+
+
+def test_a_head_request_for_a_stream_does_not_hold_up_its_connection(live):
+    assert live.head("/waiting").status_code == 200
+    assert live.get("/who").status_code == 200
+
+
+def test_a_thread_does_not_keep_the_language_of_its_last_request(monkeypatch):
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr("project.server.waiting.pool", pool)
+        asyncio.run(in_thread(translation.activate, "zh-hans"))
+
+        assert asyncio.run(in_thread(translation.get_language)) == "en"
 
 
 def test_a_mounted_app_gets_the_body_but_only_past_the_middleware(live):

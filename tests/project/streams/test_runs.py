@@ -16,7 +16,7 @@ from pipelines.runs.approvals import approve
 from pipelines.runs.control import cancel_run, retry_run
 from pipelines.runs.readings import record_reading
 from pipelines.runs.submission import submit
-from project.accounts import revoke_tokens
+from project.accounts import issue_token, revoke_tokens
 from tests.support.chat_server import Pieces
 from tests.support.http import QUESTION, error_of, restrict
 from tests.support.live import Gate, shown, stream_of, working
@@ -131,6 +131,17 @@ def test_a_stream_ends_with_its_token_or_its_run(live, user, queued, change, cod
 
         assert stream.until("refused")["error"]["code"] == code
         assert stream.is_closed()
+
+
+def test_a_service_loses_the_stream_of_a_user_who_becomes_staff(live, user, other_user, queued):
+    live.headers["Authorization"] = f"Bearer {issue_token(user=other_user, service=True)}"
+    live.params = {"user": user.username}
+
+    with stream_of(live, queued.pk) as stream:
+        user.is_staff = True
+        user.save()
+
+        assert stream.until("refused")["error"]["code"] == "unauthorized"
 
 
 def test_a_login_opens_a_stream_and_nothing_else_and_logging_out_ends_it(live, user, queued):

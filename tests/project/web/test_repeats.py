@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from bs4 import BeautifulSoup
+from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import OperationalError, connection
 from django.test import Client
@@ -112,6 +113,19 @@ def test_an_operation_in_the_admin_acts_once(visitor, user, superuser):
     visitor.post(f"{url}?q=", form)
 
     assert (user.runs.get().status, user.submissions.get().location) == ("queued", url)
+
+
+def test_a_pop_up_in_the_admin_adds_once(visitor, superuser):
+    url = "/admin/auth/group/add/?_popup=1"
+    form = filled(visitor, url, name="Finance", _popup="1")
+    assert "data-popup-response" in visitor.post(url, form).text
+    # Otherwise the form itself would refuse the name a second time.
+    Group.objects.update(name="Accounts")
+
+    repeat = visitor.post(url, form, follow=True)
+
+    assert [group.name for group in Group.objects.all()] == ["Accounts"]
+    assert "sent already" in repeat.text
 
 
 def test_a_corrected_file_of_the_same_name_and_size_is_no_repeat(visitor, superuser):

@@ -1,6 +1,9 @@
+import errno
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 from django_celery_beat.models import PeriodicTask
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,9 +13,9 @@ from memory.jobs.locks import file_lock
 from memory.models import Embedding
 from pipelines.models import CrewUsage, Event, Run
 from project.accounts import issue_token, revoke_tokens
-from project.health.alerts import scheduled_round
+from project.health.alerts import Watchdog, scheduled_round
 from project.health.report import check_health, recent_report
-from project.models import MaintenanceRun, Token
+from project.models import HealthSample, MaintenanceRun, Token
 from project.schedule.routines import install_defaults
 from tests.support.processes import free_port
 from tests.support.webhook import Webhook
@@ -136,6 +139,38 @@ def test_an_alert_that_reached_nobody_is_sent_again(old_run, webhook):
     scheduled_round()
 
     assert webhook.alerts == [("queued_runs", "failing")]
+
+
+def test_a_full_disk_is_one_alert_although_no_sample_can_be_stored(webhook, monkeypatch, settings):
+    settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS = 120
+    scheduled_round()
+    with monkeypatch.context() as full:
+        full.setattr("project.health.probes.LEAST_FREE_MB", 10**12)
+        full.setattr(HealthSample, "save", Mock(side_effect=OperationalError("database or disk is full")))
+        for _ in range(3):
+            with pytest.raises(OperationalError):
+                scheduled_round()
+
+    scheduled_round(), scheduled_round()
+
+    assert webhook.alerts == [("disk", "failing"), ("disk", "recovered")]
+
+
+def test_the_watchdog_alerts_once_on_a_full_disk_and_saves_that_when_it_can(webhook, with_redis, monkeypatch, settings):
+    settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS = 120
+    watchdog, no_space = Watchdog(), Mock(side_effect=OSError(errno.ENOSPC, "No space left on device"))
+    with_redis.stop()
+    with monkeypatch.context() as full:
+        full.setattr("pathlib.Path.write_text", no_space)
+        full.setattr("project.health.alerts.FileLock", no_space)
+        watchdog.look(), watchdog.look()
+    assert webhook.alerts == [("redis", "failing")]
+
+    watchdog.look()
+    restarted = Watchdog()
+    restarted.look()
+
+    assert webhook.alerts == [("redis", "failing")]
 
 
 def test_a_recovered_run_is_told_once(user, webhook):

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture
 def held_in(monkeypatch):
-    """Work a maintenance_run on another thread, which stays inside its first call of a function until the block ends."""
+    """Do a maintenance run on another thread, which stays in its first call of a function until the block ends."""
 
     @contextmanager
     def hold(name, owner, function):
@@ -40,17 +40,17 @@ def held_in(monkeypatch):
             return original(*arguments)
 
         def do_it():
-            work(MaintenanceRun, maintenance_run.pk)
+            work(MaintenanceRun, run.pk)
             connection.close()
 
         monkeypatch.setattr(owner, function, slow)
-        maintenance_run = start_maintenance(name)
-        maintenance_run.calls = calls
+        run = start_maintenance(name)
+        run.calls = calls
         with ThreadPoolExecutor(1) as thread:
             working = thread.submit(do_it)
             assert inside.wait(60)
             try:
-                yield maintenance_run
+                yield run
             finally:
                 release.set()
             working.result()
@@ -63,22 +63,22 @@ def three_days_of_chat(user):
     say(user, "one", "two", "three", step=timedelta(days=1))
 
 
-def expire(maintenance_run):
-    maintenance_run.row().update(lease_expires_at=timezone.now() - timedelta(seconds=1))
+def expire(run):
+    run.row().update(lease_expires_at=timezone.now() - timedelta(seconds=1))
 
 
 def test_a_cancelled_job_stops_and_the_next_does_the_rest(held_in, three_days_of_chat):
-    with held_in("archive", Folder, "put") as maintenance_run:
-        cancel(maintenance_run)
+    with held_in("archive", Folder, "put") as run:
+        cancel(run)
 
-    assert (len(maintenance_run.calls), Segment.objects.live().count()) == (1, 0)
-    assert maintenance_run.row().get().status == Status.CANCELLED
+    assert (len(run.calls), Segment.objects.live().count()) == (1, 0)
+    assert run.row().get().status == Status.CANCELLED
     assert run_maintenance("archive").report["archived"] == 3
 
 
 def test_a_backup_that_is_cancelled_during_its_dump_stores_nothing(held_in):
-    with held_in("backup", TOOLS[connection.vendor], "dump") as maintenance_run:
-        cancel(maintenance_run)
+    with held_in("backup", TOOLS[connection.vendor], "dump") as run:
+        cancel(run)
 
     assert stored_keys("backups/") == []
 
@@ -86,27 +86,27 @@ def test_a_backup_that_is_cancelled_during_its_dump_stores_nothing(held_in):
 def test_a_cancelled_check_of_the_archive_reads_no_further(held_in, three_days_of_chat):
     run_maintenance("archive")
 
-    with held_in("verify_archive", Folder, "fetch") as maintenance_run:
-        cancel(maintenance_run)
+    with held_in("verify_archive", Folder, "fetch") as run:
+        cancel(run)
 
-    assert len(maintenance_run.calls) == 1
+    assert len(run.calls) == 1
 
 
 def test_a_job_whose_worker_lost_its_lease_changes_nothing_more(held_in, three_days_of_chat):
-    with held_in("archive", Folder, "put") as maintenance_run:
-        expire(maintenance_run)
+    with held_in("archive", Folder, "put") as run:
+        expire(run)
         sweep()
 
-    assert (len(maintenance_run.calls), Segment.objects.live().count()) == (1, 0)
+    assert (len(run.calls), Segment.objects.live().count()) == (1, 0)
 
 
 def test_no_second_job_starts_until_a_cancelled_one_has_stopped(held_in, three_days_of_chat, settings):
     settings.CREWKEEP_LEASE_SECONDS = 4
 
-    with held_in("archive", Folder, "put") as maintenance_run:
-        cancel(maintenance_run)
-        cancelled = maintenance_run.row().get()
-        wait_until(lambda: maintenance_run.row().get().lease_expires_at > cancelled.lease_expires_at, seconds=10)
+    with held_in("archive", Folder, "put") as run:
+        cancel(run)
+        cancelled = run.row().get()
+        wait_until(lambda: run.row().get().lease_expires_at > cancelled.lease_expires_at, seconds=10)
         with pytest.raises(Conflict, match="still stopping"):
             start_maintenance("archive")
         assert MaintenanceRun.objects.count() == 1
@@ -115,12 +115,12 @@ def test_no_second_job_starts_until_a_cancelled_one_has_stopped(held_in, three_d
 
 
 def test_a_cancelled_job_whose_worker_died_holds_up_the_next_for_one_lease_only():
-    maintenance_run = claim(start_maintenance("archive")).job
-    cancel(maintenance_run)
+    run = claim(start_maintenance("archive")).job
+    cancel(run)
     with pytest.raises(Conflict, match="still stopping"):
         start_maintenance("archive")
 
-    expire(maintenance_run)
+    expire(run)
 
     assert start_maintenance("archive").status == Status.QUEUED
 
