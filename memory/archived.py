@@ -12,7 +12,7 @@ from memory.models import Conversation, Message
 from memory.search.embedders import Embedder
 from memory.search.vectors import Codes
 
-# The name under which a process rests from storage after a failure.
+# The name of storage for `memory.outages`.
 STORAGE = "storage"
 
 

@@ -1,4 +1,4 @@
-"""The state of the database, in words that an operator can act on."""
+"""What all code that uses the database shares: its failures in words for an operator, and work in batches."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from memory.errors import Unavailable, first_line
 # What a query raises while the server is away. The same query may work a moment later.
 OUTAGES = (OperationalError, InterfaceError)
 NOT_MIGRATED = "The database lacks some of Crewkeep's tables. Run `crewkeep migrate`."
+# Rows that a query names or a transaction changes, so that neither grows with the job.
+BATCH_SIZE = 500
 
 
 def pending_migrations() -> list[str]:
@@ -31,10 +33,6 @@ def explain_failure(error: Error) -> str:
     except OUTAGES:
         return f"Cannot reach the database: {cause}. Check CREWKEEP_DATABASE_URL and that the server is running."
     return f"The database refused the request: {cause}."
-
-
-# Rows that a query names or a transaction changes, so that neither grows with the job.
-BATCH_SIZE = 500
 
 
 def delete_in_batches(rows: QuerySet[Any]) -> int:

@@ -1,7 +1,8 @@
 """The people, teams and things that facts name, and how those are connected.
 
-Facts are the record, and the entity table is an index of their names. Two names are one entity while an active fact
-says that one is also called the other. So a merge has a source and a history, and forgetting that fact undoes it.
+Facts are the record, and the entity table is an index of their names. A relation between two names is stored in a fact,
+and so shares that fact's source, time and history. Two names are one entity while an active fact says that one is also
+called the other, so forgetting that fact undoes the merge.
 """
 
 import re
@@ -13,13 +14,10 @@ from typing import Any
 
 from django.db.models import F, QuerySet, TextField, Value
 
-from memory.models import Fact, Memory
-from memory.models.facts import NAME_LENGTH, Entity
+from memory.models import Entity, Fact, Memory
+from memory.models.facts import NAME_LENGTH
 from memory.search.tokens import normalize
 from memory.text import HAN
-
-# MERGED memory.entities: How two named things stand to each other. A relation lives in a fact, and so shares its source, time and history.
-
 
 # The owner of the memory, who is in most facts and so is no entity.
 SELF = "I"
@@ -29,6 +27,10 @@ ALIAS = "is also called"
 ALIAS_PREDICATES = frozenset(
     {ALIAS, "also called", "is also known as", "also known as", "alias", "又叫", "也叫", "又名"}
 )
+MAX_ALIASES = 50
+TIMELINE_FACTS = 200
+
+EntityLink = Entity.facts.through
 
 
 @dataclass(frozen=True)
@@ -60,31 +62,6 @@ class Relation:
         return {name: value for name, value in asdict(self).items() if value}
 
 
-def relations_of(fact: Fact) -> list[Relation]:
-    return [Relation(**stored) for stored in fact.relations]
-
-
-def join_relations(*facts: Fact) -> list[dict[str, Any]]:
-    first: dict[tuple[str, str, str], Relation] = {}
-    for fact in facts:
-        for relation in relations_of(fact):
-            first.setdefault(relation.key, relation)
-    return [relation.stored() for relation in first.values()]
-
-
-def name_key(name: str) -> str:
-    """The same for a name in any case or width, and in simplified or traditional characters."""
-    return " ".join(normalize(name).split())
-
-
-# MERGED memory.entities: The people, teams and things that facts name, and how those are connected.
-#
-# Facts are the record, and the entity table is an index of their names. Two names are one entity while an active fact
-# says that one is also called the other. So a merge has a source and a history, and forgetting that fact undoes it.
-
-TIMELINE_FACTS = 200
-
-
 @dataclass(frozen=True)
 class Neighbour:
     # None for the owner of the memory.
@@ -102,6 +79,23 @@ class Portrait:
     timeline: list[Fact]
     has_more: bool
     neighbours: list[Neighbour]
+
+
+def name_key(name: str) -> str:
+    """The same for a name in any case or width, and in simplified or traditional characters."""
+    return " ".join(normalize(name).split())
+
+
+def relations_of(fact: Fact) -> list[Relation]:
+    return [Relation(**stored) for stored in fact.relations]
+
+
+def join_relations(*facts: Fact) -> list[dict[str, Any]]:
+    first: dict[tuple[str, str, str], Relation] = {}
+    for fact in facts:
+        for relation in relations_of(fact):
+            first.setdefault(relation.key, relation)
+    return [relation.stored() for relation in first.values()]
 
 
 def index_names(fact: Fact) -> None:
@@ -144,6 +138,23 @@ def is_named_in(name: str, text: str) -> bool:
     return bool(key) and re.search(rf"(?<![a-z\d]){re.escape(key)}(?![a-z\d])", name_key(text)) is not None
 
 
+def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> dict[int, Fact | None]:
+    """These entities and their other names, each with the fact through which it was reached."""
+    found: dict[int, Fact | None] = dict.fromkeys(entity_ids)
+    level = list(found)
+    while level and len(found) < MAX_ALIASES:
+        naming = Fact.objects.active(at).filter(named__in=level, is_alias=True).distinct()
+        level = []
+        for fact in naming.prefetch_related("named"):
+            by_key = {entity.folded: entity.pk for entity in fact.named.all()}
+            for relation in relations_of(fact):
+                pair = {by_key[key] for key in map(name_key, relation.names) if key in by_key}
+                if relation.is_alias and pair & found.keys():
+                    level += pair - found.keys()
+                    found |= dict.fromkeys(pair - found.keys(), fact)
+    return found
+
+
 def listed(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
     """Each of these entities once, under the first of its names, with the others."""
     rows = []
@@ -160,15 +171,14 @@ def portrait(entity: Entity, facts: QuerySet[Fact]) -> Portrait:
     """What `facts`, those that the reader may see, say about the entity under any of its names."""
     reached = with_aliases([entity.pk])
     shown = set(facts.filter(pk__in=[fact.pk for fact in reached.values() if fact]).values_list("pk", flat=True))
-    aliases = [
-        (other, fact)
-        for other in Entity.objects.filter(pk__in=reached).order_by("name")
-        if (fact := reached[other.pk]) and fact.pk in shown
-    ]
+    aliases = []
+    for other in Entity.objects.filter(pk__in=reached).order_by("name"):
+        fact = reached[other.pk]
+        if fact and fact.pk in shown:
+            aliases.append((other, fact))
     names = [entity, *(other for other, _ in aliases)]
-    naming = facts.filter(pk__in=EntityLink.objects.filter(entity__in=names).values("fact")).order_by(
-        "-valid_from", "pk"
-    )
+    links = EntityLink.objects.filter(entity__in=names)
+    naming = facts.filter(pk__in=links.values("fact")).order_by("-valid_from", "pk")
     timeline = list(naming[: TIMELINE_FACTS + 1])
     current = naming.filter(pk__in=Fact.objects.active().values("pk"), is_past=False).exclude(relations=[])
     neighbours = _neighbours({each.folded for each in names}, current.prefetch_related("named")[:TIMELINE_FACTS])
@@ -185,26 +195,3 @@ def _neighbours(own_names: set[str], facts: Iterable[Fact]) -> list[Neighbour]:
             if is_subject != is_object and (other == SELF or name_key(other) in by_key):
                 found.append(Neighbour(by_key.get(name_key(other)), relation.predicate, is_subject=is_object))
     return list(dict.fromkeys(found))
-
-
-EntityLink = Entity.facts.through
-
-
-MAX_ALIASES = 50
-
-
-def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> dict[int, Fact | None]:
-    """These entities and their other names, each with the fact through which it was reached."""
-    found: dict[int, Fact | None] = dict.fromkeys(entity_ids)
-    level = list(found)
-    while level and len(found) < MAX_ALIASES:
-        naming = Fact.objects.active(at).filter(named__in=level, is_alias=True).distinct()
-        level = []
-        for fact in naming.prefetch_related("named"):
-            by_key = {entity.folded: entity.pk for entity in fact.named.all()}
-            for relation in relations_of(fact):
-                pair = {by_key[key] for key in map(name_key, relation.names) if key in by_key}
-                if relation.is_alias and pair & found.keys():
-                    level += pair - found.keys()
-                    found |= dict.fromkeys(pair - found.keys(), fact)
-    return found

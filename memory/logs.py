@@ -8,5 +8,6 @@ current_job: ContextVar[str] = ContextVar("current_job", default="")
 
 class JobFilter(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
-        record.job = f" [{job}]" if (job := current_job.get()) else ""
+        job = current_job.get()
+        record.job = f" [{job}]" if job else ""
         return True

@@ -42,6 +42,12 @@ _CARD = re.compile(
 )
 
 
+def refuse_secret(*texts: str) -> None:
+    for text in texts:
+        if secret := find_secret(text):
+            raise InvalidInput(f"This looks like {secret}, and secrets are not remembered. Leave the secret out.")
+
+
 def find_secret(text: str) -> str | None:
     """What kind of secret the text gives away, if any, as words for a message."""
     text = " ".join(unicodedata.normalize("NFKC", text).split())
@@ -66,9 +72,3 @@ def _gives_value(match: re.Match[str]) -> bool:
 def _passes_luhn(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
-
-
-def refuse_secret(*texts: str) -> None:
-    for text in texts:
-        if secret := find_secret(text):
-            raise InvalidInput(f"This looks like {secret}, and secrets are not remembered. Leave the secret out.")

@@ -84,6 +84,8 @@ def one_line(text: str, tokens: int) -> str:
     text = " ".join(text[: max(tokens, 0) * 16].split())
     if estimate_tokens(text) <= tokens:
         return text
-    while text and (excess := estimate_tokens(text) + 1 - tokens) > 0:
+    room = tokens - 1  # The ellipsis takes one.
+    while text and estimate_tokens(text) > room:
+        excess = estimate_tokens(text) - room
         text = text[:-excess]
     return f"{text}…" if text else ""

@@ -27,7 +27,7 @@ from memory.chats.entries import backlog
 from memory.database import BATCH_SIZE
 from memory.jobs.locks import Busy, exclusive
 from memory.models import Conversation, Message
-from memory.recall.cache import note_change
+from memory.recall.cache import note_archive_change
 
 # MERGED archive.ages: -
 
@@ -124,7 +124,7 @@ def make_cold(segment: Segment) -> None:
         with transaction.atomic():
             segment.is_cold = True
             segment.save(update_fields=["is_cold"])
-            note_change(segment.user)
+            note_archive_change(segment.user)
 
 
 def rewrite(olds: Sequence[Segment], records: Sequence[Record]) -> None:
@@ -160,7 +160,7 @@ def retire(segment: Segment) -> None:
     for rows in (segment.parts, segment.copies, segment.journals):
         rows.all().delete()
     if segment.is_cold:
-        note_change(segment.user)
+        note_archive_change(segment.user)
     segment.state, segment.is_cold, segment.embedder = Segment.State.OBSOLETE, False, ""
     segment.save(update_fields=["state", "is_cold", "embedder"])
 

@@ -19,7 +19,7 @@ from archive.models import Segment
 from memory import storage
 from memory.errors import NotFound
 from memory.models import Embedding
-from memory.recall.cache import note_change
+from memory.recall.cache import note_archive_change
 from memory.search.embedders import Embedder, get_embedder
 from memory.search.vectors import Codes, compress_all
 from memory.storage.arrays import DamagedArrays, read_arrays
@@ -57,7 +57,7 @@ def write_vectors(segment: Segment, embedder: Embedder, vectors: Mapping[UUID, C
     with transaction.atomic():
         segment.embedder, segment.embedded_at = version_of(embedder) if is_complete else "", timezone.now()
         segment.save(update_fields=["embedder", "embedded_at"])
-        note_change(segment.user)
+        note_archive_change(segment.user)
 
 
 def take_from_sql(segment: Segment) -> None:

@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from archive.forgetting.holdings import HeldFacts, Holdings, conversation_name
 from memory import provenance
-from memory.chats.entries import clean_label
 from memory.errors import InvalidInput, NotFound
 from memory.facts.deletion import with_history
 from memory.facts.forgetting import Choice
 from memory.models import Fact
+from memory.models.chats import clean_label
 from memory.models.facts import clean_scope, enclosing_scopes
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.store import find_artifact

@@ -28,7 +28,7 @@ from memory.jobs.job import UNFINISHED, Status, cancel
 from memory.models import Block, Conversation, Embedding, ForgottenMessage, Message, RecallLog, Summary
 from memory.models.chats import Role
 from memory.models.facts import get_memory, writing
-from memory.recall.cache import note_change
+from memory.recall.cache import note_archive_change
 from memory.recall.recollections import SUMMARY_PREFIX
 from pipelines.artifacts.models import Artifact
 from pipelines.assistant.models import Answer
@@ -126,7 +126,7 @@ def _withhold(pks: list[int]) -> None:
 
 def hide_archived(user: User, decision: Decision) -> None:
     """Recall's indexes let go of archived messages now, before their objects are rewritten."""
-    note_change(user)
+    note_archive_change(user)
 
 
 def remove_recalls(user: User, decision: Decision) -> None:

@@ -1,4 +1,8 @@
-"""A message on its way to SQL: what makes it acceptable, and the form in which Redis holds it."""
+"""Log entries: messages on their way to SQL, and the Redis Stream in which they wait for their flush.
+
+An entry is acknowledged by deleting it, and only after its row has committed. Whoever reads the stream first and SQL
+second therefore finds every message. A flusher that dies leaves nothing to reclaim, since the next starts at the head.
+"""
 
 import json
 import logging
@@ -16,15 +20,26 @@ from redis import Redis, RedisError
 from redis.commands.core import Script
 
 from memory import provenance, redis_server
-from memory.errors import InvalidInput, TooLarge
-from memory.models.chats import LABEL_LENGTH, Conversation, Message, Role
+from memory.errors import InvalidInput
+from memory.models.chats import LABEL_LENGTH, Conversation, Message, Role, check_length, clean_label, clean_role
 from memory.text import storable
 
-# MERGED memory.chats.entries: A message on its way to SQL: what makes it acceptable, and the form in which Redis holds it.
-
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
-ROLES = frozenset(Role.values)
+
+# Adds the entries and indexes them by user. Replies 1 to the one caller who should ask for an early flush.
+APPEND = """
+for i = 3, #ARGV do
+    redis.call('SADD', KEYS[2], redis.call('XADD', KEYS[1], '*', 'user', ARGV[1], 'message', ARGV[i]))
+end
+if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[2]) and redis.call('SET', KEYS[3], 1, 'NX', 'EX', 2) then
+    return 1
+end
+return 0
+"""
+
+_encoder = json.JSONEncoder(default=str, ensure_ascii=False, separators=(",", ":"))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -41,30 +56,22 @@ class Entry:
     created_at: datetime = field(default_factory=timezone.now)
 
 
+@dataclass(frozen=True)
+class WaitingEntry:
+    entry_id: str
+    user_id: int | None
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Backlog:
+    entries: int = 0
+    oldest: datetime | None = None
+
+
 def imported_event_id(*, username: str, session: str, source_id: str) -> uuid.UUID:
     """The identity of a message from outside, which is the same wherever and however often it is imported."""
     return uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(["crewkeep:message", username, session, source_id]))
-
-
-def clean_label(text: str, what: str) -> str:
-    if len(text) > LABEL_LENGTH:
-        raise TooLarge(f"The {what} has {len(text):,} characters, and the limit is {LABEL_LENGTH}.")
-    return storable(text).strip()
-
-
-def check_length(content: str) -> None:
-    limit = settings.CREWKEEP_MAX_MESSAGE_CHARS
-    if len(content) > limit:
-        raise TooLarge(
-            f"The message has {len(content):,} characters, and the limit is {limit:,}. "
-            "Shorten it, or raise CREWKEEP_MAX_MESSAGE_CHARS."
-        )
-
-
-def clean_role(role: str) -> str:
-    if role not in ROLES:
-        raise InvalidInput(f"The role {role[:40]!r} is unknown. Use one of: {', '.join(Role.values)}.")
-    return role
 
 
 def to_fields(conversation: Conversation, entry: Entry) -> dict[str, Any]:
@@ -91,18 +98,16 @@ def to_fields(conversation: Conversation, entry: Entry) -> dict[str, Any]:
     }
 
 
-_encoder = json.JSONEncoder(default=str, ensure_ascii=False, separators=(",", ":"))
-
-
-def encode(fields: dict[str, Any]) -> str:
+def encode_message(fields: dict[str, Any]) -> str:
     return _encoder.encode({"format": FORMAT, **fields})
 
 
-def decode(payload: str | bytes) -> Message:
-    """The unsaved row that `encode` described."""
+def decode_message(payload: str | bytes) -> Message:
+    """The unsaved row that `encode_message` described."""
     try:
         fields = json.loads(payload)
-        if (found := fields.pop("format")) != FORMAT:
+        found = fields.pop("format")
+        if found != FORMAT:
             raise ValueError(f"its format is {found!r}, and this version reads {FORMAT}")
         fields["event_id"] = uuid.UUID(fields["event_id"])
         fields["run_id"] = fields["run_id"] and uuid.UUID(fields["run_id"])
@@ -112,65 +117,32 @@ def decode(payload: str | bytes) -> Message:
         raise InvalidInput(f"The log entry cannot be read: {error!r}") from error
 
 
-# MERGED memory.chats.entries: The Redis Stream in which log entries wait for their flush.
-#
-# An entry is acknowledged by deleting it, and only after its row has committed. Whoever reads the stream first and SQL
-# second therefore finds every message, and a flusher that dies leaves nothing to reclaim: the next starts at the head.
-
-
-logger = logging.getLogger(__name__)
-
-# Adds the entries and indexes them by user. Replies 1 to the one caller who should ask for an early flush.
-APPEND = """
-for i = 3, #ARGV do
-    redis.call('SADD', KEYS[2], redis.call('XADD', KEYS[1], '*', 'user', ARGV[1], 'message', ARGV[i]))
-end
-if redis.call('XLEN', KEYS[1]) >= tonumber(ARGV[2]) and redis.call('SET', KEYS[3], 1, 'NX', 'EX', 2) then
-    return 1
-end
-return 0
-"""
-
-
-@dataclass(frozen=True)
-class WaitingEntry:
-    entry_id: str
-    user_id: int | None
-    payload: bytes
-
-
-@dataclass(frozen=True)
-class Backlog:
-    entries: int = 0
-    oldest: datetime | None = None
-
-
-def append(redis: Redis, user_id: int, payloads: Sequence[str]) -> bool:
+def append_to_stream(redis: Redis, user_id: int, payloads: Sequence[str]) -> bool:
     """Add all of the payloads at once, and say whether a flush is now due."""
-    keys = [_stream(), _index(user_id), _flush_requested()]
+    keys = [_stream_key(), _pending_key(user_id), _flush_requested_key()]
     return bool(_append_script(redis)(keys, [user_id, settings.CREWKEEP_LOG_FLUSH_ROWS, *payloads]))
 
 
-def head(redis: Redis, count: int) -> list[WaitingEntry]:
-    return _waiting(redis.xrange(_stream(), count=count))
+def oldest_waiting(redis: Redis, count: int) -> list[WaitingEntry]:
+    return _parse_entries(redis.xrange(_stream_key(), count=count))
 
 
 def waiting_for(redis: Redis, user_id: int) -> list[WaitingEntry]:
-    entry_ids: Any = redis.smembers(_index(user_id))
+    entry_ids: Any = redis.smembers(_pending_key(user_id))
     with redis.pipeline(transaction=False) as pipeline:
         for entry_id in sorted(entry_ids, key=lambda entry_id: [int(part) for part in entry_id.split(b"-")]):
-            pipeline.xrange(_stream(), entry_id, entry_id)
-        return _waiting([entry for found in pipeline.execute() for entry in found])
+            pipeline.xrange(_stream_key(), entry_id, entry_id)
+        return _parse_entries([entry for found in pipeline.execute() for entry in found])
 
 
 def acknowledge(redis: Redis, entries: Sequence[WaitingEntry]) -> None:
     if not entries:
         return
     with redis.pipeline() as pipeline:
-        pipeline.xdel(_stream(), *(entry.entry_id for entry in entries))
+        pipeline.xdel(_stream_key(), *(entry.entry_id for entry in entries))
         for user_id in {entry.user_id for entry in entries}:
-            pipeline.srem(_index(user_id), *(entry.entry_id for entry in entries if entry.user_id == user_id))
-        pipeline.delete(_flush_requested())
+            pipeline.srem(_pending_key(user_id), *(entry.entry_id for entry in entries if entry.user_id == user_id))
+        pipeline.delete(_flush_requested_key())
         pipeline.execute()
 
 
@@ -186,28 +158,30 @@ def pending_messages(user_id: int) -> list[Message]:
     messages = []
     for entry in entries:
         with suppress(InvalidInput):  # The flusher will set it aside.
-            messages.append(decode(entry.payload))
+            messages.append(decode_message(entry.payload))
     return messages
 
 
 def backlog() -> Backlog:
     """How much is waiting, and since when."""
-    if (redis := redis_server.client()) is None or not (first := head(redis, 1)):
+    redis = redis_server.client()
+    if redis is None:
         return Backlog()
-    length: Any = redis.xlen(_stream())
+    first = oldest_waiting(redis, 1)
+    if not first:
+        return Backlog()
+    length: Any = redis.xlen(_stream_key())
     milliseconds = int(first[0].entry_id.partition("-")[0])
     return Backlog(entries=length, oldest=datetime.fromtimestamp(milliseconds / 1000, UTC))
 
 
-def _waiting(entries: Any) -> list[WaitingEntry]:
-    return [
-        WaitingEntry(
-            entry_id=entry_id.decode(),
-            user_id=int(user) if (user := fields.get(b"user", b"")).isdigit() else None,
-            payload=fields.get(b"message") or repr(fields).encode(),
-        )
-        for entry_id, fields in entries
-    ]
+def _parse_entries(entries: Any) -> list[WaitingEntry]:
+    parsed = []
+    for entry_id, fields in entries:
+        user = fields.get(b"user", b"")
+        payload = fields.get(b"message") or repr(fields).encode()
+        parsed.append(WaitingEntry(entry_id.decode(), int(user) if user.isdigit() else None, payload))
+    return parsed
 
 
 @cache
@@ -215,13 +189,13 @@ def _append_script(redis: Redis) -> Script:
     return redis.register_script(APPEND)
 
 
-def _stream() -> str:
+def _stream_key() -> str:
     return redis_server.key("chats", "log")
 
 
-def _flush_requested() -> str:
+def _flush_requested_key() -> str:
     return redis_server.key("chats", "flush-requested")
 
 
-def _index(user_id: int | None) -> str:
+def _pending_key(user_id: int | None) -> str:
     return redis_server.key("chats", "user", user_id, "pending")

@@ -9,10 +9,10 @@ from django.contrib.auth.models import User
 
 from memory.archived import archive
 from memory.chats.conversations import get_conversation, store_messages
-from memory.chats.entries import Entry, check_length, clean_label, clean_role, imported_event_id, to_fields
+from memory.chats.entries import Entry, imported_event_id, to_fields
 from memory.errors import InvalidInput
 from memory.jsonl import JsonLine
-from memory.models.chats import Conversation, Message, Role
+from memory.models.chats import Conversation, Message, Role, check_length, clean_label, clean_role
 from memory.recall.embeddings import index_later
 from memory.times import parse_time
 from memory.users import get_user
@@ -70,7 +70,8 @@ def import_chats(lines: Iterable[JsonLine]) -> ImportedChats:
 def _store(batch: dict[int, Message], result: ImportedChats) -> None:
     messages = list(batch.values())
     archived = archive.holding(messages)
-    new = {id(row) for row in store_messages([message for message in messages if message.event_id not in archived])}
+    unarchived = [message for message in messages if message.event_id not in archived]
+    new = {id(message) for message in store_messages(unarchived)}
     result.imported += len(new)
     repeats = {number: message for number, message in batch.items() if id(message) not in new}
     stored = Message.objects.filter(event_id__in=[message.event_id for message in repeats.values()])
@@ -113,7 +114,8 @@ class _ChatReader:
         role = clean_role(ROLE_NAMES.get(role, role))
         name = clean_label(_text(row, "name"), "name") if row.get("name") else ""
         created_at = parse_time(_label(row, "created_at"))
-        check_length(content := _text(row, "content"))
+        content = _text(row, "content")
+        check_length(content)
         user = self._user(username)
         event_id = imported_event_id(username=user.username, session=session, source_id=source_id)
         if event_id in self._forgotten(user):
@@ -139,6 +141,7 @@ def _text(row: dict[str, Any], name: str) -> str:
 
 
 def _label(row: dict[str, Any], name: str) -> str:
-    if not (label := clean_label(_text(row, name), name)):
+    label = clean_label(_text(row, name), name)
+    if not label:
         raise InvalidInput(f'"{name}" is empty.')
     return label

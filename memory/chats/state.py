@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from memory import provenance
-from memory.chats.conversations import warm
+from memory.chats.conversations import warm_window
 from memory.errors import TooLarge
 from memory.models.chats import Conversation
 from memory.text import storable_json
@@ -20,15 +20,17 @@ MAX_CHARS = 2000
 def update_state(*, conversation: Conversation, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Set the given notes, remove those given as None, and return them all."""
     row = Conversation.objects.filter(pk=conversation.pk)
-    stored, changes = row.select_for_update(no_key=True).get(), storable_json(dict(changes))
+    stored = row.select_for_update(no_key=True).get()
+    changes = storable_json(dict(changes))
     merged = stored.state | changes
     state = {name: value for name, value in merged.items() if value is not None}
-    if (size := len(json.dumps(state, ensure_ascii=False))) > MAX_CHARS:
+    size = len(json.dumps(state, ensure_ascii=False))
+    if size > MAX_CHARS:
         raise TooLarge(f"The notes would have {size:,} characters, and the limit is {MAX_CHARS:,}. Remove one first.")
     written_by = stored.state_authors | dict.fromkeys(changes, provenance.author())
     authors = {name: str(written_by[name]) for name in state if written_by.get(name)}
     row.update(state=state, state_authors=authors, revision=uuid.uuid4())
-    transaction.on_commit(lambda: warm(conversation), robust=True)
+    transaction.on_commit(lambda: warm_window(conversation), robust=True)
     provenance.seen(provenance.notes(conversation.pk, state, authors))
     return state
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from memory.entities import SELF, SELF_NAMES, Relation, name_key
 from memory.errors import InvalidInput, TooLarge
 from memory.models import Fact, FactType
-from memory.models.facts import clean_fact_name, clean_scope, clean_type
+from memory.models.facts import clean_scope, clean_short_text, clean_type
 from memory.search.wording import fingerprint, words
 from memory.secrets import refuse_secret
 from memory.text import fold, storable
@@ -48,7 +48,7 @@ def encode(
     fact = Fact(
         text=text,
         fingerprint=fingerprint(text),
-        key=fold(clean_fact_name(key, "A key")),
+        key=fold(clean_short_text(key, "A key")),
         scope=clean_scope(scope),
         type=clean_type(type),
         categories=_clean_labels(map(fold, categories), "category"),
@@ -56,7 +56,7 @@ def encode(
         entity_type=_clean_entity_type(entity_type),
         relations=[relation.stored() for relation in related],
         is_alias=any(relation.is_alias for relation in related),
-        about=clean_fact_name(about, "Who a fact is about"),
+        about=clean_short_text(about, "Who a fact is about"),
         is_past=is_past,
         quote=storable(quote)[: settings.CREWKEEP_MAX_FACT_CHARS],
         importance=importance,
@@ -72,7 +72,7 @@ def encode(
 
 
 def clean_relation(relation: Relation) -> Relation:
-    parts = [clean_fact_name(part, "Each part of a relation") for part in astuple(relation)[:3]]
+    parts = [clean_short_text(part, "Each part of a relation") for part in astuple(relation)[:3]]
     if not all(map(words, parts)):
         raise InvalidInput('A relation needs a subject, a predicate and an object, such as "Tom" "manages" "Apollo".')
     subject, predicate, object = parts
@@ -103,7 +103,7 @@ def _clean_text(text: str) -> str:
 
 
 def _clean_labels(labels: Iterable[str], what: str) -> list[str]:
-    names = [name for label in labels if (name := clean_fact_name(label, f"Each {what}"))]
+    names = [name for label in labels if (name := clean_short_text(label, f"Each {what}"))]
     if len(names) > MAX_LABELS:
         raise TooLarge(f"A fact can have at most {MAX_LABELS} {what} labels.")
     return join_labels(names)

@@ -14,8 +14,8 @@ from memory.entities import ALIAS, Relation, known_names, with_aliases
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.facts.consolidation import consolidate, find_fact
 from memory.facts.encoding import encode, join_labels
-from memory.models import Fact, FactType, Memory, Message
-from memory.models.facts import Entity, get_memory, writing
+from memory.models import Entity, Fact, FactType, Memory, Message
+from memory.models.facts import get_memory, writing
 from memory.recall.embeddings import embed_fact, keep_vector
 from memory.recall.neighbours import nearest_facts
 from memory.text import is_chinese

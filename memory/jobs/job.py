@@ -1,4 +1,8 @@
-"""What a person can do to a job."""
+"""The row that says that work is due, and the ways to queue, cancel and requeue it.
+
+Queueing a job tells a worker its id once the transaction commits. A command that has no worker to tell keeps the job
+in `kept`, and does it before it exits.
+"""
 
 import logging
 import threading
@@ -22,10 +26,21 @@ from redis import RedisError
 
 from memory.text import storable
 
-# MERGED memory.jobs.job: -
-
-
 logger = logging.getLogger(__name__)
+
+MINUTE, HOUR = 60, 3600
+# How long an outgoing job waits after each failure, three days in all. One more failure ends it.
+OUTGOING_WAITS = (
+    *(5, 30, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE),
+    *(2 * HOUR, 5 * HOUR, 10 * HOUR, 14 * HOUR, 20 * HOUR, 24 * HOUR),
+)
+
+# Set by `serve`, whose worker threads listen on the in-process broker.
+embedded_workers = threading.Event()
+# Wakes the lanes of `memory.jobs.turns`, if this process has any.
+awake = threading.Event()
+# With no worker to tell, a command keeps the jobs that it queued and does them itself.
+kept: deque["Job"] = deque()
 
 
 class Queue(StrEnum):
@@ -72,7 +87,7 @@ class Job(models.Model):
     wait_for_lock: ClassVar[float] = 10
     # Whether workers choose among these jobs by `memory.jobs.turns`, and not in the order of their messages.
     takes_turns: ClassVar[bool] = False
-    # Such a job fails once it has lost CREWKEEP_MAX_ATTEMPTS workers. Any other is requeued each time.
+    # If true, it fails once it has lost CREWKEEP_MAX_ATTEMPTS workers. If false, it is requeued each time.
     may_kill_workers: ClassVar[bool] = True
 
     status = models.CharField(_("status"), max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
@@ -128,23 +143,16 @@ class Job(models.Model):
         logger.info("%s %s", self.log_name, event)
 
 
-def job_models() -> list[type[Job]]:
-    return [model for model in apps.get_models() if issubclass(model, Job) and not model._meta.proxy]
-
-
-MINUTE, HOUR = 60, 3600
-
-# The wait after each failure, three days in all. One more failure ends the job.
-WAITS = (5, 30, 2 * MINUTE, 10 * MINUTE, 30 * MINUTE, 2 * HOUR, 5 * HOUR, 10 * HOUR, 14 * HOUR, 20 * HOUR, 24 * HOUR)
-
-
 class Outgoing(Job):
-    """It is worked in a lane of its own, so a server that hangs takes no place from any other kind of job."""
+    """A job that sends something to another server, such as a webhook or a mail.
+
+    It is worked in a lane of its own, so a server that hangs takes no place from any other kind of job.
+    """
 
     queue = Queue.CREWS
     takes_turns = True
     may_kill_workers = False
-    waits = WAITS
+    waits = OUTGOING_WAITS
 
     class Meta:
         abstract = True
@@ -154,19 +162,8 @@ class Outgoing(Job):
         return {"error": self.masked(reason), "losses": 0}
 
 
-# MERGED memory.jobs.job: Tells workers that a row is due.
-
-
-# Set by `serve`, whose worker threads listen on the in-process broker.
-embedded_workers = threading.Event()
-# Wakes the lanes of `memory.jobs.turns`, if this process has any.
-awake = threading.Event()
-# With no worker to tell, a command keeps the jobs that it queued and does them itself.
-kept: deque[Job] = deque()
-
-
-def has_workers() -> bool:
-    return bool(settings.CREWKEEP_REDIS_URL) or embedded_workers.is_set()
+def job_models() -> list[type[Job]]:
+    return [model for model in apps.get_models() if issubclass(model, Job) and not model._meta.proxy]
 
 
 def enqueue(job: Job) -> None:
@@ -177,46 +174,6 @@ def enqueue(job: Job) -> None:
         transaction.on_commit(partial(publish, job))
     else:
         kept.append(job)
-
-
-def leave_for_server(job: Job) -> None:
-    """Do not work this job here. The next sweep after it is due publishes it."""
-    while job in kept:
-        kept.remove(job)
-    job.row().update(published_at=None)
-
-
-def publish(job: Job) -> bool:
-    if job.takes_turns:
-        # The embedded broker is polled, and somebody is waiting for the first word.
-        awake.set()
-    try:
-        current_app.send_task("crewkeep.work", args=[job._meta.label_lower, str(job.pk)], queue=str(job.queue))
-    except (OperationalError, RedisError):
-        logger.warning("Redis cannot be reached, so %s waits for the next sweep", job.log_name)
-        job.row().update(published_at=None)
-        return False
-    if job.published_at is None:
-        job.row().update(published_at=timezone.now())
-    return True
-
-
-def has_backlog(queue: Queue) -> bool:
-    """Whether messages are waiting for a worker."""
-    # The embedded workers take every message at once, and line them up themselves.
-    lined_up = set(state.reserved_requests) - set(state.active_requests)
-    if any(request.delivery_info["routing_key"] == queue for request in lined_up):
-        return True
-    try:
-        with current_app.connection_for_read() as broker:
-            channel: Any = broker.default_channel
-            return channel.queue_declare(str(queue), passive=True).message_count > 0
-    except (ChannelError, OperationalError, RedisError):
-        # Redis keeps no empty queue.
-        return False
-
-
-# MERGED memory.jobs.job: What a person can do to a job.
 
 
 @transaction.atomic
@@ -245,3 +202,44 @@ def requeue(job: Job, *, event: str = "retried") -> bool:
         job.note(event)
         enqueue(job)
     return requeued
+
+
+def leave_for_server(job: Job) -> None:
+    """Do not work this job here. The next sweep after it is due publishes it."""
+    while job in kept:
+        kept.remove(job)
+    job.row().update(published_at=None)
+
+
+def publish(job: Job) -> bool:
+    if job.takes_turns:
+        # The embedded broker is polled, and somebody is waiting for the first word.
+        awake.set()
+    try:
+        current_app.send_task("crewkeep.work", args=[job._meta.label_lower, str(job.pk)], queue=str(job.queue))
+    except (OperationalError, RedisError):
+        logger.warning("Redis cannot be reached, so %s waits for the next sweep", job.log_name)
+        job.row().update(published_at=None)
+        return False
+    if job.published_at is None:
+        job.row().update(published_at=timezone.now())
+    return True
+
+
+def has_workers() -> bool:
+    return bool(settings.CREWKEEP_REDIS_URL) or embedded_workers.is_set()
+
+
+def has_backlog(queue: Queue) -> bool:
+    """Whether messages are waiting for a worker."""
+    # The embedded workers take every message at once, and line them up themselves.
+    lined_up = set(state.reserved_requests) - set(state.active_requests)
+    if any(request.delivery_info["routing_key"] == queue for request in lined_up):
+        return True
+    try:
+        with current_app.connection_for_read() as broker:
+            channel: Any = broker.default_channel
+            return channel.queue_declare(str(queue), passive=True).message_count > 0
+    except (ChannelError, OperationalError, RedisError):
+        # Redis keeps no empty queue.
+        return False

@@ -1,4 +1,8 @@
-"""A worker's right to write for a job."""
+"""A worker's right to write for a job.
+
+Claiming a job raises its attempt number, and every later write is conditional on that number. A heartbeat moves the
+lease's end forward. If the heartbeat stops, `recover` takes the lease away and the job is queued again.
+"""
 
 import re
 import threading
@@ -15,19 +19,17 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from memory import storage
+from memory.database import BATCH_SIZE
 from memory.jobs.job import DUE, STALLED, Job, Status, enqueue
 from memory.jobs.processes import every
 
-# MERGED memory.jobs.lease: A worker's right to write for a job.
-
-
 J = TypeVar("J", bound=Job)
 
-# Not savepoints or locks, which a job that is being stopped still has to give up.
+# The queries that `fence` guards. Savepoints and locks pass, since a job that is being stopped has to give them up.
 USES_A_TABLE = re.compile(r"INSERT|UPDATE|DELETE|SELECT\b.*\bFROM\b", re.DOTALL)
 
 # Jobs that started together beat together, and each beat opens a connection.
-beating = threading.BoundedSemaphore(8)
+_beating = threading.BoundedSemaphore(8)
 
 
 class LeaseLost(Exception):
@@ -52,10 +54,6 @@ def claim(job: J) -> "Lease[J] | None":
     return lease
 
 
-def lease_end() -> Expression:
-    return Now() + timedelta(seconds=settings.CREWKEEP_LEASE_SECONDS)
-
-
 @dataclass(frozen=True)
 class Lease(Generic[J]):
     job: J
@@ -70,7 +68,7 @@ class Lease(Generic[J]):
             raise LeaseLost(self.job.log_name)
 
     def renew(self) -> None:
-        if not self.job.row().filter(self.held).update(lease_expires_at=lease_end()):
+        if not self.job.row().filter(self.held).update(lease_expires_at=_lease_end()):
             raise LeaseLost(self.job.log_name)
 
     @contextmanager
@@ -132,14 +130,17 @@ class Lease(Generic[J]):
 
     def lose(self, cause: str) -> None:
         """The job's own process has died. That counts against the attempt cap, as the death of its worker does."""
+        self.count_loss(cause, error=f"{cause} The job has been stopped {self.job.losses + 1} times.")
+        if self.job.status == Status.QUEUED:
+            enqueue(self.job)
+
+    def count_loss(self, cause: str, *, error: str) -> None:
+        """Set the job back to queued, or fail it with the error if this loss reaches the attempt cap."""
         losses = self.job.losses + 1
-        if losses >= settings.CREWKEEP_MAX_ATTEMPTS:
-            self.fail(
-                f"{cause} The job has been stopped {losses} times. Retry it once the cause is mended.", losses=losses
-            )
+        if self.job.may_kill_workers and losses >= settings.CREWKEEP_MAX_ATTEMPTS:
+            self.fail(f"{error} Retry it once the cause is mended.", losses=losses)
         else:
             self.release("recovered", cause, status=Status.QUEUED, losses=losses, published_at=None)
-            enqueue(self.job)
 
     def release(self, event: str, detail: str = "", /, **fields: Any) -> None:
         with transaction.atomic():
@@ -157,8 +158,8 @@ def heartbeat(lease: Lease[Any]) -> Iterator[None]:
     row = lease.job.row().filter(attempt=lease.attempt, lease_expires_at__isnull=False)
 
     def beat() -> None:
-        with beating:
-            row.update(lease_expires_at=lease_end())
+        with _beating:
+            row.update(lease_expires_at=_lease_end())
             connection.close()
 
     with every(settings.CREWKEEP_LEASE_SECONDS / 4, beat, name="heartbeat"):
@@ -168,31 +169,23 @@ def heartbeat(lease: Lease[Any]) -> Iterator[None]:
         row.exclude(status=Status.RUNNING).update(lease_expires_at=None, published_at=None)
 
 
-BATCH = 500
-
-
 def recover(jobs: QuerySet[Job]) -> int:
-    """Requeue or fail those of the jobs whose heartbeat stopped."""
+    """Requeue or fail those of the jobs whose heartbeat stopped. The caller publishes the requeued ones."""
     stalled = jobs.filter(STALLED)
     # Asking first spares SQLite a write lock in the usual case.
     if not stalled.exists():
         return 0
     with transaction.atomic():
-        lost = list(stalled.select_for_update(skip_locked=True, no_key=True)[:BATCH])
+        lost = list(stalled.select_for_update(skip_locked=True, no_key=True)[:BATCH_SIZE])
         for job in lost:
-            record_loss(job)
+            cause = f"The worker of attempt {job.attempt} stopped answering."
+            error = (
+                f"Its worker stopped {job.losses + 1} times, so the job may be what kills it, "
+                "for example by using up memory."
+            )
+            Lease(job, job.attempt).count_loss(cause, error=error)
     return len(lost)
 
 
-def record_loss(job: Job) -> None:
-    losses = job.losses + 1
-    if losses < settings.CREWKEEP_MAX_ATTEMPTS or not job.may_kill_workers:
-        job.change(STALLED, status=Status.QUEUED, losses=losses, published_at=None, lease_expires_at=None)
-        job.note("recovered", f"The worker of attempt {job.attempt} stopped answering.")
-    else:
-        error = (
-            f"Its worker stopped {losses} times, so the job may be what kills it, for example by using up memory. "
-            "Retry it once the cause is mended."
-        )
-        job.change(STALLED, status=Status.FAILED, losses=losses, error=error, finished_at=timezone.now())
-        job.note("failed", error)
+def _lease_end() -> Expression:
+    return Now() + timedelta(seconds=settings.CREWKEEP_LEASE_SECONDS)

@@ -20,7 +20,7 @@ class Busy(Conflict):
 
 def exclusive(name: str) -> AbstractContextManager[None]:
     """Raise Busy at once if the lock is taken. It is not for nesting."""
-    return advisory_lock(name) if connection.vendor == "postgresql" else file_lock(name)
+    return _advisory_lock(name) if connection.vendor == "postgresql" else file_lock(name)
 
 
 @contextmanager
@@ -45,11 +45,6 @@ def is_file_locked(name: str) -> bool:
         return True
 
 
-def _turn_at(name: str) -> FileLock:
-    """Testing a lock takes it for a moment. Taking turns keeps anyone else from mistaking that for its holder."""
-    return FileLock(settings.CREWKEEP_HOME / "locks" / f"{name}.turn")
-
-
 @contextmanager
 def servers_lock(*, alone: bool = False) -> Iterator[None]:
     """Every server on this machine shares it. Taking it alone raises Conflict if one runs, and makes new ones wait."""
@@ -64,7 +59,7 @@ def servers_lock(*, alone: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def advisory_lock(name: str) -> Iterator[None]:
+def _advisory_lock(name: str) -> Iterator[None]:
     key = zlib.crc32(f"crewkeep:{name}".encode())
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_try_advisory_lock(%s)", [key])
@@ -76,3 +71,8 @@ def advisory_lock(name: str) -> Iterator[None]:
         # A lost connection has taken the lock with it.
         with suppress(*OUTAGES), connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+
+
+def _turn_at(name: str) -> FileLock:
+    """Testing a lock takes it for a moment. Taking turns keeps anyone else from mistaking that for its holder."""
+    return FileLock(settings.CREWKEEP_HOME / "locks" / f"{name}.turn")

@@ -1,6 +1,9 @@
-"""Which long-running processes are alive.
+"""The life of a long-running process: it is asked to stop, repeats small actions, and tells others that it is alive.
 
-With Redis, each process renews an entry that lasts one lease. Without it, `serve` plays every role and holds a lock.
+A request to stop only sets a flag. Jobs look at it between steps, and hand themselves back at the next safe point.
+
+With Redis, each process shows that it is alive by renewing an entry that lasts one lease. Without Redis, `serve` plays
+every role and holds a lock.
 """
 
 import logging
@@ -24,23 +27,26 @@ from memory.errors import first_line
 from memory.jobs.job import Queue
 from memory.jobs.locks import is_file_locked, servers_lock
 
-# MERGED memory.jobs.processes: Tells jobs that their process was asked to stop, so that they hand back at the next safe point.
+logger = logging.getLogger(__name__)
 
+WEB, BEAT = "web", "beat"
+ROLES = frozenset({WEB, BEAT, *map(str, Queue)})
+PRESENCE_KEY = redis_server.key("presence")
 
 # Shared memory: SIGTERM reaches only a prefork worker's parent, and its forked children must see the flag.
-stop_flag = mmap.mmap(-1, 1)
+_stop_flag = mmap.mmap(-1, 1)
 
 
 def request_stop() -> None:
-    stop_flag[0] = 1
+    _stop_flag[0] = 1
 
 
 def stop_requested() -> bool:
-    return bool(stop_flag[0])
+    return bool(_stop_flag[0])
 
 
 def withdraw_stop() -> None:
-    stop_flag[0] = 0
+    _stop_flag[0] = 0
 
 
 @contextmanager
@@ -54,12 +60,6 @@ def stopping_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-# MERGED memory.jobs.processes: Repeats a short action on a thread of its own.
-
-
-logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -85,40 +85,18 @@ def every(seconds: float, action: Callable[[], object], *, name: str) -> Iterato
         done.set()
 
 
-# MERGED memory.jobs.processes: Which long-running processes are alive.
-#
-# With Redis, each process renews an entry that lasts one lease. Without it, `serve` plays every role and holds a lock.
-
-
-WEB, BEAT = "web", "beat"
-ROLES = frozenset({WEB, BEAT, *map(str, Queue)})
-KEY = redis_server.key("presence")
-
-
 def running() -> frozenset[str]:
     """The roles that have a live process. Raises RedisError when Redis cannot say."""
     redis: Any = redis_server.client()
     if redis is None:
         return ROLES if is_file_locked("serve") else frozenset()
-    return frozenset(entry.decode().partition(" ")[0] for entry in redis.zrangebyscore(KEY, now(redis), "+inf"))
-
-
-def announce(role: str) -> None:
-    redis: Any = redis_server.client()
-    if redis is not None:
-        time = now(redis)
-        redis.zadd(KEY, {entry(role): time + settings.CREWKEEP_LEASE_SECONDS})
-        redis.zremrangebyscore(KEY, "-inf", time)
-
-
-def withdraw(role: str) -> None:
-    if redis := redis_server.client():
-        with suppress(RedisError):
-            redis.zrem(KEY, entry(role))
+    entries = redis.zrangebyscore(PRESENCE_KEY, _now(redis), "+inf")
+    return frozenset(entry.decode().partition(" ")[0] for entry in entries)
 
 
 @contextmanager
 def present(role: str) -> Iterator[None]:
+    """Show this process as alive in the role, for as long as the block lasts."""
     with suppress(RedisError):
         announce(role)
     try:
@@ -129,11 +107,25 @@ def present(role: str) -> Iterator[None]:
         withdraw(role)
 
 
-def entry(role: str) -> str:
+def announce(role: str) -> None:
+    redis: Any = redis_server.client()
+    if redis is not None:
+        time = _now(redis)
+        redis.zadd(PRESENCE_KEY, {_entry(role): time + settings.CREWKEEP_LEASE_SECONDS})
+        redis.zremrangebyscore(PRESENCE_KEY, "-inf", time)
+
+
+def withdraw(role: str) -> None:
+    if redis := redis_server.client():
+        with suppress(RedisError):
+            redis.zrem(PRESENCE_KEY, _entry(role))
+
+
+def _entry(role: str) -> str:
     return f"{role} {socket.gethostname()} {os.getpid()}"
 
 
-def now(redis: Any) -> float:
+def _now(redis: Any) -> float:
     """By Redis's clock, which all machines share."""
     seconds, microseconds = redis.time()
     return seconds + microseconds / 1e6

@@ -7,8 +7,9 @@ from django.conf import settings
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from memory.database import BATCH_SIZE
 from memory.jobs.job import DUE, Job, has_backlog, has_workers, job_models, publish
-from memory.jobs.lease import BATCH, recover
+from memory.jobs.lease import recover
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def republish(jobs: QuerySet[Job]) -> int:
     if not jobs.model.takes_turns and jobs.filter(DUE, stale).exists() and not has_backlog(jobs.model.queue):
         unheard |= stale
     published = 0
-    for job in jobs.filter(DUE, unheard).order_by("created_at")[:BATCH]:
+    for job in jobs.filter(DUE, unheard).order_by("created_at")[:BATCH_SIZE]:
         job.published_at = None
         if not publish(job):
             break

@@ -23,7 +23,7 @@ from memory.jobs.connections import ConnectionPool
 from memory.jobs.job import DUE, Status, awake
 from memory.jobs.lease import Lease, claim
 from memory.jobs.processes import request_stop, stop_requested
-from memory.jobs.worker import hold
+from memory.jobs.worker import work_claimed
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,10 @@ class Lane:
     last_turns: dict[int, datetime] = field(default_factory=dict)
 
     def fill(self) -> None:
-        while not stop_requested() and (job := self.next_job()):
+        while not stop_requested():
+            job = self.next_job()
+            if job is None:
+                return
             if lease := claim(job):
                 thread = threading.Thread(target=self.work, args=[lease], name=job.log_name, daemon=True)
                 self.take(lease, thread)
@@ -68,7 +71,8 @@ class Lane:
             return None
         self.last_turns = {user: turn for user, turn in self.last_turns.items() if user in oldest}
         at_work = Counter(self.jobs.filter(status=Status.RUNNING).values_list(self.owner, flat=True))
-        user = min(oldest, key=lambda user: (at_work[user], max(oldest[user], self.last_turns.get(user, oldest[user]))))
+        waiting_since = {user: max(queued, self.last_turns.get(user, queued)) for user, queued in oldest.items()}
+        user = min(oldest, key=lambda user: (at_work[user], waiting_since[user]))
         # When some hold several places each, a user who has none gets an extra one and does not wait for them.
         if len(users_here) >= self.places and (at_work[user] or user in users_here):
             return None
@@ -77,7 +81,7 @@ class Lane:
     def work(self, lease: Lease[Any]) -> None:
         try:
             with self.connections.borrowed():
-                hold(lease)
+                work_claimed(lease)
         except OUTAGES:
             logger.warning("The database cannot be reached, so %s waits for the sweeper", lease.job.log_name)
         finally:
@@ -88,7 +92,7 @@ class Lane:
 @contextmanager
 def taking_turns(lanes: Sequence[Lane]) -> Iterator[None]:
     """Work the lanes for as long as the block lasts. At its end, wait until their jobs have ended or handed back."""
-    chooser = threading.Thread(target=fill_until_shutdown, args=[lanes], name="turns", daemon=True)
+    chooser = threading.Thread(target=_fill_until_shutdown, args=[lanes], name="turns", daemon=True)
     chooser.start()
     serving.set()
     try:
@@ -104,7 +108,7 @@ def taking_turns(lanes: Sequence[Lane]) -> Iterator[None]:
         serving.clear()
 
 
-def fill_until_shutdown(lanes: Sequence[Lane]) -> None:
+def _fill_until_shutdown(lanes: Sequence[Lane]) -> None:
     complained = False
     while not stop_requested():
         awake.clear()

@@ -1,4 +1,8 @@
-"""Does one job, from claim to outcome."""
+"""Does a job, from claim to outcome.
+
+A worker calls `work` for each message. A one-shot command calls `wait_for` and `drain`, which do the job in the
+command's own process when there is no worker to ask.
+"""
 
 import logging
 import time
@@ -20,34 +24,39 @@ from memory.jobs.processes import stop_requested, stopping_on_sigterm
 from memory.jobs.sweeper import republish
 from memory.logs import current_job
 
-# MERGED memory.jobs.worker: Does one job, from claim to outcome.
-
-
 logger = logging.getLogger(__name__)
+
+J = TypeVar("J", bound=Job)
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 0.1
+PATIENCE_SECONDS = 10
 
 
 def work(model: type[Job], pk: object) -> bool:
     """Return whether the job was there to be claimed. How it ended is on its row."""
-    job = None if stop_requested() else model._base_manager.filter(pk=pk).first()
+    if stop_requested():
+        return False
+    job = model._base_manager.filter(pk=pk).first()
     lease = claim(job) if job else None
     if lease is None:
         return False
-    hold(lease)
+    work_claimed(lease)
     return True
 
 
-def hold(lease: Lease[Any]) -> None:
+def work_claimed(lease: Lease[Any]) -> None:
     """Do a job that has been claimed."""
     token = current_job.set(lease.job.log_name)
     try:
         # A performer that ended the job itself has given up the lease too.
         with heartbeat(lease), suppress(LeaseLost):
-            perform(lease)
+            _perform(lease)
     finally:
         current_job.reset(token)
 
 
-def perform(lease: Lease[Any]) -> None:
+def _perform(lease: Lease[Any]) -> None:
+    """Call the job's performer, and turn the way in which it ends into the job's next status."""
     try:
         import_string(settings.JOB_PERFORMERS[lease.job._meta.label])(lease)
     except (LeaseLost, *OUTAGES):
@@ -73,15 +82,6 @@ def perform(lease: Lease[Any]) -> None:
         lease.fail(f"Unexpected {type(error).__name__}: {error}")
     else:
         lease.finish()
-
-
-# MERGED memory.jobs.worker: Jobs as a one-shot command sees them: it does them itself, or waits for a worker.
-
-
-J = TypeVar("J", bound=Job)
-
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 0.1
-PATIENCE_SECONDS = 10
 
 
 def wait_for(job: J, *, here: bool = False) -> J:
@@ -113,7 +113,7 @@ def wait_for(job: J, *, here: bool = False) -> J:
 
 
 def pause(started: float) -> None:
-    """Between two looks at a job. A quick one is seen to end soon, and a long one costs few queries."""
+    """Sleep between two looks at a job. The pause grows with the wait, so a long job costs few queries."""
     time.sleep(min(max((time.monotonic() - started) / 20, SHORTEST_PAUSE), LONGEST_PAUSE))
 
 

@@ -1,4 +1,4 @@
-"""The --batch option of `search` and `recall`: JSON Lines of questions in, a line of results for each out."""
+"""Options that several commands share: subcommands, --user and --team, and --batch."""
 
 import time
 from argparse import SUPPRESS, ArgumentParser
@@ -15,7 +15,13 @@ from memory.models import Memory
 from memory.models.facts import clean_team
 from memory.users import DEFAULT_USER, find_user, get_user
 
-# MERGED memory.management.options: -
+# Given a question and the rest of its line, with the keys in lower case.
+Find = Callable[[str, dict[str, Any]], Sequence[object]]
+
+
+class Owner(TypedDict):
+    user: User | None
+    team: str
 
 
 def add_actions(parser: ArgumentParser, descriptions: dict[str, str]) -> dict[str, ArgumentParser]:
@@ -25,14 +31,6 @@ def add_actions(parser: ArgumentParser, descriptions: dict[str, str]) -> dict[st
     for action in actions.values():
         action.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
     return actions
-
-
-# MERGED memory.management.options: The --user and --team options of the commands that work on one memory.
-
-
-class Owner(TypedDict):
-    user: User | None
-    team: str
 
 
 def add_owner_arguments(parser: CommandParser) -> None:
@@ -52,15 +50,11 @@ def read_owner(options: dict[str, Any], *, create: bool) -> Owner:
     return Owner(user=None, team=team)
 
 
-# MERGED memory.management.options: The --batch option of `search` and `recall`: JSON Lines of questions in, a line of results for each out.
-
-
-# Given a question and the rest of its line, with the keys in lower case.
-Find = Callable[[str, dict[str, Any]], Sequence[object]]
-
-
 def answer_questions(path: str, find: Find, *, output: OutputWrapper) -> None:
-    """A bad line still gets its line of output, so that results stay beside their questions."""
+    """The --batch option of `search` and `recall`: read JSON Lines of questions, and write a line of results for each.
+
+    A bad line still gets its line of output, so that results stay beside their questions.
+    """
     errors, lines = [], list(read_lines(path))
     if not lines:
         raise InvalidInput(f"{path} is empty, so there are no questions to answer.")

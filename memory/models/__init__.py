@@ -1,5 +1,5 @@
 from memory.models.chats import Contribution, Conversation, ForgottenMessage, Message, RejectedMessage, Summary
-from memory.models.facts import Block, Distillation, DistilledFact, Fact, FactType, Memory, Mention, Retirement
+from memory.models.facts import Block, Distillation, DistilledFact, Entity, Fact, FactType, Memory, Mention, Retirement
 from memory.models.recall import Embedding, Indexing, RecallIndex, RecallLog
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Distillation",
     "DistilledFact",
     "Embedding",
+    "Entity",
     "Fact",
     "FactType",
     "ForgottenMessage",

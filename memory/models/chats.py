@@ -10,6 +10,8 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from memory import provenance
+from memory.errors import InvalidInput, TooLarge
+from memory.text import storable
 
 LABEL_LENGTH = 200
 # The speaker of a reminder that has been delivered.
@@ -52,6 +54,9 @@ class Role(models.TextChoices):
     ASSISTANT = "assistant", _("Assistant")
     SYSTEM = "system", _("System")
     TOOL = "tool", _("Tool")
+
+
+ROLES = frozenset(Role.values)
 
 
 class MessageQuerySet(models.QuerySet["Message"]):
@@ -125,6 +130,27 @@ class Message(models.Model):
 def message_sources(event_id: uuid.UUID, *, role: str, run_id: uuid.UUID | None) -> tuple[str, ...]:
     """What a run has seen once it is given a message. A question is the user's own, whichever run it started."""
     return provenance.with_author(provenance.message(event_id), None if role == Role.USER else run_id)
+
+
+def clean_label(text: str, what: str) -> str:
+    if len(text) > LABEL_LENGTH:
+        raise TooLarge(f"The {what} has {len(text):,} characters, and the limit is {LABEL_LENGTH}.")
+    return storable(text).strip()
+
+
+def clean_role(role: str) -> str:
+    if role not in ROLES:
+        raise InvalidInput(f"The role {role[:40]!r} is unknown. Use one of: {', '.join(Role.values)}.")
+    return role
+
+
+def check_length(content: str) -> None:
+    limit = settings.CREWKEEP_MAX_MESSAGE_CHARS
+    if len(content) > limit:
+        raise TooLarge(
+            f"The message has {len(content):,} characters, and the limit is {limit:,}. "
+            "Shorten it, or raise CREWKEEP_MAX_MESSAGE_CHARS."
+        )
 
 
 class ForgottenMessage(models.Model):

@@ -1,4 +1,8 @@
-"""What is known: facts with their history and their entities, the memories that own them, core blocks, distillations."""
+"""What is known: facts with their history and their entities, the memories that own them, core blocks, distillations.
+
+Every write to a memory happens inside `writing(memory)`. That lock makes writes apply one at a time, and their
+revisions commit in order.
+"""
 
 import time
 import uuid
@@ -48,11 +52,66 @@ class Memory(models.Model):
         return f"team {self.team}" if self.team else str(self.user)
 
 
+def get_memory(*, user: User | None = None, team: str = "") -> Memory:
+    """The memory of a user or of a crew's team, made on first use."""
+    team = clean_team(team)
+    if (user is None) == (not team):
+        raise InvalidInput("Name either a user or a team.")
+    if len(team) > NAME_LENGTH:
+        raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
+    return Memory.objects.get_or_create(user=user, team=team)[0]
+
+
+def clean_team(name: str) -> str:
+    return storable(name).strip()
+
+
+@contextmanager
+def writing(memory: Memory) -> Iterator[None]:
+    """A transaction that owns the memory. Rows stamped with `memory.revision` inside it reach every process's index."""
+    with transaction.atomic():
+        try:
+            memory.refresh_from_db(fields=["revision"], from_queryset=Memory.objects.select_for_update(no_key=True))
+        except Memory.DoesNotExist:
+            raise NotFound("This memory has been erased.") from None
+        # Following the clock means that a number which was rolled back is not handed out again.
+        memory.revision = max(memory.revision + 1, time.time_ns() // 1000)
+        memory.save(update_fields=["revision"])
+        yield
+
+
 class FactType(models.TextChoices):
     PROFILE = "profile", _("Profile")
     BUSINESS_STATE = "business_state", _("Business state")
     ENTITY = "entity", _("Entity")
     EPISODE = "episode", _("Episode")
+
+
+def clean_type(name: str) -> str:
+    name = fold(name).replace(" ", "_").replace("-", "_")
+    if name not in FactType.values:
+        raise InvalidInput(f"There is no type of fact named {name!r}. Use one of {', '.join(FactType.values)}.")
+    return name
+
+
+def clean_scope(scope: str) -> str:
+    segments = [segment.strip() for segment in storable(scope).split("/") if segment.strip()]
+    if {".", ".."} & set(segments):
+        raise InvalidInput("A scope is a path such as /projects/apollo, without . or .. in it.")
+    return clean_short_text("/" + "/".join(segments), "A scope")
+
+
+def enclosing_scopes(scope: str) -> list[str]:
+    """For /a/b these are /, /a and /a/b: scopes match by whole segments, so /user/1 never holds /user/12."""
+    segments = scope.rstrip("/").split("/")
+    return ["/".join(segments[:end]) or "/" for end in range(1, len(segments) + 1)]
+
+
+def clean_short_text(name: str, what: str) -> str:
+    name = " ".join(storable(name).split())
+    if max(len(name), len(fold(name))) > NAME_LENGTH:
+        raise TooLarge(f"{what} can have at most {NAME_LENGTH} characters.")
+    return name
 
 
 class Retirement(models.TextChoices):
@@ -274,58 +333,3 @@ class DistilledFact(models.Model):
 
     def __str__(self) -> str:
         return f"{self.fact} ({self.reason})"
-
-
-def get_memory(*, user: User | None = None, team: str = "") -> Memory:
-    """The memory of a user or of a crew's team, made on first use."""
-    team = clean_team(team)
-    if (user is None) == (not team):
-        raise InvalidInput("Name either a user or a team.")
-    if len(team) > NAME_LENGTH:
-        raise InvalidInput(f"A team's name can have at most {NAME_LENGTH} characters.")
-    return Memory.objects.get_or_create(user=user, team=team)[0]
-
-
-def clean_team(name: str) -> str:
-    return storable(name).strip()
-
-
-@contextmanager
-def writing(memory: Memory) -> Iterator[None]:
-    """A transaction that owns the memory. Rows stamped with `memory.revision` inside it reach every process's index."""
-    with transaction.atomic():
-        try:
-            memory.refresh_from_db(fields=["revision"], from_queryset=Memory.objects.select_for_update(no_key=True))
-        except Memory.DoesNotExist:
-            raise NotFound("This memory has been erased.") from None
-        # Following the clock means that a number which was rolled back is not handed out again.
-        memory.revision = max(memory.revision + 1, time.time_ns() // 1000)
-        memory.save(update_fields=["revision"])
-        yield
-
-
-def clean_scope(scope: str) -> str:
-    segments = [segment.strip() for segment in storable(scope).split("/") if segment.strip()]
-    if {".", ".."} & set(segments):
-        raise InvalidInput("A scope is a path such as /projects/apollo, without . or .. in it.")
-    return clean_fact_name("/" + "/".join(segments), "A scope")
-
-
-def enclosing_scopes(scope: str) -> list[str]:
-    """For /a/b these are /, /a and /a/b: scopes match by whole segments, so /user/1 never holds /user/12."""
-    segments = scope.rstrip("/").split("/")
-    return ["/".join(segments[:end]) or "/" for end in range(1, len(segments) + 1)]
-
-
-def clean_type(name: str) -> str:
-    name = fold(name).replace(" ", "_").replace("-", "_")
-    if name not in FactType.values:
-        raise InvalidInput(f"There is no type of fact named {name!r}. Use one of {', '.join(FactType.values)}.")
-    return name
-
-
-def clean_fact_name(name: str, what: str) -> str:
-    name = " ".join(storable(name).split())
-    if max(len(name), len(fold(name))) > NAME_LENGTH:
-        raise TooLarge(f"{what} can have at most {NAME_LENGTH} characters.")
-    return name

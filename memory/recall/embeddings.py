@@ -60,15 +60,29 @@ def index_missing() -> Queued:
     return Queued(len(memories))
 
 
+def queue_memory(memory: Memory) -> None:
+    if get_embedder() and not memory.indexings.filter(status=Status.QUEUED).exists():
+        memory.indexings.exclude(finished_at=None).delete()
+        enqueue(Indexing.objects.create(memory=memory))
+
+
+def perform(lease: Lease[Indexing]) -> None:
+    for _ in _index_memory(lease.job.memory, guard=lease.guard):
+        if stop_requested():
+            lease.hand_back()
+            return
+
+
 def reindex_memories() -> Indexed:
     """Embed now whatever has no vector from the current embedder."""
-    if (embedder := get_embedder()) and _model_was_swapped(embedder):
+    embedder = get_embedder()
+    if embedder and _model_was_swapped(embedder):
         archive.drop_vectors()
         Embedding.objects.filter(embedder=embedder.name).delete()
     embedded = 0
     for memory in _memories_behind():
         with suppress(NotFound):  # Its user was erased meanwhile.
-            embedded += sum(index_memory(memory))
+            embedded += sum(_index_memory(memory))
     return Indexed(embedded)
 
 
@@ -80,14 +94,24 @@ def stale_vectors() -> dict[str, int]:
     return dict(others.values_list("embedder").annotate(Count("pk")))
 
 
-def perform(lease: Lease[Indexing]) -> None:
-    for _ in index_memory(lease.job.memory, guard=lease.guard):
-        if stop_requested():
-            return lease.hand_back()
-    return None
+def embed_fact(fact: Fact) -> Embedding | None:
+    """An unsaved vector. A fact is worth keeping without one, so a failing embedder only causes a warning."""
+    try:
+        embedder = get_embedder()
+        return _embed(embedder, Kind.FACT, [fact])[0] if embedder else None
+    except EmbedderError as error:
+        logger.warning("The fact is kept, and found by keywords until `reindex`. %s", error)
+        return None
 
 
-def index_memory(memory: Memory, *, guard: Callable[[], AbstractContextManager[Any]] = nullcontext) -> Iterator[int]:
+def keep_vector(memory: Memory, embedding: Embedding | None) -> None:
+    """Store what `embed_fact` made, inside `writing(memory)`."""
+    if embedding:
+        embedding.memory, embedding.revision = memory, memory.revision
+        embedding.save()
+
+
+def _index_memory(memory: Memory, *, guard: Callable[[], AbstractContextManager[Any]] = nullcontext) -> Iterator[int]:
     """Embed batch by batch, and yield the size of each."""
     if (embedder := get_embedder()) is None:
         return
@@ -113,34 +137,20 @@ def _embed_rows(memory: Memory, embedder: Embedder, guard: Callable[[], Abstract
             batch = list(missing.filter(pk__gt=batch[-1].pk)[:BATCH])
 
 
-def embed_fact(fact: Fact) -> Embedding | None:
-    """An unsaved vector. A fact is worth keeping without one, so a failing embedder only causes a warning."""
-    try:
-        return _embed(embedder, Kind.FACT, [fact])[0] if (embedder := get_embedder()) else None
-    except EmbedderError as error:
-        logger.warning("The fact is kept, and found by keywords until `reindex`. %s", error)
-        return None
-
-
-def keep_vector(memory: Memory, embedding: Embedding | None) -> None:
-    """Store what `embed_fact` made, inside `writing(memory)`."""
-    if embedding:
-        embedding.memory, embedding.revision = memory, memory.revision
-        embedding.save()
-
-
 def _model_was_swapped(embedder: Embedder) -> bool:
     """Whether another model now answers to the embedder's name. The oldest vector is made again to find out."""
     oldest = Embedding.objects.filter(embedder=embedder.name).exclude(vector=b"").order_by("revision").first()
-    if oldest is None or (row := oldest.fact or oldest.message or oldest.summary) is None:
+    if oldest is None:
         return False
-    return not embedder.reproduces(_text(row), unpack(oldest.vector))
+    row = oldest.fact or oldest.message or oldest.summary
+    return row is not None and not embedder.reproduces(_text(row), unpack(oldest.vector))
 
 
 def _embed(embedder: Embedder, kind: Kind, rows: list[Remembered]) -> list[Embedding]:
     texts = {row.pk: _text(row) for row in rows}
     understood = {pk: text for pk, text in texts.items() if embedder.understands(text)}
-    vectors = dict(zip(understood, map(pack, embedder.embed_documents(list(understood.values()))), strict=True))
+    made = embedder.embed_documents(list(understood.values()))
+    vectors = dict(zip(understood, map(pack, made), strict=True))
     # An empty vector records that this embedder cannot read the text, so that it is not tried again.
     return [Embedding(embedder=embedder.name, vector=vectors.get(pk, b""), **{f"{kind}_id": pk}) for pk in texts]
 
@@ -172,7 +182,9 @@ def _rows(kind: Kind) -> QuerySet[Any]:
 def _without_vector(kind: Kind, embedder: Embedder) -> QuerySet[Any]:
     done = Embedding.objects.filter(embedder=embedder.name, **{kind.value: OuterRef("pk")})
     # The default shares its name with its English model, which by itself leaves other languages with an empty vector.
-    return _rows(kind).exclude(Exists(done.exclude(vector=b"") if isinstance(embedder, BilingualEmbedder) else done))
+    if isinstance(embedder, BilingualEmbedder):
+        done = done.exclude(vector=b"")
+    return _rows(kind).exclude(Exists(done))
 
 
 def _memories_behind() -> list[Memory]:
@@ -189,9 +201,3 @@ def _archives_behind() -> list[Memory]:
     if (embedder := get_embedder()) is None:
         return []
     return [get_memory(user=user) for user in User.objects.filter(pk__in=archive.users_to_embed(embedder))]
-
-
-def queue_memory(memory: Memory) -> None:
-    if get_embedder() and not memory.indexings.filter(status=Status.QUEUED).exists():
-        memory.indexings.exclude(finished_at=None).delete()
-        enqueue(Indexing.objects.create(memory=memory))

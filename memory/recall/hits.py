@@ -1,7 +1,7 @@
-"""Reads the ranked rows. An index only proposes ids: SQL and the archive say what exists, and whose it is.
+"""What SQL and the archive say about the ranked rows. An index only proposes ids.
 
-Owners are checked here rather than in the queries, where SQLite would prefer the user's index to the primary key
-and walk all of a heavy user's rows.
+`read_hits` reads the rows that still exist and are this user's. `find_corrections` tells which messages are outdated,
+because a fact that they stated has since been superseded. `follow_relations` adds facts that name the same entities.
 """
 
 from collections import defaultdict
@@ -30,24 +30,35 @@ from memory.recall.recollections import SUMMARY_PREFIX, Correction, Kind, Recoll
 from memory.search.tokens import is_word_pair, tokenize
 from memory.storage import StorageError
 
-# MERGED memory.recall.hits: Reads the ranked rows. An index only proposes ids: SQL and the archive say what exists, and whose it is.
-#
-# Owners are checked here rather than in the queries, where SQLite would prefer the user's index to the primary key
-# and walk all of a heavy user's rows.
+RELATION_STEPS = 2
+# How many of the best facts, the seeds, are followed at each step, and how well all but the very best must match.
+SEEDS = 5
+MIN_CONFIDENCE = 0.25
+# An entity may be in thousands of facts. The latest are read.
+MAX_CANDIDATES = 200
+MAX_ADDED = 4
+# A fact's share of the score of the one that led to it: for the link alone, and if it also holds a term of the query.
+LINK, LINK_AND_TERM = 0.6, 0.95
+NO_PARTS = ScoreParts(**{part.name: 0.0 for part in fields(ScoreParts)})
 
-
-# Each row's address, and its fields for a Recollection with its names as `sources`.
+# Each row's address and its fields for a Recollection, with its names for `memory.provenance` under `sources`.
 Found = Iterator[tuple[Address, dict[str, Any]]]
 
 
 def read_hits(ranked: Sequence[Ranked], *, user: User, team: str) -> dict[Address, Recollection]:
-    """Those that can be read, in the same order."""
+    """Those that can be read, in the same order.
+
+    Owners are checked in Python. In a query, SQLite would prefer the user's index to the primary key, and walk all of
+    a heavy user's rows.
+    """
     found: dict[Address, dict[str, Any]] = {}
     addresses = [hit.address for hit in ranked]
     for kind, read in {Kind.FACT: _facts, Kind.MESSAGE: _messages, Kind.SUMMARY: _summaries}.items():
-        if ids := [address.id for address in addresses if address.kind is kind and not address.segment]:
+        ids = [address.id for address in addresses if address.kind is kind and not address.segment]
+        if ids:
             found.update(read(ids, user, team))
-    if archived := [address for address in addresses if address.segment]:
+    archived = [address for address in addresses if address.segment]
+    if archived:
         found.update(_archived(archived, user))
     provenance.seen([source for fields in found.values() for source in fields.pop("sources")])
     return {
@@ -119,14 +130,12 @@ def _summaries(ids: list[Any], user: User, team: str) -> Found:
             yield Address(Kind.SUMMARY, pk, 0), fields | {"sources": [provenance.summary(conversation, created_at)]}
 
 
-# MERGED memory.recall.hits: Finds the messages that have been overtaken: a fact that they stated has since been superseded.
-
-
 def find_corrections(event_ids: Iterable[UUID], *, at: datetime | None = None) -> dict[UUID, Correction]:
     """For each of these messages that is outdated, now or at the given time, what replaced it."""
     at = at or timezone.now()
     ended = Q(fact__valid_until__lte=at) | Q(fact__retired_at__lte=at)
-    latest_versions, sources_of = cache(partial(_latest_version, at=at)), cache(partial(_sources, at=at))
+    latest_versions = cache(partial(_latest_version, at=at))
+    sources_of = cache(partial(_sources, at=at))
     found: dict[UUID, Correction] = defaultdict(Correction)
     for batch in chunked(event_ids, BATCH_SIZE):
         for mention in Mention.objects.filter(ended, event_id__in=batch).select_related("fact"):
@@ -148,7 +157,8 @@ def _replacement(stated: Fact, at: datetime, latest_version: Callable[[UUID], Fa
         elif fact.valid_until and fact.valid_until <= at and fact.superseded_by_id:
             # Straight to the end of its own history, however long that is, and only then to another's.
             last = latest_version(fact.lineage)
-            fact, is_superseded = last if last and last != fact else cast(Fact, fact.superseded_by), True
+            fact = last if last and last != fact else cast(Fact, fact.superseded_by)
+            is_superseded = True
     return fact if is_superseded and fact.fingerprint != stated.fingerprint else None
 
 
@@ -160,34 +170,20 @@ def _sources(fact: Fact, *, at: datetime) -> set[UUID]:
     return {event_id for event_id in fact.mentions.filter(at__lte=at).values_list("event_id", flat=True) if event_id}
 
 
-# MERGED memory.recall.hits: Follows entities from the best facts of a recall to the facts that are a step or two away.
-#
-# "Who manages the project that I work on?" matches "I work on Apollo". The answer, "Tom manages Apollo", may match it
-# less than a dozen other facts do, but it names the same entity.
-
-
-STEPS = 2
-# How many of the best facts are followed at each step, and how well all but the very best must match.
-SEEDS = 5
-MIN_CONFIDENCE = 0.25
-# An entity may be in thousands of facts. The latest are read.
-MAX_CANDIDATES = 200
-MAX_ADDED = 4
-# A fact's share of the score of the one that led to it: for the link alone, and if it also holds a term of the query.
-LINK, LINK_AND_TERM = 0.6, 0.95
-NO_PARTS = ScoreParts(**{part.name: 0.0 for part in fields(ScoreParts)})
-
-
 def follow_relations(
     ranked: list[Ranked], *, query: str, as_of: datetime | None, filters: Filters, limit: int
 ) -> list[Ranked]:
-    """The ranking with the connected facts raised or added."""
+    """The ranking, with the facts that share an entity with its best facts raised or added.
+
+    "Who manages the project that I work on?" matches "I work on Apollo". The answer, "Tom manages Apollo", may match
+    it less than a dozen other facts do, but it names the same entity.
+    """
     facts = [hit for hit in ranked if hit.kind is Kind.FACT]
     seeds = facts[:1] + [hit for hit in facts[1:] if hit.confidence >= MIN_CONFIDENCE]
     if not seeds:
         return ranked
     hits = {(hit.kind, hit.pk): hit for hit in ranked}
-    for _ in range(STEPS):
+    for _ in range(RELATION_STEPS):
         raised: list[Ranked] = []
         for pk, score, seed in _one_step(seeds[:SEEDS], query, as_of, filters):
             hit = hits.get((Kind.FACT, pk)) or Ranked(Kind.FACT, pk, 0.0, seed.confidence * LINK, NO_PARTS)
@@ -203,7 +199,7 @@ def _one_step(
     seeds: list[Ranked], query: str, as_of: datetime | None, filters: Filters
 ) -> list[tuple[Any, float, Ranked]]:
     """Each fact that shares an entity with a seed, with its score and that seed. The best come first."""
-    leads = _leads(seeds, as_of)
+    leads = _seeds_by_entity(seeds, as_of)
     if not leads:
         return []
     links = EntityLink.objects.filter(entity__in=leads, fact__in=Fact.objects.active(as_of).filter(named__in=leads))
@@ -218,15 +214,16 @@ def _one_step(
     return sorted(found, key=lambda each: -each[1])
 
 
-def _leads(seeds: list[Ranked], as_of: datetime | None) -> dict[int, list[Ranked]]:
+def _seeds_by_entity(seeds: list[Ranked], as_of: datetime | None) -> dict[int, list[Ranked]]:
     """For each entity that the seeds name, under each of its names, those seeds in their order."""
     named: dict[object, list[int]] = defaultdict(list)
     for fact, entity in EntityLink.objects.filter(fact__in=[seed.pk for seed in seeds]).values_list("fact", "entity"):
         named[fact].append(entity)
     leads = defaultdict(list)
     for seed in seeds:
-        for entity in with_aliases(named[seed.pk], at=as_of):
-            leads[entity].append(seed)
+        if seed.pk in named:
+            for entity in with_aliases(named[seed.pk], at=as_of):
+                leads[entity].append(seed)
     return leads
 
 

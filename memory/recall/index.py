@@ -1,6 +1,7 @@
 """One memory's index in this process. It is all arrays, so that it is small and can be stored and read without parsing.
 
-Rows are appended, changed in place or struck out. Only `compact` moves them.
+Rows are appended, changed in place or flagged as removed. Only `compact` moves them. `eligible` says which rows a
+recall may return.
 """
 
 import math
@@ -22,11 +23,6 @@ from memory.search import bm25
 from memory.search.vectors import Codes, Vectors, cosines, inverse_lengths
 from memory.text import estimate_tokens, fold
 
-# MERGED memory.recall.index: One memory's index in this process. It is all arrays, so that it is small and can be stored and read without parsing.
-#
-# Rows are appended, changed in place or struck out. Only `compact` moves them.
-
-
 KINDS = list(Kind)
 NO_UUID = UUID(int=0)
 COLUMNS: dict[str, DTypeLike] = {
@@ -34,7 +30,7 @@ COLUMNS: dict[str, DTypeLike] = {
     "kind": np.int8,
     "key": np.int64,  # See `key_of`.
     "uuid": "V16",  # A fact's id, or a message's event id.
-    "event": np.int64,  # The key of that.
+    "event": np.int64,  # `key_of` that UUID.
     "segment": np.int64,  # Where in the archive it is, or 0 for a row of SQL.
     "checksum": np.uint32,
     "scale": np.float32,  # Makes its vector a unit vector, or is 0 if it has none.
@@ -89,6 +85,44 @@ class Address(NamedTuple):
     segment: int
 
 
+@dataclass(frozen=True)
+class MemoryState:
+    """The counters that change whenever a memory does. While they stay the same, its index is current."""
+
+    memory_id: UUID
+    user_id: int | None
+    revision: int
+    index_revision: int
+    snapshot: UUID | None
+    # Each is COUNT:SUM of the rows' ids.
+    messages: str
+    summaries: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Only facts have a scope, type, category or entity, so naming one leaves out messages and summaries."""
+
+    scope: str = ""
+    type: str = ""
+    category: str = ""
+    entity: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
+    exclude_conversation_id: int | None = None
+    # Leaves out the facts in this scope and below it, and no message or summary.
+    exclude_scope: str = ""
+
+    def labels(self) -> frozenset[str]:
+        wanted = {
+            "scope": clean_scope(self.scope).rstrip("/"),
+            "type": self.type and clean_type(self.type),
+            "category": fold(self.category),
+            "entity": fold(self.entity),
+        }
+        return frozenset(f"{name}:{value}" for name, value in wanted.items() if value)
+
+
 @dataclass(eq=False)
 class MemoryIndex:
     columns: Rows = field(default_factory=lambda: {name: np.zeros(0, dtype) for name, dtype in COLUMNS.items()})
@@ -109,7 +143,7 @@ class MemoryIndex:
         return {name: column[:size] for name, column in self.columns.items()}
 
     @property
-    def is_mostly_struck(self) -> bool:
+    def is_mostly_removed(self) -> bool:
         return 2 * int(np.count_nonzero(self.columns["present"])) < len(self)
 
     @property
@@ -145,15 +179,16 @@ class MemoryIndex:
         same: list[IndexItem] = []
         fresh: list[IndexItem] = []
         for item in items:
-            is_same = item.pk in known and self.columns["checksum"][known[item.pk]] == item.checksum
-            (same if is_same else fresh).append(item)
+            if item.pk in known and self.columns["checksum"][known[item.pk]] == item.checksum:
+                same.append(item)
+            else:
+                fresh.append(item)
         self._set_times([known[item.pk] for item in same], same)
         # A fact that gains a key or a label needs a new row for those words, and keeps its vector.
-        moved = {
-            row: known[item.pk] for row, item in zip(self._append(kind, fresh), fresh, strict=True) if item.pk in known
-        }
+        added = self._append(kind, fresh)
+        moved = {row: known[item.pk] for row, item in zip(added, fresh, strict=True) if item.pk in known}
         self.put_vectors({new: self.vectors[old] for new, old in moved.items() if self.columns["scale"][old]})
-        self.strike(list(moved.values()))
+        self.remove(list(moved.values()))
 
     def put_segment(
         self, segment: int, version: str, items: Sequence[IndexItem], vectors: Mapping[UUID, Codes]
@@ -179,13 +214,13 @@ class MemoryIndex:
         self.vectors[rows] = [by_row[row] for row in rows]
         self.columns["scale"][rows] = inverse_lengths(self.vectors[rows])
 
-    def strike(self, rows: Sequence[int] | NDArray[np.intp]) -> None:
+    def remove(self, rows: Sequence[int] | NDArray[np.intp]) -> None:
         self.columns["present"][rows] = False
         if (self.columns["kind"][rows] == KINDS.index(Kind.MESSAGE)).any():
             self.is_linked = False
 
-    def strike_segments(self, segments: Collection[int]) -> None:
-        self.strike(np.flatnonzero(np.isin(self.rows["segment"], list(segments))))
+    def remove_segments(self, segments: Collection[int]) -> None:
+        self.remove(np.flatnonzero(np.isin(self.rows["segment"], list(segments))))
         for segment in segments:
             del self.segments[segment]
 
@@ -210,7 +245,7 @@ class MemoryIndex:
         self.is_linked = True
 
     def compact(self) -> None:
-        """Leave nothing of the struck rows, and no spare room."""
+        """Leave nothing of the removed rows, and no spare room."""
         kept = self.rows["present"]
         self.vectors = _with_room(self.vectors, len(kept))[: len(kept)][kept]
         self.columns = {name: column[kept] for name, column in self.rows.items()}
@@ -271,71 +306,6 @@ class MemoryIndex:
             self.columns[name][rows] = [getattr(item, name) for item in items]
 
 
-def key_of(pk: int | UUID) -> int:
-    """A number that an array can hold: the id itself, or 63 bits of a UUID."""
-    return pk if isinstance(pk, int) else (pk.int >> 64 ^ pk.int) & (2**63 - 1)
-
-
-def _with_room(array: NDArray, length: int) -> NDArray:
-    """Growing by a quarter at a time keeps a write from copying the whole index."""
-    if length <= len(array):
-        return array
-    grown = np.zeros((length + length // 4, *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown
-
-
-@dataclass(frozen=True)
-class Mark:
-    """The state of a memory. While it stays the same, an index that was read at it is current."""
-
-    memory_id: UUID
-    user_id: int | None
-    revision: int
-    index_revision: int
-    snapshot: UUID | None
-    messages: str
-    summaries: str
-
-
-# MERGED memory.recall.index: Which rows of an index a recall may return.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    """Only facts have a scope, type, category or entity, so naming one leaves out messages and summaries."""
-
-    scope: str = ""
-    type: str = ""
-    category: str = ""
-    entity: str = ""
-    since: datetime | None = None
-    until: datetime | None = None
-    exclude_conversation_id: int | None = None
-    # Leaves out the facts in this scope and below it, and no message or summary.
-    exclude_scope: str = ""
-
-    def labels(self) -> frozenset[str]:
-        wanted = {
-            "scope": clean_scope(self.scope).rstrip("/"),
-            "type": self.type and clean_type(self.type),
-            "category": fold(self.category),
-            "entity": fold(self.entity),
-        }
-        return frozenset(f"{name}:{value}" for name, value in wanted.items() if value)
-
-
-def labels_of(*, scope: str, type: str, categories: Iterable[str], entities: Iterable[str]) -> frozenset[str]:
-    return frozenset(
-        [
-            f"type:{type}",
-            *(f"scope:{path}" for path in enclosing_scopes(scope)),
-            *(f"category:{category}" for category in categories),
-            *(f"entity:{fold(entity)}" for entity in entities),
-        ]
-    )
-
-
 def eligible(
     index: MemoryIndex, *, kinds: Collection[Kind], as_of: datetime | None, filters: Filters
 ) -> NDArray[np.bool_]:
@@ -358,3 +328,28 @@ def eligible(
     for label in filters.labels():
         allowed &= index.labels.scores([label]) > 0
     return allowed
+
+
+def labels_of(*, scope: str, type: str, categories: Iterable[str], entities: Iterable[str]) -> frozenset[str]:
+    return frozenset(
+        [
+            f"type:{type}",
+            *(f"scope:{path}" for path in enclosing_scopes(scope)),
+            *(f"category:{category}" for category in categories),
+            *(f"entity:{fold(entity)}" for entity in entities),
+        ]
+    )
+
+
+def key_of(pk: int | UUID) -> int:
+    """A number that an array can hold: the id itself, or 63 bits of a UUID."""
+    return pk if isinstance(pk, int) else (pk.int >> 64 ^ pk.int) & (2**63 - 1)
+
+
+def _with_room(array: NDArray, length: int) -> NDArray:
+    """Growing by a quarter at a time keeps a write from copying the whole index."""
+    if length <= len(array):
+        return array
+    grown = np.zeros((length + length // 4, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

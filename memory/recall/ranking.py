@@ -1,7 +1,11 @@
-"""Weighs the signals into one score. Nothing here touches the database.
+"""Scores the rows of an index for a query. Nothing here touches the database.
 
-Relevance is a weighted sum. Everything else multiplies it, so a recent or important row that does not match
-stays at the bottom.
+1. Each row gets its features, as numbers from 0 to 1. A message is a fragment: its subject is often named in the turns
+   around it, and its speaker and date are not in its words at all. A fact or a summary is its own context.
+2. Relevance is a weighted sum of features. Everything else multiplies it, so a recent or important row that does not
+   match stays at the bottom.
+3. The best messages are reranked, with features that would cost too much for every row. They only trade scores among
+   themselves, so they stand among facts and summaries as before. A hit shows this as the part `review`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,26 +26,73 @@ from memory.search.ranking import best, scale
 from memory.search.tokens import is_word_pair, tokenize
 from memory.search.vectors import Vectors, unit
 
-# MERGED memory.recall.ranking: The evidence that each row answers a query, as arrays of numbers from 0 to 1.
-#
-# A message is a fragment: its subject is often named in the turns around it, and its speaker and date are not in its
-# words at all. A fact or a summary stands alone, so it is its own context.
-
-
-Scores = NDArray[np.float32]
+# Shares of relevance.
+KEYWORDS, COVERAGE, MEANING = 0.08, 0.2, 0.22
+NEARBY_KEYWORDS, NEARBY_MEANING, QUESTION, CONVERSATION = 0.13, 0.1, 0.12, 0.15
+# Lets "what did Ann say on 8 May?" find messages that share no word with it.
+CIRCUMSTANCE = 0.02
+# How much each can multiply a score by, less one.
+SPEAKER, DATE, TIMING, SUBSTANCE = 0.55, 2.0, 0.35, 1.2
+# What is left of an outdated message's score, and the least that what replaced it gets of that same score.
+OUTDATED, REPLACEMENT = 0.5, 0.6
+DIGITS = 5
 
 DAY = 86_400
 # Messages are short, and a longer one says more rather than the same at greater length.
 LENGTH_NORMALISATION = 0.4
+# The words of a longer query are looked up in this many groups, called facets.
 MAX_FACETS = 8
+# A message of this length counts as long.
 FULL_TOKENS = 100
 # People tell of a day in the days after it, and seldom before.
 HALF_LIFE_BEFORE, HALF_LIFE_AFTER = 1 * DAY, 5 * DAY
+# The weight of each speaker whom the query names after the first.
 SECOND_SPEAKER = 0.6
+
+RERANKED_MESSAGES = 60
+# How much of the turns around a message counts as its context: the one before, the one before that, and the next.
+TURNS = (0.6, 0.5, 0.3)
+FEEDBACK_HITS, ALIKE = 3, 4
+# Among a few messages, what they have in common says little about what is commonplace.
+PRIOR_ROWS = 20
+# Each is added to the logarithm of the first score. They were fitted on the benchmark's conversations.
+RERANK_WEIGHTS = {
+    "keywords": 0.15,
+    "speaker": 0.35,
+    "date": 0.35,
+    "timing": 0.25,
+    "question": 0.15,
+    "spread": 0.4,
+    "names": 0.3,
+    "ends_asking": -0.27,
+    "in_context": 0.95,
+    "like_the_best": 0.45,
+    "like_the_last_turn": -0.2,
+    "commonplace": -0.55,
+}
+
+Scores = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    kind: Kind
+    pk: UUID | int
+    score: float
+    confidence: float
+    parts: ScoreParts
+    segment: int = 0
+    outdated: bool = False
+
+    @property
+    def address(self) -> Address:
+        return Address(self.kind, self.pk, self.segment)
 
 
 @dataclass(frozen=True, eq=False)
-class Signals:
+class Features:
+    """The evidence that each row answers the query, as one number a row."""
+
     keywords: Scores
     coverage: Scores  # The share of the query's terms that it holds.
     cosine: Scores
@@ -58,7 +109,93 @@ class Signals:
     substance: Scores  # It is long, opens a conversation or tells of an event, unlike "thanks, you too".
 
 
-def gather(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: NDArray, *, now: datetime) -> Signals:
+class MemoryRanking:
+    """The scores of the allowed rows of a user's index and, after it, a team's."""
+
+    def __init__(self, query: Query, indexes: Sequence[MemoryIndex], allowed: NDArray, *, now: datetime) -> None:
+        self.indexes, self.allowed = indexes, allowed
+        rows = indexes[0].rows
+        if indexes[1:]:
+            rows = {name: np.concatenate([column, indexes[1].rows[name]]) for name, column in rows.items()}
+        self.features = _features(query, indexes, rows, allowed, now=now)
+        self.parts = _relevance(self.features)
+        self.scores = sum(self.parts.values()) * allowed
+        for name, boost in _boosts(self.features, rows, now).items():
+            self.parts[name] = self.scores * boost
+            self.scores = self.scores + self.parts[name]
+        self.parts["review"], self.parts["correction"] = np.zeros((2, len(allowed)), np.float32)
+        self.outdated: set[Address] = set()
+        messages = best(self.scores * (rows["thread"] > 0), RERANKED_MESSAGES)
+        if len(messages) > 1:
+            scores = self.scores[messages]
+            reranked = _rerank(messages, scores, indexes[0], self.features, query.vector, allowed)
+            self._rescore("review", reranked, scores)
+
+    def top(self, limit: int) -> list[Ranked]:
+        top = best(self.scores, limit)
+        confidences = np.clip(np.maximum(self.features.coverage[top], self.features.cosine[top]), 0, 1)
+        columns = np.array([self.scores[top], confidences, *(part[top] for part in self.parts.values())], float)
+        figures = columns.round(DIGITS).T.tolist()
+        ranked = []
+        for row, (score, confidence, *shares) in zip(top, figures, strict=True):
+            address = self._address(row)
+            parts = ScoreParts(**dict(zip(self.parts, shares, strict=True)))
+            is_outdated = address in self.outdated
+            ranked.append(Ranked(address.kind, address.id, score, confidence, parts, address.segment, is_outdated))
+        return ranked
+
+    def correct(self, corrections: Mapping[UUID, Correction]) -> None:
+        """Put outdated messages below the facts and messages that replaced them, which need not match the query."""
+        rows = {message: self._rows_of([message]) for message in corrections}
+        before = {message: self.scores[row].max() for message, row in rows.items()}
+        for message, row in rows.items():
+            self.outdated.update(map(self._address, row))
+            self._rescore("correction", row, OUTDATED * before[message])
+        for message, correction in corrections.items():
+            later = self._rows_of(correction.facts | correction.messages)
+            self._rescore("correction", later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
+
+    def leave_out_messages_but(self, kept: Collection[UUID]) -> None:
+        own = self.indexes[0]
+        self.scores[: len(own)][(own.rows["thread"] > 0) & ~own.having(kept)] = 0
+
+    def _rescore(self, part: str, rows: NDArray, scores: NDArray) -> None:
+        self.parts[part][rows] += scores - self.scores[rows]
+        self.scores[rows] = scores
+
+    def _rows_of(self, uuids: Collection[UUID]) -> NDArray[np.intp]:
+        return np.flatnonzero(np.concatenate([index.having(uuids) for index in self.indexes]) & self.allowed)
+
+    def _address(self, row: int) -> Address:
+        own = self.indexes[0]
+        return own.address(row) if row < len(own) else self.indexes[1].address(row - len(own))
+
+
+def _relevance(features: Features) -> dict[str, Scores]:
+    meaning = MEANING * features.meaning
+    context = NEARBY_KEYWORDS * features.nearby_keywords + NEARBY_MEANING * features.nearby_meaning
+    context += QUESTION * features.question + CIRCUMSTANCE * np.maximum(features.speaker, features.date)
+    # Being in the right conversation strengthens a match, but does not make one.
+    context += CONVERSATION * features.conversation * (context + meaning > 0)
+    return {
+        "keywords": KEYWORDS * features.keywords + COVERAGE * features.coverage**2 + meaning * ~features.has_vector,
+        "meaning": meaning * features.has_vector,
+        "context": context,
+    }
+
+
+def _boosts(features: Features, rows: Rows, now: datetime) -> dict[str, Scores]:
+    half_lives = (now.timestamp() - rows["stated"]) / (settings.CREWKEEP_RECALL_HALF_LIFE_DAYS * DAY)
+    return {
+        "speaker": SPEAKER * features.speaker,
+        "date": (1 + DATE * features.date) * (1 + TIMING * features.timing) - 1,
+        "substance": SUBSTANCE * features.substance,
+        "recency": settings.CREWKEEP_RECALL_RECENCY_WEIGHT * np.exp2(-np.clip(half_lives, 0, 30), dtype=np.float32),
+        "importance": settings.CREWKEEP_RECALL_IMPORTANCE_WEIGHT * rows["importance"],
+    }
+
+
+def _features(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: NDArray, *, now: datetime) -> Features:
     """`rows` has the indexes' columns, end to end. Rows that are not allowed lend nothing to their neighbours."""
     lexicon = indexes[0].keywords
     if indexes[1:]:
@@ -77,7 +214,7 @@ def gather(query: Query, indexes: Sequence[MemoryIndex], rows: Rows, allowed: ND
     match = (keywords + meaning) / 2
     tells_when = rows["tells_when"].astype(np.float32)
     length = np.minimum(np.log1p(rows["length"], dtype=np.float32) / np.float32(np.log(FULL_TOKENS)), 1)
-    return Signals(
+    return Features(
         keywords=keywords,
         coverage=lexicon.coverage(query.terms) * allowed,
         cosine=cosine,
@@ -135,95 +272,67 @@ def _best_of_group(values: Scores, groups: NDArray) -> Scores:
 
 def _speaker(query: Query, index: MemoryIndex, lexicon: bm25.Index, rows: Rows, alone: NDArray) -> Scores:
     """Whether the person asked about said the message, or is named in the fact or summary."""
-    signal = np.zeros(len(alone), np.float32)
+    scores = np.zeros(len(alone), np.float32)
     for place, name in enumerate(query.speakers):
         is_theirs = rows["speaker"] == index.speakers[name]
         if alone.any():
             is_theirs |= alone & (lexicon.scores(tokenize(name)) > 0)
-        signal = np.maximum(signal, is_theirs * np.float32(SECOND_SPEAKER if place else 1))
-    return signal
+        scores = np.maximum(scores, is_theirs * np.float32(SECOND_SPEAKER if place else 1))
+    return scores
 
 
 def _date(query: Query, said: NDArray, now: datetime) -> Scores:
-    signal = np.zeros(len(said), np.float32)
+    scores = np.zeros(len(said), np.float32)
     zone = timezone.get_current_timezone()
     for period in named_periods(query.text, today=now.astimezone(zone).date()):
         start, end = (datetime.combine(day, time(), zone).timestamp() for day in period)
         halvings = np.maximum((start - said) / HALF_LIFE_BEFORE, (said - end) / HALF_LIFE_AFTER)
         near = np.flatnonzero(halvings < 6)
-        signal[near] = np.maximum(signal[near], np.exp2(-np.maximum(halvings[near], 0)))
-    return signal
+        scores[near] = np.maximum(scores[near], np.exp2(-np.maximum(halvings[near], 0)))
+    return scores
 
 
-# MERGED memory.recall.ranking: A second look at the best messages, with evidence that would cost too much to gather for every row.
-#
-# It only changes their order. They trade scores among themselves, so they stand among facts and summaries as before.
-
-
-CANDIDATES = 60
-# How much of the turns around a message counts as its context: the one before, the one before that, and the next.
-TURNS = (0.6, 0.5, 0.3)
-FEEDBACK_HITS, ALIKE = 3, 4
-# Among a few messages, what they have in common says little about what is commonplace.
-PRIOR_ROWS = 20
-# Each is added to the logarithm of the first score. They were fitted on the benchmark's conversations.
-WEIGHTS = {
-    "keywords": 0.15,
-    "speaker": 0.35,
-    "date": 0.35,
-    "timing": 0.25,
-    "question": 0.15,
-    "spread": 0.4,
-    "names": 0.3,
-    "ends_asking": -0.27,
-    "in_context": 0.95,
-    "like_the_best": 0.45,
-    "like_the_last_turn": -0.2,
-    "commonplace": -0.55,
-}
-
-
-def review(
+def _rerank(
     rows: NDArray[np.intp],
     scores: Scores,
     index: MemoryIndex,
-    signals: Signals,
+    features: Features,
     query: Vectors | None,
     allowed: NDArray,
 ) -> NDArray[np.intp]:
     """The rows, which come best first, in a better order."""
-    evidence = weigh(rows, scores, index, signals, query, allowed)
-    merit = np.log(scores) + sum(WEIGHTS[name] * values for name, values in evidence.items())
+    measured = _rerank_features(rows, scores, index, features, query, allowed)
+    merit = np.log(scores) + sum(RERANK_WEIGHTS[name] * values for name, values in measured.items())
     return rows[np.argsort(-merit, kind="stable")]
 
 
-def weigh(
+def _rerank_features(
     rows: NDArray[np.intp],
     scores: Scores,
     index: MemoryIndex,
-    signals: Signals,
+    features: Features,
     query: Vectors | None,
     allowed: NDArray,
 ) -> dict[str, Scores]:
-    evidence = {
-        "keywords": signals.keywords[rows],
-        "speaker": signals.speaker[rows],
-        "date": signals.date[rows],
-        "timing": signals.timing[rows],
-        "question": signals.question[rows],
-        "spread": signals.spread[index.columns["thread"][rows]],
+    measured = {
+        "keywords": features.keywords[rows],
+        "speaker": features.speaker[rows],
+        "date": features.date[rows],
+        "timing": features.timing[rows],
+        "question": features.question[rows],
+        "spread": features.spread[index.columns["thread"][rows]],
         "names": np.log1p(index.columns["names"][rows], dtype=np.float32),
         "ends_asking": index.columns["ends_asking"][rows],
     }
-    has_vector = signals.has_vector[rows]
+    has_vector = features.has_vector[rows]
     if query is not None and has_vector.any():
-        for name, values in _by_meaning(rows, scores, index, query, allowed).items():
+        for name, values in _vector_features(rows, scores, index, query, allowed).items():
             # A message that is not embedded yet gains as much as the others do on average.
-            evidence[name] = np.where(has_vector, values, values[has_vector].mean())
-    return evidence
+            measured[name] = np.where(has_vector, values, values[has_vector].mean())
+    return measured
 
 
-def _by_meaning(
+def _vector_features(
     rows: NDArray[np.intp], scores: Scores, index: MemoryIndex, query: Vectors, allowed: NDArray
 ) -> dict[str, Scores]:
     previous, following = index.columns["previous"], index.columns["following"]
@@ -244,123 +353,4 @@ def _by_meaning(
         # A reply that only echoes tells little, and so does what many other messages say too.
         "like_the_last_turn": np.vecdot(own, around[0]),
         "commonplace": likeness[:, -ALIKE:].mean(axis=1),
-    }
-
-
-# MERGED memory.recall.ranking: Weighs the signals into one score. Nothing here touches the database.
-#
-# Relevance is a weighted sum. Everything else multiplies it, so a recent or important row that does not match
-# stays at the bottom.
-
-
-# Shares of relevance.
-KEYWORDS, COVERAGE, MEANING = 0.08, 0.2, 0.22
-NEARBY_KEYWORDS, NEARBY_MEANING, QUESTION, CONVERSATION = 0.13, 0.1, 0.12, 0.15
-# Lets "what did Ann say on 8 May?" find messages that share no word with it.
-CIRCUMSTANCE = 0.02
-# How much each can multiply a score by, less one.
-SPEAKER, DATE, TIMING, SUBSTANCE = 0.55, 2.0, 0.35, 1.2
-# What is left of an outdated message's score, and the least that what replaced it gets of that same score.
-OUTDATED, REPLACEMENT = 0.5, 0.6
-DIGITS = 5
-
-
-@dataclass(frozen=True)
-class Ranked:
-    kind: Kind
-    pk: UUID | int
-    score: float
-    confidence: float
-    parts: ScoreParts
-    segment: int = 0
-    outdated: bool = False
-
-    @property
-    def address(self) -> Address:
-        return Address(self.kind, self.pk, self.segment)
-
-
-class MemoryRanking:
-    """The scores of the allowed rows of a user's index and, after it, a team's."""
-
-    def __init__(self, query: Query, indexes: Sequence[MemoryIndex], allowed: NDArray, *, now: datetime) -> None:
-        self.indexes, self.allowed = indexes, allowed
-        rows = indexes[0].rows
-        if indexes[1:]:
-            rows = {name: np.concatenate([column, indexes[1].rows[name]]) for name, column in rows.items()}
-        self.signals = gather(query, indexes, rows, allowed, now=now)
-        self.parts = _relevance(self.signals)
-        self.scores = sum(self.parts.values()) * allowed
-        for name, boost in _boosts(self.signals, rows, now).items():
-            self.parts[name] = self.scores * boost
-            self.scores = self.scores + self.parts[name]
-        self.parts["review"], self.parts["correction"] = np.zeros((2, len(allowed)), np.float32)
-        self.outdated: set[Address] = set()
-        messages = best(self.scores * (rows["thread"] > 0), CANDIDATES)
-        if len(messages) > 1:
-            scores = self.scores[messages]
-            self._rescore("review", review(messages, scores, indexes[0], self.signals, query.vector, allowed), scores)
-
-    def top(self, limit: int) -> list[Ranked]:
-        top = best(self.scores, limit)
-        confidence = np.clip(np.maximum(self.signals.coverage[top], self.signals.cosine[top]), 0, 1)
-        figures = np.array([self.scores[top], confidence, *(part[top] for part in self.parts.values())], float)
-        ranked = []
-        for address, (score, sure, *each) in zip(
-            map(self._address, top), figures.round(DIGITS).T.tolist(), strict=True
-        ):
-            parts = ScoreParts(**dict(zip(self.parts, each, strict=True)))
-            ranked.append(
-                Ranked(address.kind, address.id, score, sure, parts, address.segment, address in self.outdated)
-            )
-        return ranked
-
-    def correct(self, corrections: Mapping[UUID, Correction]) -> None:
-        """Put outdated messages below the facts and messages that replaced them, which need not match the query."""
-        rows = {message: self._rows_of([message]) for message in corrections}
-        before = {message: self.scores[row].max() for message, row in rows.items()}
-        for message, row in rows.items():
-            self.outdated.update(map(self._address, row))
-            self._rescore("correction", row, OUTDATED * before[message])
-        for message, correction in corrections.items():
-            later = self._rows_of(correction.facts | correction.messages)
-            self._rescore("correction", later, np.maximum(self.scores[later], REPLACEMENT * before[message]))
-
-    def leave_out_messages_but(self, kept: Collection[UUID]) -> None:
-        own = self.indexes[0]
-        self.scores[: len(own)][(own.rows["thread"] > 0) & ~own.having(kept)] = 0
-
-    def _rescore(self, part: str, rows: NDArray, scores: NDArray) -> None:
-        self.parts[part][rows] += scores - self.scores[rows]
-        self.scores[rows] = scores
-
-    def _rows_of(self, uuids: Collection[UUID]) -> NDArray[np.intp]:
-        return np.flatnonzero(np.concatenate([index.having(uuids) for index in self.indexes]) & self.allowed)
-
-    def _address(self, row: int) -> Address:
-        own = self.indexes[0]
-        return own.address(row) if row < len(own) else self.indexes[1].address(row - len(own))
-
-
-def _relevance(signals: Signals) -> dict[str, Scores]:
-    meaning = MEANING * signals.meaning
-    context = NEARBY_KEYWORDS * signals.nearby_keywords + NEARBY_MEANING * signals.nearby_meaning
-    context += QUESTION * signals.question + CIRCUMSTANCE * np.maximum(signals.speaker, signals.date)
-    # Being in the right conversation strengthens a match, but does not make one.
-    context += CONVERSATION * signals.conversation * (context + meaning > 0)
-    return {
-        "keywords": KEYWORDS * signals.keywords + COVERAGE * signals.coverage**2 + meaning * ~signals.has_vector,
-        "meaning": meaning * signals.has_vector,
-        "context": context,
-    }
-
-
-def _boosts(signals: Signals, rows: Rows, now: datetime) -> dict[str, Scores]:
-    half_lives = (now.timestamp() - rows["stated"]) / (settings.CREWKEEP_RECALL_HALF_LIFE_DAYS * DAY)
-    return {
-        "speaker": SPEAKER * signals.speaker,
-        "date": (1 + DATE * signals.date) * (1 + TIMING * signals.timing) - 1,
-        "substance": SUBSTANCE * signals.substance,
-        "recency": settings.CREWKEEP_RECALL_RECENCY_WEIGHT * np.exp2(-np.clip(half_lives, 0, 30), dtype=np.float32),
-        "importance": settings.CREWKEEP_RECALL_IMPORTANCE_WEIGHT * rows["importance"],
     }

@@ -1,4 +1,7 @@
-"""A recall from end to end: rank in the cached index, read the hits, and log them."""
+"""A recall from end to end: rank in the cached index, read the hits, and log them.
+
+The log holds what was asked, what was found, why, and for which run.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
@@ -16,6 +19,7 @@ from django.utils import timezone
 from numpy.typing import NDArray
 
 from memory.archived import STORAGE
+from memory.database import delete_in_batches
 from memory.errors import InvalidInput
 from memory.models import Fact, RecallLog
 from memory.models.facts import clean_team
@@ -29,63 +33,14 @@ from memory.recall.recollections import Kind, Recollection
 from memory.secrets import find_secret
 from memory.text import storable_json
 
-# MERGED memory.recall.search: The recall log: what was asked, what was found, why, and for which run.
-
-
-PRUNE_BATCH = 500
+MAX_LIMIT = 500
+CORRECTION_ROUNDS = 4
+UNFILTERED = Filters()
 
 
 @dataclass(frozen=True)
 class PrunedRecalls:
     recalls: int
-
-
-def log_recall(
-    *, user: User, query: str, options: dict[str, Any], hits: Sequence[Recollection], run_id: UUID | None
-) -> None:
-    given = {
-        name: value.isoformat() if isinstance(value, datetime) else value for name, value in options.items() if value
-    }
-    entry = RecallLog(
-        user=user,
-        query=f"(withheld: it held {secret})" if (secret := find_secret(query)) else query,
-        options=storable_json(given),
-        hits=[{"id": hit.id, "kind": hit.kind, "score": hit.score, "parts": vars(hit.parts)} for hit in hits],
-        run_id=run_id,
-    )
-    with transaction.atomic(savepoint=False):
-        entry.save()
-        if facts := [hit.id for hit in hits if hit.kind is Kind.FACT]:
-            _note_recalled(facts)
-
-
-def _note_recalled(fact_ids: list[str]) -> None:
-    """Tell distillation that these facts are in use."""
-    # A recall must neither wait for a writer nor deadlock with one.
-    free = Fact.objects.filter(pk__in=fact_ids).select_for_update(skip_locked=True, no_key=True)
-    Fact.objects.filter(pk__in=free.values("pk")).update(recalled_at=timezone.now())
-
-
-def recalls_of(fact: Fact) -> QuerySet[RecallLog]:
-    """The logged recalls that returned this fact, newest first."""
-    logs = RecallLog.objects.filter(user=fact.user_id) if fact.user_id else RecallLog.objects.all()
-    return logs.filter(hits__icontains=str(fact.pk)).order_by("-created_at")
-
-
-def prune_recall_log() -> PrunedRecalls:
-    old = RecallLog.objects.filter(created_at__lt=timezone.now() - timedelta(days=settings.CREWKEEP_RECALL_LOG_DAYS))
-    total = 0
-    while deleted := RecallLog.objects.filter(pk__in=old.values("pk")[:PRUNE_BATCH]).delete()[0]:
-        total += deleted
-    return PrunedRecalls(total)
-
-
-# MERGED memory.recall.search: A recall from end to end: rank in the cached index, read the hits, and log them.
-
-
-MAX_LIMIT = 500
-CORRECTION_ROUNDS = 4
-UNFILTERED = Filters()
 
 
 def recall(
@@ -111,13 +66,15 @@ def recall(
     search = MemorySearch(user, query, wanted, limit, as_of, filters, team)
     ranked = search.rank()
     found = read_hits(ranked, user=user, team=team)
-    if lost := {hit.address for hit in ranked} - found.keys():
+    lost = {hit.address for hit in ranked} - found.keys()
+    if lost:
         # They have moved or gone since they were ranked, or storage has failed. Others take their places.
-        found = read_hits(search.rank(without={address.segment for address in lost} - {0}), user=user, team=team)
+        ranked = search.rank(without={address.segment for address in lost if address.segment})
+        found = read_hits(ranked, user=user, team=team)
     hits = list(found.values())
     if log:
         options = {"kinds": wanted, "limit": limit, "as_of": as_of, "team": team, **vars(filters)}
-        log_recall(user=user, query=query, options=options, hits=hits, run_id=run_id)
+        _log_recall(user=user, query=query, options=options, hits=hits, run_id=run_id)
     return hits
 
 
@@ -164,7 +121,7 @@ class MemorySearch:
         return allowed
 
     def _corrected(self, ranking: MemoryRanking) -> list[Ranked]:
-        """A message that sinks makes way for another, which may be outdated too."""
+        """The top rows once outdated messages have been lowered. Those that move up are checked in turn."""
         checked: set[UUID] = set()
         raised: set[UUID] = set()
         for _ in range(CORRECTION_ROUNDS):
@@ -181,8 +138,46 @@ class MemorySearch:
         return ranking.top(self.limit)
 
 
+def recalls_of(fact: Fact) -> QuerySet[RecallLog]:
+    """The logged recalls that returned this fact, newest first."""
+    logs = RecallLog.objects.filter(user=fact.user_id) if fact.user_id else RecallLog.objects.all()
+    return logs.filter(hits__icontains=str(fact.pk)).order_by("-created_at")
+
+
+def prune_recall_log() -> PrunedRecalls:
+    cutoff = timezone.now() - timedelta(days=settings.CREWKEEP_RECALL_LOG_DAYS)
+    return PrunedRecalls(delete_in_batches(RecallLog.objects.filter(created_at__lt=cutoff)))
+
+
 def _clean_kinds(kinds: Iterable[str] | None) -> list[Kind]:
     try:
         return [Kind(kind) for kind in kinds or Kind]
     except ValueError:
         raise InvalidInput(f"The kinds that can be recalled are {', '.join(Kind)}.") from None
+
+
+def _log_recall(
+    *, user: User, query: str, options: dict[str, Any], hits: Sequence[Recollection], run_id: UUID | None
+) -> None:
+    given = {
+        name: value.isoformat() if isinstance(value, datetime) else value for name, value in options.items() if value
+    }
+    secret = find_secret(query)
+    entry = RecallLog(
+        user=user,
+        query=f"(withheld: it held {secret})" if secret else query,
+        options=storable_json(given),
+        hits=[{"id": hit.id, "kind": hit.kind, "score": hit.score, "parts": vars(hit.parts)} for hit in hits],
+        run_id=run_id,
+    )
+    with transaction.atomic(savepoint=False):
+        entry.save()
+        if facts := [hit.id for hit in hits if hit.kind is Kind.FACT]:
+            _note_recalled(facts)
+
+
+def _note_recalled(fact_ids: list[str]) -> None:
+    """Tell distillation that these facts are in use."""
+    # A recall must neither wait for a writer nor deadlock with one.
+    free = Fact.objects.filter(pk__in=fact_ids).select_for_update(skip_locked=True, no_key=True)
+    Fact.objects.filter(pk__in=free.values("pk")).update(recalled_at=timezone.now())

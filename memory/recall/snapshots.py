@@ -25,7 +25,7 @@ from memory.archived import STORAGE
 from memory.errors import NotFound
 from memory.models import RecallIndex
 from memory.outages import is_down, mark_down
-from memory.recall.index import COLUMNS, Mark, MemoryIndex
+from memory.recall.index import COLUMNS, MemoryIndex, MemoryState
 from memory.search import bm25
 from memory.search.bm25 import Postings
 from memory.search.tokens import TOKENS_VERSION
@@ -45,11 +45,11 @@ def folder_of_user(user_id: int) -> str:
     return f"{FOLDER}user-{user_id}/"
 
 
-def read(mark: Mark, *, embedder: str) -> tuple[MemoryIndex, int] | None:
-    """The index that the mark names, and the revision of the memory up to which it is current."""
-    if mark.snapshot is None or is_down(STORAGE):
+def read(state: MemoryState, *, embedder: str) -> tuple[MemoryIndex, int] | None:
+    """The index in the memory's snapshot, and the revision of the memory up to which it is current."""
+    if state.snapshot is None or is_down(STORAGE):
         return None
-    key = _key(mark, mark.snapshot)
+    key = _key(state, state.snapshot)
     try:
         arrays = read_arrays(key)
         about = json.loads(arrays["about"].tobytes())
@@ -73,12 +73,12 @@ def read(mark: Mark, *, embedder: str) -> tuple[MemoryIndex, int] | None:
     return None
 
 
-def dump(index: MemoryIndex, mark: Mark, file: IO[bytes], *, embedder: str) -> None:
-    """Write an index that is current at the mark."""
+def dump(index: MemoryIndex, state: MemoryState, file: IO[bytes], *, embedder: str) -> None:
+    """Write an index that is current as of this state."""
     index.compact()
     about = {
         "made_with": _made_with(embedder),
-        "revision": mark.revision,
+        "revision": state.revision,
         "speakers": index.speakers,
         "segments": list(index.segments.items()),
     }
@@ -89,23 +89,25 @@ def dump(index: MemoryIndex, mark: Mark, file: IO[bytes], *, embedder: str) -> N
     np.savez(file, **arrays)
 
 
-def publish(file: IO[bytes], mark: Mark) -> UUID | None:
-    """Store what was dumped at the mark, and return its name if it is now the memory's snapshot."""
+def publish(file: IO[bytes], state: MemoryState) -> UUID | None:
+    """Store what `dump` wrote, and return its name if it is now the memory's snapshot."""
     snapshot = uuid4()
-    storage.write(_key(mark, snapshot), file)
-    unchanged = RecallIndex.objects.filter(memory=mark.memory_id, revision=mark.index_revision, snapshot=mark.snapshot)
+    storage.write(_key(state, snapshot), file)
+    unchanged = RecallIndex.objects.filter(
+        memory=state.memory_id, revision=state.index_revision, snapshot=state.snapshot
+    )
     if not unchanged.update(snapshot=snapshot):
-        storage.delete(_key(mark, snapshot))
+        storage.delete(_key(state, snapshot))
         return None
-    if mark.snapshot:
-        storage.delete(_key(mark, mark.snapshot))
+    if state.snapshot:
+        storage.delete(_key(state, state.snapshot))
     return snapshot
 
 
-def discard(mark: Mark) -> None:
+def discard(state: MemoryState) -> None:
     """Delete the memory's snapshot, and keep one that is being written from counting."""
-    RecallIndex.objects.filter(memory=mark.memory_id).update(revision=F("revision") + 1, snapshot=None)
-    for stored in list(storage.walk(_folder(mark))):
+    RecallIndex.objects.filter(memory=state.memory_id).update(revision=F("revision") + 1, snapshot=None)
+    for stored in list(storage.walk(_folder(state))):
         storage.delete(stored.key)
 
 
@@ -119,12 +121,12 @@ def prune_snapshots(age: timedelta = timedelta(0)) -> int:
     return len(unnamed)
 
 
-def _folder(mark: Mark) -> str:
-    return folder_of_user(mark.user_id) if mark.user_id else f"{FOLDER}team-{mark.memory_id}/"
+def _folder(state: MemoryState) -> str:
+    return folder_of_user(state.user_id) if state.user_id else f"{FOLDER}team-{state.memory_id}/"
 
 
-def _key(mark: Mark, snapshot: UUID) -> str:
-    return f"{_folder(mark)}{snapshot}.npz"
+def _key(state: MemoryState, snapshot: UUID) -> str:
+    return f"{_folder(state)}{snapshot}.npz"
 
 
 def _made_with(embedder: str) -> str:

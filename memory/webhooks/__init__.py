@@ -1,1 +1,1 @@
-"""Tells other programs what has happened. `events` stores a delivery with its event, and `sending` posts it."""
+"""Tells other programs what has happened. A delivery is stored here with its event, and `project.webhooks` posts it."""

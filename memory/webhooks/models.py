@@ -1,4 +1,7 @@
-"""Stores an event for the webhooks that want it. Called in the event's own transaction, so a crash loses none."""
+"""Webhooks, and the deliveries of events to them.
+
+Call `deliver` in the event's own transaction, so that a crash cannot keep the event and lose its delivery.
+"""
 
 import base64
 import json
@@ -17,9 +20,6 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from memory.jobs.job import Outgoing, enqueue
-
-# MERGED memory.webhooks.models: -
-
 
 MAX_URL_LENGTH = 2000
 
@@ -104,9 +104,6 @@ class Delivery(Outgoing):
     def message_id(self) -> str:
         """The `webhook-id` header, by which a receiver knows a message that it has had."""
         return f"msg_{self.pk.hex}"
-
-
-# MERGED memory.webhooks.models: Stores an event for the webhooks that want it. Called in the event's own transaction, so a crash loses none.
 
 
 def subscribers(event: EventType) -> list[Webhook]:

@@ -13,7 +13,6 @@ from archive.models import Copy, Segment
 from memory import storage
 from memory.errors import NotFound, Unavailable
 from memory.facts.remembering import remember
-from memory.jobs import processes
 from memory.jobs.locks import Busy
 from memory.models import Message, Summary
 from pipelines.learning.models import Learning
@@ -222,7 +221,7 @@ def test_a_huge_age_means_never(user, settings):
 def test_a_shutdown_stops_the_work_after_one_object(user, no_stay, monkeypatch):
     say(user, "one", "two", step=DAY)
     before = whole_history(user)
-    monkeypatch.setattr(processes, "stop_requested", lambda: True)
+    monkeypatch.setattr("archive.cold.messages.stop_requested", lambda: True)
 
     assert archive().archived == 1
     assert whole_history(user) == before

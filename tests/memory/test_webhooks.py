@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from archive.erasure.jobs import erase_user
-from memory.jobs.job import WAITS, Status, cancel
+from memory.jobs.job import OUTGOING_WAITS, Status, cancel
 from memory.jobs.lease import claim
 from memory.jobs.sweeper import sweep
 from memory.jobs.worker import drain, work
@@ -140,7 +140,7 @@ def test_a_failing_receiver_gets_the_same_message_after_longer_and_longer_waits(
             waits.append(delivery.due_at - before)
             delivery.row().update(due_at=None)
 
-    assert (len(waits), waits) == (len(WAITS), sorted(waits))
+    assert (len(waits), waits) == (len(OUTGOING_WAITS), sorted(waits))
     assert (delivery.status, delivery.error) == (Status.FAILED, "The receiver answered 500.")
     receiver.status = 200
     for _ in range(2):

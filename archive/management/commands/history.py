@@ -7,9 +7,9 @@ from uuid import UUID
 from django.utils.timezone import localtime
 
 from archive.cold.history import history
-from memory.chats.entries import clean_label
 from memory.errors import NotFound
 from memory.management.base import CrewkeepCommand
+from memory.models.chats import clean_label
 from memory.times import parse_day
 from memory.users import find_user
 

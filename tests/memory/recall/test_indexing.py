@@ -67,7 +67,7 @@ def test_memory_works_while_the_embedder_is_down_and_catches_up_later(user, sett
     assert "CREWKEEP_EMBEDDER=none" in caplog.text
 
     settings.CREWKEEP_EMBEDDER = "onnx:Xenova/all-MiniLM-L6-v2"
-    assert index_missing().memories == 1
+    assert index_missing().memories_queued == 1
     drain()
     assert recalled(user, FOODS) == [ALLERGY]
 
