@@ -15,6 +15,9 @@ FOR_PAGES = {
         "Give this one another name, or choose Move on that one's page."
     ),
     "`crewkeep documents restore` undoes that.": _("Restore, on the document's page, undoes that."),
+    "Give that version its date with `crewkeep documents date`, and try again.": _(
+        "Give that version its date with Change a date on the document's page, and try again."
+    ),
     "If it is the newer text, give it its own date with `crewkeep documents date`.": _(
         "If it is the newer text, choose Change a date on the document's page."
     ),
@@ -390,6 +393,7 @@ UPLOADS = (
     _("A character could not be read, and stands as {sign}, in: {places}."),
     _("Version {number} is not searched until it takes effect on {day}."),
     _("Version {number} was loaded with no date, so this one replaces it."),
+    _("Version {number} of {name} was loaded with no date, so it is not known which text is newer."),
     _("Version {number} stays in force, as it took effect later, on {day}."),
     _("The document is retired from {day}."),
     _("The collection {name} is new, and open to everybody."),

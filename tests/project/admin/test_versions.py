@@ -131,11 +131,11 @@ def hotel_limit(**options):
     return re.search(r"(\d+) dollars", search("hotel", user=OPERATOR, **options)[0].text)[1]
 
 
-def test_an_edition_with_a_past_date_replaces_one_that_was_loaded_with_none(admin):
+def test_an_edition_with_a_recent_date_replaces_one_that_was_loaded_with_none(admin):
     document = load(300)
     assert hotel_limit() == "300"
     newer = SimpleUploadedFile("travel.txt", b"Article 1 Hotels\nA hotel costs at most 500 dollars.")
-    admin.submit(Document, "upload", files=[newer], effective_on="2024-01-01")
+    admin.submit(Document, "upload", files=[newer], effective_on=str(later(-10)))
     drain()
 
     assert hotel_limit() == "500"
@@ -149,9 +149,9 @@ def test_an_edition_with_a_past_date_replaces_one_that_was_loaded_with_none(admi
 
 def test_the_undated_edition_stays_behind_a_corrected_date_and_returns_with_a_rollback():
     load(300)
-    document = load(500, date(2024, 1, 1))
+    document = load(500, later(-10))
 
-    versions.change_date(version=document.versions.get(number=2), effective_on=date(2023, 1, 1))
+    versions.change_date(version=document.versions.get(number=2), effective_on=later(-20))
     assert hotel_limit() == "500"
 
     versions.roll_back(document=document)
@@ -169,11 +169,11 @@ def test_an_undated_edition_stays_in_force_over_one_that_is_known_to_be_older():
 
 def test_an_undated_edition_that_was_the_newer_one_is_put_back_by_its_date():
     load(500)
-    document = load(300, date(2020, 1, 1))
+    document = load(300, later(-20))
 
-    versions.change_date(version=document.versions.get(number=1), effective_on=date(2024, 1, 1))
+    versions.change_date(version=document.versions.get(number=1), effective_on=later(-10))
 
-    assert (hotel_limit(), hotel_limit(as_of=date(2021, 1, 1))) == ("500", "300")
+    assert (hotel_limit(), hotel_limit(as_of=later(-15))) == ("500", "300")
 
 
 def test_a_changed_date_neither_passes_a_retirement_nor_cancels_one_to_come(command, document):

@@ -5,7 +5,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from memory.jobs.worker import drain
-from memory.knowledge import embedding
+from memory.knowledge import progress
 from memory.knowledge.ingestion import ingest
 from memory.users import OPERATOR
 from pipelines.assistant.models import Citation
@@ -46,11 +46,8 @@ def test_a_citation_of_a_pdf_shows_its_page_with_the_quote_marked_to_its_readers
 def test_a_scan_shows_its_progress_and_its_citation_says_that_it_was_read_by_ocr(user, client):
     scan, stages = scanned(TAXI, HOTEL, skew=-1), []
 
-    def note(stage="", **progress):
-        stages.append(stage)
-
-    embedding.progressed.connect(note)
-    url = cite(pdf(picture_page(scan), size=scan.size), user, client)
+    with progress.listening(lambda stage, *_: stages.append(stage)):
+        url = cite(pdf(picture_page(scan), size=scan.size), user, client)
     top, bottom = marked_heights(client.get(f"{url}page/"))
 
     assert stages == ["Reading by OCR"]
