@@ -15,7 +15,7 @@ from django.db.models.functions import Coalesce, NullIf
 from memory.errors import Conflict, InvalidInput, NotFound
 from memory.knowledge.models import Clause, Collection, Document, IndexState, Ingestion, RestrictedName, Version
 from memory.knowledge.models.documents import MAX_NAME_LENGTH, VersionQuerySet
-from memory.text import storable
+from memory.knowledge.prose import normalize_name
 from memory.users import DEMO_USER, OPERATOR, Reader
 
 MAX_GROUP_NAME_LENGTH = 150
@@ -188,11 +188,6 @@ def find_group(name: str) -> Group:
         return Group.objects.get(name=normalize_name(name))
     except Group.DoesNotExist:
         raise NotFound(f"There is no group named {name!r}. `crewkeep groups list` shows their names.") from None
-
-
-def normalize_name(name: str) -> str:
-    # macOS spells accents in file names differently from a keyboard.
-    return unicodedata.normalize("NFC", storable(name)).strip()
 
 
 def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:

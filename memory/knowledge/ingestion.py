@@ -23,13 +23,14 @@ from memory.jobs.job import Status, enqueue
 from memory.jobs.lease import Lease
 from memory.jobs.processes import stop_requested
 from memory.knowledge import embedding, progress
-from memory.knowledge.access import clean_name, normalize_name
+from memory.knowledge.access import clean_name
 from memory.knowledge.drafts import UploadOutcome, VersionDraft, check_upload, drafts_of, record
 from memory.knowledge.indexing import schedule
 from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.models.documents import MAX_NAME_LENGTH
 from memory.knowledge.originals import discard_if_unused, store_original
 from memory.knowledge.parsing import check_file
+from memory.knowledge.prose import normalize_name
 from memory.knowledge.versions import check_day
 from memory.search.embedders import Embedder, get_embedder
 from memory.text import storable

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from itertools import groupby
 
+from memory.text import storable
+
 MAX_HEADING = 200
 """Characters. Anything longer is a paragraph, whatever its formatting says."""
 
@@ -33,6 +35,11 @@ def clean(text: str) -> str:
     """One line with single spaces and nothing invisible. Tabs stay, because they separate columns."""
     visible = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
     return _SPACES.sub(lambda gap: "\t" if "\t" in gap[0] else " ", visible).strip()
+
+
+def normalize_name(name: str) -> str:
+    # macOS spells accents in file names differently from a keyboard.
+    return unicodedata.normalize("NFC", storable(name)).strip()
 
 
 def width(text: str) -> int:

@@ -2,9 +2,9 @@
 
 import re
 
-from memory.knowledge.numbering import NumberRole
 from memory.knowledge.prose import MAX_HEADING, ends_sentence, is_title
 from memory.knowledge.readers.documents import TextBlock
+from memory.knowledge.readers.markers import NumberRole
 
 _HEADING = re.compile(
     r"(?:tableof)?contents?|index|arrangementof(?:sections|regulations|rules|articles|clauses)|[总總]?目[录錄次]|สารบัญ"
@@ -67,8 +67,10 @@ def _end_of_list(blocks: list[TextBlock], echoes: dict[int, int], start: int, *,
             if end == start:
                 body = echoes.get(position, body)
             end = position + 1
-        elif position - end >= _LONGEST_GAP or (strays := strays - 1) < 0:
+        elif position - end >= _LONGEST_GAP or not strays:
             break
+        else:
+            strays -= 1
     return end
 
 
@@ -82,7 +84,8 @@ def _find_echoes(blocks: list[TextBlock]) -> dict[int, int]:
         is_cut_short = position + 1 < len(blocks) and blocks[position + 1].wrapped and not block.text[-1].isdigit()
         if len(block.text) <= 2 * MAX_HEADING and not is_cut_short:
             entry = _PAGE_NUMBER.sub("", block.text).rstrip(" .…·_．\t|")
-            if is_title(entry, longest=MAX_HEADING) and (key := _key(entry)):
+            key = _key(entry) if is_title(entry, longest=MAX_HEADING) else ""
+            if key:
                 echo = next_text.get(_key(block.text)) or (next_text.get(key) if entry != _label(block) else None)
                 numbered = next_label.get(_key(_label(block)))
                 if echo or (numbered and _opening(blocks, numbered).startswith(key) and len(key) > len(_label(block))):

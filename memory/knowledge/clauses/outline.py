@@ -4,15 +4,42 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
-from memory.knowledge.numbering import Marker, NumberRole, Style
 from memory.knowledge.readers.documents import GUESSED, TextBlock
+from memory.knowledge.readers.markers import Marker, NumberRole, Style
 
-# MERGED memory.knowledge.clauses.outline: Learn from a document which numbering style lies inside which.
-#
-# No fixed order will do: European acts put articles inside sections, and American contracts do the opposite.
+_DEEPEST = 16
+
+
+@dataclass(eq=False, slots=True)
+class Section:
+    head: TextBlock
+    parents: tuple["Section", ...]
+    body: list[TextBlock] = field(default_factory=list)
+    has_children: bool = False
+
+
+def build_outline(blocks: list[TextBlock]) -> tuple[list[TextBlock], list[Section]]:
+    """What comes before the first heading, and the sections in reading order. Each block is placed once."""
+    outline = _Outline(blocks)
+    front: list[TextBlock] = []
+    sections: list[Section] = []
+    for position, block in enumerate(blocks):
+        parents = outline.parents_of(position, (*sections[-1].parents, sections[-1]) if sections else ())
+        if parents is None:
+            (sections[-1].body if sections else front).append(block)
+            continue
+        if parents:
+            parents[-1].has_children = True
+        sections.append(Section(block, parents))
+    return front, sections
 
 
 class Nesting:
+    """Which numbering style lies inside which, as learned from one document.
+
+    No fixed order will do: European acts put articles inside sections, and American contracts do the opposite.
+    """
+
     def __init__(self, blocks: list[TextBlock]) -> None:
         numbered = [(position, block.marker) for position, block in enumerate(blocks) if block.marker]
         self._first_seen = {marker.style: position for position, marker in reversed(numbered)}
@@ -42,62 +69,6 @@ class Nesting:
         # Two styles that never meet may still be ranked by one that lies between them.
         through_another = any(inner in self._inside[middle] for middle in self._inside[outer])
         return self._votes[outer, inner], through_another, -outer.role, -self._first_seen[outer]
-
-
-def _restarts(markers: list[Marker]) -> Counter[tuple[Style, Style]]:
-    """For each outer and inner style: how much more often the inner count starts again after an outer number than not.
-
-    A count that starts again lies inside one that runs on. Where both start again, as in a second regulation in the
-    same file, neither says anything about the other.
-    """
-    tally: Counter[tuple[Style, Style]] = Counter()
-    totals = Counter(marker.style for marker in markers)
-    latest: dict[Style, Marker] = {}
-    # For each style, how many numbers each other one has had since its latest.
-    since: dict[Style, Counter[Style]] = defaultdict(Counter)
-    running_on: Style | None = None
-    for marker in markers:
-        style, earlier = marker.style, latest.get(marker.style)
-        starts_again = earlier is not None and marker.is_first and marker.number <= earlier.number
-        for other, count in since.pop(style, Counter()).items():
-            tally[other, style] += other is running_on if starts_again else -1
-            # The whole of the other count lies between two of these numbers.
-            tally[style, other] += not starts_again and count == totals[other] > 1 and other.role is NumberRole.DIVISION
-        for other in latest.keys() - {style}:
-            since[other][style] += 1
-        latest[style] = marker
-        running_on = style if earlier and not starts_again else None
-    return tally
-
-
-# MERGED memory.knowledge.clauses.outline: Arrange blocks under the numbers and headings that govern them.
-
-
-_DEEPEST = 16
-
-
-@dataclass(eq=False, slots=True)
-class Section:
-    head: TextBlock
-    parents: tuple["Section", ...]
-    body: list[TextBlock] = field(default_factory=list)
-    has_children: bool = False
-
-
-def build_outline(blocks: list[TextBlock]) -> tuple[list[TextBlock], list[Section]]:
-    """What comes before the first heading, and the sections in reading order. Each block is placed once."""
-    outline = _Outline(blocks)
-    front: list[TextBlock] = []
-    sections: list[Section] = []
-    for position, block in enumerate(blocks):
-        parents = outline.parents_of(position, (*sections[-1].parents, sections[-1]) if sections else ())
-        if parents is None:
-            (sections[-1].body if sections else front).append(block)
-            continue
-        if parents:
-            parents[-1].has_children = True
-        sections.append(Section(block, parents))
-    return front, sections
 
 
 class _Outline:
@@ -167,6 +138,32 @@ class _Outline:
             return rank < 0 and marker.style.role is NumberRole.PROVISION
         count_goes_on = following is not None and not (following.style is marker.style and following.is_first)
         return count_goes_on and not block.is_declared_heading
+
+
+def _restarts(markers: list[Marker]) -> Counter[tuple[Style, Style]]:
+    """For each outer and inner style: how much more often the inner count starts again after an outer number than not.
+
+    A count that starts again lies inside one that runs on. Where both start again, as in a second regulation in the
+    same file, neither says anything about the other.
+    """
+    tally: Counter[tuple[Style, Style]] = Counter()
+    totals = Counter(marker.style for marker in markers)
+    latest: dict[Style, Marker] = {}
+    # For each style, how many numbers each other one has had since its latest.
+    since: dict[Style, Counter[Style]] = defaultdict(Counter)
+    running_on: Style | None = None
+    for marker in markers:
+        style, earlier = marker.style, latest.get(marker.style)
+        starts_again = earlier is not None and marker.is_first and marker.number <= earlier.number
+        for other, count in since.pop(style, Counter()).items():
+            tally[other, style] += other is running_on if starts_again else -1
+            # The whole of the other count lies between two of these numbers.
+            tally[style, other] += not starts_again and count == totals[other] > 1 and other.role is NumberRole.DIVISION
+        for other in latest.keys() - {style}:
+            since[other][style] += 1
+        latest[style] = marker
+        running_on = style if earlier and not starts_again else None
+    return tally
 
 
 def _compare_levels(block: TextBlock, head: TextBlock) -> int | None:

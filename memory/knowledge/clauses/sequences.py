@@ -1,4 +1,8 @@
-"""Tell the numbers that open clauses from cross-references and quotations, by their order."""
+"""Decide which of the numbers that start a block open a clause.
+
+`add_markers` marks them all. `drop_references` unmarks cross-references and quotations, which are out of order.
+`drop_lists` unmarks bare numbers (1., 一、, (1)) that only count a list inside a clause.
+"""
 
 import re
 from collections import defaultdict
@@ -7,27 +11,88 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import accumulate, chain, pairwise
 
-from memory.knowledge.numbering import CHINESE, DECIMAL, Marker, NumberRole, Style, find_marker, qualify
+from memory.knowledge.numbering import CHINESE
 from memory.knowledge.prose import introduces, join_wrapped, width
 from memory.knowledge.readers.documents import TextBlock
-
-# MERGED memory.knowledge.clauses.sequences: Put markers on the blocks that start with a number, and take off those that open no clause.
-
+from memory.knowledge.readers.markers import DECIMAL, Marker, NumberRole, Style, find_marker, qualify
 
 _BEFORE_LABEL = re.compile(rf"(?:(?<=。)|(?<=\S) )(?=第{CHINESE}[章节条](?:之{CHINESE})? )")
+
+
+_GOES_ON = re.compile(
+    r"[的、，。；,;)）]|规定|規定|第.{1,5}[款项項条條]|所[列称规述指]|[至和或及与到]第|中的|แห่ง|วรรค|และ|หรือ|ถึง"
+)
+_QUANTITY = re.compile(
+    r"[年月日天个元万亿倍%％]|小时|(?:January|February|March|April|May|June|July|August|September|October|November|December)\b"
+)
+_STRAY_SHARE = 5
+_LONGEST_QUOTATION = 3
+_DEEPEST_INTERRUPTION = 4
+
+
+_LONG_RUN = 20
+_PARAGRAPH_WIDTH = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Numbered:
+    """A block that starts with a number."""
+
+    position: int
+    block: TextBlock
+    marker: Marker
+
+
+class _Look(Enum):
+    OPENING = auto()
+    DOUBTFUL = auto()
+    REFERENCE = auto()
 
 
 def add_markers(blocks: list[TextBlock]) -> list[TextBlock]:
     latest: dict[Style, Marker] = {}
     marked = []
     for block in chain.from_iterable(map(_cut_at_labels, blocks)):
-        if marker := None if block.literal else find_marker(block.text):
+        marker = None if block.literal else find_marker(block.text)
+        if marker:
             marker = latest[marker.style] = qualify(marker, latest.get(marker.style))
         marked.append(replace(block, marker=marker) if marker else block)
     return _rejoin(marked)
 
 
-def keep_markers(blocks: list[TextBlock], positions: set[int]) -> list[TextBlock]:
+def drop_references(blocks: list[TextBlock]) -> list[TextBlock]:
+    kept: set[int] = set()
+    sequences = []
+    for found in by_style(blocks).values():
+        kept.update(each.position for each in found if each.marker.qualifiers and not each.block.wrapped)
+        sequence = _fill_gaps([each for each in found if not each.marker.qualifiers])
+        sequences.append(_without_interruptions(sequence, blocks))
+    main_count = max((sum(map(_is_citable, sequence)) for sequence in sequences), default=0)
+    for sequence in sequences:
+        if not _is_stray(sequence, main_count):
+            kept.update(each.position for each in sequence)
+    return _keep_markers(blocks, kept)
+
+
+def drop_lists(blocks: list[TextBlock]) -> list[TextBlock]:
+    layout = _Layout(blocks)
+    kept: set[int] = set()
+    for style, found in by_style(blocks).items():
+        for run in _rising_runs(found):
+            if style.role is not NumberRole.BARE or layout.numbers_clauses(run):
+                kept.update(each.position for each in run)
+    return _keep_markers(blocks, kept)
+
+
+def by_style(blocks: list[TextBlock]) -> dict[Style, list[Numbered]]:
+    found = defaultdict(list)
+    for position, block in enumerate(blocks):
+        if block.marker:
+            found[block.marker.style].append(Numbered(position, block, block.marker))
+    return found
+
+
+def _keep_markers(blocks: list[TextBlock], positions: set[int]) -> list[TextBlock]:
     return _rejoin(
         [
             replace(block, marker=None) if block.marker and position not in positions else block
@@ -62,57 +127,6 @@ def _joined(lines: list[TextBlock]) -> TextBlock:
     marker = first.marker and replace(first.marker, rest=(first.marker.rest + text[len(first.text) :]).lstrip())
     bold, ocr = all(line.bold for line in lines), any(line.ocr for line in lines)
     return replace(first, text=text, marker=marker, bold=bold, ocr=ocr)
-
-
-# MERGED memory.knowledge.clauses.sequences: Tell the numbers that open clauses from cross-references and quotations, by their order.
-
-
-_GOES_ON = re.compile(
-    r"[的、，。；,;)）]|规定|規定|第.{1,5}[款项項条條]|所[列称规述指]|[至和或及与到]第|中的|แห่ง|วรรค|และ|หรือ|ถึง"
-)
-_QUANTITY = re.compile(
-    r"[年月日天个元万亿倍%％]|小时|(?:January|February|March|April|May|June|July|August|September|October|November|December)\b"
-)
-_STRAY_SHARE = 5
-_LONGEST_QUOTATION = 3
-_DEEPEST_INTERRUPTION = 4
-
-
-@dataclass(frozen=True, slots=True)
-class Numbered:
-    """A block that starts with a number."""
-
-    position: int
-    block: TextBlock
-    marker: Marker
-
-
-class _Look(Enum):
-    OPENING = auto()
-    DOUBTFUL = auto()
-    REFERENCE = auto()
-
-
-def by_style(blocks: list[TextBlock]) -> dict[Style, list[Numbered]]:
-    found = defaultdict(list)
-    for position, block in enumerate(blocks):
-        if block.marker:
-            found[block.marker.style].append(Numbered(position, block, block.marker))
-    return found
-
-
-def drop_references(blocks: list[TextBlock]) -> list[TextBlock]:
-    kept: set[int] = set()
-    sequences = []
-    for found in by_style(blocks).values():
-        kept.update(each.position for each in found if each.marker.qualifiers and not each.block.wrapped)
-        sequence = _fill_gaps([each for each in found if not each.marker.qualifiers])
-        sequences.append(_without_interruptions(sequence, blocks))
-    main_count = max((sum(map(_is_citable, sequence)) for sequence in sequences), default=0)
-    for sequence in sequences:
-        if not _is_stray(sequence, main_count):
-            kept.update(each.position for each in sequence)
-    return keep_markers(blocks, kept)
 
 
 def _is_citable(each: Numbered) -> bool:
@@ -233,23 +247,6 @@ def _is_aside(run: list[Numbered], blocks: list[TextBlock]) -> bool:
     if first.marker.is_first:
         return first.marker.style.role is NumberRole.BARE or len(run) == 1
     return len(run) <= _LONGEST_QUOTATION
-
-
-# MERGED memory.knowledge.clauses.sequences: Decide whether bare numbers (1., 一、, (1)) count a document's clauses or only a list inside one.
-
-
-_LONG_RUN = 20
-_PARAGRAPH_WIDTH = 100
-
-
-def drop_lists(blocks: list[TextBlock]) -> list[TextBlock]:
-    layout = _Layout(blocks)
-    kept: set[int] = set()
-    for style, found in by_style(blocks).items():
-        for run in _rising_runs(found):
-            if style.role is not NumberRole.BARE or layout.numbers_clauses(run):
-                kept.update(each.position for each in run)
-    return keep_markers(blocks, kept)
 
 
 def _rising_runs(found: list[Numbered]) -> Iterator[list[Numbered]]:

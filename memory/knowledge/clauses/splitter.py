@@ -1,18 +1,17 @@
-"""Blocks to clauses: the one splitter that serves every format of running text."""
+"""Splits running text into clauses, whatever format it came from.
+
+Each stage takes the blocks and gives them back better understood: which begin with a number, which of those open a
+clause, and which are headings. The outline then puts every block into one section, and a section with text is a clause.
+"""
 
 import re
 from itertools import groupby
 
 from memory.knowledge.clauses.contents import drop_contents
-from memory.knowledge.clauses.headings import (
-    guess_headings,
-    infer_headings,
-    join_captions,
-    mark_instruments,
-    take_title,
-)
+from memory.knowledge.clauses.headings import guess_headings, infer_headings, join_captions
 from memory.knowledge.clauses.outline import Section, build_outline
 from memory.knowledge.clauses.sequences import add_markers, drop_lists, drop_references
+from memory.knowledge.clauses.titles import mark_instruments, take_title
 from memory.knowledge.prose import close_up
 from memory.knowledge.readers.documents import ParsedClause, ParsedDocument, RunningText, TextBlock
 from memory.knowledge.readers.limits import check_lines
@@ -54,7 +53,8 @@ def _heading(block: TextBlock) -> str:
     if block.is_titled:
         caption = close_up(block.marker.rest.replace("\t", " "))
     else:
-        caption = run_in[0] if (run_in := _RUN_IN_TITLE.match(block.marker.rest[:100])) else ""
+        run_in = _RUN_IN_TITLE.match(block.marker.rest[:100])
+        caption = run_in[0] if run_in else ""
     space = "" if block.marker.label.endswith(("、", "）")) else " "
     if block.marker.label.isalnum() and block.marker.separator.startswith("."):
         space = ". "

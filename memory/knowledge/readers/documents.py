@@ -1,13 +1,10 @@
-"""What reading a file gives."""
+"""What reading a file gives: blocks of running text for the splitter, or documents that are already in clauses."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from memory.knowledge.numbering import Marker
 from memory.knowledge.prose import MAX_HEADING, is_title
-
-# MERGED memory.knowledge.readers.documents: The form that every reader gives and the splitter takes.
-
+from memory.knowledge.readers.markers import Marker
 
 TITLE = 0
 """The level of a document's own title. Levels 1 to 9 are the headings that a file declares."""
@@ -56,9 +53,6 @@ class TextBlock:
     @property
     def is_plain_heading(self) -> bool:
         return self.marker is None and (self.level is not None or self.opens_instrument)
-
-
-# MERGED memory.knowledge.readers.documents: What reading a file gives.
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,8 +54,8 @@ def _sheet(source: Any) -> Sheet:
             for cell, is_uncalculated in cells:
                 if is_uncalculated:
                     sheet.uncalculated.append((cell["row"], cell["column"]))
-                elif cell["value"] is not None and (value := _value(ReadOnlyCell(source, **cell))):
-                    sheet.put(cell["row"], cell["column"], value)
+                elif cell["value"] is not None:
+                    sheet.put(cell["row"], cell["column"], _value(ReadOnlyCell(source, **cell)))
     sheet.hidden_rows = {int(number) for number, row in parser.row_dimensions.items() if _is_hidden(row, "ht")}
     for letter, columns in parser.column_dimensions.items():
         if _is_hidden(columns, "width"):
@@ -72,7 +72,7 @@ def _is_hidden(attributes: dict[str, str], size: str) -> bool:
     return attributes.get("hidden") in ("1", "true") or float(attributes.get(size, 1)) == 0
 
 
-def _value(cell: Any) -> Value | None:
+def _value(cell: Any) -> Value:
     content, font = cell.value, cell.font
     if isinstance(content, str | CellRichText):
         runs = []

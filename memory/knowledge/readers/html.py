@@ -5,85 +5,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
-from memory.knowledge.numbering import find_marker, write_letters, write_roman
+from memory.knowledge.numbering import write_letters, write_roman
 from memory.knowledge.prose import ITEM, clean, ends_sentence, join_wrapped, shorten, width
 from memory.knowledge.readers.documents import RunningText, TextBlock
 from memory.knowledge.readers.html_elements import drawn_text, integer, is_shown, load_html, shift_of, takes_up_room
 from memory.knowledge.readers.inline import Shift, TextRun, join_runs
 from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting, load_text
+from memory.knowledge.readers.markers import find_marker
 from memory.knowledge.readers.office import Element
 from memory.knowledge.readers.tables import Cell, table_blocks
-
-# MERGED memory.knowledge.readers.html: Restore the numbers that a browser draws beside the items of a list.
-
 
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
 _LIST_TYPES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "none": ""}
 _LIST_TYPES |= {"lower-roman": "i", "upper-roman": "I"}
-
-
-def list_blocks(element: Element, *, outer: str, read: Callable[[Element, str], list[TextBlock]]) -> list[TextBlock]:
-    """A list inside item 5 has `outer` "5.", and counts 5.1, 5.2. `read` takes an element and its own number."""
-    if _is_contents(element):
-        return []
-    kind, count = _list_type(element), integer(element, "start", 1) - 1
-    blocks = [TextBlock(clean(element.text or ""))]
-    number = outer
-    for item in element:
-        if item.tag == "li" and is_shown(item):
-            count = integer(item, "value", count + 1)
-            number = f"{outer}{count}." if kind == "1" else ""
-            blocks += _item(_bullet(kind, count, number), read(item, number))
-        elif item.tag == "li" and "line-through" in item.get("style", ""):
-            count += 1  # Unlike a hidden item, it keeps its number.
-        elif is_shown(item):
-            blocks += read(item, number)  # Editors often put an inner list beside its item, not inside it.
-        blocks.append(TextBlock(clean(item.tail or "")))
-    return [block for block in blocks if block.text]
-
-
-def _item(bullet: str, blocks: list[TextBlock]) -> list[TextBlock]:
-    if not blocks or not bullet:
-        return blocks
-    first, *rest = blocks
-    # Authors who type their own numbers hide the list's.
-    own = None if first.literal or first.listed else find_marker(first.text)
-    if own and (len(own.number) > 1 or not own.label.isdecimal() or own.separator.strip()):
-        return blocks
-    if first.listed or first.literal:
-        return blocks if bullet == "-" else [TextBlock(bullet, listed=True), *blocks]
-    return [replace(first, text=f"{bullet} {first.text}", listed=True), *rest]
-
-
-def _list_type(element: Element) -> str:
-    if element.tag == "ul":
-        return "-"
-    styled = _LIST_STYLE.search(element.get("style", ""))
-    return _LIST_TYPES.get(styled[1], "1") if styled else element.get("type", "1")
-
-
-def _bullet(kind: str, count: int, number: str) -> str:
-    if kind == "1":
-        return number if number.count(".") == 1 else number.rstrip(".")
-    if kind.lower() not in ("a", "i") or not 0 < count < 4000:
-        return kind and "-"
-    letters = write_letters(count) if kind.lower() == "a" else write_roman(count)
-    return f"({letters.lower()})" if kind.islower() else f"{letters.upper()}."
-
-
-def _is_contents(element: Element) -> bool:
-    """Whether a list holds nothing but links to places on the same page."""
-    links = 0
-    for node in element.iter():
-        is_link = node.tag == "a" and node.get("href", "").startswith("#")
-        in_link = is_link or next(node.iterancestors("a"), None) is not None
-        if (not in_link and (node.text or "").strip()) or (node is not element and (node.tail or "").strip()):
-            return False
-        links += is_link
-    return links > 1
-
-
-# MERGED memory.knowledge.readers.html: HTML, as a browser would show it.
 
 
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
@@ -157,8 +91,9 @@ class _Flow:
         flow = _Flow(depth=self.depth + 1, number=number, bold=self.bold)
         check_nesting(flow.depth)
         if element.tag in ("ol", "ul"):
-            return list_blocks(element, outer=number, read=flow.read)
-        if element.tag == "table" and (rows := element.xpath("tr | *[not(self::table)]/tr")):
+            return _list_blocks(element, outer=number, read=flow.read)
+        rows = element.xpath("tr | *[not(self::table)]/tr") if element.tag == "table" else []
+        if rows:
             return flow._table(element, rows)
         flow.in_preformatted = element.tag == "pre"
         flow._write_content(element)
@@ -166,7 +101,8 @@ class _Flow:
         if flow.in_preformatted:
             is_code = element.find("code") is not None
             return [TextBlock(line.text, literal=is_code, wrapped=line.wrapped and not is_code) for line in flow.blocks]
-        if (level := _LEVELS.get(element.tag)) and flow.blocks:
+        level = _LEVELS.get(element.tag)
+        if level and flow.blocks:
             return [TextBlock(" ".join(block.text for block in flow.blocks), level=level)]
         return flow.blocks
 
@@ -177,9 +113,8 @@ class _Flow:
                 lines += [[]] if index else []
                 lines[-1].append(TextRun(part, run.shift, run.bold))
         self.runs = []
-        self.blocks += _mark_wrapped(
-            [block for runs in lines if (block := _line(runs, keep_tabs=self.in_preformatted)).text]
-        )
+        blocks = [_line(runs, keep_tabs=self.in_preformatted) for runs in lines]
+        self.blocks += _mark_wrapped([block for block in blocks if block.text])
 
     def _table(self, table: Element, rows: list[Element]) -> list[TextBlock]:
         check_lines(len(rows))
@@ -209,6 +144,70 @@ class _Flow:
                     cells.append(cell)
             check_columns(len(cells))
         return cells
+
+
+def _list_blocks(element: Element, *, outer: str, read: Callable[[Element, str], list[TextBlock]]) -> list[TextBlock]:
+    """The items, with the numbers that a browser draws beside them.
+
+    A list inside item 5 has `outer` "5.", and counts 5.1, 5.2. `read` takes an element and its own number.
+    """
+    if _is_contents(element):
+        return []
+    kind, count = _list_type(element), integer(element, "start", 1) - 1
+    blocks = [TextBlock(clean(element.text or ""))]
+    number = outer
+    for item in element:
+        if item.tag == "li" and is_shown(item):
+            count = integer(item, "value", count + 1)
+            number = f"{outer}{count}." if kind == "1" else ""
+            blocks += _item(_bullet(kind, count, number), read(item, number))
+        elif item.tag == "li" and "line-through" in item.get("style", ""):
+            count += 1  # Unlike a hidden item, it keeps its number.
+        elif is_shown(item):
+            blocks += read(item, number)  # Editors often put an inner list beside its item, not inside it.
+        blocks.append(TextBlock(clean(item.tail or "")))
+    return [block for block in blocks if block.text]
+
+
+def _item(bullet: str, blocks: list[TextBlock]) -> list[TextBlock]:
+    if not blocks or not bullet:
+        return blocks
+    first, *rest = blocks
+    # Authors who type their own numbers hide the list's.
+    own = None if first.literal or first.listed else find_marker(first.text)
+    if own and (len(own.number) > 1 or not own.label.isdecimal() or own.separator.strip()):
+        return blocks
+    if first.listed or first.literal:
+        return blocks if bullet == "-" else [TextBlock(bullet, listed=True), *blocks]
+    return [replace(first, text=f"{bullet} {first.text}", listed=True), *rest]
+
+
+def _list_type(element: Element) -> str:
+    if element.tag == "ul":
+        return "-"
+    styled = _LIST_STYLE.search(element.get("style", ""))
+    return _LIST_TYPES.get(styled[1], "1") if styled else element.get("type", "1")
+
+
+def _bullet(kind: str, count: int, number: str) -> str:
+    if kind == "1":
+        return number if number.count(".") == 1 else number.rstrip(".")
+    if kind.lower() not in ("a", "i") or not 0 < count < 4000:
+        return kind and "-"
+    letters = write_letters(count) if kind.lower() == "a" else write_roman(count)
+    return f"({letters.lower()})" if kind.islower() else f"{letters.upper()}."
+
+
+def _is_contents(element: Element) -> bool:
+    """Whether a list holds nothing but links to places on the same page."""
+    links = 0
+    for node in element.iter():
+        is_link = node.tag == "a" and node.get("href", "").startswith("#")
+        in_link = is_link or next(node.iterancestors("a"), None) is not None
+        if (not in_link and (node.text or "").strip()) or (node is not element and (node.tail or "").strip()):
+            return False
+        links += is_link
+    return links > 1
 
 
 def _hidden_columns(table: Element) -> set[int]:

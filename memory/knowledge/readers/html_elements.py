@@ -6,7 +6,8 @@ from contextlib import suppress
 import css_inline
 from lxml import etree
 
-from memory.knowledge.readers.inline import Shift, bracketed, fraction, tick_box
+from memory.knowledge.readers.equations import formula_text
+from memory.knowledge.readers.inline import Shift, tick_box
 from memory.knowledge.readers.limits import MAX_NESTING, check_nesting
 from memory.knowledge.readers.office import Element
 
@@ -115,27 +116,6 @@ def drawn_text(element: Element) -> str | None:
         case "math":
             return f" {formula_text(element)} "
     return None
-
-
-def formula_text(element: Element) -> str:
-    """MathML on one line."""
-    terms = [formula_text(child) for child in element if not child.tag.startswith("annotation")]
-    match element.tag, terms:
-        case "mfrac", [top, bottom]:
-            return f" {fraction(top, bottom)} "
-        case "msup" | "mover", [base, script]:
-            return f"{base}^{bracketed(script)} "
-        case "msub" | "munder", [base, script]:
-            return f"{base}_{bracketed(script)} "
-        case "msubsup" | "munderover", [base, lower, upper]:
-            return f"{base}_{bracketed(lower)}^{bracketed(upper)} "
-        case "mroot", [base, degree]:
-            return f"({base})^(1/{bracketed(degree)}) "
-        case "msqrt", _:
-            return f"√({''.join(terms)})"
-        case "mtd" | "mtr", _:
-            return f"{''.join(terms)} "
-    return (element.text or "").strip() + "".join(terms)
 
 
 def integer(element: Element, attribute: str, default: int) -> int:

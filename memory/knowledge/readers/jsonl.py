@@ -1,4 +1,4 @@
-"""JSON Lines of clauses that are already split. Names, labels and text stay as they are written."""
+"""JSON Lines of clauses that are already split. Labels and text stay as they are written."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from typing import Any
 
 from memory.errors import InvalidInput
 from memory.jsonl import JsonLine, split_lines
+from memory.knowledge.prose import normalize_name
 from memory.knowledge.readers.documents import ParsedClause, ParsedDocument
 from memory.knowledge.readers.limits import load_text
 from memory.text import storable
@@ -20,7 +21,8 @@ def read_jsonl(data: bytes) -> list[ParsedDocument]:
         name, label, text = (_text(row, key, line) for key in ("document", "clause", "text"))
         if not name.strip():
             raise InvalidInput(f'Line {line.number} has an empty "document". Give it the name of its document.')
-        documents[name].append(ParsedClause(label, _path(row, line), _page(row, line), text))
+        # Two spellings of one name would become two versions, and only the last would be in force.
+        documents[normalize_name(name)].append(ParsedClause(label, _path(row, line), _page(row, line), text))
     return [ParsedDocument(name, "", tuple(clauses)) for name, clauses in documents.items()]
 
 

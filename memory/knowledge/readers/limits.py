@@ -1,4 +1,4 @@
-"""How much of a file is read before it is refused."""
+"""How much of a file is read before it is refused, and the checks with which every text format begins."""
 
 import re
 
@@ -6,9 +6,6 @@ from django.conf import settings
 
 from memory.errors import InvalidInput, TooLarge
 from memory.text import decode
-
-# MERGED memory.knowledge.readers.limits: How much of a file is read before it is refused.
-
 
 MEGABYTE = 1024 * 1024
 MAX_NESTING = 100
@@ -21,6 +18,20 @@ SETTINGS = (
     "CREWKEEP_MAX_DOCUMENT_LINES",
 )
 """All that the readers know of the settings, as they run in a process of their own."""
+
+
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+
+
+def load_text(data: bytes) -> str:
+    """The text, with one kind of line end."""
+    text = decode(data).removeprefix("\ufeff")
+    sample = text[:8192]
+    if sample.startswith(("%PDF-", "PK\x03\x04")) or len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
+        raise InvalidInput("The file is not text: it is corrupt, or has the wrong extension.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    check_lines(text.count("\n") + text.count("\f"))
+    return text
 
 
 def check_size(size: int) -> None:
@@ -53,20 +64,3 @@ def _check(amount: float, setting: str, problem: str) -> None:
     limit = getattr(settings, setting)
     if amount > limit:
         raise TooLarge(f"{problem.format(limit)}. Split it, or raise {setting}.")
-
-
-# MERGED memory.knowledge.readers.limits: The first step of every text format.
-
-
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
-
-
-def load_text(data: bytes) -> str:
-    """The text, with one kind of line end."""
-    text = decode(data).removeprefix("\ufeff")
-    sample = text[:8192]
-    if sample.startswith(("%PDF-", "PK\x03\x04")) or len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
-        raise InvalidInput("The file is not text: it is corrupt, or has the wrong extension.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    check_lines(text.count("\n") + text.count("\f"))
-    return text

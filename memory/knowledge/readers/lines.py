@@ -1,4 +1,7 @@
-"""Tell from the layout of a page which lines belong to one paragraph."""
+"""Turns the lines of a page into running text, by their layout.
+
+`drop_running_lines` takes away headers, footers and page numbers. `reflow` then tells which lines make one paragraph.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -7,12 +10,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile, zip_longest
 from statistics import median_low
 
-from memory.knowledge.numbering import find_marker
 from memory.knowledge.prose import ITEM, SOFT_HYPHEN, clean, ends_sentence, is_title, width
 from memory.knowledge.readers.documents import TextBlock
-
-# MERGED memory.knowledge.readers.lines: Tell from the layout of a page which lines belong to one paragraph.
-
+from memory.knowledge.readers.markers import find_marker
 
 _UNDERLINE = re.compile(r"([=~_*-])\1{2,}")
 _LEADER = re.compile(r"(?:[.…·_．] ?){4}\w{1,4}$")
@@ -22,6 +22,18 @@ _PREFIXES = {"anti", "cross", "full", "long", "non", "part", "post", "self", "sh
 _THAI = re.compile("[\u0e00-\u0e7f]")
 _TYPED_SIZE = 2
 _TYPED_MARGINS = range(50, 133)
+
+
+_Signature = tuple[int, str, int | None]
+
+_PAGE_NUMBER = re.compile(
+    r"[-–—－\[(]? ?(?:\d{1,4}|[ivx]{1,5}) ?[-–—－\])]?|(?i:page )?\d{1,4}(?: ?(?:of|/) ?\d{1,4})?"
+    r"|第 ?\d{1,4} ?页(?:[ ，,/]*共 ?\d{1,4} ?页)?|หน้า ?\d{1,4}"
+)
+_NUMBER = re.compile(r"\d{1,5}")
+_MARGIN = 0.2
+"""The share of a page's height, at its top and at its foot, where running lines are looked for."""
+_MOST_LINES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +58,27 @@ def typed_lines(text: str, page: int | None) -> list[Line]:
     rows = text.splitlines()
     lines = []
     for index, (row, below) in enumerate(pairwise([*rows, ""])):
-        if (words := clean(row)) and not _UNDERLINE.fullmatch(words):
+        words = clean(row)
+        if words and not _UNDERLINE.fullmatch(words):
             left = width(row) - width(row.lstrip())
             top, height = _TYPED_SIZE * index, _TYPED_SIZE * len(rows)
             underlined = bool(_UNDERLINE.fullmatch(below.strip()))
             lines.append(Line(words, page, left, left + width(words), top, _TYPED_SIZE, height, bold=underlined))
     return lines
+
+
+def drop_running_lines(pages: list[list[Line]]) -> list[list[Line]]:
+    """A running line recurs in one place, with nothing but running lines between it and the edge of the page."""
+    body_size = median_low([line.size for page in pages for line in page] or [0])
+    seen: dict[_Signature, set[int]] = defaultdict(set)
+    for index, page in enumerate(pages):
+        for edge in _edges(page):
+            for line in edge:
+                for signature in _signatures(line, index, body_size):
+                    seen[signature].add(index)
+    filled = sum(map(bool, pages))
+    running = {signature for signature, found in seen.items() if _recurs(found, filled)}
+    return [_without(page, index, running, body_size) for index, page in enumerate(pages)]
 
 
 def reflow(lines: list[Line], *, typed: bool = False) -> list[TextBlock]:
@@ -72,13 +99,12 @@ def reflow(lines: list[Line], *, typed: bool = False) -> list[TextBlock]:
 
 def _mend_hyphens(lines: list[Line]) -> list[Line]:
     """The rest of the document tells "termi-nation" from "third-party"."""
-    breaks = [
-        (index, start[0].lower(), end[0])
-        for index, (above, line) in enumerate(pairwise(lines))
-        if above.text[-1] == "-"
-        and (start := _FIRST_HALF.search(above.text[-40:]))
-        and (end := _SECOND_HALF.match(line.text))
-    ]
+    breaks = []
+    for index, (above, line) in enumerate(pairwise(lines)):
+        if above.text[-1] == "-":
+            start, end = _FIRST_HALF.search(above.text[-40:]), _SECOND_HALF.match(line.text)
+            if start and end:
+                breaks.append((index, start[0].lower(), end[0]))
     if not breaks:
         return lines
     words = Counter(word for line in lines for word in re.findall("[a-z]+", line.text.lower()))
@@ -150,35 +176,6 @@ def _usual_pitch(lines: list[Line]) -> float:
         and not ends_sentence(above.text)
     ]
     return median_low(drops) if drops else 2
-
-
-# MERGED memory.knowledge.readers.lines: Drop running headers, footers and page numbers.
-
-
-_Signature = tuple[int, str, int | None]
-
-_PAGE_NUMBER = re.compile(
-    r"[-–—－\[(]? ?(?:\d{1,4}|[ivx]{1,5}) ?[-–—－\])]?|(?i:page )?\d{1,4}(?: ?(?:of|/) ?\d{1,4})?"
-    r"|第 ?\d{1,4} ?页(?:[ ，,/]*共 ?\d{1,4} ?页)?|หน้า ?\d{1,4}"
-)
-_NUMBER = re.compile(r"\d{1,5}")
-_MARGIN = 0.2
-"""The share of a page's height, at its top and at its foot, where running lines are looked for."""
-_MOST_LINES = 8
-
-
-def drop_running_lines(pages: list[list[Line]]) -> list[list[Line]]:
-    """A running line recurs in one place, with nothing but running lines between it and the edge of the page."""
-    body_size = median_low([line.size for page in pages for line in page] or [0])
-    seen: dict[_Signature, set[int]] = defaultdict(set)
-    for index, page in enumerate(pages):
-        for edge in _edges(page):
-            for line in edge:
-                for signature in _signatures(line, index, body_size):
-                    seen[signature].add(index)
-    filled = sum(map(bool, pages))
-    running = {signature for signature, found in seen.items() if _recurs(found, filled)}
-    return [_without(page, index, running, body_size) for index, page in enumerate(pages)]
 
 
 def _without(page: list[Line], index: int, running: set[_Signature], body_size: float) -> list[Line]:

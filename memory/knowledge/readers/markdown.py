@@ -28,7 +28,8 @@ def markdown_document(text: str) -> RunningText:
     title = ""
     if front_matter := _FRONT_MATTER.match(text):
         text = text[front_matter.end() :]
-        title = stated[1] if (stated := _TITLE.search(front_matter[1])) else ""
+        stated = _TITLE.search(front_matter[1])
+        title = stated[1] if stated else ""
     return RunningText(html_blocks(load_html(_render(text))), stated_title=shorten(clean(title).strip("\"'")))
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -14,11 +14,7 @@ from zipfile import BadZipFile, ZipFile
 from lxml import etree
 
 from memory.errors import InvalidInput
-from memory.knowledge.readers.inline import bracketed, fraction
 from memory.knowledge.readers.limits import check_unpacked_size
-
-# MERGED memory.knowledge.readers.office: The ZIP package that a Word, Excel, PowerPoint or OpenDocument file is.
-
 
 Element: TypeAlias = etree._Element
 
@@ -76,8 +72,8 @@ def _mended(package: ZipFile) -> io.BytesIO | None:
     names = set(package.namelist())
     links = {name: package.read(name) for name in names if name.endswith(".rels")}
     is_strict = bool(_STRICT.search(links.get("_rels/.rels", b"")))
-    changed = {name: kept for name, xml in links.items() if (kept := _without_dead_links(name, xml, names))}
-    if not is_strict and not changed:
+    changed = {name: _without_dead_links(name, xml, names) for name, xml in links.items()}
+    if not is_strict and not any(changed.values()):
         return None
     file = io.BytesIO()
     with ZipFile(file, "w") as copy:
@@ -105,59 +101,3 @@ def _without_dead_links(name: str, xml: bytes, names: set[str]) -> bytes | None:
 def _transitional(xml: bytes) -> bytes:
     xml = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/\2", xml)
     return xml.replace(b"relationships/extendedProperties", b"relationships/extended-properties")
-
-
-# MERGED memory.knowledge.readers.office: Office's equations, written on one line: 2/3, x^2, √(a+b).
-
-
-M = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
-
-
-def equation_text(element: Element, is_shown: Callable[[Element], bool]) -> str:  # noqa: C901 - a case a notation
-    def written(node: Element | None) -> str:
-        return "" if node is None else equation_text(node, is_shown)
-
-    def part(name: str) -> str:
-        return written(element.find(M + name))
-
-    def sign(path: str, default: str) -> str:
-        found = element.find(M + path.replace("/", f"/{M}"))
-        return default if found is None else found.get(M + "val", default)
-
-    def script(mark: str, name: str) -> str:
-        return f"{mark}{bracketed(text)}" if (text := part(name)) else ""
-
-    if not is_shown(element):
-        return ""
-    match element.tag.removeprefix(M):
-        case "t":
-            return element.text or ""
-        case "f":
-            is_stack = sign("fPr/type", "bar") == "noBar"
-            return f"{part('num')}; {part('den')}" if is_stack else fraction(part("num"), part("den"))
-        case "sSup" | "sSub" | "sSubSup":
-            return bracketed(part("e")) + script("_", "sub") + script("^", "sup")
-        case "sPre":
-            return f"{script('_', 'sub')}{script('^', 'sup')} {part('e')}"
-        case "limLow" | "limUpp":
-            return part("e") + script("_" if element.tag == M + "limLow" else "^", "lim")
-        case "rad":
-            return f"({part('e')})^(1/{bracketed(part('deg'))})" if part("deg") else f"√({part('e')})"
-        case "nary":
-            return f"{sign('naryPr/chr', '∫')}{script('_', 'sub')}{script('^', 'sup')} {part('e')}"
-        case "func":
-            return f"{part('fName')} {bracketed(part('e'))}"
-        case "d":
-            inside = sign("dPr/sepChr", "|").join(map(written, element.iterchildren(M + "e")))
-            return sign("dPr/begChr", "(") + inside + sign("dPr/endChr", ")")
-        case "m" | "eqArr" | "oMathPara":
-            return "; ".join(filter(None, map(written, element)))
-        case "mr":
-            return ", ".join(filter(None, map(written, element)))
-    text = ""
-    for child in element:
-        term = written(child)
-        # Side by side, 1 and 1/2 would read as 11/2, and x^2 and 3 as x^23.
-        is_set_apart = child.tag != M + "r" or re.search(r"[/^_]\w+$", text)
-        text += f" {term}" if is_set_apart and text[-1:].isalnum() and term[:1].isalnum() else term
-    return text

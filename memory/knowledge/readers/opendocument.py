@@ -11,7 +11,7 @@ from memory.errors import InvalidInput
 from memory.knowledge.numbering import write_chinese, write_letters, write_roman
 from memory.knowledge.prose import clean, name_some, shorten
 from memory.knowledge.readers.documents import TITLE, RunningText, TextBlock
-from memory.knowledge.readers.html_elements import formula_text
+from memory.knowledge.readers.equations import formula_text
 from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs, tick_box, with_private_signs
 from memory.knowledge.readers.limits import MAX_COLUMNS, check_columns, check_lines, check_nesting
 from memory.knowledge.readers.office import ENCRYPTED, Element, load_xml, office_package
@@ -142,7 +142,8 @@ class _OpenDocumentReader:
             if not label and element.get(TEXT + "is-list-header") != "true":
                 label = self.headings.next_label(level, element.get(TEXT + "start-value"))
         text = join_runs(runs)
-        size = float(points[1]) if (points := re.fullmatch(r"([\d.]+)pt", look.get("font-size", ""))) else 12
+        points = re.fullmatch(r"([\d.]+)pt", look.get("font-size", ""))
+        size = float(points[1]) if points else 12
         bold = all(run.bold for run in runs if run.text.strip())
         lines = (label + text).split("\n") if level is None else [label + text]
         for line in filter(None, map(clean, lines)) if text.strip() else ():
@@ -184,7 +185,8 @@ class _OpenDocumentReader:
             root = load_xml(self.package.read(part)) if part in self.package.namelist() else embedded
             for node in root.iter():
                 node.tag = etree.QName(node).localname
-            if (formula := next(root.iter("math"), None)) is not None:
+            formula = next(root.iter("math"), None)
+            if formula is not None:
                 return f" {formula_text(formula)} "
         height = re.match(r"([\d.]+)(cm|in)", element.get(SVG + "height", ""))
         is_tall = height and float(height[1]) > (14 if height[2] == "cm" else 5.5)

@@ -11,9 +11,10 @@ from memory.errors import InvalidInput
 from memory.knowledge.numbering import write_chinese, write_letters, write_roman
 from memory.knowledge.prose import clean, name_spans
 from memory.knowledge.readers.documents import RunningText, TextBlock
+from memory.knowledge.readers.equations import M, equation_text
 from memory.knowledge.readers.inline import Shift, TextRun, in_font, join_runs, with_private_signs
 from memory.knowledge.readers.limits import check_columns, check_nesting, check_pages
-from memory.knowledge.readers.office import Element, M, equation_text, explaining_damage, load_xml, office_package
+from memory.knowledge.readers.office import Element, explaining_damage, load_xml, office_package
 from memory.knowledge.readers.tables import Cell, table_blocks
 
 A = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
@@ -87,7 +88,8 @@ def _shape(shape: Any, page: int) -> list[TextBlock]:
         return table_blocks(_rows(shape.table, page))
     if getattr(shape, "has_chart", False):
         return _chart(shape.chart, page)
-    if (diagram := next(shape.element.iter(_DIAGRAM), None)) is not None:
+    diagram = next(shape.element.iter(_DIAGRAM), None)
+    if diagram is not None:
         return _text(load_xml(shape.part.related_part(diagram.get(_DIAGRAM_DATA)).blob), page)
     return _text(shape.element, page)
 

@@ -68,7 +68,8 @@ def filled_rows(rows: Iterable[SheetRow]) -> list[SheetRow]:
             found.append(SheetRow(cells, row.continued, row.bold, after_gap or row.after_gap))
             check_columns(len(cells))
             check_lines(len(found))
-            check_unpacked_size(size := size + sum(map(len, cells)))
+            size += sum(map(len, cells))
+            check_unpacked_size(size)
         after_gap = not cells
     return found
 
@@ -185,7 +186,9 @@ def _heads_groups(row: SheetRow, below: list[SheetRow]) -> bool:
     # Without merged cells, as in CSV, a group's name is followed by blanks.
     has_blanks = any(not row.at(column) and column > row.filled[0] for column in lower.filled)
     is_open_below = any(not lower.at(column) for column in [*row.filled, below[1].filled[0]])
-    return has_blanks and is_open_below and _differs_from(lower, below[1]) and _is_header(row, below[1:])
+    has_repeats = len({lower.at(column) for column in lower.filled}) < len(lower.filled)
+    needs_groups = is_open_below or has_repeats
+    return has_blanks and needs_groups and _differs_from(lower, below[1]) and _is_header(row, below[1:])
 
 
 def _names_units(row: SheetRow, below: list[SheetRow]) -> bool:

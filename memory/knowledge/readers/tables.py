@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise, zip_longest
 
-from memory.knowledge.numbering import find_marker
 from memory.knowledge.prose import ITEM, MAX_HEADING, ends_sentence, is_amount, is_year
 from memory.knowledge.readers.documents import TextBlock
+from memory.knowledge.readers.markers import find_marker
 
 _SHORT = 80
 """Characters. Only a short cell is repeated as a heading or down the rows that it spans."""
@@ -63,16 +63,15 @@ def _row(row: list[Cell], headings: list[str], texts: dict[Cell, str]) -> TextBl
     values, repeats = [], 0
     for column, cell in enumerate(row):
         if cell not in texts:
-            values.append(text := cell.text)
-            texts[cell] = text if len(text) <= _SHORT else ""
+            values.append(cell.text)
+            texts[cell] = cell.text if len(cell.text) <= _SHORT else ""
         elif column > 0 and row[column - 1] is cell:
             # A value that is merged across columns stands under each of their headings. The row's own name does not.
             has_own_heading = column < len(headings) and headings[column] not in ("", headings[column - 1])
             values.append(cell.text if has_own_heading and cell is not row[0] and cell in begun else "")
-        elif (repeats := repeats + 1) > _MOST_REPEATS:
-            values.append("")
         else:
-            values.append(texts[cell])
+            repeats += 1
+            values.append(texts[cell] if repeats <= _MOST_REPEATS else "")
     return TextBlock(labelled(headings, values, " | "), page, literal=True, ocr=ocr)
 
 

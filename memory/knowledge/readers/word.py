@@ -11,9 +11,10 @@ from docx.oxml import parse_xml
 from memory.errors import InvalidInput
 from memory.knowledge.prose import clean, name_some, shorten
 from memory.knowledge.readers.documents import RunningText, TextBlock
+from memory.knowledge.readers.equations import M, equation_text
 from memory.knowledge.readers.inline import TextRun, in_font, join_runs, tick_box, with_private_signs
 from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting
-from memory.knowledge.readers.office import Element, M, equation_text, office_package
+from memory.knowledge.readers.office import Element, office_package
 from memory.knowledge.readers.tables import Cell, table_blocks
 from memory.knowledge.readers.word_numbers import Numbering
 from memory.knowledge.readers.word_styles import Styles, W, font_of, is_on, value_of
@@ -76,12 +77,11 @@ class _WordReader:
     def __init__(self, document: Document) -> None:
         self.styles = Styles(document.styles.element)
         self.numbering = Numbering(_related(document, RELATIONSHIP_TYPE.NUMBERING), self.styles)
-        self.notes = {
-            (f"{W}{kind}Reference", note.get(W + "id")): note
-            for kind, relationship in _NOTES.items()
-            if (part := _related(document, relationship)) is not None
-            for note in part
-        }
+        self.notes: dict[tuple[str, str | None], Element] = {}
+        for kind, relationship in _NOTES.items():
+            part = _related(document, relationship)
+            if part is not None:
+                self.notes |= {(f"{W}{kind}Reference", note.get(W + "id")): note for note in part}
         self.note_count = self.paragraph_count = 0
         # Word lays pages out as it draws them. Only a file that records where they broke has page numbers.
         self.page = 1 if next(document.element.iter(W + "lastRenderedPageBreak"), None) is not None else None
@@ -172,15 +172,13 @@ class _WordReader:
             if value_of(row, "trPr/del") or is_on(value_of(row, "trPr/hidden")):
                 continue
             above = rows[-1] if rows else []
-            check_columns(skipped := int(value_of(row, "trPr/gridBefore") or 0))
+            skipped = int(value_of(row, "trPr/gridBefore") or 0)
+            check_columns(skipped)
             cells = [Cell([])] * skipped
             for element in _within(row, {W + "tc"}):
                 cell = Cell(list(self.blocks(element, depth=depth + 1)), is_on(value_of(row, "trPr/tblHeader")))
-                if (
-                    value_of(element, "tcPr/vMerge") in ("on", "continue")
-                    and len(cells) < len(above)
-                    and not cell.blocks
-                ):
+                is_merged_up = value_of(element, "tcPr/vMerge") in ("on", "continue")
+                if is_merged_up and len(cells) < len(above) and not cell.blocks:
                     cell = above[len(cells)]
                 elif value_of(element, "tcPr/hMerge") in ("on", "continue") and cells and not cell.blocks:
                     cell = cells[-1]

@@ -46,7 +46,8 @@ class Numbering:
         children = [] if root is None else list(root)
         self._lists = {each.get(W + "numId"): each for each in children if each.tag == W + "num"}
         self._schemes = {each.get(W + "abstractNumId"): each for each in children if each.tag == W + "abstractNum"}
-        self._linked = {link: key for key, each in self._schemes.items() if (link := value_of(each, "styleLink"))}
+        links = {value_of(scheme, "styleLink"): key for key, scheme in self._schemes.items()}
+        self._linked = {link: key for link, key in links.items() if link}
         self._levels: dict[str, dict[int, Element]] = {}
         # Lists that share a scheme share its count, unless one says where to start again.
         self._counts: dict[str | None, dict[int, int]] = {}
@@ -87,7 +88,8 @@ class Numbering:
         return self._levels[list_id]
 
     def _depth(self, paragraph: Element, style: str, levels: dict[int, Element]) -> int:
-        if stated := value_of(paragraph, "pPr/numPr/ilvl") or self._styles.inherited(style, "pPr/numPr/ilvl"):
+        stated = value_of(paragraph, "pPr/numPr/ilvl") or self._styles.inherited(style, "pPr/numPr/ilvl")
+        if stated:
             return int(stated)
         return next((depth for depth in _LEVELS if value_of(levels.get(depth), "pStyle") == style), 0)
 

@@ -53,7 +53,8 @@ class Styles:
         if (style, path) not in self._known:
             element, value = self._styles.get(style), None
             for _ in range(_LONGEST_INHERITANCE):
-                if element is None or (value := value_of(element, path)) is not None:
+                value = value_of(element, path)
+                if element is None or value is not None:
                     break
                 element = self._styles.get(value_of(element, "basedOn"))
             self._known[style, path] = value

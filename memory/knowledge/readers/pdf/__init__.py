@@ -1,60 +1,19 @@
 """PDF, by the layout of its pages. A page whose text is only a picture is read by OCR."""
 
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import accumulate, groupby
-
-import pypdfium2 as pdfium
+from itertools import groupby
 
 from memory.knowledge import progress
 from memory.knowledge.prose import HAN, name_pages
 from memory.knowledge.readers.documents import RunningText, ScannedPage
 from memory.knowledge.readers.inline import UNREADABLE
-from memory.knowledge.readers.limits import check_lines, check_pages, check_unpacked_size
+from memory.knowledge.readers.limits import check_lines, check_pages
 from memory.knowledge.readers.pdf import ocr
 from memory.knowledge.readers.pdf.layout import blocks_of, page_lines
-from memory.knowledge.readers.pdf.pages import PdfPage, open_pdf
+from memory.knowledge.readers.pdf.pages import PdfPage, open_page, open_pdf
+from memory.knowledge.readers.pdf.streams import check_streams
 from memory.knowledge.readers.pdf.words import Box, PrintedPage, Word, areas_of
-
-# MERGED memory.knowledge.readers.pdf: Measure what a PDF unpacks to. PDFium has no limit of its own, and inflates each stream whole.
-
-
-_STREAM = re.compile(rb"stream\r?\n")
-_END = b"endstream"
-# Reading the text unpacks neither of these.
-_UNREAD = re.compile(rb"/Subtype\s*/Image\b|/Type\s*/EmbeddedFile\b")
-_CHUNK = 16_384
-"""Bytes. Deflate makes at most about a thousand times as many of them."""
-
-
-def check_streams(data: bytes) -> None:
-    for total in accumulate(size for stream in _streams(data) for size in _inflated_sizes(stream)):
-        check_unpacked_size(total)
-
-
-def _streams(data: bytes) -> Iterator[bytes]:
-    position = 0
-    while (start := _STREAM.search(data, position)) and (end := data.find(_END, start.end())) >= 0:
-        dictionary = data[position : start.start()].rpartition(b"endobj")[2]
-        if not _UNREAD.search(dictionary):
-            yield data[start.end() : end]
-        position = end + len(_END)
-
-
-def _inflated_sizes(stream: bytes) -> Iterator[int]:
-    inflater = zlib.decompressobj()
-    with suppress(zlib.error):  # The stream is not deflated, or not from here on.
-        for start in range(0, len(stream), _CHUNK):
-            if inflater.eof:
-                return
-            yield len(inflater.decompress(stream[start : start + _CHUNK]))
-
-
-# MERGED memory.knowledge.readers.pdf: PDF, by the layout of its pages. A page whose text is only a picture is read by OCR.
-
 
 _STAMP = 800
 """Characters. A scanner's stamp, a court's filing notice or a page number does not make a scanned page readable."""
@@ -96,12 +55,6 @@ def doubts_about(scans: list[ocr.RecognisedPage]) -> list[str]:
     if not pages:
         return []
     return [f"OCR could not read all of {name_pages(pages)} with confidence. Compare the clauses with it."]
-
-
-@contextmanager
-def open_page(document: pdfium.PdfDocument, number: int) -> Iterator[PdfPage]:
-    with closing(document[number - 1]) as page, closing(page.get_textpage()) as text:
-        yield PdfPage(page, text)
 
 
 def printed_sheet(page: PdfPage, number: int) -> PrintedPage:

@@ -1,25 +1,24 @@
-"""Tables on a page: which words share a cell, as the rules and the white space between them show."""
+"""The cells of a table, whether `ruled_tables` or `open_tables` found it.
+
+Each row of words is cut into phrases at rules and wide gaps. `GridBuilder` then gives each phrase its columns, joins
+the lines that make one row of the table, and gathers the headings into one row.
+"""
 
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from statistics import median_low
 
-from memory.knowledge.numbering import find_marker
-from memory.knowledge.prose import ITEM, LEADER, ends_sentence, is_amount, is_year, join_wrapped
+from memory.knowledge.prose import LEADER, ends_sentence, is_amount, is_year, join_wrapped
 from memory.knowledge.readers.documents import TextBlock
-from memory.knowledge.readers.pdf.words import WIDE_GAP, Box, Word, WordRow, rows_of, text_of
+from memory.knowledge.readers.pdf.rules import TOUCH, Rules
+from memory.knowledge.readers.pdf.words import WIDE_GAP, Box, Word, WordRow, text_of
 from memory.knowledge.readers.tables import Cell
 
-_TOUCH = 3
-"""Points. Rules that come this close meet."""
-_MOST_RULES = 600
-"""A page with more is a drawing."""
-_CAPTION = re.compile(r"(?i:table|figure|exhibit|chart|[表图]) ?[A-Z]?[\d.-]*\d|(?i:notes?|sources?) ?:")
-_TIGHT_GAP = 0.4
+TIGHT_GAP = 0.4
 """In the size of the type. It parts two cells only with some other sign of a column."""
 _MOST_HEADER_LINES = 10
 _NO_VALUE = {"-", "–", "—", "−", "†", "‡", "#", "*", "..", "...", "…", "n/a", "N/A", "NA", "n.a.", "x", "X", "✓", "✗"}
@@ -34,59 +33,8 @@ class Grid:
     rows: list[list[Cell]]
 
 
-@dataclass
-class Rules:
-    flat: list[Box]
-    upright: list[Box]
-
-    @classmethod
-    def of(cls, strokes: list[Box], tints: list[Box]) -> "Rules":
-        """The edges of shaded areas count as rules, unless the area only lies behind the text in a ruled cell."""
-        drawn = cls._joined(strokes)
-        frames = drawn.frames() if tints else []
-        edges = [
-            area._replace(**side)
-            for area in tints
-            if not any(_meet(area, frame) for frame in frames)
-            or any(abs(post.left - x) < 2 for post in drawn.upright for x in (area.left, area.right))
-            for side in ({"left": area.right}, {"right": area.left}, {"top": area.bottom}, {"bottom": area.top})
-        ]
-        return cls._joined(strokes + edges) if edges else drawn
-
-    @classmethod
-    def _joined(cls, strokes: list[Box]) -> "Rules":
-        """Strokes that continue one another become one rule."""
-        flat = _joined(stroke for stroke in strokes if stroke.width >= stroke.height)
-        upright = _joined(_flipped(stroke) for stroke in strokes if stroke.width <= stroke.height)
-        return cls(flat, list(map(_flipped, upright))) if len(flat) + len(upright) <= _MOST_RULES else cls([], [])
-
-    def frames(self) -> list[Box]:
-        """The outline of each set of rules that meet and divide an area into columns."""
-        groups: list[list[Box]] = [[rule] for rule in self.flat]
-        for post in self.upright:
-            met = [group for group in groups if any(_meet(post, rule) for rule in group)]
-            groups = [group for group in groups if not any(group is other for other in met)]
-            groups.append([post, *(rule for group in met for rule in group)])
-        frames = []
-        for group in groups:
-            lefts, tops, rights, bottoms = zip(*group, strict=True)
-            frame = Box(min(lefts), min(tops), max(rights), max(bottoms))
-            if (
-                any(not rule.width and frame.left + 5 < rule.left < frame.right - 5 for rule in group)
-                and len(group) > 2
-            ):
-                frames.append(frame)
-        return sorted(frames, key=lambda frame: frame.width * frame.height)
-
-    def parts_columns(self, left: float, right: float, y: float) -> bool:
-        return any(left - 1 <= rule.left <= right + 1 and rule.top <= y <= rule.bottom for rule in self.upright)
-
-    def parts_rows(self, top: float, bottom: float, x: float) -> bool:
-        return any(top < rule.top < bottom and rule.left <= x <= rule.right for rule in self.flat)
-
-
 @dataclass(eq=False)
-class _Phrase:
+class Phrase:
     """Words on one line of one cell."""
 
     words: list[Word]
@@ -113,110 +61,10 @@ class _Phrase:
         return self.text in _NO_VALUE or is_amount(self.text)
 
 
-Line = list[_Phrase]
+PhraseLine = list[Phrase]
 
 
-def ruled_grid(frame: Box, words: list[Word], rules: Rules, page: int) -> Grid | None:
-    """None for a frame that holds no table, such as a chart."""
-    rules = _within(rules, frame)
-    lines = [line for row in rows_of(words) if (line := _phrases(row, rules))]
-    posts = _distinct(rule.left for rule in rules.upright if frame.left + 5 < rule.left < frame.right - 5)
-    if len(lines) < 2 or not posts:
-        return None
-    posts = _without_empty_columns(posts, lines, rules)
-    edges = [*posts]
-    for left, right in pairwise([frame.left, *posts, frame.right]):
-        # Some tables rule off only groups of columns.
-        inside = [[each for each in line if left < each.centre < right] for line in lines]
-        figures = [line for line in inside if len(line) > 1 and all(each.is_value for each in line[1:])]
-        if len(figures) >= max(3, 0.5 * sum(map(bool, inside))):
-            edges += _gaps(figures)
-    grid = _Builder(lines, sorted(edges), rules, frame, page, is_ruled=True).grid()
-    filled = [len({cell for cell in row if cell.blocks}) for row in grid.rows]
-    columns = len(grid.rows[0])
-    is_filled = sum(count > 1 for count in filled) >= 2 and sum(filled) >= 0.25 * columns * len(filled)
-    return grid if is_filled and not _is_axis(lines) else None
-
-
-def _without_empty_columns(posts: list[float], lines: list[Line], rules: Rules) -> list[float]:
-    """Of the two rules round a strip with no text in it, the shorter is only a margin."""
-    centres = sorted(phrase.centre for line in lines for phrase in line)
-
-    def length(x: float) -> float:
-        return sum(rule.height for rule in rules.upright if abs(rule.left - x) <= _TOUCH)
-
-    kept: list[float] = []
-    for post in posts:
-        if kept and bisect(centres, kept[-1]) == bisect(centres, post):
-            kept[-1] = max(kept[-1], post, key=length)
-        elif centres[0] < post < centres[-1]:
-            kept.append(post)
-    return kept
-
-
-def _is_axis(lines: list[Line]) -> bool:
-    """Whether the lines begin with figures that fall in equal steps, as the scale of a chart does."""
-    texts = [line[0].text.replace(",", "").rstrip("%") for line in lines]
-    figures = [float(text) for text in texts if re.fullmatch(r"-?\d+(?:\.\d+)?", text) and not is_year(text)]
-    steps = Counter(round(below - above, 6) for above, below in pairwise(figures))
-    falls = max((count for step, count in steps.items() if step < 0), default=0)
-    return (
-        falls >= 3
-        and 2 * sum(len(line) == 1 for line in lines) + sum(not line[0].is_value for line in lines) > falls / 2
-    )
-
-
-def open_grids(rows: list[WordRow], rules: Rules, page: int) -> list[WordRow | Grid]:
-    """The rows, with a grid in the place of each run of them that white space alone sets out in columns."""
-    starts = [{round(phrase[0].left) for phrase in row.phrases()} for row in rows]
-    lines: list[Line | None] = []
-    for index, row in enumerate(rows):
-        nearby = Counter(x for other in starts[max(index - 3, 0) : index + 4] for x in other)
-        stops = {x for x, count in nearby.items() if count > 1}
-        is_cut = len(starts[index]) > 1 or any(round(phrase[0].left) in stops for phrase in row.phrases(_TIGHT_GAP)[1:])
-        lines.append(_phrases(row, rules, stops) if is_cut or _has_leader(row) else None)
-
-    def line_at(index: int) -> Line:
-        row = rows[index]
-        return lines[index] or [_Phrase(row.words, row, row.text or " ")]
-
-    items: list[WordRow | Grid] = []
-    start = 0
-    while start < len(rows):
-        end = _end_of_run(start, rows, line_at) if _has_cells(lines[start]) else start
-        run = [line_at(index) for index in range(start, end)]
-        if run and (edges := _gaps(run)) and _is_table(run, edges) and not _is_axis(run):
-            above = list(takewhile(lambda item: isinstance(item, WordRow), items[:-4:-1]))
-            extra = _upper_headings(rows[start - len(above) : start], run, edges, rules)
-            run = [line_at(index) for index in range(start - extra, end)]
-            frame = _outline(run)
-            items[len(items) - extra :] = [
-                _Builder(run, edges, _within(rules, frame), frame, page, is_ruled=False).grid()
-            ]
-            start = end
-        else:
-            items.append(rows[start])
-            start += 1
-    return items
-
-
-def _upper_headings(above: list[WordRow], run: list[Line], edges: list[float], rules: Rules) -> int:
-    """How many of the rows above a run stand over its columns, and still under the rule that opens the table."""
-    below, left = run[0][0].row, min(line[0].left for line in run)
-    for count, row in enumerate(reversed(above), start=1):
-        if row.left < edges[0] or rules.parts_rows(row.middle, below.middle, left + 5):
-            return 0
-        if rules.parts_rows(row.middle - 2 * row.size, row.middle, left + 5):
-            return count
-        below = row
-    return 0
-
-
-def _has_leader(row: WordRow) -> bool:
-    return any(word.text.endswith(("....", "……")) for word in row.words)
-
-
-def _phrases(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> Line:
+def phrases_of(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> PhraseLine:
     """`stops` are the places where the rows nearby begin a phrase."""
     posts = [rule.left for rule in rules.upright if rule.top <= row.middle <= rule.bottom]
     groups: list[list[Word]] = []
@@ -224,92 +72,23 @@ def _phrases(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> Line:
         before = groups[-1][-1] if groups else None
         gap = (word.left - before.right) / row.size if before else 0
         is_parted = before and (
-            gap > (_TIGHT_GAP if round(word.left) in stops else _widest_space(before, word))
+            gap > (TIGHT_GAP if round(word.left) in stops else _widest_space(before, word))
             or any(before.centre < x < word.centre and before.right - 0.7 * row.size < x < word.left + 2 for x in posts)
         )
         if before is None or is_parted or before.text.endswith(("....", "……")):
             groups.append([])
         groups[-1].append(word)
-    line = [_Phrase(words, row, LEADER.sub("", text_of(words))) for words in groups]
+    line = [Phrase(words, row, LEADER.sub("", text_of(words))) for words in groups]
     line = [phrase for phrase in line if phrase.text]
     # A currency sign or a bullet belongs to what follows it, however far off that stands.
     for index in reversed(range(len(line) - 1)):
         sign, rest = line[index : index + 2]
         if sign.text in tuple("$€£¥•●▪◦■○") and not any(sign.centre < x < rest.left for x in posts):
-            line[index : index + 2] = [_Phrase(sign.words + rest.words, row, f"{sign.text} {rest.text}")]
+            line[index : index + 2] = [Phrase(sign.words + rest.words, row, f"{sign.text} {rest.text}")]
     return line
 
 
-def _widest_space(before: Word, word: Word) -> float:
-    """In the size of the type. Two figures need less between them than two words."""
-    if before.text[-1].isdigit() and word.text[0].isdigit() and not before.text.isdigit():
-        return _TIGHT_GAP
-    return WIDE_GAP
-
-
-def _has_cells(line: Line | None) -> bool:
-    """More than a label with its text."""
-    if not line or len(line) < 2:
-        return False
-    if _CAPTION.match(line[0].text) or (len(line) == 2 and line[0].text.endswith((":", "："))):
-        return False
-    return len(line) > 2 or not _is_label(line[0].text) or line[1].is_value
-
-
-def _is_label(text: str) -> bool:
-    marker = find_marker(text)
-    return (
-        len(text) == 1 or bool(ITEM.fullmatch(text) or ITEM.fullmatch(f"{text} ")) or bool(marker and not marker.rest)
-    )
-
-
-def _end_of_run(start: int, rows: list[WordRow], line_at: Callable[[int], Line]) -> int:
-    """A table goes on until prose runs across its columns, or a wide space ends it."""
-    run, end, plain = [line_at(start)], start + 1, 0
-    for index in range(start + 1, len(rows)):
-        line, above, row = line_at(index), rows[index - 1], rows[index]
-        if row.baseline - above.baseline > 3.6 * max(row.size, above.size) or _opens_section(line, rows[start]):
-            break
-        cells = [each for each in run[-12:] if len(each) > 1]
-        if len(line) > 1:
-            if len(cells) > 2 and _crossings(line, cells) > max(len(cells[-1]) - 1, 1) / 2 and not _has_cells(line):
-                break
-            end, plain = index + 1, 0
-        else:
-            plain += 1
-            spans = _crossings(line, cells) > 0
-            is_long = line[0].right - line[0].left > 0.7 * (max(each[-1].right for each in cells) - cells[0][0].left)
-            if plain > (2 if spans else 8) or (spans and is_long):
-                break
-            # The last cell of the table may have further lines.
-            is_close = row.baseline - above.baseline < 1.45 * row.size and abs(row.size - above.size) < 0.6
-            if (
-                end == index
-                and is_close
-                and not spans
-                and (line[0].text[:1].islower() or row.left > cells[-1][0].right)
-            ):
-                end = index + 1
-        run.append(line)
-    return end
-
-
-def _opens_section(line: Line, first: WordRow) -> bool:
-    """Whether the line is a heading of the document, and not the name of a group of the table's rows."""
-    row = line[0].row
-    is_numbered = row.bold and find_marker(line[0].text) is not None and row.left < first.left - 1
-    return not _has_cells(line) and (row.size > 1.12 * first.size or is_numbered)
-
-
-def _crossings(line: Line, others: list[Line]) -> int:
-    """How many gaps of the last of the other lines are closed by this one's words."""
-    return sum(
-        any(each.left < before.right and each.right > after.left for each in line)
-        for before, after in pairwise(others[-1])
-    )
-
-
-def _gaps(lines: list[Line]) -> list[float]:
+def column_gaps(lines: list[PhraseLine]) -> list[float]:
     """The strips of white space that run down between the cells. A few lines may cross one, as headings do."""
     lines = [line for line in lines if len(line) > 1]
     marks = sorted({x for line in lines for phrase in line for x in (phrase.left, phrase.right)})
@@ -334,35 +113,26 @@ def _gaps(lines: list[Line]) -> list[float]:
     return sorted(edges)
 
 
-def _is_table(lines: list[Line], edges: list[float]) -> bool:
-    cells = [line for line in lines if len(line) > 1]
-    aligned = [line for line in cells if len({bisect(edges, each.centre) for each in line}) == len(line)]
-    values = sum(any(each.is_value for each in line[1:]) for line in aligned)
-    if len(aligned) < (2 if len(edges) > 1 and values else 3) or len(aligned) < 0.6 * len(cells):
-        return False
-    # Numbered clauses, a contents list, and Chinese headings whose two characters stand apart.
-    numbered = sum(
-        bool(_is_label(line[0].text) or find_marker(line[0].text)) and not line[0].is_value for line in cells
-    )
-    if numbered > 0.5 * len(cells) and len(edges) < 3 and (values < 0.5 * len(cells) or _lists_pages(cells)):
-        return False
-    if len(edges) == 1 and _lists_pages(cells) and any(_has_leader(line[0].row) for line in cells):
-        return False
-    return sum(map(_has_cells, cells)) > 0.5 * len(cells) and (values > 1 or len(cells) >= 0.3 * len(lines))
+def is_axis(lines: list[PhraseLine]) -> bool:
+    """Whether the lines begin with figures that fall in equal steps, as the scale of a chart does."""
+    texts = [line[0].text.replace(",", "").rstrip("%") for line in lines]
+    figures = [float(text) for text in texts if re.fullmatch(r"-?\d+(?:\.\d+)?", text) and not is_year(text)]
+    steps = Counter(round(below - above, 6) for above, below in pairwise(figures))
+    falls = max((count for step, count in steps.items() if step < 0), default=0)
+    lone = sum(len(line) == 1 for line in lines)
+    worded = sum(not line[0].is_value for line in lines)
+    return falls >= 3 and 2 * lone + worded > falls / 2
 
 
-def _lists_pages(lines: list[Line]) -> bool:
-    numbers = [int(line[-1].text) for line in lines if line[-1].text.isdecimal()]
-    return len(numbers) > 0.7 * len(lines) and numbers == sorted(numbers)
+class GridBuilder:
+    """Puts the phrases of a table into cells, given the edges between its columns."""
 
-
-class _Builder:
     def __init__(
-        self, lines: list[Line], edges: list[float], rules: Rules, frame: Box, page: int, *, is_ruled: bool
+        self, lines: list[PhraseLine], edges: list[float], rules: Rules, frame: Box, page: int, *, is_ruled: bool
     ) -> None:
         self.edges, self.rules, self.frame, self.page, self.is_ruled = edges, rules, frame, page, is_ruled
         self.sides = [frame.left, *edges, frame.right]
-        self.posts = {edge for edge in edges if is_ruled and any(abs(r.left - edge) <= _TOUCH for r in rules.upright)}
+        self.posts = {edge for edge in edges if is_ruled and any(abs(r.left - edge) <= TOUCH for r in rules.upright)}
         spaces = [b.left - a.right for line in lines for phrase in line for a, b in pairwise(phrase.words)]
         self.space = median_low([gap for gap in spaces if gap > 0.15 * lines[0][0].row.size] or [0])
         ends = (round(each.right) for line in lines for each in line if each.is_value)
@@ -388,7 +158,7 @@ class _Builder:
         edges = [self.sides[column] for column in used[1:]]
         return Grid(self.frame, size, edges, [[row[column] for column in used] for row in rows])
 
-    def _cut(self, line: Line) -> Line:
+    def _cut(self, line: PhraseLine) -> PhraseLine:
         """Where columns are tight, little more than a space lies between two headings."""
         cut = []
         for phrase in line:
@@ -396,27 +166,22 @@ class _Builder:
             for before, word in pairwise(phrase.words):
                 is_wide = word.left - before.right > 1.4 * self.space > 0 or _are_figures(before, word)
                 is_wide |= self.right_edges[round(before.right)] > 3 and self.right_edges[round(phrase.right)] > 3
-                if (
-                    is_wide
-                    and bisect(self.edges, before.centre) < bisect(self.edges, word.centre)
-                    and not self._is_ruled_at(word)
-                ):
+                crosses_an_edge = bisect(self.edges, before.centre) < bisect(self.edges, word.centre)
+                if is_wide and crosses_an_edge and not self._is_ruled_at(word):
                     groups.append([])
                 groups[-1].append(word)
-            parts = [_Phrase(words, phrase.row, text_of(words)) for words in groups]
+            parts = [Phrase(words, phrase.row, text_of(words)) for words in groups]
             cut += parts if len(parts) > 1 and all(len(part.text) > 1 for part in parts) else [phrase]
         return cut
 
     def _is_ruled_at(self, word: Word) -> bool:
         return self.edges[bisect(self.edges, word.centre) - 1] in self.posts
 
-    def _placed(self, line: Line) -> Line:
+    def _placed(self, line: PhraseLine) -> PhraseLine:
         for phrase in line:
             slack = min(0.5 * phrase.row.size, (phrase.right - phrase.left) / 2)
-            phrase.first, phrase.last = (
-                bisect(self.edges, phrase.left + slack),
-                bisect(self.edges, phrase.right - slack),
-            )
+            phrase.first = bisect(self.edges, phrase.left + slack)
+            phrase.last = bisect(self.edges, phrase.right - slack)
             # A cell reaches as far as the nearest rule.
             while phrase.first and self._is_open(phrase.first - 1, phrase.row):
                 phrase.first -= 1
@@ -425,9 +190,8 @@ class _Builder:
         if len(line) > 1 and any(before.last >= after.first for before, after in pairwise(line)):
             # Rules may stop short, as where they part only the headings. Then the words say where they belong.
             for before, after in pairwise(line):
-                if before.last >= after.first and bisect(self.edges, before.right - 1) < bisect(
-                    self.edges, after.left + 1
-                ):
+                stand_apart = bisect(self.edges, before.right - 1) < bisect(self.edges, after.left + 1)
+                if before.last >= after.first and stand_apart:
                     for phrase in (before, after):
                         phrase.first = bisect(self.edges, phrase.left + 1)
                         phrase.last = max(bisect(self.edges, phrase.right - 1), phrase.first)
@@ -435,7 +199,7 @@ class _Builder:
 
     def _is_open(self, edge: int, row: WordRow) -> bool:
         x = self.edges[edge]
-        return x in self.posts and not self.rules.parts_columns(x - _TOUCH, x + _TOUCH, row.middle)
+        return x in self.posts and not self.rules.parts_columns(x - TOUCH, x + TOUCH, row.middle)
 
     def _header_depth(self) -> int:
         """The lines before the first figures. Where there are none, the table's type and words decide later."""
@@ -462,7 +226,7 @@ class _Builder:
         top, bottom = self.lines[index - 1][0].row.middle, self.lines[index][0].row.middle
         return all(self.rules.parts_rows(top, bottom, (left + right) / 2) for left, right in pairwise(self.sides))
 
-    def _header(self, lines: list[Line]) -> list[list[Cell]]:
+    def _header(self, lines: list[PhraseLine]) -> list[list[Cell]]:
         """One row, in which each column has all the words that stand over it. A title keeps a row of its own."""
         if not lines:
             return []
@@ -478,7 +242,7 @@ class _Builder:
         cells = {phrases: self._cell(phrases, is_heading=True) for phrases in over}
         return [[cells[phrases] if phrases else Cell([]) for phrases in over]]
 
-    def _widen(self, phrase: _Phrase, line: Line, below: Line) -> None:
+    def _widen(self, phrase: Phrase, line: PhraseLine, below: PhraseLine) -> None:
         """The name of a group of columns reaches as far as the rule under it, or else as far as keeps it centred."""
         low = max((other.last + 1 for other in line if other.last < phrase.first), default=min(1, phrase.first))
         high = min((other.first - 1 for other in line if other.first > phrase.last), default=len(self.edges))
@@ -504,7 +268,7 @@ class _Builder:
             centred, key=lambda span: span[1] - span[0], default=(phrase.first, phrase.last)
         )
 
-    def _records(self, band: list[Line], *, among: int) -> list[list[Line]]:
+    def _records(self, band: list[PhraseLine], *, among: int) -> list[list[PhraseLine]]:
         """A band between two rules is one row of the table, unless it holds several that no rule parts."""
         valued = [line for line in band if any(each.is_value and each.first for each in line)]
         named = [line for line in valued if not line[0].first]
@@ -531,7 +295,7 @@ class _Builder:
             records[-1].append(line)
         return records
 
-    def _continues(self, record: list[Line], line: Line, below: Line | None, pitch: float) -> bool:
+    def _continues(self, record: list[PhraseLine], line: PhraseLine, below: PhraseLine | None, pitch: float) -> bool:
         above, row = record[-1], line[0].row
         drop = row.baseline - above[0].row.baseline
         taken = {each.first for earlier in record for each in earlier}
@@ -554,7 +318,7 @@ class _Builder:
             return (taken == {0} and goes_on) or (goes_on and not any(each.is_value for each in line))
         return goes_on and not (ends_sentence(name.text) and taken == {0})
 
-    def _cells(self, record: list[Line]) -> list[Cell]:
+    def _cells(self, record: list[PhraseLine]) -> list[Cell]:
         phrases = [each for line in record for each in line]
         spans: list[tuple[int, int]] = []
         for first, last in sorted({(each.first, each.last) for each in phrases}):
@@ -568,13 +332,13 @@ class _Builder:
             cells[first : last + 1] = [self._cell(own)] * (last - first + 1)
         return cells
 
-    def _cell(self, phrases: Sequence[_Phrase], *, is_heading: bool = False) -> Cell:
+    def _cell(self, phrases: Sequence[Phrase], *, is_heading: bool = False) -> Cell:
         words = [word for each in phrases for word in each.words]
         text = join_wrapped([each.text for each in phrases])
         block = TextBlock(text, self.page, bold=all(word.bold for word in words), ocr=any(word.ocr for word in words))
         return Cell([block], is_heading)
 
-    def _span_down(self, records: list[list[Line]], rows: list[list[Cell]]) -> None:
+    def _span_down(self, records: list[list[PhraseLine]], rows: list[list[Cell]]) -> None:
         """Where the rule between two rows stops short of a column, the two share one cell there."""
         for column, (left, right) in enumerate(pairwise(self.sides)) if self.is_ruled else ():
             groups = [[0]]
@@ -588,23 +352,25 @@ class _Builder:
                 cells = list(dict.fromkeys(rows[index][column] for index in group if rows[index][column].blocks))
                 are_values = len(cells) > 1 and any(is_amount(cell.text) for cell in cells)
                 if len(group) > 1 and cells and not are_values:
-                    shared = (
-                        cells[0]
-                        if len(cells) == 1
-                        else Cell(
-                            [b for c in cells for b in c.blocks],
-                        )
-                    )
+                    blocks = [block for cell in cells for block in cell.blocks]
+                    shared = cells[0] if len(cells) == 1 else Cell(blocks)
                     for index in group:
                         old = rows[index][column]
                         rows[index] = [shared if cell is old else cell for cell in rows[index]]
+
+
+def _widest_space(before: Word, word: Word) -> float:
+    """In the size of the type. Two figures need less between them than two words."""
+    if before.text[-1].isdigit() and word.text[0].isdigit() and not before.text.isdigit():
+        return TIGHT_GAP
+    return WIDE_GAP
 
 
 def _are_figures(before: Word, word: Word) -> bool:
     return before.text[-1].isdigit() and word.text[0].isdigit() and word.left - before.right > 0.2 * word.size
 
 
-def _has_figures(line: Line) -> bool:
+def _has_figures(line: PhraseLine) -> bool:
     """Whether the line is a row of data. Headings may be years, and seldom begin in the first column."""
     figures = [each for each in line if each.first and each.is_value and not is_year(each.text)]
     return bool(figures) and (not line[0].first or len(figures) == len(line)) and 3 * len(figures) >= len(line) - 1
@@ -612,49 +378,3 @@ def _has_figures(line: Line) -> bool:
 
 def _begins(row: list[Cell], column: int) -> bool:
     return bool(row[column].blocks) and (column == 0 or row[column - 1] is not row[column])
-
-
-def _outline(lines: list[Line]) -> Box:
-    top, bottom = lines[0][0].row, lines[-1][0].row
-    left, right = min(line[0].left for line in lines), max(line[-1].right for line in lines)
-    return Box(left, top.baseline - top.size, right, bottom.baseline)
-
-
-def _within(rules: Rules, frame: Box) -> Rules:
-    return Rules(
-        [rule for rule in rules.flat if _meet(rule, frame)], [rule for rule in rules.upright if _meet(rule, frame)]
-    )
-
-
-def _meet(one: Box, other: Box) -> bool:
-    across = one.left - _TOUCH <= other.right and other.left - _TOUCH <= one.right
-    return across and one.top - _TOUCH <= other.bottom and other.top - _TOUCH <= one.bottom
-
-
-def _flipped(box: Box) -> Box:
-    return Box(box.top, box.left, box.bottom, box.right)
-
-
-def _joined(strokes: Iterable[Box]) -> list[Box]:
-    levels: list[list[Box]] = []
-    for stroke in sorted(strokes, key=lambda stroke: stroke.top + stroke.bottom):
-        if not levels or stroke.top + stroke.bottom - levels[-1][0].top - levels[-1][0].bottom > _TOUCH:
-            levels.append([])
-        levels[-1].append(stroke)
-    rules: list[Box] = []
-    for level in levels:
-        y = (level[0].top + level[0].bottom) / 2
-        for stroke in sorted(level):
-            if rules and rules[-1].top == y and stroke.left <= rules[-1].right + _TOUCH:
-                rules[-1] = rules[-1]._replace(right=max(rules[-1].right, stroke.right))
-            else:
-                rules.append(Box(stroke.left, y, stroke.right, y))
-    return [rule for rule in rules if rule.width > 2 * _TOUCH]
-
-
-def _distinct(positions: Iterable[float]) -> list[float]:
-    found: list[float] = []
-    for position in sorted(positions):
-        if not found or position - found[-1] > _TOUCH:
-            found.append(position)
-    return found

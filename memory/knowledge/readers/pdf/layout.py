@@ -10,7 +10,10 @@ from statistics import median_low
 from memory.knowledge.prose import ends_sentence, is_amount, join_wrapped, width
 from memory.knowledge.readers.documents import TextBlock
 from memory.knowledge.readers.lines import Line, drop_running_lines, reflow
-from memory.knowledge.readers.pdf.grids import Grid, Rules, open_grids, ruled_grid
+from memory.knowledge.readers.pdf.grids import Grid
+from memory.knowledge.readers.pdf.open_tables import open_grids
+from memory.knowledge.readers.pdf.ruled_tables import ruled_grid
+from memory.knowledge.readers.pdf.rules import Rules
 from memory.knowledge.readers.pdf.words import PrintedPage, Word, WordRow, rows_of, text_of
 from memory.knowledge.readers.tables import Cell, table_blocks
 
@@ -30,7 +33,8 @@ def page_lines(sheet: PrintedPage) -> list[Line]:
     rules, words = Rules.of(sheet.rules, sheet.tints), sheet.words
     grids = []
     for frame in rules.frames():
-        if grid := ruled_grid(frame, [word for word in words if frame.holds(word)], rules, sheet.number):
+        inside = [word for word in words if frame.holds(word)]
+        if grid := ruled_grid(frame, inside, rules, sheet.number):
             grids.append(grid)
             words = [word for word in words if not frame.holds(word)]
     lines = []
@@ -158,8 +162,10 @@ def _parts_prose(rows: list[WordRow], x: float, *, middle: float) -> bool:
     before, after = [], []
     for row in rows:
         phrases = row.phrases(1.6)
-        before += [own for phrase in phrases if (own := [word for word in phrase if word.centre < x])][-1:]
-        after += [own for phrase in phrases if (own := [word for word in phrase if word.centre >= x])][:1]
+        left = [[word for word in phrase if word.centre < x] for phrase in phrases]
+        right = [[word for word in phrase if word.centre >= x] for phrase in phrases]
+        before += [words for words in left if words][-1:]
+        after += [words for words in right if words][:1]
     if len(before) < 2 or len(after) < 2:
         return False
     sides = [len(side) for side in (before, after) if _is_prose(side)]
@@ -170,10 +176,8 @@ def _parts_prose(rows: list[WordRow], x: float, *, middle: float) -> bool:
 
 def _is_prose(lines: list[list[Word]]) -> bool:
     """Most lines reach the margin, and sentences run on from one to the next."""
-    left, margin = (
-        median_low([line[0].left for line in lines]),
-        sorted(line[-1].right for line in lines)[len(lines) * 9 // 10],
-    )
+    left = median_low([line[0].left for line in lines])
+    margin = sorted(line[-1].right for line in lines)[len(lines) * 9 // 10]
     size = lines[len(lines) // 2][0].size
     if margin - left < _NARROWEST_COLUMN * size:
         return False
@@ -198,7 +202,8 @@ def _without_notes(page: list[Line], body_size: float, notes: dict[Line, list[Te
         is_small = line.size < 0.93 * body_size and not isinstance(line, _Table)
         mark = _NOTE.match(line.text) if is_small else None
         is_last = mark and all(each.size < 0.93 * body_size for each in page[index:] if each.column == line.column)
-        if mark and is_last and (host := _marked_line(kept, mark)):
+        host = _marked_line(kept, mark) if mark and is_last else None
+        if host:
             found.append((host, [line]))
             is_open = True
         elif is_small and is_open and 0 < line.top - found[-1][1][-1].top < 2 * line.size:

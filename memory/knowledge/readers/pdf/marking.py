@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from PIL import Image, ImageChops, ImageDraw
 
 from memory.knowledge.readers.documents import Area, ScannedPage
-from memory.knowledge.readers.pdf import open_page, printed_sheet
-from memory.knowledge.readers.pdf.pages import open_pdf
+from memory.knowledge.readers.pdf import printed_sheet
+from memory.knowledge.readers.pdf.pages import open_page, open_pdf
 from memory.knowledge.readers.pdf.words import areas_of, rows_of
 
 _LONGEST_SIDE = 1500

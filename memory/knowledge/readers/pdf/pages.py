@@ -45,6 +45,8 @@ _LOOK_ALIKES |= {0xFFFE: "-", 0x02: "-"}
 _BOLD = re.compile("bold|black|simhei|cmbx", re.IGNORECASE)
 _THIN = 3
 """Points. A shape that is no thicker is a line."""
+_NO_WIDTH = 0.01
+"""Points. PDFium passes over text that is narrower."""
 _MOST_SEGMENTS = 2000
 _WATERMARK_SIZE = 24
 _SLANT = 10
@@ -66,6 +68,45 @@ def open_pdf(data: bytes) -> Iterator[pdfium.PdfDocument]:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise InvalidInput("The PDF is encrypted. Save a copy without the password, and load that.") from None
         raise InvalidInput("The file is corrupt, or is not a PDF. Export or download it again.") from None
+
+
+@contextmanager
+def open_page(document: pdfium.PdfDocument, number: int) -> Iterator["PdfPage"]:
+    with closing(document[number - 1]) as page:
+        _widen_missing_glyphs(_page_objects(page))
+        with closing(page.get_textpage()) as text:
+            yield PdfPage(page, text)
+
+
+def _widen_missing_glyphs(objects: list[Any]) -> None:
+    """Keep PDFium from leaving out a character that is drawn by itself, in a font that this machine lacks.
+
+    Such a character has no outline, and PDFium reads no text object whose bounds have no width. The bounds of stroked
+    text include the stroke, so the object is measured once as if it were stroked.
+    """
+    left, right, unused = c_float(), c_float(), c_float()
+    for drawn in objects:
+        kind = raw.FPDFPageObj_GetType(drawn)
+        if kind == raw.FPDF_PAGEOBJ_FORM:
+            _widen_missing_glyphs(_form_objects(drawn))
+        if kind != raw.FPDF_PAGEOBJ_TEXT:
+            continue
+        raw.FPDFPageObj_GetBounds(drawn, left, unused, right, unused)
+        if right.value - left.value >= _NO_WIDTH or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(drawn)):
+            continue
+        mode = raw.FPDFTextObj_GetTextRenderMode(drawn)
+        raw.FPDFTextObj_SetTextRenderMode(drawn, raw.FPDF_TEXTRENDERMODE_STROKE)
+        raw.FPDFPageObj_SetStrokeWidth(drawn, 1)
+        raw.FPDFPageObj_Transform(drawn, 1, 0, 0, 1, 0, 0)  # It moves nothing, and has the bounds worked out again.
+        raw.FPDFTextObj_SetTextRenderMode(drawn, mode)
+
+
+def _page_objects(page: pdfium.PdfPage) -> list[Any]:
+    return [raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page))]
+
+
+def _form_objects(form: Any) -> list[Any]:
+    return [raw.FPDFFormObj_GetObject(form, index) for index in range(raw.FPDFFormObj_CountObjects(form))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +149,7 @@ class PdfPage:
         self._order: dict[int, int] = {}
         self._watermarks: set[int] = set()
         self._types: dict[int, _Type] = {}
-        self._walk([raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page))])
+        self._walk(_page_objects(page))
         filled_in = list(self._annotations())
         self._read_words()
         close_letter_spacing(self.words)
@@ -173,7 +214,7 @@ class PdfPage:
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self._read_shape(drawn, outer)
             elif kind == raw.FPDF_PAGEOBJ_FORM:
-                inner = [raw.FPDFFormObj_GetObject(drawn, i) for i in range(raw.FPDFFormObj_CountObjects(drawn))]
+                inner = _form_objects(drawn)
                 self._walk(inner, _matrix(drawn, outer), in_watermark=in_watermark or _is_marked_watermark(drawn))
             else:
                 sides = [c_float() for _ in range(4)]
@@ -236,7 +277,8 @@ class PdfPage:
         for token in _TOKEN.finditer(self.content):
             for characters in self._uniform_parts(range(*token.span())):
                 kind = self._type(characters.start)
-                if kind.is_watermark or (word := self._word(characters, kind)) is None:
+                word = None if kind.is_watermark else self._word(characters, kind)
+                if word is None:
                     continue
                 if kind.is_invisible:
                     self.invisible.append(word)
@@ -436,7 +478,8 @@ class PdfPage:
             text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
         elif kind == raw.FPDF_ANNOT_WIDGET:
             text = self._field_value(annotation)
-        if text := " ".join(text.split()):
+        text = " ".join(text.split())
+        if text:
             size = min(max(box.height - 2, 6), 10)
             right = min(box.right, box.left + 0.5 * size * len(text))
             yield Word(text, box.left, right, box.top + min(box.height, 24) / 2 + 0.3 * size, size)

@@ -132,7 +132,10 @@ def close_letter_spacing(words: list[Word]) -> None:
     """A page of Chinese may be set with gaps between all its characters. They part neither words nor columns."""
     pairs = [(a, b) for a, b in pairwise(words) if abs(a.baseline - b.baseline) < 0.2 * a.size and a.right < b.left]
     gaps = [(b.left - a.right) / a.size for a, b in pairs if _LONE_CHARACTER.fullmatch(a.text)]
-    if len(gaps) < max(len(words) / 2, 5) or (usual := median_low(gaps)) > 1.3:
+    if len(gaps) < max(len(words) / 2, 5):
+        return
+    usual = median_low(gaps)
+    if usual > 1.3:
         return
     for before, word in pairs:
         is_chinese = _LONE_CHARACTER.fullmatch(before.text) or _LONE_CHARACTER.fullmatch(word.text)
@@ -183,7 +186,8 @@ def _adopt_neighbours(bands: list[list[Word]], index: int) -> None:
         if not band or not other or abs(other[0].baseline - band[0].baseline) > 0.65 * max(word.size for word in band):
             continue
         for phrase in WordRow(other).phrases(0.4):
-            if (shift := _shift_beside(phrase, band)) is not None:
+            shift = _shift_beside(phrase, band)
+            if shift is not None:
                 for word in phrase:
                     word.shift = word.shift if word.shift is not Shift.NONE else shift
                     other.remove(word)

@@ -1,7 +1,6 @@
 """Seeded random documents and damaged files."""
 
 import random
-import re
 from contextlib import suppress
 
 import pytest
@@ -10,6 +9,7 @@ from memory.errors import InvalidInput
 from memory.knowledge.embedding import PIECE_SIZE, split_pieces
 from memory.knowledge.numbering import write_chinese, write_roman
 from memory.knowledge.parsing import parse
+from tests.memory.knowledge.fuzzing import assert_no_word_is_lost, unique_word
 from tests.support.documents import excel, labels, page, paragraph, pdf, read, word
 
 OPENINGS = [
@@ -25,10 +25,6 @@ WRITERS = {
         f"<h{level}>{text}</h{level}>" if level else f"<p>{text}</p>" for level, text in lines
     ),
 }
-
-
-def unique_word(index):
-    return "W" + "".join(chr(ord("a") + int(digit)) for digit in f"{index:03}") + "z"
 
 
 def jumble(seed):
@@ -49,11 +45,7 @@ def test_no_text_is_lost_doubled_or_reordered(suffix):
         source = WRITERS[suffix](list(jumble(seed)))
         document = read(source, f"jumble.{suffix}")
 
-        in_text = re.findall("W[a-j]{3}z", " ".join(clause.text for clause in document.clauses))
-        headings = " ".join([document.title, *(heading for clause in document.clauses for heading in clause.path)])
-        assert in_text == sorted(set(in_text)), seed
-        assert {*in_text, *re.findall("W[a-j]{3}z", headings)} == set(re.findall("W[a-j]{3}z", source)), seed
-        assert all(clause.label and clause.text for clause in document.clauses), seed
+        assert_no_word_is_lost(document, source)
 
 
 def test_references_at_the_start_of_lines_never_change_the_articles():

@@ -13,6 +13,12 @@ def parse_rows(*rows):
     return parse("\n".join(map(json.dumps, rows)).encode(), "clauses.jsonl")
 
 
+def test_spellings_of_a_name_that_are_stored_alike_make_one_document():
+    (document,) = parse_rows(*(ROW | {"document": name} for name in ("Café", " Café ", "Cafe\u0301")))
+
+    assert (document.name, len(document.clauses)) == ("Café", 3)
+
+
 def test_rows_are_grouped_by_document_and_kept_as_written():
     other = {"document": "Leave", "clause": 2, "text": "", "path": ["Part 1"], "page": 4}
 

@@ -5,8 +5,8 @@ import codecs
 import pytest
 
 from memory.errors import InvalidInput
-from memory.knowledge.readers.pdf import needs_ocr, open_page
-from memory.knowledge.readers.pdf.pages import open_pdf
+from memory.knowledge.readers.pdf import needs_ocr
+from memory.knowledge.readers.pdf.pages import open_page, open_pdf
 from tests.support.documents import at, page, pdf, picture_page, read, saved_picture, scanned, texts
 
 LINES = ["Article 1 A taxi may cost 45 euros.", "Article 2 A hotel may cost 310 euros."]

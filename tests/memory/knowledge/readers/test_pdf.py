@@ -1,8 +1,9 @@
-import subprocess
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import POINTER, c_char, create_string_buffer
 
 import pytest
+from pypdfium2 import raw
 
 from memory.errors import TooLarge
 from tests.support.documents import Printed, at, labels, outline, page, pdf, read, rule, texts, whole_text
@@ -221,9 +222,28 @@ def test_numbers_that_hang_in_the_margin_make_no_table():
     assert labels(read(pdf("".join(rows)), "rules.pdf")) == ["1.1", "1.2", "1.3", "1.4"]
 
 
-def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table(program):
-    if not subprocess.run([program("fc-list"), ":lang=zh"], capture_output=True, check=True).stdout:
-        pytest.skip("needs a Chinese font, such as fonts-wqy-microhei")
+@pytest.fixture(params=["this machine's fonts", "no fonts"])
+def any_fonts(request, tmp_path):
+    """PDFium is told where to look for fonts as it starts."""
+
+    def restart(folders):
+        raw.FPDF_DestroyLibrary()
+        raw.FPDF_InitLibraryWithConfig(raw.FPDF_LIBRARY_CONFIG(version=2, m_pUserFontPaths=folders))
+
+    empty_folder = (POINTER(c_char) * 2)(create_string_buffer(bytes(tmp_path)), None)
+    restart(empty_folder if request.param == "no fonts" else None)
+    yield
+    restart(None)
+
+
+def test_chinese_that_is_drawn_a_character_at_a_time_is_read_unless_it_is_invisible(any_fonts):
+    line = "第一条每晚限额五百元。"
+    drawn = [at(72 + 10 * index, 700, each) for index, each in enumerate(line)]
+
+    assert text_of(*drawn, at(72, 600, "密", state="3 Tr"), at(72, 500, "白", state="1 g")) == line
+
+
+def test_chinese_that_is_set_with_wide_gaps_is_running_text_and_no_table(any_fonts):
     lines = ["第一条用人单位应当", "按月支付工资，不得", "克扣。"]
     drawn = [at(72 + 20 * x, 700 - 12 * y, each) for y, line in enumerate(lines) for x, each in enumerate(line)]
 

@@ -197,3 +197,9 @@ def test_an_old_workbook_is_read_like_a_new_one():
 
     assert texts(document) == {"Basic": "Plan: Basic\nShare: 5%", "Plus": "Plan: Plus"}
     assert document.warnings == ("In the sheet Rates, these hidden rows were left out: 3.",)
+
+
+def test_headings_that_repeat_are_told_apart_by_the_row_above_them():
+    document = read("Home,,Abroad,\nCity,Hotel,City,Hotel\nLeeds,120,Oslo,190\nYork,110,Rome,150\n", "rates.csv")
+
+    assert texts(document)["Leeds"] == "Home City: Leeds\nHome Hotel: 120\nAbroad City: Oslo\nAbroad Hotel: 190"

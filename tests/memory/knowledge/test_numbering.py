@@ -62,3 +62,7 @@ def test_numerals_are_read_as_they_are_written():
     assert [write_chinese(number) for number in (10, 110, 1005, 1260)] == ["十", "一百一十", "一千零五", "一千二百六十"]
     for number in range(1, 4000):
         assert read_number(write_chinese(number)) == read_number(write_roman(number)) == number
+
+
+def test_a_word_that_only_looks_like_a_number_names_no_clause():
+    assert named_clauses("What do section sıx and section Six say?") == ["6"]
