@@ -122,6 +122,12 @@ def supersede_undated(version: Version) -> list[Version]:
         return []
     loaded_before = later.filter(is_dated=False, number__lt=version.number).order_by("number")
     undated = [each for each in loaded_before if not each.is_retired(each.effective_on)]
+    rivals = [each for each in undated if not each.rolled_back_at and each.checksum != version.checksum]
+    if rivals and version.effective_on < today - RECENT:
+        raise Conflict(
+            f"Version {rivals[0].number} of {version.document.name} was loaded with no date, so it is not known "
+            "which text is newer. Give that version its date with `crewkeep documents date`, and try again."
+        )
     later.filter(pk__in=[each.pk for each in undated]).update(effective_on=version.effective_on)
     return undated
 

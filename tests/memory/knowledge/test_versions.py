@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from memory.knowledge.index import current_catalog
-from memory.knowledge.models import Clause, Document, Version
+from memory.knowledge.models import Clause, Document, Ingestion, Version
 from memory.knowledge.models.documents import in_force
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR
@@ -40,6 +40,53 @@ def test_the_version_in_force_is_served_in_whatever_order_they_were_loaded(editi
     editions(order)
 
     assert [limits(day) for day in ("2017-12-31", "2018-01-01", "2024-06-30", None)] == [[], ["100"], ["200"], ["400"]]
+
+
+@pytest.mark.parametrize("age", [40, 3000])
+def test_an_edition_that_may_be_older_than_an_undated_one_is_refused_until_that_has_a_date(
+    load, command, handbook, age
+):
+    load(handbook)
+    old, day = handbook.replace("300", "100"), in_days(-age)
+
+    with pytest.raises(CommandError):
+        load(old, "handbook.md", "--effective", day)
+
+    assert "Version 1 of handbook.md was loaded with no date" in Ingestion.objects.latest("pk").error
+    assert (limits(), Version.objects.count()) == (["300"], 1)
+
+    command("documents", "date", "handbook.md", 1, in_days(-5))
+    load(old, "handbook.md", "--effective", day)
+
+    assert (limits(), limits(day)) == (["300"], ["100"])
+
+
+def test_an_edition_with_a_recent_date_replaces_an_undated_one_and_says_so(load, handbook):
+    load(handbook)
+
+    outcome = load(handbook.replace("300", "400"), "handbook.md", "--effective", in_days(-20))
+
+    assert limits() == ["400"]
+    assert "Version 1 was loaded with no date" in outcome["warnings"][0]
+
+
+def test_an_undated_text_can_be_loaded_again_with_its_date(load, editions, handbook):
+    load(handbook)
+    load(handbook, "handbook.md", "--effective", "2020-01-01")
+
+    editions(["2018-01-01"])
+
+    assert (limits(), limits("2019-01-01")) == (["300"], ["100"])
+
+
+def test_dating_an_old_edition_does_not_put_it_after_an_undated_one(load, command, handbook):
+    load(handbook)
+    load(handbook.replace("300", "100"), "handbook.md", "--effective", in_days(400))
+
+    with pytest.raises(CommandError, match="not known which text is newer"):
+        command("documents", "date", "handbook.md", 2, "2018-01-01")
+
+    assert (limits(), limits("2019-01-01")) == (["300"], [])
 
 
 def test_loading_every_edition_again_changes_nothing(editions):
