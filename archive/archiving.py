@@ -97,7 +97,8 @@ def _plan() -> Archived:
 
 
 def _expired() -> QuerySet[Segment]:
-    if not (days := settings.CREWKEEP_ARCHIVE_RETENTION_DAYS):
+    days = settings.CREWKEEP_ARCHIVE_RETENTION_DAYS
+    if not days:
         return Segment.objects.none()
     # A message that is still in SQL would only be copied again.
     return Segment.objects.live().filter(day__lt=utc_day(days_ago(days)), copies=None)
@@ -107,9 +108,8 @@ def _expire() -> int:
     expired = list(_expired())
     for segment in expired:
         retire(segment)
-    for memory in Memory.objects.filter(
-        user__in={segment.user_id for segment in expired if segment.kind == SegmentKind.CHAT}
-    ):
+    user_ids = {segment.user_id for segment in expired if segment.kind == SegmentKind.CHAT}
+    for memory in Memory.objects.filter(user__in=user_ids):
         cache.purge(memory)
     return len(expired)
 

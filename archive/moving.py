@@ -136,7 +136,8 @@ def _copy_table(model: type[Model]) -> int:
     rows = model._base_manager.order_by("pk")
     for batch in chunked(rows.using(SOURCE).iterator(500), BATCH_SIZE):
         rows.bulk_create(batch)
-    if (copied := rows.count()) != (expected := rows.using(SOURCE).count()):
+    copied, expected = rows.count(), rows.using(SOURCE).count()
+    if copied != expected:
         raise Conflict(f"{model._meta.db_table} has {copied:,} rows in place of {expected:,}. Nothing was moved.")
     return copied
 

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from archive.backups.recovery import prune_strays
+from archive.backups.later_files import prune_strays
 from archive.cold.catalogue import days_ago
 from archive.erasure.steps import prune_temporary
 from memory.database import delete_in_batches

@@ -63,7 +63,10 @@ def backup() -> Backup:
 
 def list_backups() -> list[Backup]:
     """Newest first."""
-    found = (_describe(stored, match) for stored in storage.walk(FOLDER) if (match := KEY.fullmatch(stored.key)))
+    found = []
+    for stored in storage.walk(FOLDER):
+        if match := KEY.fullmatch(stored.key):
+            found.append(_describe(stored, match))
     return sorted(found, key=lambda each: each.created_at, reverse=True)
 
 

@@ -1,4 +1,8 @@
-"""How much each tier holds."""
+"""The catalogue of the archive: a segment row for each object, which is a draft, then live, then obsolete.
+
+A row is written before its object and deleted after it, so a crash at any point leaves no object unaccounted for.
+Change segments only under `archive_lock`.
+"""
 
 import time
 from collections import defaultdict
@@ -29,25 +33,16 @@ from memory.jobs.locks import Busy, exclusive
 from memory.models import Conversation, Message
 from memory.recall.cache import note_archive_change
 
-# MERGED archive.ages: -
-
-
+# An object is held in memory whole, however long its records are.
+MAX_CHARS = 8_000_000
 # An operator may write a huge number for "never", and dates end at the year 1.
 MAX_DAYS = 365 * 1000
-
-
-def days_ago(days: int) -> datetime:
-    return timezone.now() - timedelta(days=min(days, MAX_DAYS))
-
-
-# MERGED archive.locking: Whatever writes or deletes archive objects holds this one lock, so erasure cannot race with archiving.
-
-
 POLL_SECONDS = 0.2
 
 
 @contextmanager
 def archive_lock(*, wait: bool = False) -> Iterator[None]:
+    """Whatever writes or deletes archive objects holds this one lock, so erasure cannot race with archiving."""
     deadline = time.monotonic() + (settings.CREWKEEP_ARCHIVE_WAIT_SECONDS if wait else 0)
     with ExitStack() as stack:
         while True:
@@ -59,33 +54,6 @@ def archive_lock(*, wait: bool = False) -> Iterator[None]:
                     raise
                 time.sleep(POLL_SECONDS)
         yield
-
-
-# MERGED archive.catalogue: The life of a segment: draft, live, obsolete.
-#
-# Its row is written before its object and deleted after it, so a crash at any point leaves no object unaccounted for.
-# Call these under the archive lock.
-
-
-# An object is held in memory whole, however long its records are.
-MAX_CHARS = 8_000_000
-
-
-def size_of(record: Record) -> int:
-    return len(record["content"] if "content" in record else objects.encoder.encode(record))
-
-
-def fill_objects(records: Iterable[Record]) -> Iterator[list[Record]]:
-    batch: list[Record] = []
-    size = 0
-    for record in records:
-        batch.append(record)
-        size += size_of(record)
-        if len(batch) >= settings.CREWKEEP_ARCHIVE_BATCH_SIZE or size >= MAX_CHARS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 @contextmanager
@@ -102,7 +70,7 @@ def storing(*, user: User, kind: str, day: date, records: Sequence[Record]) -> I
         yield segment
 
 
-def list_messages(segment: Segment, records: Sequence[Record]) -> None:
+def catalogue_messages(segment: Segment, records: Sequence[Record]) -> None:
     """Note which conversations and messages the segment holds."""
     by_session = defaultdict(list)
     for record in records:
@@ -139,19 +107,8 @@ def rewrite(olds: Sequence[Segment], records: Sequence[Record]) -> None:
             retire(old)
         if new.kind != SegmentKind.JOURNAL:
             new.parts.all().delete()
-            list_messages(new, records)
+            catalogue_messages(new, records)
     carry_over(olds, new, records)
-
-
-def positions_of(records: Iterable[Record]) -> dict[UUID, int]:
-    return {UUID(record["event_id"]): record["position"] for record in records}
-
-
-def note_copies(segment_id: int, positions: Mapping[UUID, int]) -> None:
-    for batch in chunked(positions, BATCH_SIZE):
-        stored = Message.objects.filter(event_id__in=batch).values_list("pk", "event_id")
-        copies = [Copy(message_id=pk, segment_id=segment_id, position=positions[event_id]) for pk, event_id in stored]
-        Copy.objects.bulk_create(copies, ignore_conflicts=True)
 
 
 @transaction.atomic
@@ -172,6 +129,39 @@ def sweep() -> None:
         segment.delete()
 
 
+def note_copies(segment_id: int, positions: Mapping[UUID, int]) -> None:
+    for batch in chunked(positions, BATCH_SIZE):
+        stored = Message.objects.filter(event_id__in=batch).values_list("pk", "event_id")
+        copies = [Copy(message_id=pk, segment_id=segment_id, position=positions[event_id]) for pk, event_id in stored]
+        Copy.objects.bulk_create(copies, ignore_conflicts=True)
+
+
+def positions_of(records: Iterable[Record]) -> dict[UUID, int]:
+    return {UUID(record["event_id"]): record["position"] for record in records}
+
+
+def fill_objects(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Group the records into as many at a time as one object holds."""
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += size_of(record)
+        if len(batch) >= settings.CREWKEEP_ARCHIVE_BATCH_SIZE or size >= MAX_CHARS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def size_of(record: Record) -> int:
+    return len(record["content"] if "content" in record else objects.encoder.encode(record))
+
+
+def days_ago(days: int) -> datetime:
+    return timezone.now() - timedelta(days=min(days, MAX_DAYS))
+
+
 def _part(segment: Segment, conversation_id: int, records: list[Record]) -> Part:
     times = [datetime.fromisoformat(record["created_at"]) for record in records]
     return Part(
@@ -181,9 +171,6 @@ def _part(segment: Segment, conversation_id: int, records: list[Record]) -> Part
         last_at=max(times),
         packed_ids=Part.pack(UUID(record["event_id"]) for record in records),
     )
-
-
-# MERGED archive.tiers: How much each tier holds.
 
 
 @dataclass(frozen=True)

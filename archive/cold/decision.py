@@ -58,6 +58,10 @@ class Decision:
     links: dict[str, list[str]] = field(default_factory=dict)
 
     @property
+    def is_empty(self) -> bool:
+        return self == Decision()
+
+    @property
     def changed(self) -> set[str]:
         return self.removed | self.replaced | self.kept
 

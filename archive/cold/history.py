@@ -1,4 +1,8 @@
-"""Messages from every tier, as if they were all in SQL. Those that come from the archive have no primary key."""
+"""Messages from every tier, as if they were all in SQL. Those that come from the archive have no primary key.
+
+An object may still hold something forgotten until its forgetting has rewritten it. So every reader goes through
+`read_segment`, which applies the decisions that are pending.
+"""
 
 import math
 from collections import defaultdict
@@ -21,29 +25,8 @@ from memory.chats.log import flush_user
 from memory.errors import NotFound
 from memory.models import Conversation, Message
 
-# MERGED archive.reading: Reads segments as their user may see them: without what has been forgotten and is not yet rewritten.
-
-
-def pending_decisions(user_id: int) -> list[Decision]:
-    """Get them before looking for segments: a forgetting that ends in between has replaced those by then."""
-    pending = Forgetting.objects.unfinished().filter(user=user_id).order_by("created_at")
-    return [Decision.from_json(stored) for stored in pending.values_list("decision", flat=True)]
-
-
-def read_segment(
-    segment: Segment, decisions: Sequence[Decision], *, only: Collection[UUID] | None = None
-) -> list[Record]:
-    records = objects.read(segment.key, only=only)
-    for decision in decisions:
-        records = decision.records(segment.kind, records)
-    return records
-
-
-# MERGED archive.history: Messages from every tier, as if they were all in SQL. Those that come from the archive have no primary key.
-
-
 # Parts are read this many at a time. One holds the ids of a whole object at most.
-PARTS = 50
+PARTS_AT_A_TIME = 50
 
 
 class Placed(NamedTuple):
@@ -94,7 +77,7 @@ def already_archived(messages: Sequence[Message]) -> set[UUID]:
     """Tells an import which of its messages it has stored before, though they have left SQL."""
     wanted = {message.event_id for message in messages}
     parts = Part.objects.filter(conversation__in={message.conversation_id for message in messages})
-    archived = {event_id for part in parts.iterator(PARTS) for event_id in part.event_ids & wanted}
+    archived = {event_id for part in parts.iterator(PARTS_AT_A_TIME) for event_id in part.event_ids & wanted}
     return archived.difference(Message.objects.filter(event_id__in=archived).values_list("event_id", flat=True))
 
 
@@ -110,27 +93,6 @@ def parts_between(first: date, last: date) -> QuerySet[Part]:
     return Part.objects.filter(last_at__date__gte=first, first_at__date__lte=last)
 
 
-def archived_messages(
-    parts: Iterable[Part], *, decisions: Sequence[Decision], only: Collection[UUID] | None = None
-) -> list[Placed]:
-    """The messages of these parts, in the order in which they were first stored. Each object is read once."""
-    conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
-    for part in parts:
-        conversations[part.segment] |= dict.fromkeys(
-            part.event_ids if only is None else filter(part.holds, only), part.conversation
-        )
-    found = [
-        Placed(
-            record["position"],
-            to_message(record, conversation=conversation, is_trace=segment.kind == SegmentKind.TRACE),
-        )
-        for segment, wanted in conversations.items()
-        for record in read_segment(segment, decisions, only=only)
-        if (conversation := wanted.get(UUID(record["event_id"])))
-    ]
-    return sorted(found, key=lambda each: each.position)
-
-
 def read_parts(
     user: User,
     parts: QuerySet[Part],
@@ -144,7 +106,7 @@ def read_parts(
         decisions = pending_decisions(user.pk)
         forgotten = {UUID(id) for decision in decisions for id in provenance.ids("message", decision.removed)}
         try:
-            return archived_messages(_beyond(parts, known | forgotten, only), decisions=decisions, only=only)
+            return archived_messages(_parts_to_read(parts, known | forgotten, only), decisions=decisions, only=only)
         except Unreadable as error:
             if skip_damaged:
                 parts = parts.exclude(segment__key=error.key)
@@ -152,9 +114,42 @@ def read_parts(
                 raise
 
 
-def _beyond(parts: QuerySet[Part], known: Set[UUID], only: Collection[UUID] | None) -> Iterator[Part]:
+def archived_messages(
+    parts: Iterable[Part], *, decisions: Sequence[Decision], only: Collection[UUID] | None = None
+) -> list[Placed]:
+    """The messages of these parts, in the order in which they were first stored. Each object is read once."""
+    conversations: dict[Segment, dict[UUID, Conversation]] = defaultdict(dict)
+    for part in parts:
+        event_ids = part.event_ids if only is None else filter(part.holds, only)
+        conversations[part.segment] |= dict.fromkeys(event_ids, part.conversation)
+    found = []
+    for segment, wanted in conversations.items():
+        is_trace = segment.kind == SegmentKind.TRACE
+        for record in read_segment(segment, decisions, only=only):
+            if conversation := wanted.get(UUID(record["event_id"])):
+                message = to_message(record, conversation=conversation, is_trace=is_trace)
+                found.append(Placed(record["position"], message))
+    return sorted(found, key=lambda each: each.position)
+
+
+def pending_decisions(user_id: int) -> list[Decision]:
+    """Get them before looking for segments: a forgetting that ends in between has replaced those by then."""
+    pending = Forgetting.objects.unfinished().filter(user=user_id).order_by("created_at")
+    return [Decision.from_json(stored) for stored in pending.values_list("decision", flat=True)]
+
+
+def read_segment(
+    segment: Segment, decisions: Sequence[Decision], *, only: Collection[UUID] | None = None
+) -> list[Record]:
+    records = objects.read(segment.key, only=only)
+    for decision in decisions:
+        records = decision.records(segment.kind, records)
+    return records
+
+
+def _parts_to_read(parts: QuerySet[Part], known: Set[UUID], only: Collection[UUID] | None) -> Iterator[Part]:
     """Storage is left alone when SQL has it all, so recent history is there during an outage too."""
-    for part in parts.select_related("segment", "conversation").iterator(PARTS):
+    for part in parts.select_related("segment", "conversation").iterator(PARTS_AT_A_TIME):
         if (only is None or any(map(part.holds, only))) and not part.event_ids <= known:
             yield part
 

@@ -32,7 +32,7 @@ def due_runs() -> QuerySet[Run]:
 
 def move_journals() -> int:
     moved = 0
-    for user, day, ids in _groups():
+    for user, day, ids in _by_user_and_day():
         runs = (run for pk in ids for run in due_runs().filter(pk=pk).select_related("user"))
         for records in fill_objects(map(journal_record, runs)):
             with storing(user=user, kind=SegmentKind.JOURNAL, day=day, records=records) as segment:
@@ -92,7 +92,8 @@ def bring_back(run: Run) -> None:
 def _archived_record(run: Run) -> Record | None:
     while True:
         decisions = pending_decisions(run.user_id)
-        if (segment := Segment.objects.filter(journals__run=run).first()) is None:
+        segment = Segment.objects.filter(journals__run=run).first()
+        if segment is None:
             return None
         try:
             records = read_segment(segment, decisions, only=[run.pk])
@@ -106,7 +107,7 @@ def _archived_record(run: Run) -> Record | None:
             return max(its_own, key=lambda record: (record["attempt"], len(record["events"])))
 
 
-def _groups() -> Iterator[tuple[User, date, list[UUID]]]:
+def _by_user_and_day() -> Iterator[tuple[User, date, list[UUID]]]:
     rows = due_runs().order_by("user", "created_at").values_list("user", "created_at", "pk")
     while window := list(rows[:WINDOW]):
         for (user_id, day), runs in groupby(window, key=lambda row: (row[0], utc_day(row[1]))):

@@ -69,7 +69,8 @@ def apply_lifecycle(*, wanted: tuple[Transition, ...]) -> Lifecycle:
     bucket = _bucket()
     before = _read(bucket)
     _write(bucket, before | {"Rules": [*_others(before["Rules"], wanted), *(each.rule for each in wanted)]})
-    if not (after := describe_lifecycle(wanted=wanted)).applied:
+    after = describe_lifecycle(wanted=wanted)
+    if not after.applied:
         raise Unavailable("This S3 server accepted the lifecycle rules but did not keep them. Crewkeep works without.")
     return after
 
@@ -79,7 +80,8 @@ def _others(rules: list[Rule], wanted: tuple[Transition, ...]) -> list[Rule]:
 
 
 def _bucket() -> Bucket:
-    if not isinstance(bucket := storage.backend(), Bucket):
+    bucket = storage.backend()
+    if not isinstance(bucket, Bucket):
         raise InvalidInput("Files are kept in a folder, which has no lifecycle rules. They need CREWKEEP_S3_BUCKET.")
     return bucket
 
@@ -114,9 +116,8 @@ def _write(bucket: Bucket, configuration: dict[str, Any]) -> None:
 def _add_md5(request: Any, **_: Any) -> None:
     """boto3 now sends a CRC in its place, and servers other than AWS still demand this header."""
     del request.headers["Content-MD5"]
-    request.headers["Content-MD5"] = base64.b64encode(
-        hashlib.md5(request.body, usedforsecurity=False).digest()
-    ).decode()
+    digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 def _code(error: ClientError) -> str:

@@ -1,4 +1,10 @@
-"""Brings archived messages back to SQL. Their copies stay in the archive."""
+"""Moves messages to the archive and back.
+
+1. `copy_messages` writes them into objects. Each message is marked as copied by itself, so one that arrives late for
+   its day is copied too.
+2. `remove_messages` deletes them from SQL once their time there is up, their copy reads back and a summary covers them.
+3. `restore` brings them back to SQL. Their copies stay in the archive.
+"""
 
 import logging
 from collections import defaultdict
@@ -17,9 +23,9 @@ from more_itertools import chunked
 from archive.cold import objects
 from archive.cold.catalogue import (
     archive_lock,
+    catalogue_messages,
     days_ago,
     fill_objects,
-    list_messages,
     make_cold,
     note_copies,
     positions_of,
@@ -41,28 +47,36 @@ from pipelines.learning.models import Learning
 from pipelines.learning.summaries import summarise
 from pipelines.models import Run
 
-# MERGED archive.copying: Copies messages into the archive. Each is marked by itself, so one that arrives late for its day is copied too.
-
+logger = logging.getLogger(__name__)
 
 # How many messages are sorted into objects at a time. Only their ids are held.
 WINDOW = 50_000
 READ_ROWS = 250
+# Summaries leave out traces and withheld messages.
+SUMMARISED = Q(is_trace=True) | Q(is_withheld=True) | Q(pk__lte=Coalesce("conversation__summary__last_message_id", 0))
+
+
+@dataclass(frozen=True)
+class Restored:
+    restored: int
+    # They were in SQL already.
+    unchanged: int
 
 
 def copy_messages(messages: QuerySet[Message], *, kind: SegmentKind) -> int:
     """Copy those that have no copy yet, and return how many they were."""
     copied = 0
-    for user, day, ids in _groups(messages.filter(copy=None)):
+    for user, day, ids in _by_user_and_day(messages.filter(copy=None)):
         for records in fill_objects(_new_records(user, ids)):
             with storing(user=user, kind=kind, day=day, records=records) as segment:
-                list_messages(segment, records)
+                catalogue_messages(segment, records)
             copied += len(records)
             if stop_requested():
                 return copied
     return copied
 
 
-def _groups(messages: QuerySet[Message]) -> Iterator[tuple[User, date, list[int]]]:
+def _by_user_and_day(messages: QuerySet[Message]) -> Iterator[tuple[User, date, list[int]]]:
     # Messages that arrive from now on are left to the next run, so that this one ends.
     newest = Message.objects.aggregate(newest=Max("pk", default=0))["newest"]
     rows = messages.filter(pk__lte=newest).order_by("pk").values_list("created_at", "pk", "user_id")
@@ -101,15 +115,6 @@ def _archived_before(user: User, records: list[Record]) -> set[str]:
     return known
 
 
-# MERGED archive.removal: Removes messages from SQL once their time there is up, their copy reads back and their summary covers them.
-
-
-logger = logging.getLogger(__name__)
-
-# Summaries leave out traces and withheld messages.
-SUMMARISED = Q(is_trace=True) | Q(is_withheld=True) | Q(pk__lte=Coalesce("conversation__summary__last_message_id", 0))
-
-
 def due_messages() -> QuerySet[Message]:
     return _not_in_use(Message.objects.shown().filter(stored_at__lte=days_ago(settings.CREWKEEP_CHAT_RETENTION_DAYS)))
 
@@ -135,6 +140,25 @@ def remove_messages(due: QuerySet[Message], *, unreadable: list[objects.Unreadab
     return removed
 
 
+def is_still_in_sql(segment: Segment) -> bool:
+    return Message.objects.filter(copy__segment=segment).count() == segment.count
+
+
+def _remove(due: QuerySet[Message], segment: Segment) -> int:
+    removed = 0
+    if segment.kind == SegmentKind.CHAT:
+        take_from_sql(segment)
+        make_cold(segment)
+    # Short transactions, so that a chat never waits long for SQLite's one writer.
+    for ids in chunked(list(segment.copies.order_by("pk").values_list("pk", flat=True)), BATCH_SIZE):
+        batch = due.filter(pk__in=ids)
+        for conversation in Conversation.objects.filter(pk__in=batch.exclude(SUMMARISED).values("conversation")):
+            summarise(conversation=conversation)
+        _, deleted = batch.filter(SUMMARISED).only("pk").delete()
+        removed += deleted.get(Message._meta.label, 0)
+    return removed
+
+
 def _write_again(segment: Segment) -> bool:
     """Give up a bad object if SQL still has all that it held. The next run copies those messages afresh."""
     if not is_still_in_sql(segment):
@@ -142,10 +166,6 @@ def _write_again(segment: Segment) -> bool:
     logger.warning("Archive object %s is unreadable, and will be written again from the database.", segment.key)
     retire(segment)
     return True
-
-
-def is_still_in_sql(segment: Segment) -> bool:
-    return Message.objects.filter(copy__segment=segment).count() == segment.count
 
 
 def _not_in_use(messages: QuerySet[Message]) -> QuerySet[Message]:
@@ -160,30 +180,6 @@ def _segments_of(messages: QuerySet[Message]) -> Iterator[Segment]:
         yield from Segment.objects.filter(pk__in=batch).order_by("pk")
 
 
-def _remove(due: QuerySet[Message], segment: Segment) -> int:
-    removed = 0
-    if segment.kind == SegmentKind.CHAT:
-        take_from_sql(segment)
-        make_cold(segment)
-    # Short transactions, so that a chat never waits long for SQLite's one writer.
-    for ids in chunked(list(segment.copies.order_by("pk").values_list("pk", flat=True)), BATCH_SIZE):
-        batch = due.filter(pk__in=ids)
-        for conversation in Conversation.objects.filter(pk__in=batch.exclude(SUMMARISED).values("conversation")):
-            summarise(conversation=conversation)
-        removed += batch.filter(SUMMARISED).only("pk").delete()[1].get(Message._meta.label, 0)
-    return removed
-
-
-# MERGED archive.restoring: Brings archived messages back to SQL. Their copies stay in the archive.
-
-
-@dataclass(frozen=True)
-class Restored:
-    restored: int
-    # They were in SQL already.
-    unchanged: int
-
-
 def restore(*, first: date, last: date, user: User | None = None) -> Restored:
     """Restore what was said on these days of CREWKEEP_TIME_ZONE, both included."""
     if first > last:
@@ -194,9 +190,8 @@ def restore(*, first: date, last: date, user: User | None = None) -> Restored:
     found = restored = 0
     with archive_lock(wait=True):
         for segment, messages in _by_segment(parts):
-            for batch in chunked(
-                (each for each in messages if first <= timezone.localdate(each.message.created_at) <= last), BATCH_SIZE
-            ):
+            in_range = [each for each in messages if first <= timezone.localdate(each.message.created_at) <= last]
+            for batch in chunked(in_range, BATCH_SIZE):
                 found += len(batch)
                 restored += _store_copies(segment, batch)
     return Restored(restored=restored, unchanged=found - restored)

@@ -1,4 +1,10 @@
-"""Rows as lines of the archive, and back. These field names are a stored format."""
+"""The stored format of the archive: gzipped JSON Lines, one record a line, under a key that describes them.
+
+    chat-archive/2025/03/31/OWNER-v1-COUNT-SHA256.jsonl.gz
+
+The key holds the format version, the number of lines and the checksum. So one write stores both the data and its
+proof, and a listing is enough to rebuild the catalogue. The records' field names are part of the format.
+"""
 
 import gzip
 import hashlib
@@ -18,14 +24,6 @@ from memory.storage import StoredObject
 from memory.users import owner_of
 from pipelines.models import Call, Event, Run
 
-# MERGED archive.objects: The stored format: gzipped JSON Lines, under a key that describes them.
-#
-#     chat-archive/2025/03/31/OWNER-v1-COUNT-SHA256.jsonl.gz
-#
-# The key holds the format version, the number of lines and the checksum, so one write stores both the data and its
-# proof, and a listing is enough to rebuild the catalogue.
-
-
 FORMAT = 1
 FOLDERS = {"chat": "chat-archive", "trace": "trace-archive", "journal": "journal-archive"}
 VECTORS = "chat-vectors/"
@@ -34,6 +32,11 @@ KEY = re.compile(
     rf"(?P<folder>{'|'.join(KINDS)})/(?P<day>\d{{4}}/\d\d/\d\d)/"
     r"(?P<owner>[0-9a-f]{32})-v(?P<format>\d+)-(?P<count>\d+)-(?P<sha256>[0-9a-f]{64})\.jsonl\.gz"
 )
+CALL_FIELDS = (
+    *("format", "key", "occurrence", "kind", "name", "task", "agent", "request", "result", "outcome", "discarded"),
+    *("prompt_tokens", "completion_tokens", "attempt", "started_at", "finished_at"),
+)
+EVENT_FIELDS = ("kind", "detail", "attempt", "created_at")
 
 Record = dict[str, Any]
 encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
@@ -49,6 +52,8 @@ class Unreadable(Unavailable):
 
 @dataclass(frozen=True)
 class Label:
+    """What an object's key says about it."""
+
     kind: str
     day: date
     owner: str
@@ -63,7 +68,8 @@ class Label:
 
 
 def parse_key(key: str) -> Label | None:
-    if (match := KEY.fullmatch(key)) is None:
+    match = KEY.fullmatch(key)
+    if match is None:
         return None
     day = date.fromisoformat(match["day"].replace("/", "-"))
     return Label(
@@ -81,13 +87,6 @@ def object_key(key: str) -> str:
     if not key.startswith(VECTORS):
         return key
     return f"{FOLDERS['chat']}/{key.removeprefix(VECTORS).removesuffix('.npz')}.jsonl.gz"
-
-
-def delete(key: str) -> None:
-    """The vectors go first, as only the object's key leads to them."""
-    if key.startswith(FOLDERS["chat"]):
-        storage.delete(vectors_key(key))
-    storage.delete(key)
 
 
 def pack(*, kind: str, day: date, username: str, records: Sequence[Record]) -> tuple[Label, bytes]:
@@ -125,6 +124,13 @@ def read(key: str, *, only: Collection[UUID] | None = None) -> list[Record]:
     return [json.loads(line) for line in lines]
 
 
+def delete(key: str) -> None:
+    """The vectors go first, as only the object's key leads to them."""
+    if key.startswith(FOLDERS["chat"]):
+        storage.delete(vectors_key(key))
+    storage.delete(key)
+
+
 def stored_objects(kinds: Iterable[str] = FOLDERS) -> Iterator[tuple[Label, StoredObject]]:
     """Files that others have put in the same folders are left out."""
     for kind in kinds:
@@ -133,22 +139,8 @@ def stored_objects(kinds: Iterable[str] = FOLDERS) -> Iterator[tuple[Label, Stor
                 yield label, stored
 
 
-# MERGED archive.records: Rows as lines of the archive, and back. These field names are a stored format.
-
-
-CALL_FIELDS = (
-    *("format", "key", "occurrence", "kind", "name", "task", "agent", "request", "result", "outcome", "discarded"),
-    *("prompt_tokens", "completion_tokens", "attempt", "started_at", "finished_at"),
-)
-EVENT_FIELDS = ("kind", "detail", "attempt", "created_at")
-
-
 def utc_day(moment: datetime) -> date:
     return moment.astimezone(UTC).date()
-
-
-def spell(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
 def message_records(messages: MessageQuerySet, *, username: str) -> list[Record]:
@@ -172,7 +164,7 @@ def message_records(messages: MessageQuerySet, *, username: str) -> list[Record]
             "source_id": source_id,
             "role": role,
             "name": name,
-            "created_at": spell(created_at),
+            "created_at": _time_as_text(created_at),
             "content": content,
             "event_id": str(event_id),
             "run_id": run_id and str(run_id),
@@ -207,20 +199,24 @@ def journal_record(run: Run) -> Record:
         "crew": run.crew,
         "status": run.status,
         "attempt": run.attempt,
-        "finished_at": run.finished_at and spell(run.finished_at),
-        "calls": [_spelled(call) for call in run.calls.order_by("id").values(*CALL_FIELDS)],
-        "events": [_spelled(event) for event in run.events.order_by("id").values(*EVENT_FIELDS)],
+        "finished_at": run.finished_at and _time_as_text(run.finished_at),
+        "calls": [_with_times_as_text(call) for call in run.calls.order_by("id").values(*CALL_FIELDS)],
+        "events": [_with_times_as_text(event) for event in run.events.order_by("id").values(*EVENT_FIELDS)],
     }
 
 
 def to_journal(record: Record, *, run: Run) -> tuple[list[Call], list[Event]]:
-    calls = [Call(run=run, **_parsed(call)) for call in record["calls"]]
-    return calls, [Event(run=run, **_parsed(event)) for event in record["events"]]
+    calls = [Call(run=run, **_with_times_parsed(call)) for call in record["calls"]]
+    return calls, [Event(run=run, **_with_times_parsed(event)) for event in record["events"]]
 
 
-def _spelled(row: Any) -> Record:
-    return {name: spell(value) if name.endswith("_at") else value for name, value in row.items()}
+def _time_as_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
 
 
-def _parsed(row: Record) -> Record:
+def _with_times_as_text(row: Any) -> Record:
+    return {name: _time_as_text(value) if name.endswith("_at") else value for name, value in row.items()}
+
+
+def _with_times_parsed(row: Record) -> Record:
     return {name: datetime.fromisoformat(value) if name.endswith("_at") else value for name, value in row.items()}

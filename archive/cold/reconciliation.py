@@ -1,4 +1,8 @@
-"""Reads every archive object back and compares it with its checksum. It changes nothing."""
+"""Compares the catalogue with storage.
+
+`verify` reads every object back and checks its checksum, and changes nothing. `adopt_objects` makes the catalogue match
+storage, for a database that is new or older than the archive, and deletes no record.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ from django.db.models import Q
 from more_itertools import chunked
 
 from archive.cold import objects
-from archive.cold.catalogue import archive_lock, list_messages, retire
+from archive.cold.catalogue import archive_lock, catalogue_messages, retire
 from archive.cold.journals import take_over
 from archive.cold.messages import is_still_in_sql
 from archive.cold.objects import Label, Record
@@ -21,7 +25,20 @@ from memory.errors import Unavailable
 from memory.models.chats import REMINDER, Role
 from memory.users import get_user
 
-# MERGED archive.adoption: Makes the catalogue match storage, for a database that is new or older than the archive. It deletes no record.
+ADOPT = "`crewkeep archive --adopt`"
+
+
+@dataclass(frozen=True)
+class Defect:
+    key: str
+    problem: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    verified: int
+    problems: tuple[Defect, ...]
 
 
 @dataclass(frozen=True)
@@ -30,6 +47,28 @@ class Adopted:
     # The catalogue listed them, and storage does not have them.
     dropped: int
     unreadable: tuple[str, ...]
+
+
+def verify(*, track: Callable[[list[str]], Iterable[str]] = iter) -> Verified:
+    # The lock is held for the listing only, so that hours of reading hold up neither archiving nor erasure.
+    with archive_lock(wait=True):
+        keys = list(Segment.objects.live().order_by("key").values_list("key", flat=True))
+        strangers = list(_not_in_catalogue())
+    findings = []
+    for key in track(keys):
+        if finding := _check(key):
+            findings.append(finding)
+    return Verified(verified=len(keys) - len(findings), problems=(*findings, *strangers))
+
+
+def require_sound() -> Verified:
+    """For the scheduled job, which must fail for anybody to hear of a problem."""
+    result = verify()
+    if result.problems:
+        raise Unavailable(
+            f"Archive objects with a problem: {len(result.problems):,}. `crewkeep archive --verify` lists them."
+        )
+    return result
 
 
 def adopt_objects() -> Adopted:
@@ -54,85 +93,6 @@ def adopt_objects() -> Adopted:
     return Adopted(adopted=adopted, dropped=len(gone), unreadable=tuple(unreadable))
 
 
-def _age(pair: tuple[Label, objects.StoredObject]) -> datetime:
-    return pair[1].modified_at
-
-
-@transaction.atomic
-def _adopt(label: Label, size: int, records: Sequence[Record]) -> None:
-    user = get_user(records[0]["user"])
-    segment = Segment.objects.create(
-        user=user, kind=label.kind, day=label.day, key=label.key, count=label.count, size=size, state=Segment.State.LIVE
-    )
-    if segment.kind == SegmentKind.JOURNAL:
-        take_over(segment, records)
-    else:
-        _open_conversations(user, records, is_activity=segment.kind == SegmentKind.CHAT)
-        list_messages(segment, records)
-    if segment.kind == SegmentKind.CHAT:
-        _note_authors(user, records)
-
-
-def _open_conversations(user: User, records: Sequence[Record], *, is_activity: bool) -> None:
-    # Records are in order of time, so each session's last one wins.
-    for session, said in {record["session"]: record["created_at"] for record in records}.items():
-        conversation, said_at = get_conversation(user=user, session=session), datetime.fromisoformat(said)
-        if is_activity:
-            row = user.conversations.filter(Q(active_at=None) | Q(active_at__lt=said_at), pk=conversation.pk)
-            row.update(active_at=said_at)
-
-
-def _note_authors(user: User, records: Sequence[Record]) -> None:
-    """Nothing says which run set a reminder that has no row, so its own id stands for a run that is lost."""
-    conversations = dict(user.conversations.values_list("session", "pk"))
-    reminders = {str(event_id): run_id for event_id, run_id in user.reminders.values_list("event_id", "run")}
-    pairs = []
-    for record in records:
-        author = record["run_id"]
-        if not author and record["name"] == REMINDER:
-            author = reminders.get(record["event_id"], record["event_id"])
-        if author and record["role"] != Role.USER:
-            pairs.append((conversations[record["session"]], author))
-    note_contributions(pairs)
-
-
-# MERGED archive.verifying: Reads every archive object back and compares it with its checksum. It changes nothing.
-
-
-ADOPT = "`crewkeep archive --adopt`"
-
-
-@dataclass(frozen=True)
-class Defect:
-    key: str
-    problem: str
-    advice: str
-
-
-@dataclass(frozen=True)
-class Verified:
-    verified: int
-    problems: tuple[Defect, ...]
-
-
-def verify(*, track: Callable[[list[str]], Iterable[str]] = iter) -> Verified:
-    # The lock is held for the listing only, so that hours of reading hold up neither archiving nor erasure.
-    with archive_lock(wait=True):
-        keys = list(Segment.objects.live().order_by("key").values_list("key", flat=True))
-        strangers = list(_not_in_catalogue())
-    findings = [finding for key in track(keys) if (finding := _check(key))]
-    return Verified(verified=len(keys) - len(findings), problems=(*findings, *strangers))
-
-
-def require_sound() -> Verified:
-    """For the scheduled job, which must fail for anybody to hear of a problem."""
-    if (result := verify()).problems:
-        raise Unavailable(
-            f"Archive objects with a problem: {len(result.problems):,}. `crewkeep archive --verify` lists them."
-        )
-    return result
-
-
 def _check(key: str) -> Defect | None:
     try:
         objects.fetch(key)
@@ -153,3 +113,46 @@ def _not_in_catalogue() -> Iterable[Defect]:
     for keys in chunked((stored.key for _, stored in objects.stored_objects()), BATCH_SIZE):
         known = set(Segment.objects.filter(key__in=keys).values_list("key", flat=True))
         yield from (Defect(key, "unknown to the database", f"Run {ADOPT}.") for key in keys if key not in known)
+
+
+def _age(pair: tuple[Label, objects.StoredObject]) -> datetime:
+    return pair[1].modified_at
+
+
+@transaction.atomic
+def _adopt(label: Label, size: int, records: Sequence[Record]) -> None:
+    user = get_user(records[0]["user"])
+    segment = Segment.objects.create(
+        user=user, kind=label.kind, day=label.day, key=label.key, count=label.count, size=size, state=Segment.State.LIVE
+    )
+    if segment.kind == SegmentKind.JOURNAL:
+        take_over(segment, records)
+    else:
+        _open_conversations(user, records, is_activity=segment.kind == SegmentKind.CHAT)
+        catalogue_messages(segment, records)
+    if segment.kind == SegmentKind.CHAT:
+        _note_authors(user, records)
+
+
+def _open_conversations(user: User, records: Sequence[Record], *, is_activity: bool) -> None:
+    # Records are in order of time, so each session's last one wins.
+    for session, said in {record["session"]: record["created_at"] for record in records}.items():
+        conversation = get_conversation(user=user, session=session)
+        if is_activity:
+            said_at = datetime.fromisoformat(said)
+            row = user.conversations.filter(Q(active_at=None) | Q(active_at__lt=said_at), pk=conversation.pk)
+            row.update(active_at=said_at)
+
+
+def _note_authors(user: User, records: Sequence[Record]) -> None:
+    """Nothing says which run set a reminder that has no row, so its own id stands for a run that is lost."""
+    conversations = dict(user.conversations.values_list("session", "pk"))
+    reminders = {str(event_id): run_id for event_id, run_id in user.reminders.values_list("event_id", "run")}
+    pairs = []
+    for record in records:
+        author = record["run_id"]
+        if not author and record["name"] == REMINDER:
+            author = reminders.get(record["event_id"], record["event_id"])
+        if author and record["role"] != Role.USER:
+            pairs.append((conversations[record["session"]], author))
+    note_contributions(pairs)

@@ -55,7 +55,8 @@ def write_vectors(segment: Segment, embedder: Embedder, vectors: Mapping[UUID, C
     np.savez(file, embedder=embedder.name, ids=ids, vectors=np.array(list(vectors.values()), np.int8))
     storage.write(objects.vectors_key(segment.key), file)
     with transaction.atomic():
-        segment.embedder, segment.embedded_at = version_of(embedder) if is_complete else "", timezone.now()
+        segment.embedder = version_of(embedder) if is_complete else ""
+        segment.embedded_at = timezone.now()
         segment.save(update_fields=["embedder", "embedded_at"])
         note_archive_change(segment.user)
 
@@ -74,7 +75,8 @@ def take_from_sql(segment: Segment) -> None:
 
 def carry_over(olds: Sequence[Segment], new: Segment, records: Sequence[Record]) -> None:
     """To a segment that replaces others, for those of their messages that it still holds."""
-    if new.is_cold and (embedder := get_embedder()):
+    embedder = get_embedder() if new.is_cold else None
+    if embedder:
         vectors = {id: vector for old in olds for id, vector in read_vectors(old, embedder).items()}
         _keep(new, records, embedder, vectors)
 

@@ -10,20 +10,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from archive.cold.catalogue import archive_lock
-from archive.erasure import ledger
-from archive.erasure.steps import (
-    VERSIONS_REFUSED,
-    erase_archive,
-    erase_artifacts,
-    erase_forgettings,
-    erase_from_redis,
-    erase_recall_index,
-    erase_remnants,
-    erase_rotated_backups,
-    erase_rows,
-    erase_strays,
-    stop_work,
-)
+from archive.erasure import ledger, steps
 from archive.models import Erasure
 from memory import storage
 from memory.users import clean_name, find_user, owner_of
@@ -56,7 +43,7 @@ def erase_user(*, name: str) -> Receipt:
         # The name may have been taken again since that erasure was interrupted.
         erasure = unfinished if unfinished and not User.objects.filter(username=name).exists() else _start(name)
     removed = dict(erasure.removed)
-    remaining = (VERSIONS_REMAIN,) if removed.pop(VERSIONS_REFUSED, 0) else ()
+    remaining = (VERSIONS_REMAIN,) if removed.pop(steps.VERSIONS_REFUSED, 0) else ()
     return Receipt(erasure.pk, name, erasure.started_at, erasure.finished_at, removed, remaining)
 
 
@@ -86,27 +73,29 @@ def _learn_from_ledger() -> None:
 
 
 def _record(entry: ledger.ErasureEntry) -> Erasure:
-    account = user.pk if (user := entry.find_user()) else None
+    user = entry.find_user()
+    account = user.pk if user else None
     return Erasure.objects.create(id=entry.id, owner=entry.owner, account=account, started_at=entry.started_at)
 
 
 def _carry_out(erasure: Erasure) -> None:
     entry = ledger.read(erasure.pk)
-    if erasure.account is not None and (user := User.objects.filter(pk=erasure.account).first()):
-        _count(erasure, stop_work(user))
-        _count(erasure, erase_from_redis(user.pk))
-        _count(erasure, erase_artifacts(user))
-        _count(erasure, erase_archive(user))
-        _count(erasure, erase_forgettings(user))
-        _count(erasure, erase_rows(user))
+    user = None if erasure.account is None else User.objects.filter(pk=erasure.account).first()
+    if user:
+        _count(erasure, steps.stop_work(user))
+        _count(erasure, steps.erase_from_redis(user.pk))
+        _count(erasure, steps.erase_artifacts(user))
+        _count(erasure, steps.erase_archive(user))
+        _count(erasure, steps.erase_forgettings(user))
+        _count(erasure, steps.erase_rows(user))
     # After a finished erasure, files under this name are those of whoever has taken it since.
     if entry.finished_at is None:
-        _count(erasure, erase_strays(erasure.owner))
-        _count(erasure, erase_rotated_backups())
+        _count(erasure, steps.erase_strays(erasure.owner))
+        _count(erasure, steps.erase_rotated_backups())
     if erasure.account is not None:
-        _count(erasure, erase_from_redis(erasure.account))
-        _count(erasure, erase_recall_index(erasure.account))
-        _count(erasure, erase_remnants(erasure.account))
+        _count(erasure, steps.erase_from_redis(erasure.account))
+        _count(erasure, steps.erase_recall_index(erasure.account))
+        _count(erasure, steps.erase_remnants(erasure.account))
     if entry.finished_at is None:
         storage.reclaim()
     erasure.finished_at = timezone.now()

@@ -57,7 +57,8 @@ def read(id: UUID) -> ErasureEntry:
 
 def ids() -> set[UUID]:
     names = (stored.key.removeprefix(FOLDER) for stored in storage.walk(FOLDER))
-    return {UUID(match[1]) for name in names if (match := NAME.fullmatch(name))}
+    matches = map(NAME.fullmatch, names)
+    return {UUID(match[1]) for match in matches if match}
 
 
 def _key(id: UUID) -> str:

@@ -1,4 +1,9 @@
-"""What outlives a user's rows: Redis, cached indexes, the admin's log, drafts of files and SQLite's freed pages."""
+"""The steps of an erasure. Each yields the names and counts of what it removed, for the receipt.
+
+- Rows: whatever has a cascading key to the user goes with them, whichever app it belongs to.
+- Files: storage is listed, because a crash can leave a file that no row leads to.
+- Remnants: Redis, cached indexes, the admin's log, drafts of files and SQLite's freed pages outlive the rows.
+"""
 
 import json
 import re
@@ -25,7 +30,6 @@ from archive.forgetting import ledger as forgettings
 from archive.models import Forgetting, Segment, SegmentKind
 from memory import redis_server, storage
 from memory.chats import log
-from memory.chats.log import flush
 from memory.database import BATCH_SIZE, delete_in_batches
 from memory.errors import Conflict, InvalidInput, Unavailable
 from memory.jobs.job import UNFINISHED, cancel
@@ -41,15 +45,27 @@ from pipelines.artifacts.store import FOLDERS
 from pipelines.runs.scratch import remove_scratch_of
 from pipelines.tasks import run_crew
 
-# MERGED archive.erasure.steps: A user's rows. Whatever has a cascading key to the user goes with them, whichever app it belongs to.
-
-
 # The large tables are emptied in batches first. The names are those of the user's relations, and of the receipt.
 RELATIONS = ("messages", "summaries", "facts", "blocks", "recalls", "reminders", "runs", "conversations")
 ATTEMPTS = 3
 
+# A run's file is stored under FOLDER/DATE/RUN/OWNER/.
+RUN_FILE = re.compile(r"\w+/(?:\d+/)+(?P<run>[0-9a-f-]{36})/(?P<owner>[^/]+)")
+RUN_FOLDERS = [f"{folder.partition('/')[0]}/" for folder in FOLDERS.values()]
+ARCHIVE_FOLDERS = [f"{folder}/" for folder in objects.FOLDERS.values()] + [objects.VECTORS]
+# Counted among what was removed, so that it is saved with the rest. The receipt gives it in words.
+VERSIONS_REFUSED = "refusals_to_delete_versions"
 
-def stop_work(user: User) -> Iterator[tuple[str, int]]:
+# A draft that is being written is touched far more often than this.
+DRAFT_AGE = timedelta(minutes=1)
+REWRITE_SECONDS = 120
+# The admin's log of these names no person, and is the only record of who deleted a document or a crew.
+IMPERSONAL = ("knowledge.collection", "knowledge.document", "knowledge.version", "pipelines.crew", "auth.group")
+
+Counts = Iterator[tuple[str, int]]
+
+
+def stop_work(user: User) -> Counts:
     """Shut the user out, and stop whatever would write in their name."""
     User.objects.filter(pk=user.pk).update(is_active=False)
     schedules = [task for task in PeriodicTask.objects.filter(task=run_crew.name) if _runs_for(task) == user.username]
@@ -63,13 +79,108 @@ def stop_work(user: User) -> Iterator[tuple[str, int]]:
         cancel(upload)
 
 
-def erase_rows(user: User) -> Iterator[tuple[str, int]]:
+def erase_from_redis(user_id: int) -> Counts:
+    erased = log.erase_from_redis(user_id=user_id)
+    yield "pending_messages", erased.pending_entries
+    yield "redis_keys", erased.windows
+
+
+def erase_artifacts(user: User) -> Counts:
+    runs = set(map(str, user.runs.values_list("pk", flat=True)))
+    keys = {*user.artifacts.values_list("key", flat=True), *(key for key, run, _ in _run_files() if run in runs)}
+    for key in keys:
+        storage.delete(key)
+    for run in runs:
+        remove_scratch_of(run)
+    yield from _erase_versions(RUN_FOLDERS, lambda key: _part_of_run_file(key, "run") in runs)
+    user.artifacts.all().delete()
+    yield "artifacts", len(keys)
+
+
+def erase_archive(user: User) -> Counts:
+    keys = list(user.segments.values_list("key", flat=True))
+    for key in keys:
+        objects.delete(key)
+    # The keys tell of names that the user had before.
+    owners = {owner_of(user.username), *filter(None, map(_owner_of_archived, keys))}
+    others = Segment.objects.exclude(user=user)
+    yield from _erase_versions(
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) in owners and not _lists(others, key)
+    )
+    messages = user.segments.live().filter(kind=SegmentKind.CHAT).aggregate(count=Sum("count", default=0))["count"]
+    user.segments.all().delete()
+    yield "archived_messages", messages
+    yield "archive_objects", len(keys)
+
+
+def erase_forgettings(user: User) -> Counts:
+    """By their ids, since the user may have had another name then."""
+    ids = {id.hex for id in user.forgettings.values_list("pk", flat=True)}
+    return _erase_forgettings(lambda match: match["id"] in ids)
+
+
+def erase_rows(user: User) -> Counts:
     yield "sessions", _erase_sessions(user)
     yield "uploads", _erase_uploads(user)
     Block.objects.filter(author=user.username).exclude(user=user).update(author="")
     for name in RELATIONS:
         yield name, delete_in_batches(getattr(user, name).all())
     yield "other_rows", _delete_user(user)
+
+
+def erase_strays(owner: str) -> Counts:
+    """Files under the name that the database does not know, such as those newer than a restored backup.
+
+    Those that it knows are another holder's by now.
+    """
+    archived = [stored.key for label, stored in objects.stored_objects() if label.owner == owner]
+    yield "archive_objects", _delete_unknown(archived, Segment.objects.all())
+    for key in [stored.key for stored in storage.walk(objects.VECTORS)]:
+        if _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key):
+            storage.delete(key)
+    artifacts = [key for key, _, its_owner in _run_files() if its_owner == owner]
+    yield "artifacts", _delete_unknown(artifacts, Artifact.objects.all())
+    yield from _erase_forgettings(
+        lambda match: match["owner"] == owner and not Forgetting.objects.filter(pk=match["id"]).exists()
+    )
+    yield from _erase_versions(
+        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key)
+    )
+    yield from _erase_versions(
+        RUN_FOLDERS,
+        lambda key: _part_of_run_file(key, "owner") == owner and not Artifact.objects.filter(key=key).exists(),
+    )
+
+
+def erase_rotated_backups() -> Counts:
+    """A bucket that keeps versions may still have backups that have rotated out, and each holds everybody's rows."""
+    return _erase_versions(["backups/"], lambda key: True)
+
+
+def erase_recall_index(user_id: int) -> Counts:
+    """After the user's rows have gone, when no process can store another."""
+    folder = folder_of_user(user_id)
+    for stored in list(storage.walk(folder)):
+        storage.delete(stored.key)
+    yield from _erase_versions([folder], lambda key: True)
+
+
+def erase_remnants(user_id: int) -> Counts:
+    # Other processes notice by themselves that the user's memory is gone.
+    cache.drop(user_id=user_id)
+    yield "admin_log_entries", _erase_admin_log()
+    prune_temporary(DRAFT_AGE)
+    _rewrite_redis_log()
+    if connection.vendor == "sqlite":
+        _rewrite_sqlite()
+
+
+def prune_temporary(age: timedelta) -> int:
+    """Drafts and probes that a crash left behind."""
+    stale = [stored.key for stored in storage.walk("tmp/") if stored.modified_at < timezone.now() - age]
+    for key in stale:
+        storage.delete(key)
+    return len(stale)
 
 
 def _runs_for(task: PeriodicTask) -> str | None:
@@ -100,60 +211,7 @@ def _delete_user(user: User) -> int:
     raise Conflict("Something keeps writing in this user's name. Stop it, and erase again.")
 
 
-# MERGED archive.erasure.steps: A user's files. Storage is listed, because a crash can leave a file that no row leads to.
-
-
-# A run's file is stored under FOLDER/DATE/RUN/OWNER/.
-RUN_FILE = re.compile(r"\w+/(?:\d+/)+(?P<run>[0-9a-f-]{36})/(?P<owner>[^/]+)")
-RUN_FOLDERS = [f"{folder.partition('/')[0]}/" for folder in FOLDERS.values()]
-ARCHIVE_FOLDERS = [f"{folder}/" for folder in objects.FOLDERS.values()] + [objects.VECTORS]
-# Counted among what was removed, so that it is saved with the rest. The receipt gives it in words.
-VERSIONS_REFUSED = "refusals_to_delete_versions"
-
-
-def erase_artifacts(user: User) -> Iterator[tuple[str, int]]:
-    runs = set(map(str, user.runs.values_list("pk", flat=True)))
-    keys = {*user.artifacts.values_list("key", flat=True), *(key for key, run, _ in _run_files() if run in runs)}
-    for key in keys:
-        storage.delete(key)
-    for run in runs:
-        remove_scratch_of(run)
-    yield from _erase_versions(RUN_FOLDERS, lambda key: _part_of_run_file(key, "run") in runs)
-    user.artifacts.all().delete()
-    yield "artifacts", len(keys)
-
-
-def erase_archive(user: User) -> Iterator[tuple[str, int]]:
-    keys = list(user.segments.values_list("key", flat=True))
-    for key in keys:
-        objects.delete(key)
-    # The keys tell of names that the user had before.
-    owners = {owner_of(user.username), *filter(None, map(_owner_of_archived, keys))}
-    others = Segment.objects.exclude(user=user)
-    yield from _erase_versions(
-        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) in owners and not _lists(others, key)
-    )
-    messages = user.segments.live().filter(kind=SegmentKind.CHAT).aggregate(count=Sum("count", default=0))["count"]
-    user.segments.all().delete()
-    yield "archived_messages", messages
-    yield "archive_objects", len(keys)
-
-
-def erase_recall_index(user_id: int) -> Iterator[tuple[str, int]]:
-    """After the user's rows have gone, when no process can store another."""
-    folder = folder_of_user(user_id)
-    for stored in list(storage.walk(folder)):
-        storage.delete(stored.key)
-    yield from _erase_versions([folder], lambda key: True)
-
-
-def erase_forgettings(user: User) -> Iterator[tuple[str, int]]:
-    """By their ids, since the user may have had another name then."""
-    ids = {id.hex for id in user.forgettings.values_list("pk", flat=True)}
-    return _erase_forgettings(lambda match: match["id"] in ids)
-
-
-def _erase_forgettings(is_theirs: Callable[[re.Match[str]], bool]) -> Iterator[tuple[str, int]]:
+def _erase_forgettings(is_theirs: Callable[[re.Match[str]], bool]) -> Counts:
     def chosen(key: str) -> bool:
         match = forgettings.KEY.fullmatch(key)
         return bool(match and is_theirs(match))
@@ -165,36 +223,7 @@ def _erase_forgettings(is_theirs: Callable[[re.Match[str]], bool]) -> Iterator[t
     yield from _erase_versions([forgettings.FOLDER], chosen)
 
 
-def erase_strays(owner: str) -> Iterator[tuple[str, int]]:
-    """Files under the name that the database does not know, such as those newer than a restored backup.
-
-    Those that it knows are another holder's by now.
-    """
-    archived = [stored.key for label, stored in objects.stored_objects() if label.owner == owner]
-    yield "archive_objects", _delete_unknown(archived, Segment.objects.all())
-    for key in [stored.key for stored in storage.walk(objects.VECTORS)]:
-        if _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key):
-            storage.delete(key)
-    artifacts = [key for key, _, its_owner in _run_files() if its_owner == owner]
-    yield "artifacts", _delete_unknown(artifacts, Artifact.objects.all())
-    yield from _erase_forgettings(
-        lambda match: match["owner"] == owner and not Forgetting.objects.filter(pk=match["id"]).exists()
-    )
-    yield from _erase_versions(
-        ARCHIVE_FOLDERS, lambda key: _owner_of_archived(key) == owner and not _lists(Segment.objects.all(), key)
-    )
-    yield from _erase_versions(
-        RUN_FOLDERS,
-        lambda key: _part_of_run_file(key, "owner") == owner and not Artifact.objects.filter(key=key).exists(),
-    )
-
-
-def erase_rotated_backups() -> Iterator[tuple[str, int]]:
-    """A bucket that keeps versions may still have backups that have rotated out, and each holds everybody's rows."""
-    return _erase_versions(["backups/"], lambda key: True)
-
-
-def _erase_versions(folders: Iterable[str], chosen: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+def _erase_versions(folders: Iterable[str], chosen: Callable[[str], bool]) -> Counts:
     """Deleting an object takes its versions too. This finds those of earlier deletions, and any that were refused."""
     for folder in folders:
         versions = storage.delete_versions(folder, chosen)
@@ -217,10 +246,9 @@ def _part_of_run_file(key: str, part: str) -> str | None:
 
 
 def _delete_unknown(keys: list[str], rows: QuerySet[Any]) -> int:
-    known = {
-        key for batch in chunked(keys, BATCH_SIZE) for key in rows.filter(key__in=batch).values_list("key", flat=True)
-    }
-    unknown = set(keys) - known
+    unknown = set(keys)
+    for batch in chunked(keys, BATCH_SIZE):
+        unknown -= set(rows.filter(key__in=batch).values_list("key", flat=True))
     for key in unknown:
         storage.delete(key)
     return len(unknown)
@@ -232,32 +260,6 @@ def _run_files() -> Iterator[tuple[str, str, str]]:
         for stored in storage.walk(folder):
             if match := RUN_FILE.match(stored.key):
                 yield stored.key, match["run"], match["owner"]
-
-
-# MERGED archive.erasure.steps: What outlives a user's rows: Redis, cached indexes, the admin's log, drafts of files and SQLite's freed pages.
-
-
-# A draft that is being written is touched far more often than this.
-DRAFT_AGE = timedelta(minutes=1)
-REWRITE_SECONDS = 120
-# The admin's log of these names no person, and is the only record of who deleted a document or a crew.
-IMPERSONAL = ("knowledge.collection", "knowledge.document", "knowledge.version", "pipelines.crew", "auth.group")
-
-
-def erase_from_redis(user_id: int) -> Iterator[tuple[str, int]]:
-    erased = log.erase_from_redis(user_id=user_id)
-    yield "pending_messages", erased.pending_entries
-    yield "redis_keys", erased.windows
-
-
-def erase_remnants(user_id: int) -> Iterator[tuple[str, int]]:
-    # Other processes notice by themselves that the user's memory is gone.
-    cache.drop(user_id=user_id)
-    yield "admin_log_entries", _erase_admin_log()
-    prune_temporary(DRAFT_AGE)
-    _rewrite_redis_log()
-    if connection.vendor == "sqlite":
-        _rewrite_sqlite()
 
 
 def _erase_admin_log() -> int:
@@ -284,7 +286,7 @@ def _rewrite_redis_log() -> None:
         with suppress(ResponseError):
             if redis is not None and redis.info("persistence").get("aof_enabled"):
                 # A stream keeps the bytes of a deleted entry until the entries around it have gone too.
-                flush()
+                log.flush()
                 # A rewrite that is under way began before the deletion.
                 _wait_for_rewrite(redis)
                 redis.bgrewriteaof()
@@ -295,7 +297,10 @@ def _rewrite_redis_log() -> None:
 
 def _wait_for_rewrite(redis: Any) -> None:
     deadline = time.monotonic() + REWRITE_SECONDS
-    while (state := redis.info("persistence"))["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]:
+    while True:
+        state = redis.info("persistence")
+        if not state["aof_rewrite_in_progress"] and not state["aof_rewrite_scheduled"]:
+            return
         if time.monotonic() > deadline:
             raise Unavailable("Redis is still rewriting its append-only file. Erase again once it has ended.")
         time.sleep(0.1)
@@ -306,11 +311,3 @@ def _rewrite_sqlite() -> None:
         cursor.execute("VACUUM")
     if not cast(DatabaseWrapper, connection).empty_log():
         raise Unavailable("A long query keeps SQLite's write-ahead log from being cleared. Erase again after it.")
-
-
-def prune_temporary(age: timedelta) -> int:
-    """Drafts and probes that a crash left behind."""
-    stale = [stored.key for stored in storage.walk("tmp/") if stored.modified_at < timezone.now() - age]
-    for key in stale:
-        storage.delete(key)
-    return len(stale)

@@ -104,8 +104,10 @@ class Holdings:
                 self.typed_in[message.conversation_id].append(name)
                 if message.run_id:
                     self.questions[provenance.run(message.run_id)].append(name)
-            elif (run := self.run_of(message)) and is_answer(message) and message.content == run.output:
-                self.answers[provenance.run(run.pk)] = name
+            elif is_answer(message):
+                run = self.run_of(message)
+                if run and message.content == run.output:
+                    self.answers[provenance.run(run.pk)] = name
 
     @property
     def notes(self) -> Iterator[Note]:

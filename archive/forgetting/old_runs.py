@@ -182,7 +182,8 @@ class _UnsignedNotes:
                 self._sign_state(self.holdings.conversations[run.conversation_id], request, run)
 
     def _sign_first(self, rows: list[Mention] | list[Block], run: Run) -> None:
-        if row := next((row for row in rows if row.run_id is None), None):
+        row = next((row for row in rows if row.run_id is None), None)
+        if row:
             row.run_id = run.pk
             row.save(update_fields=["run_id"])
 

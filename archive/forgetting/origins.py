@@ -158,7 +158,8 @@ class Origins:
             # What is not also a message, such as a document that the crew was given.
             logged = "\n".join(holdings.messages[question].content for question in holdings.questions[name])
             material = {label: text_of(value) for label, value in run.inputs.items() if text_of(value) not in logged}
-            if stating := [label for label, text in material.items() if self.statements.stated_in(text)]:
+            stating = [label for label, text in material.items() if self.statements.stated_in(text)]
+            if stating:
                 self.inputs[name] = stating
 
     def _same_notes(self) -> Iterator[str]:

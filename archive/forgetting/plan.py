@@ -28,7 +28,7 @@ class Plan:
     choice: Choice
     # A run that works after this moment may do what the plan has not seen.
     started_at: datetime = field(default_factory=timezone.now)
-    # The decision for nobody holds a team's facts.
+    # By user. A team's own facts are under None.
     decisions: dict[User | None, Decision] = field(default_factory=dict)
     removed: list[ForgottenItem] = field(default_factory=list)
     withheld: list[ForgottenItem] = field(default_factory=list)
@@ -46,9 +46,10 @@ class Plan:
 
     def result(self, *, dry_run: bool) -> Forgotten:
         kinds = Counter(item.kind for item in self.removed)
-        removed, withheld = (
-            items if dry_run else [replace(item, text="") for item in items] for items in (self.removed, self.withheld)
-        )
+        removed, withheld = self.removed, self.withheld
+        if not dry_run:
+            removed = [replace(item, text="") for item in removed]
+            withheld = [replace(item, text="") for item in withheld]
         return Forgotten(kinds["fact"], kinds["message"] + kinds["answer"], self.summaries, dry_run, removed, withheld)
 
 

@@ -46,10 +46,22 @@ BATCH = 200
 def apply(user: User | None, decision: Decision) -> None:
     """A team's decision has no user, and only facts."""
     if user is None:
-        _in_turns(provenance.ids("fact", decision.removed), delete_facts)
+        _in_batches(provenance.ids("fact", decision.removed), delete_facts)
     else:
-        for step in STEPS:
-            step(user, decision)
+        stop_runs(user, decision)
+        stop_learning(user, decision)
+        remove_facts(user, decision)
+        remove_reminders(user, decision)
+        record_forgotten_messages(user, decision)
+        remove_messages(user, decision)
+        # Recall's indexes let go of archived messages now, before their objects are rewritten.
+        note_archive_change(user)
+        remove_recalls(user, decision)
+        remove_notes(user, decision)
+        cut_blocks(user, decision)
+        remake_summaries(user, decision)
+        clear_runs(decision)
+        remove_files(user, decision)
     # From here on, a run that read anything before these steps reads it again before it uses it.
     working = (user.runs if user else Run.objects).filter(status=Status.RUNNING)
     working.update(forgettings=F("forgettings") + 1)
@@ -62,14 +74,14 @@ def stop_runs(user: User, decision: Decision) -> None:
 
 
 def stop_learning(user: User, decision: Decision) -> None:
-    """Or a message that was kept would teach the fact again."""
+    """Delete the learning jobs of its sources. Otherwise a message that was kept would teach the fact again."""
     jobs = user.learnings.values_list("pk", "question__event_id")
     _delete(Learning.objects.all(), [pk for pk, question in jobs if provenance.message(question) in decision.unlearned])
 
 
 def remove_facts(user: User, decision: Decision) -> None:
     chosen = set(provenance.ids("fact", decision.removed))
-    _in_turns([pk for pk in user.facts.values_list("pk", flat=True) if str(pk) in chosen], delete_facts)
+    _in_batches([pk for pk in user.facts.values_list("pk", flat=True) if str(pk) in chosen], delete_facts)
 
 
 def remove_reminders(user: User, decision: Decision) -> None:
@@ -81,7 +93,7 @@ def remove_reminders(user: User, decision: Decision) -> None:
         elif name in decision.removed or provenance.run(str(run_id)) in decision.marked:
             gone.append(pk)
     _delete(Reminder.objects.all(), gone)
-    _in_turns(kept, lambda pks: Reminder.objects.filter(pk__in=pks).update(is_withheld=True))
+    _in_batches(kept, lambda pks: Reminder.objects.filter(pk__in=pks).update(is_withheld=True))
 
 
 def cancel_reminders_again(user: User, decision: Decision, made_at: datetime) -> None:
@@ -90,12 +102,14 @@ def cancel_reminders_again(user: User, decision: Decision, made_at: datetime) ->
     _delete(Reminder.objects.all(), [pk for pk, set_at in earlier if set_at.timestamp() not in decision.reminders])
 
 
-def bar_messages(user: User, decision: Decision) -> None:
-    def bar(ids: list[str]) -> None:
+def record_forgotten_messages(user: User, decision: Decision) -> None:
+    """Their ids keep an import or a repeated call from storing them again."""
+
+    def record(ids: list[str]) -> None:
         rows = [ForgottenMessage(user=user, event_id=id) for id in ids]
         ForgottenMessage.objects.bulk_create(rows, ignore_conflicts=True)
 
-    _in_turns(provenance.ids("message", decision.removed), bar)
+    _in_batches(provenance.ids("message", decision.removed), record)
 
 
 def remove_messages(user: User, decision: Decision) -> None:
@@ -110,8 +124,8 @@ def remove_messages(user: User, decision: Decision) -> None:
         elif not row.is_withheld and (name in decision.kept or (run in decision.marked and row.role != Role.USER)):
             withheld.append(row.pk)
     _delete(Message.objects.only("pk"), gone)
-    _in_turns(replaced, _leave_notes)
-    _in_turns(replaced + withheld, _withhold)
+    _in_batches(replaced, _leave_notes)
+    _in_batches(replaced + withheld, _withhold)
 
 
 def _leave_notes(pks: list[int]) -> None:
@@ -124,24 +138,18 @@ def _withhold(pks: list[int]) -> None:
     Embedding.objects.filter(message__in=pks).delete()
 
 
-def hide_archived(user: User, decision: Decision) -> None:
-    """Recall's indexes let go of archived messages now, before their objects are rewritten."""
-    note_archive_change(user)
-
-
 def remove_recalls(user: User, decision: Decision) -> None:
     """Before the summaries go, because a hit names a summary by its row."""
     summaries = user.summaries.values_list("pk", "conversation")
     hidden = {f"{SUMMARY_PREFIX}{pk}" for pk, conversation in summaries if str(conversation) in decision.summaries}
     hidden.update(provenance.ids("fact", decision.removed))
     hidden.update(provenance.ids("message", decision.removed | decision.replaced))
-    gone = [
-        pk
-        for pk, created_at, run_id, hits in user.recalls.values_list("pk", "created_at", "run_id", "hits").iterator()
-        if f"recall:{created_at.timestamp()}" in decision.removed
-        or provenance.run(str(run_id)) in decision.cleared
-        or any(hit["id"] in hidden for hit in hits)
-    ]
+    gone = []
+    for pk, created_at, run_id, hits in user.recalls.values_list("pk", "created_at", "run_id", "hits").iterator():
+        is_chosen = f"recall:{created_at.timestamp()}" in decision.removed
+        is_of_cleared_run = provenance.run(str(run_id)) in decision.cleared
+        if is_chosen or is_of_cleared_run or any(hit["id"] in hidden for hit in hits):
+            gone.append(pk)
     _delete(RecallLog.objects.all(), gone)
     for entry_id in provenance.ids("rejected", decision.removed):
         user.rejected_messages.filter(entry_id=entry_id).delete()
@@ -161,7 +169,7 @@ def remove_notes(user: User, decision: Decision) -> None:
             conversation.save(update_fields=["state", "state_authors", "revision"])
 
     noted = user.conversations.exclude(state={})
-    _in_turns([each.pk for each in noted if any(goes(each, label) for label in each.state)], remove)
+    _in_batches([each.pk for each in noted if any(goes(each, label) for label in each.state)], remove)
 
 
 def cut_blocks(user: User, decision: Decision) -> None:
@@ -173,8 +181,9 @@ def cut_blocks(user: User, decision: Decision) -> None:
         going: dict[str, set[str]] = defaultdict(set)
         for block in blocks:
             count, *positions = decision.sentences.get(provenance.block(block.label, block.version), [0])
+            parts = sentences(block.text)
             # A version that has been cut already has fewer sentences.
-            if count == len(parts := sentences(block.text)):
+            if count == len(parts):
                 going[block.label].update(parts[position] for position in positions)
         for block in blocks:
             if going[block.label].intersection(sentences(block.text)):
@@ -200,16 +209,15 @@ def remake_summaries(user: User, decision: Decision) -> None:
         Summary.objects.filter(conversation__in=pks).delete()
 
     conversations = list(user.conversations.only("user", "created_at").order_by("pk"))
-    _in_turns([each.pk for each in conversations if str(each.pk) in decision.summaries], remake)
-    _delete(
-        Conversation.objects.all(), [each.pk for each in conversations if conversation_name(each) in decision.removed]
-    )
+    _in_batches([each.pk for each in conversations if str(each.pk) in decision.summaries], remake)
+    gone = [each.pk for each in conversations if conversation_name(each) in decision.removed]
+    _delete(Conversation.objects.all(), gone)
     if redis := redis_server.client():
         # While Redis is down, the windows are never read, being stale, and soon expire.
         transaction.on_commit(lambda: drop_windows(redis, user.pk), robust=True)
 
 
-def clear_runs(user: User, decision: Decision) -> None:
+def clear_runs(decision: Decision) -> None:
     def clear(ids: list[str]) -> None:
         runs = list(Run.objects.filter(pk__in=ids).order_by("pk").select_for_update(no_key=True))
         Call.objects.filter(run__in=ids).update(**BLANK_CALL)
@@ -229,7 +237,7 @@ def clear_runs(user: User, decision: Decision) -> None:
         for run in runs:
             remove_scratch_of(run.pk)
 
-    _in_turns(provenance.ids("run", decision.cleared), clear)
+    _in_batches(provenance.ids("run", decision.cleared), clear)
 
 
 def _blank_inputs(runs: list[Run], decision: Decision) -> None:
@@ -257,35 +265,18 @@ def remove_files(user: User, decision: Decision) -> None:
     for pk, key, run_id in user.artifacts.values_list("pk", "key", "run"):
         if provenance.file(key) in decision.removed or provenance.run(run_id) in decision.marked:
             reached[pk] = key
-    _in_turns(reached, lambda pks: Artifact.objects.filter(pk__in=pks).update(is_withheld=True))
+    _in_batches(reached, lambda pks: Artifact.objects.filter(pk__in=pks).update(is_withheld=True))
     for pk, key in reached.items():
         if provenance.file(key) not in decision.kept:
             storage.delete(key)
             Artifact.objects.filter(pk=pk).delete()
 
 
-STEPS: tuple[Callable[[User, Decision], None], ...] = (
-    stop_runs,
-    stop_learning,
-    remove_facts,
-    remove_reminders,
-    bar_messages,
-    remove_messages,
-    hide_archived,
-    remove_recalls,
-    remove_notes,
-    cut_blocks,
-    remake_summaries,
-    clear_runs,
-    remove_files,
-)
-
-
 def _delete(rows: QuerySet, pks: Iterable[object]) -> None:
-    _in_turns(pks, lambda batch: rows.filter(pk__in=batch).delete())
+    _in_batches(pks, lambda batch: rows.filter(pk__in=batch).delete())
 
 
-def _in_turns(items: Iterable[T], work: Callable[[list[T]], object]) -> None:
+def _in_batches(items: Iterable[T], work: Callable[[list[T]], object]) -> None:
     held = 0.0
     for batch in chunked(items, BATCH):
         # SQLite's writers do not queue but try again after a sleep, so they get in only if the lock is often free.

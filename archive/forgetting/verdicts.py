@@ -57,7 +57,7 @@ class Verdicts:
         self._judge_blocks()
         self._judge_conversations()
         self._judge_logs()
-        if self.decision != Decision():
+        if not self.decision.is_empty:
             self.decision.links = links.cut_by(self.decision, self.reached)
             self.decision.reminders = {
                 each.created_at.timestamp()
@@ -86,14 +86,20 @@ class Verdicts:
     def _judge_message(self, name: str, message: Message, item: ForgottenItem) -> None:
         if name in self.origins.messages:
             leaves_note = is_answer(message) and bool(self.choice.ids) and not is_note(message.content)
-            (self._replace if leaves_note else self._remove)(name, item)
+            if leaves_note:
+                self._replace(name, item)
+            else:
+                self._remove(name, item)
         elif message.is_trace:
             if self.particulars.repeated_in(message.content):
                 self._remove(name, item)
         elif name in self.origins.doubtful and is_typed(message):
             self._withhold(name, item)
         elif not is_note(message.content):
-            (self._replace if self._reply_goes(name, message) else self._withhold)(name, item)
+            if self._reply_goes(name, message):
+                self._replace(name, item)
+            else:
+                self._withhold(name, item)
 
     def _judge_runs(self) -> None:
         for name, run in self.holdings.runs.items():
@@ -135,9 +141,8 @@ class Verdicts:
                 file.kind == Artifact.Kind.REPORT and self.holdings.answers.get(run) in self.decision.replaced
             )
             goes = name in self.selection.files or holds_answer or self._goes(run, partial(text_of_file, file))
-            (self._remove if goes else self._withhold)(
-                name, ForgottenItem("file", str(file.pk), file.name, file.run_id)
-            )
+            item = ForgottenItem("file", str(file.pk), file.name, file.run_id)
+            self._remove_or_withhold(name, item, goes=goes)
 
     def _judge_reminders(self) -> None:
         for name, reminder in self.holdings.reminders.items():
@@ -147,7 +152,7 @@ class Verdicts:
             is_certain = name not in self.origins.doubtful
             goes = name in self.origins.messages or (is_certain and self._goes(run, partial(str, reminder.text)))
             item = ForgottenItem("reminder", str(reminder.pk), reminder.text, reminder.run_id)
-            (self._remove if goes else self._withhold)(name, item)
+            self._remove_or_withhold(name, item, goes=goes)
 
     def _judge_notes(self) -> None:
         """A note is only for prompts, so there is no use in keeping one that no model may see."""
@@ -194,6 +199,12 @@ class Verdicts:
         for entry_id, payload in user.rejected_messages.values_list("entry_id", "payload").iterator():
             if is_copied(payload):
                 self._remove(f"rejected:{entry_id}", ForgottenItem("trace", entry_id, payload))
+
+    def _remove_or_withhold(self, name: str, item: ForgottenItem, *, goes: bool) -> None:
+        if goes:
+            self._remove(name, item)
+        else:
+            self._withhold(name, item)
 
     def _remove(self, name: str, item: ForgottenItem) -> None:
         self.decision.removed.add(name)

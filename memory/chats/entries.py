@@ -148,7 +148,8 @@ def acknowledge(redis: Redis, entries: Sequence[WaitingEntry]) -> None:
 
 def pending_messages(user_id: int) -> list[Message]:
     """One user's entries as unsaved rows. While Redis is down there are none to be had."""
-    if (redis := redis_server.client()) is None:
+    redis = redis_server.client()
+    if redis is None:
         return []
     try:
         entries = waiting_for(redis, user_id)

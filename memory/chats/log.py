@@ -71,7 +71,8 @@ def log_messages(*, conversation: Conversation, entries: Iterable[Entry]) -> Non
 
 def flush() -> Flushed:
     """Store what was waiting at the start. Later entries are left to the next flush, so that this one ends."""
-    if (redis := redis_server.client()) is None:
+    redis = redis_server.client()
+    if redis is None:
         return Flushed()
     stored = rejected = 0
     for _ in range(0, backlog().entries, BATCH_SIZE):
@@ -85,7 +86,8 @@ def flush() -> Flushed:
 
 def flush_user(*, user: User) -> None:
     """Store one user's entries in the caller's transaction, which can then treat them like any other message."""
-    if (redis := redis_server.client()) is None:
+    redis = redis_server.client()
+    if redis is None:
         return
     try:
         entries = waiting_for(redis, user.pk)
@@ -101,7 +103,8 @@ def flush_user(*, user: User) -> None:
 
 def erase_from_redis(*, user_id: int) -> ErasedFromRedis:
     """Drop the user's unflushed entries and hot windows. It takes an id, so it works after the row is gone too."""
-    if (redis := redis_server.client()) is None:
+    redis = redis_server.client()
+    if redis is None:
         return ErasedFromRedis()
     try:
         entries = waiting_for(redis, user_id)

@@ -175,14 +175,15 @@ def _choose(offered: Sequence[Sentence], room: int) -> list[int]:
         return sentence.weight * math.fsum(worth[term] for term in sentence.terms) / (sentence.words + 8)
 
     chosen: list[int] = []
-    candidates = list(range(len(offered)))
-    while candidates := [position for position in candidates if offered[position].words <= room]:
+    candidates = [position for position, sentence in enumerate(offered) if sentence.words <= room]
+    while candidates:
         best = max(candidates, key=gain)
         if not gain(best):
             break
         chosen.append(best)
         room -= offered[best].words
         worth.update(dict.fromkeys(offered[best].terms, 0.0))
+        candidates = [position for position in candidates if offered[position].words <= room]
     return chosen
 
 

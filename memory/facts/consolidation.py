@@ -20,43 +20,6 @@ from memory.errors import NotFound
 from memory.facts.encoding import join_labels
 from memory.models import Embedding, Fact, Memory, Mention, Message
 
-# MERGED memory.facts.consolidation: The lock on a memory. Every write takes it, so writes apply one at a time and revisions commit in order.
-
-
-def find_fact(memory: Memory, fact_id: UUID | str) -> Fact:
-    try:
-        return memory.facts.get(pk=fact_id)
-    except (Fact.DoesNotExist, ValidationError):
-        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {memory}.") from None
-
-
-def add(memory: Memory, fact: Fact) -> None:
-    """Store a new fact, inside `writing(memory)`."""
-    fact.memory, fact.user_id, fact.revision = memory, memory.user_id, memory.revision
-    fact.save(force_insert=True)
-    if fact.entities:
-        index_names(fact)
-
-
-def change(memory: Memory, fact: Fact, **fields: object) -> None:
-    """Set fields of a stored fact, inside `writing(memory)`."""
-    if "relations" in fields:
-        fact.relations = fields["relations"]
-        fields["is_alias"] = any(relation.is_alias for relation in relations_of(fact))
-    is_renamed = fields.get("entities", fact.entities) != fact.entities
-    for name, value in fields.items():
-        setattr(fact, name, value)
-    fact.revision = memory.revision
-    fact.save(update_fields=[*fields, "revision"])
-    if is_renamed:
-        index_names(fact)
-
-
-# MERGED memory.facts.consolidation: Fits a statement into what a memory already holds. Everything here runs inside `writing(memory)`.
-#
-# The versions of one fact share a lineage, a scope and a key, and follow one another in time without overlap.
-# A statement takes its place among them by the time at which it held, so the order of arrival does not matter.
-
 
 class Origin(NamedTuple):
     """The fields of a mention that say where it came from. All are empty for what a person stated directly."""
@@ -98,9 +61,38 @@ def consolidate(
     return fact
 
 
+def find_fact(memory: Memory, fact_id: UUID | str) -> Fact:
+    try:
+        return memory.facts.get(pk=fact_id)
+    except (Fact.DoesNotExist, ValidationError):
+        raise NotFound(f"There is no fact with the id {str(fact_id)[:60]!r} in the memory of {memory}.") from None
+
+
+def add(memory: Memory, fact: Fact) -> None:
+    """Store a new fact."""
+    fact.memory, fact.user_id = memory, memory.user_id
+    _set_derived_fields(memory, fact)
+    fact.save(force_insert=True)
+    if fact.entities:
+        index_names(fact)
+
+
+def change(memory: Memory, fact: Fact, **fields: object) -> None:
+    """Set fields of a stored fact."""
+    is_renamed = fields.get("entities", fact.entities) != fact.entities
+    for name, value in fields.items():
+        setattr(fact, name, value)
+    _set_derived_fields(memory, fact)
+    derived = ["revision", "is_alias"] if "relations" in fields else ["revision"]
+    fact.save(update_fields=[*fields, *derived])
+    if is_renamed:
+        index_names(fact)
+
+
 def mention(
     memory: Memory, fact: Fact, *, at: datetime, source: Message | None, made_from: Sequence[Fact] = ()
 ) -> None:
+    """Record one time that the fact was stated, and by which message or run."""
     author = provenance.author()
     own = Origin(source.event_id, source.conversation_id, author) if source else Origin(run_id=author)
     origins = _inherited(fact, made_from)
@@ -109,6 +101,27 @@ def mention(
     Mention.objects.bulk_create(Mention(fact=fact, at=at, **origin._asdict()) for origin in dict.fromkeys(origins))
     if at > fact.stated_at:
         change(memory, fact, stated_at=at)
+
+
+def absorb(memory: Memory, fact: Fact, repeat: Fact) -> None:
+    """Give a fact the labels, relations and importance of another that says the same."""
+    is_latest = repeat.stated_at >= fact.stated_at
+    change(
+        memory,
+        fact,
+        categories=join_labels(fact.categories, repeat.categories),
+        entities=join_labels(fact.entities, repeat.entities),
+        relations=join_relations(fact, repeat),
+        entity_type=fact.entity_type or repeat.entity_type,
+        importance=max(fact.importance, repeat.importance),
+        pinned=fact.pinned or repeat.pinned,
+        expires_at=repeat.expires_at if is_latest and repeat.expires_at else fact.expires_at,
+    )
+
+
+def _set_derived_fields(memory: Memory, fact: Fact) -> None:
+    fact.revision = memory.revision
+    fact.is_alias = any(relation.is_alias for relation in relations_of(fact))
 
 
 def _inherited(fact: Fact, made_from: Sequence[Fact]) -> list[Origin]:
@@ -135,17 +148,21 @@ def _may_share_lineage(new: Fact, fact: Fact) -> bool:
 
 def _join_lineage(memory: Memory, new: Fact, *, relatives: Sequence[Fact]) -> None:
     holders = memory.facts.filter(scope=new.scope, key=new.key)[:1] if new.key else []
-    if relative := next((fact for fact in (*holders, *relatives) if _may_share_lineage(new, fact)), None):
-        new.lineage, new.key = relative.lineage, new.key or relative.key
-        if new.key != relative.key:
-            Fact.objects.filter(lineage=new.lineage).update(key=new.key, revision=memory.revision)
+    relative = next((fact for fact in (*holders, *relatives) if _may_share_lineage(new, fact)), None)
+    if relative is None:
+        return
+    new.lineage, new.key = relative.lineage, new.key or relative.key
+    if new.key != relative.key:
+        Fact.objects.filter(lineage=new.lineage).update(key=new.key, revision=memory.revision)
 
 
 def _place(memory: Memory, new: Fact, *, distinct: bool) -> Fact:
+    """Put the statement between the versions before and after it, and return the fact that now says it."""
     at = new.valid_from
     versions = Fact.objects.filter(lineage=new.lineage).oldest_first()
     before = versions.filter(valid_from__lte=at).last()
-    if before and not distinct and (repeated := _repeated(before, new)):
+    repeated = _repeated(before, new) if before and not distinct else None
+    if repeated:
         absorb(memory, repeated, new)
         return repeated
     if before and (before.valid_until is None or before.valid_until >= at):
@@ -169,7 +186,7 @@ def _place(memory: Memory, new: Fact, *, distinct: bool) -> Fact:
 
 
 def _ending(at: datetime, before: Fact | None, after: Fact | None) -> tuple[datetime | None, uuid.UUID | None]:
-    """Late news ends where the version that it interrupts would have, or else where the next one begins."""
+    """A new version ends where the one that it interrupts would have, or else where the next one begins."""
     if before and before.valid_until and before.valid_until > at:
         return before.valid_until, before.superseded_by_id
     return (after.valid_from, after.pk) if after else (None, None)
@@ -189,23 +206,8 @@ def _lasts(fact: Fact, successor: Fact) -> bool:
     return fact.expires_at is None or fact.expires_at > successor.valid_from
 
 
-def absorb(memory: Memory, fact: Fact, repeat: Fact) -> None:
-    is_latest = repeat.stated_at >= fact.stated_at
-    change(
-        memory,
-        fact,
-        categories=join_labels(fact.categories, repeat.categories),
-        entities=join_labels(fact.entities, repeat.entities),
-        relations=join_relations(fact, repeat),
-        entity_type=fact.entity_type or repeat.entity_type,
-        importance=max(fact.importance, repeat.importance),
-        pinned=fact.pinned or repeat.pinned,
-        expires_at=repeat.expires_at if is_latest and repeat.expires_at else fact.expires_at,
-    )
-
-
 def _split(memory: Memory, fact: Fact, at: datetime) -> None:
-    """If late news falls between two statements of this fact, it held, stopped, and held again as a new version."""
+    """If something else held between two mentions of this fact, the later mentions become a version of their own."""
     later = fact.mentions.filter(at__gt=at)
     resumed = later.first()
     if resumed is None or (fact.valid_until and fact.valid_until <= resumed.at):
@@ -223,7 +225,10 @@ def _split(memory: Memory, fact: Fact, at: datetime) -> None:
 
 def _end_the_earlier(memory: Memory, other: Fact, fact: Fact, *, at: datetime) -> None:
     """A contradiction between two lineages: the one that was stated later prevails."""
-    earlier, later, end = (other, fact, at) if other.stated_at <= at else (fact, other, other.stated_at)
+    if other.stated_at <= at:
+        earlier, later, end = other, fact, at
+    else:
+        earlier, later, end = fact, other, other.stated_at
     earlier.refresh_from_db()
     if earlier.valid_until is None or earlier.valid_until >= end:
         change(memory, earlier, valid_until=end, superseded_by_id=later.pk)

@@ -76,7 +76,9 @@ def _dissolve_condensed(memory: Memory, doomed: list[Fact]) -> list[Fact]:
     """Return the facts that were condensed from these, and bring back the other sources of any that still holds."""
     condensed: list[Fact] = []
     level = doomed
-    while level := list(Fact.objects.filter(pk__in=set(map(condensed_into, level)) - {None})):
+    while level:
+        ids = {condensed_into(fact) for fact in level} - {None}
+        level = list(Fact.objects.filter(pk__in=ids))
         condensed += level
     holding = [fact for fact in condensed if fact.valid_until is None]
     for source in Fact.objects.filter(merged_into__in=holding, retired_as=Retirement.CONDENSED):

@@ -87,23 +87,39 @@ def distill(*, user: User | None = None, dry_run: bool = False, condense: Conden
         steps = []
         try:
             # A model that has failed once is not asked again for every user.
-            for step in plan(memory, condense=None if report.errors else condense):
+            for step in _plan(memory, condense=None if report.errors else condense):
                 steps.append(step)
         except CrewkeepError as error:
             report.errors.append(f"Facts were not condensed: {error}")
         with suppress(NotFound):  # Its user was erased meanwhile.
-            for step in steps if dry_run else apply(memory, steps, report):
+            for step in steps if dry_run else _apply(memory, steps, report):
                 report.add(memory, step)
     return report
 
 
-def plan(memory: Memory, *, condense: Condense | None = None) -> Iterator[DistillationStep]:
+def undo(*, distillation_id: int | None = None) -> Undone:
+    """Reverse a distillation, by default the latest that has not been undone."""
+    chosen = Distillation.objects.filter(Q(undone_at=None) if distillation_id is None else Q(pk=distillation_id))
+    distillation = chosen.order_by("pk").last()
+    if distillation is None:
+        raise NotFound(f"There is no {'such ' if distillation_id else ''}distillation to undo.")
+    if distillation.undone_at:
+        raise Conflict(f"Distillation {distillation.pk} has already been undone.")
+    total, restored = distillation.retirements.count(), 0
+    for memory in Memory.objects.filter(facts__distillations__distillation=distillation).distinct():
+        with writing(memory):
+            restored += _undo(memory, distillation)
+    distillation.undone_at = timezone.now()
+    distillation.save()
+    return Undone(restored, skipped=total - restored)
+
+
+def _plan(memory: Memory, *, condense: Condense | None = None) -> Iterator[DistillationStep]:
     """What distillation would do. No fact is in two steps."""
     now = timezone.now()
     alike = defaultdict(list)
-    for fact in memory.facts.filter(
-        pinned=False, retired_at=None, valid_until=None, valid_from__lte=now
-    ).oldest_first():
+    candidates = memory.facts.filter(pinned=False, retired_at=None, valid_until=None, valid_from__lte=now)
+    for fact in candidates.oldest_first():
         if not fact.holds_at(now):
             yield DistillationStep(Retirement.EXPIRED, [fact])
         else:
@@ -117,7 +133,8 @@ def plan(memory: Memory, *, condense: Condense | None = None) -> Iterator[Distil
         yield from (DistillationStep(Retirement.UNUSED, [fact]) for fact in (survivor, *others) if _is_unused(fact))
         # Each of these ends on its own, or would lose its meaning among others.
         stands_alone = survivor.key or survivor.expires_at or survivor.relations or survivor.is_past
-        rest += [] if stands_alone or _is_unused(survivor) else [survivor]
+        if not stands_alone and not _is_unused(survivor):
+            rest.append(survivor)
     # Team memory is written by operators alone.
     if condense and memory.user:
         for group in related_groups(memory.user, rest):
@@ -125,7 +142,7 @@ def plan(memory: Memory, *, condense: Condense | None = None) -> Iterator[Distil
                 yield DistillationStep(Retirement.CONDENSED, group, condensed)
 
 
-def apply(memory: Memory, steps: Sequence[DistillationStep], report: DistillationReport) -> list[DistillationStep]:
+def _apply(memory: Memory, steps: Sequence[DistillationStep], report: DistillationReport) -> list[DistillationStep]:
     """Take the steps that still fit, and return them."""
     taken = []
     for batch in chunked(steps, 100):
@@ -137,22 +154,6 @@ def apply(memory: Memory, steps: Sequence[DistillationStep], report: Distillatio
     if any(step.reason == Retirement.CONDENSED for step in taken):
         queue_memory(memory)
     return taken
-
-
-def undo(*, distillation_id: int | None = None) -> Undone:
-    """Reverse a distillation, by default the latest that has not been undone."""
-    chosen = Distillation.objects.filter(Q(undone_at=None) if distillation_id is None else Q(pk=distillation_id))
-    if (distillation := chosen.order_by("pk").last()) is None:
-        raise NotFound(f"There is no {'such ' if distillation_id else ''}distillation to undo.")
-    if distillation.undone_at:
-        raise Conflict(f"Distillation {distillation.pk} has already been undone.")
-    total, restored = distillation.retirements.count(), 0
-    for memory in Memory.objects.filter(facts__distillations__distillation=distillation).distinct():
-        with writing(memory):
-            restored += _undo(memory, distillation)
-    distillation.undone_at = timezone.now()
-    distillation.save()
-    return Undone(restored, skipped=total - restored)
 
 
 def _is_unused(fact: Fact) -> bool:

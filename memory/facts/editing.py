@@ -110,13 +110,6 @@ def merge(
     return survivor
 
 
-def _hand_key_over(memory: Memory, holder: Fact, survivor: Fact) -> None:
-    """The next value under the key must replace the fact that now speaks for it."""
-    memory.facts.filter(lineage=holder.lineage).update(key="", revision=memory.revision)
-    memory.facts.filter(lineage=survivor.lineage).update(key=holder.key, scope=holder.scope, revision=memory.revision)
-    survivor.key, survivor.scope = holder.key, holder.scope
-
-
 def survivor_first(facts: Iterable[Fact]) -> list[Fact]:
     """A pinned fact, then one with a key, then the one that says most, and then the last stated."""
 
@@ -124,6 +117,13 @@ def survivor_first(facts: Iterable[Fact]) -> list[Fact]:
         return fact.pinned, bool(fact.key), len(set(gist(fact.text))), fact.stated_at, fact.created_at
 
     return sorted(facts, key=standing, reverse=True)
+
+
+def _hand_key_over(memory: Memory, holder: Fact, survivor: Fact) -> None:
+    """The next value under the key must replace the fact that now speaks for it."""
+    memory.facts.filter(lineage=holder.lineage).update(key="", revision=memory.revision)
+    memory.facts.filter(lineage=survivor.lineage).update(key=holder.key, scope=holder.scope, revision=memory.revision)
+    survivor.key, survivor.scope = holder.key, holder.scope
 
 
 @contextmanager

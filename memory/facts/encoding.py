@@ -38,7 +38,9 @@ def encode(
 ) -> Fact:
     """An unsaved fact that belongs to nobody yet. Without a text, it says its first relation."""
     related = [clean_relation(each if isinstance(each, Relation) else Relation(**each)) for each in relations]
-    text = _clean_text(text or "".join(relation.sentence() for relation in related[:1]))
+    if related and not text:
+        text = related[0].sentence()
+    text = _clean_text(text)
     entities = join_labels(_clean_labels(entities, "entity"), *(relation.names for relation in related), limit=None)
     at = at or timezone.now()
     if not 0 <= importance <= 1:
@@ -55,7 +57,6 @@ def encode(
         entities=_clean_labels(entities, "entity"),
         entity_type=_clean_entity_type(entity_type),
         relations=[relation.stored() for relation in related],
-        is_alias=any(relation.is_alias for relation in related),
         about=clean_short_text(about, "Who a fact is about"),
         is_past=is_past,
         quote=storable(quote)[: settings.CREWKEEP_MAX_FACT_CHARS],
@@ -90,6 +91,10 @@ def join_labels(*lists: Iterable[str], limit: int | None = MAX_LABELS) -> list[s
     return list(first_spellings.values())[:limit]
 
 
+def is_kept_type(entity_type: str) -> bool:
+    return fold(entity_type) in map(fold, settings.CREWKEEP_ENTITY_TYPES)
+
+
 def _clean_text(text: str) -> str:
     text = storable(text).replace("\r\n", "\n").strip()
     if len(text) > settings.CREWKEEP_MAX_FACT_CHARS:
@@ -103,14 +108,11 @@ def _clean_text(text: str) -> str:
 
 
 def _clean_labels(labels: Iterable[str], what: str) -> list[str]:
-    names = [name for label in labels if (name := clean_short_text(label, f"Each {what}"))]
+    cleaned = [clean_short_text(label, f"Each {what}") for label in labels]
+    names = [name for name in cleaned if name]
     if len(names) > MAX_LABELS:
         raise TooLarge(f"A fact can have at most {MAX_LABELS} {what} labels.")
     return join_labels(names)
-
-
-def is_kept_type(entity_type: str) -> bool:
-    return fold(entity_type) in map(fold, settings.CREWKEEP_ENTITY_TYPES)
 
 
 def _clean_entity_type(name: str) -> str:

@@ -1,4 +1,7 @@
-"""Writes a memory out whole: every version of every fact, and the core blocks."""
+"""Writes a memory out whole: every version of every fact, and the core blocks.
+
+`Description` is a fact as it is shown and exported. Its field names are a public format.
+"""
 
 import json
 import re
@@ -16,7 +19,13 @@ from memory.entities import Relation, relations_of
 from memory.models import Fact
 from memory.models.facts import get_memory
 
-# MERGED memory.facts.exports: A fact as it is shown and exported. These names are a public format.
+FORMAT_VERSION = 1
+# In Markdown, what people need not read stands in a comment after each item, so that nothing is lost on the way back.
+DETAILS_MARK = "<!-- crewkeep "
+BLOCKS_HEADING = "Core blocks"
+_MARKUP = re.compile(r"[\\`*_\[\]<>&~|#!]|^[-+=]|(?<=\d)[.)](?= |$)", re.MULTILINE)
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -75,18 +84,6 @@ def describe(fact: Fact) -> Description:
             for mention in fact.mentions.all()
         ],
     )
-
-
-# MERGED memory.facts.exports: Writes a memory out whole: every version of every fact, and the core blocks.
-
-
-FORMAT_VERSION = 1
-# In Markdown, what people need not read stands in a comment after each item, so that nothing is lost on the way back.
-DETAILS_MARK = "<!-- crewkeep "
-BLOCKS_HEADING = "Core blocks"
-_MARKUP = re.compile(r"[\\`*_\[\]<>&~|#!]|^[-+=]|(?<=\d)[.)](?= |$)", re.MULTILINE)
-
-Row = dict[str, Any]
 
 
 def export_rows(*, user: User | None = None, team: str = "") -> Iterator[Row]:

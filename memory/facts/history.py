@@ -50,8 +50,6 @@ def _relatives(fact: Fact) -> list[Fact]:
         versions = Fact.objects.filter(lineage__in=found)
         earlier = Q(superseded_by__in=versions) | Q(merged_into__in=versions)
         later = Q(pk__in=versions.values("superseded_by")) | Q(pk__in=versions.values("merged_into"))
-        found = (
-            set(Fact.objects.filter(earlier | later, memory=fact.memory_id).values_list("lineage", flat=True))
-            - lineages
-        )
+        linked = Fact.objects.filter(earlier | later, memory=fact.memory_id)
+        found = set(linked.values_list("lineage", flat=True)) - lineages
     return list(Fact.objects.filter(lineage__in=lineages).oldest_first())

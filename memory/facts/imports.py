@@ -60,7 +60,8 @@ def import_memory(
         except InvalidInput as error:
             result.errors.append(ImportProblem(entry.place, str(error)))
     replay = Replay(memory, [record for record, _ in statements])
-    for batch in chunked(track(sorted(statements, key=lambda statement: statement[1].valid_from)), 100):
+    statements.sort(key=lambda statement: statement[1].valid_from)
+    for batch in chunked(track(statements), 100):
         with writing(memory):
             for record, new in batch:
                 _count(result, is_new=replay.state(record, new))

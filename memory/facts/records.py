@@ -1,4 +1,7 @@
-"""Tells what a path holds, and reads its records."""
+"""Reads the records of a memory from files, and checks each before anything is stored.
+
+A path may hold JSON Lines, Markdown, a folder of those, or the LanceDB folder of CrewAI's own memory.
+"""
 
 import json
 import os
@@ -24,8 +27,24 @@ from memory.models import FactType, Retirement
 from memory.text import decode, storable_json
 from memory.times import parse_time
 
-# MERGED memory.facts.records: One memory as a file gives it, checked before anything is stored.
+MARKDOWN = (".md", ".markdown")
+SUFFIXES = (".jsonl", ".json", ".ndjson", *MARKDOWN)
+MAX_MEGABYTES = 200
+FRONT_MATTER = re.compile(r"\A---\r?\n.*?\n---(?=\r?\n)", re.DOTALL)
 
+CREWAI_TABLE = "memories"
+CREWAI_COLUMNS = [
+    "id",
+    "content",
+    "scope",
+    "categories_str",
+    "metadata_str",
+    "importance",
+    "created_at",
+    "source",
+    "private",
+]
+OFFSET = re.compile(r"(?:Z|[+-]\d\d:\d\d)$")
 
 Time = Annotated[datetime, BeforeValidator(lambda value: parse_time(str(value)))]
 Labels = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -86,27 +105,6 @@ class FileEntry:
     error: str = ""
 
 
-def read_entry(place: str, row: Any) -> FileEntry:
-    try:
-        record = Record.model_validate(storable_json(row))
-    except ValidationError as error:
-        first = error.errors()[0]
-        return FileEntry(place, error=f"{'.'.join(map(str, first['loc'])) or 'The record'}: {first['msg']}.")
-    except InvalidInput as error:
-        return FileEntry(place, error=str(error))
-    except RecursionError:
-        return FileEntry(place, error="It is nested too deeply.")
-    if record.format > FORMAT_VERSION:
-        return FileEntry(place, error=f"It is in format {record.format}, which needs a newer Crewkeep.")
-    return FileEntry(place, record)
-
-
-# MERGED memory.facts.records: Reads Markdown: each paragraph or list item is a fact, and a heading that starts with / is their scope.
-
-
-FRONT_MATTER = re.compile(r"\A---\r?\n.*?\n---(?=\r?\n)", re.DOTALL)
-
-
 @dataclass
 class MarkdownItem:
     line: int
@@ -115,8 +113,22 @@ class MarkdownItem:
     details: str = ""
 
 
+def read_records(path: Path, *, source: str | None = None) -> list[FileEntry]:
+    """A file, a folder of files, or a CrewAI memory folder, of which `source` picks the private records to take."""
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
+        return list(_read_file(path))
+    if store := _find_crewai_table(path):
+        return list(_read_crewai_table(store, source=source))
+    files = [file for file in sorted(path.rglob("*")) if file.suffix.lower() in SUFFIXES and file.is_file()]
+    files = [file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+    if not files:
+        raise InvalidInput(f"{path} holds neither a CrewAI memory (memories.lance) nor any .jsonl or .md file.")
+    return [entry for file in files for entry in _read_one_of_many(file, str(file.relative_to(path)))]
+
+
 def read_markdown(text: str) -> Iterator[FileEntry]:
-    for item in _items(FRONT_MATTER.sub(lambda header: "\n" * header[0].count("\n"), text)):
+    """Each paragraph or list item is a fact, and a heading that starts with / is their scope."""
+    for item in _markdown_items(FRONT_MATTER.sub(lambda header: "\n" * header[0].count("\n"), text)):
         place = f"line {item.line}"
         try:
             row = item.row | (JsonLine(item.line, item.details).parse() if item.details else {})
@@ -125,104 +137,10 @@ def read_markdown(text: str) -> Iterator[FileEntry]:
             continue
         if item.is_struck and row.get("state", "active") == "active":
             row["retired_at"] = timezone.now().isoformat()
-        yield (
-            read_entry(place, row)
-            if row["text"]
-            else FileEntry(place, error="Tables and code are not read. Use a list.")
-        )
-
-
-def _items(text: str) -> list[MarkdownItem]:
-    items: list[MarkdownItem] = []
-    scope = "/"
-    tokens = MarkdownIt().enable(["strikethrough", "table"]).parse(text)
-    for opening, token in pairwise([Token("start", "", 0), *tokens]):
-        line = token.map[0] + 1 if token.map else 0
-        if opening.type == "heading_open":
-            scope = heading if (heading := _plain(token)).startswith("/") else "/"
-        elif opening.type == "paragraph_open" and _plain(token):
-            is_struck = token.content.startswith("~~") and token.content.endswith("~~")
-            items.append(MarkdownItem(line, {"text": _plain(token), "scope": scope}, is_struck))
-        elif token.type == "html_block" and items and (comment := token.content.strip()).startswith(DETAILS_MARK):
-            items[-1].details = comment.removeprefix(DETAILS_MARK).removesuffix("-->")
-        elif token.type in ("table_open", "fence", "code_block"):
-            items.append(MarkdownItem(line, {"text": ""}))
-    return items
-
-
-def _plain(inline: Token) -> str:
-    pieces = ("\n" if child.type.endswith("break") else child.content for child in inline.children or ())
-    return "".join(pieces).strip()
-
-
-# MERGED memory.facts.records: Reads the LanceDB folder of CrewAI's own memory, without changing it. Its vectors are left behind.
-
-
-TABLE = "memories"
-COLUMNS = ["id", "content", "scope", "categories_str", "metadata_str", "importance", "created_at", "source", "private"]
-OFFSET = re.compile(r"(?:Z|[+-]\d\d:\d\d)$")
-
-
-def find_store(folder: Path) -> Path | None:
-    """People name the table's folder, the memory folder around it, or CREWAI_STORAGE_DIR around that."""
-    tables = (folder, folder / f"{TABLE}.lance", folder / "memory" / f"{TABLE}.lance")
-    return next((table.resolve() for table in tables if table.suffix == ".lance" and table.is_dir()), None)
-
-
-def read_store(table: Path, *, source: str | None) -> Iterator[FileEntry]:
-    import lancedb
-
-    try:
-        rows = lancedb.connect(table.parent).open_table(table.stem).search().select(COLUMNS).limit(None).to_list()
-    except (OSError, RuntimeError, ValueError) as error:
-        raise InvalidInput(f"{table} cannot be read as a CrewAI memory: {str(error)[:200]}") from None
-    for row in rows:
-        place = f"record {row['id']}"
-        if row["private"] and (row["source"] or "") != source:
-            yield FileEntry(place)
-            continue
-        try:
-            yield read_entry(place, _as_record(row))
-        except (ValueError, AttributeError):
-            yield FileEntry(place, error="Its categories or metadata are damaged.")
-
-
-def _as_record(row: dict[str, Any]) -> dict[str, Any]:
-    created_at = row["created_at"]
-    entities = json.loads(row["metadata_str"] or "{}").get("entities")
-    return {
-        "text": row["content"],
-        "scope": row["scope"],
-        "type": FactType.EPISODE,
-        "categories": json.loads(row["categories_str"] or "[]"),
-        # Metadata is free-form, so this name may mean something else there.
-        "entities": [name for name in entities if isinstance(name, str)] if isinstance(entities, list) else [],
-        "importance": row["importance"],
-        # CrewAI writes UTC without saying so.
-        "valid_from": f"{created_at}Z" if created_at and not OFFSET.search(created_at) else created_at,
-        "source_id": row["id"],
-    }
-
-
-# MERGED memory.facts.records: Tells what a path holds, and reads its records.
-
-
-MARKDOWN = (".md", ".markdown")
-SUFFIXES = (".jsonl", ".json", ".ndjson", *MARKDOWN)
-MAX_MEGABYTES = 200
-
-
-def read_records(path: Path, *, source: str | None = None) -> list[FileEntry]:
-    """A file, a folder of files, or a CrewAI memory folder, of which `source` picks the private records to take."""
-    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
-        return list(_read_file(path))
-    if store := find_store(path):
-        return list(read_store(store, source=source))
-    files = [file for file in sorted(path.rglob("*")) if file.suffix.lower() in SUFFIXES and file.is_file()]
-    files = [file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-    if not files:
-        raise InvalidInput(f"{path} holds neither a CrewAI memory (memories.lance) nor any .jsonl or .md file.")
-    return [entry for file in files for entry in _read_one_of_many(file, str(file.relative_to(path)))]
+        if row["text"]:
+            yield _read_entry(place, row)
+        else:
+            yield FileEntry(place, error="Tables and code are not read. Use a list.")
 
 
 def _read_one_of_many(file: Path, name: str) -> list[FileEntry]:
@@ -250,12 +168,95 @@ def _read_array(text: str) -> Iterator[FileEntry] | None:
         rows = json.loads(text) if text.lstrip().startswith("[") else None
     except (ValueError, RecursionError):
         return None
-    return None if rows is None else (read_entry(f"item {number}", row) for number, row in enumerate(rows, start=1))
+    return None if rows is None else (_read_entry(f"item {number}", row) for number, row in enumerate(rows, start=1))
 
 
 def _read_lines(text: str) -> Iterator[FileEntry]:
     for line in split_lines(text):
         try:
-            yield read_entry(f"line {line.number}", line.parse())
+            yield _read_entry(f"line {line.number}", line.parse())
         except InvalidInput as error:
             yield FileEntry(f"line {line.number}", error=str(error))
+
+
+def _read_entry(place: str, row: Any) -> FileEntry:
+    try:
+        record = Record.model_validate(storable_json(row))
+    except ValidationError as error:
+        first = error.errors()[0]
+        return FileEntry(place, error=f"{'.'.join(map(str, first['loc'])) or 'The record'}: {first['msg']}.")
+    except InvalidInput as error:
+        return FileEntry(place, error=str(error))
+    except RecursionError:
+        return FileEntry(place, error="It is nested too deeply.")
+    if record.format > FORMAT_VERSION:
+        return FileEntry(place, error=f"It is in format {record.format}, which needs a newer Crewkeep.")
+    return FileEntry(place, record)
+
+
+def _markdown_items(text: str) -> list[MarkdownItem]:
+    items: list[MarkdownItem] = []
+    scope = "/"
+    tokens = MarkdownIt().enable(["strikethrough", "table"]).parse(text)
+    for opening, token in pairwise([Token("start", "", 0), *tokens]):
+        line = token.map[0] + 1 if token.map else 0
+        if opening.type == "heading_open":
+            heading = _plain_text(token)
+            scope = heading if heading.startswith("/") else "/"
+        elif opening.type == "paragraph_open" and _plain_text(token):
+            is_struck = token.content.startswith("~~") and token.content.endswith("~~")
+            items.append(MarkdownItem(line, {"text": _plain_text(token), "scope": scope}, is_struck))
+        elif token.type == "html_block" and items and token.content.strip().startswith(DETAILS_MARK):
+            items[-1].details = token.content.strip().removeprefix(DETAILS_MARK).removesuffix("-->")
+        elif token.type in ("table_open", "fence", "code_block"):
+            items.append(MarkdownItem(line, {"text": ""}))
+    return items
+
+
+def _plain_text(inline: Token) -> str:
+    pieces = ("\n" if child.type.endswith("break") else child.content for child in inline.children or ())
+    return "".join(pieces).strip()
+
+
+def _find_crewai_table(folder: Path) -> Path | None:
+    """People name the table's folder, the memory folder around it, or CREWAI_STORAGE_DIR around that."""
+    tables = (folder, folder / f"{CREWAI_TABLE}.lance", folder / "memory" / f"{CREWAI_TABLE}.lance")
+    return next((table.resolve() for table in tables if table.suffix == ".lance" and table.is_dir()), None)
+
+
+def _read_crewai_table(table: Path, *, source: str | None) -> Iterator[FileEntry]:
+    """The table is not changed, and its vectors are left behind."""
+    import lancedb
+
+    try:
+        rows = (
+            lancedb.connect(table.parent).open_table(table.stem).search().select(CREWAI_COLUMNS).limit(None).to_list()
+        )
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InvalidInput(f"{table} cannot be read as a CrewAI memory: {str(error)[:200]}") from None
+    for row in rows:
+        place = f"record {row['id']}"
+        if row["private"] and (row["source"] or "") != source:
+            yield FileEntry(place)
+            continue
+        try:
+            yield _read_entry(place, _from_crewai_row(row))
+        except (ValueError, AttributeError):
+            yield FileEntry(place, error="Its categories or metadata are damaged.")
+
+
+def _from_crewai_row(row: dict[str, Any]) -> dict[str, Any]:
+    created_at = row["created_at"]
+    entities = json.loads(row["metadata_str"] or "{}").get("entities")
+    return {
+        "text": row["content"],
+        "scope": row["scope"],
+        "type": FactType.EPISODE,
+        "categories": json.loads(row["categories_str"] or "[]"),
+        # Metadata is free-form, so this name may mean something else there.
+        "entities": [name for name in entities if isinstance(name, str)] if isinstance(entities, list) else [],
+        "importance": row["importance"],
+        # CrewAI writes UTC without saying so.
+        "valid_from": f"{created_at}Z" if created_at and not OFFSET.search(created_at) else created_at,
+        "source_id": row["id"],
+    }

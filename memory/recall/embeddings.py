@@ -88,7 +88,8 @@ def reindex_memories() -> Indexed:
 
 def stale_vectors() -> dict[str, int]:
     """How many vectors each other embedder has left. Recall finds their rows by keywords alone."""
-    if (embedder := get_embedder()) is None:
+    embedder = get_embedder()
+    if embedder is None:
         return {}
     others = Embedding.objects.filter(Q(embedder__lt=embedder.name) | Q(embedder__gt=embedder.name))
     return dict(others.values_list("embedder").annotate(Count("pk")))
@@ -113,7 +114,8 @@ def keep_vector(memory: Memory, embedding: Embedding | None) -> None:
 
 def _index_memory(memory: Memory, *, guard: Callable[[], AbstractContextManager[Any]] = nullcontext) -> Iterator[int]:
     """Embed batch by batch, and yield the size of each."""
-    if (embedder := get_embedder()) is None:
+    embedder = get_embedder()
+    if embedder is None:
         return
     embedded = 0
     archived = archive.embed(memory.user_id, embedder) if memory.user_id else ()
@@ -188,7 +190,8 @@ def _without_vector(kind: Kind, embedder: Embedder) -> QuerySet[Any]:
 
 
 def _memories_behind() -> list[Memory]:
-    if (embedder := get_embedder()) is None:
+    embedder = get_embedder()
+    if embedder is None:
         return []
     memories = set(Memory.objects.filter(pk__in=_without_vector(Kind.FACT, embedder).values("memory")))
     for kind in (Kind.MESSAGE, Kind.SUMMARY):
@@ -198,6 +201,7 @@ def _memories_behind() -> list[Memory]:
 
 
 def _archives_behind() -> list[Memory]:
-    if (embedder := get_embedder()) is None:
+    embedder = get_embedder()
+    if embedder is None:
         return []
     return [get_memory(user=user) for user in User.objects.filter(pk__in=archive.users_to_embed(embedder))]

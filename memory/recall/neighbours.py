@@ -36,7 +36,9 @@ def nearest_facts(*, user: User, text: str, threshold: float, limit: int) -> lis
     for fact in Fact.objects.filter(pk__in=candidates).active():
         if not np.isnan(candidates[fact.pk]):
             close.append((fact, candidates[fact.pk]))
-        elif (share := overlap(text, fact.text)) >= threshold * OVERLAP_PER_COSINE:
+            continue
+        share = overlap(text, fact.text)
+        if share >= threshold * OVERLAP_PER_COSINE:
             close.append((fact, share))
     return sorted(close, key=lambda pair: -pair[1])[:limit]
 

@@ -31,7 +31,8 @@ class Command(CrewkeepCommand):
 
     def show(self, result: list[Hit]) -> None:
         if not result:
-            which = f"in force on {day} " if (day := self.options["as_of"]) else ""
+            day = self.options["as_of"]
+            which = f"in force on {day} " if day else ""
             self.say(f"No clause {which}matches. `crewkeep documents list` shows what is loaded, and from when.")
         for rank, hit in enumerate(result, start=1):
             page = f", page {hit.page}" if hit.page else ""

@@ -111,7 +111,7 @@ def test_a_forget_that_was_killed_halfway_is_finished_by_the_next(user, monkeypa
     say(user, "I keep a zebra.")
     fact = remember(user=user, text="I keep a zebra")
     with monkeypatch.context() as patch:
-        patch.setattr(steps, "STEPS", (steps.remove_facts, die))
+        patch.setattr(steps, "remove_reminders", die)  # The step after the facts have gone.
         with pytest.raises(Killed):
             forget(user=user, id=fact.pk)
     assert (active(user), contents(user)) == ([], ["I keep a zebra."])
