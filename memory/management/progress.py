@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
-from memory.knowledge.embedding import progressed
+from memory.knowledge.progress import listening
 
 
 @contextmanager
@@ -14,11 +13,8 @@ def embedding_progress(console: Console) -> Iterator[Progress]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("Embedding", visible=False)
 
-        def advance(done: int, total: int, stage: str = "Embedding", **kwargs: Any) -> None:
+        def advance(stage: str, done: int, total: int) -> None:
             progress.update(bar, description=stage, completed=done, total=total, visible=done < total)
 
-        progressed.connect(advance)
-        try:
+        with listening(advance):
             yield progress
-        finally:
-            progressed.disconnect(advance)
