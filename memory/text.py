@@ -18,13 +18,20 @@ LATIN_WORD = re.compile("[A-Za-z]+")
 
 
 def decode(data: bytes) -> str:
-    """The detector also honours a byte order mark, and the charset that HTML or XML declares."""
+    return decode_with_confidence(data)[0]
+
+
+def decode_with_confidence(data: bytes) -> tuple[str, float]:
+    """The text, and how sure its encoding is, from 0 to 1.
+
+    The detector also honours a byte order mark, and the charset that HTML or XML declares.
+    """
     import chardet
 
     in_use = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-    encoding = chardet.detect(data, encoding_era=in_use, max_bytes=len(data) or 1, prefer_superset=True)["encoding"]
+    found = chardet.detect(data, encoding_era=in_use, max_bytes=len(data) or 1, prefer_superset=True)
     try:
-        return data.decode(encoding or "")
+        return data.decode(found["encoding"] or ""), found["confidence"]
     except (LookupError, UnicodeError):
         raise InvalidInput("The file is not text in a known encoding. Save it as UTF-8.") from None
 
