@@ -99,11 +99,12 @@ def gather_evidence(execution: Execution, request: Any, find: Callable[[], list[
     numbers = _numbers(execution)
     readable = usable_clauses(execution.run).select_related("version__document")
     clauses = readable.in_bulk([row["clause_id"] for row in rows])
-    return [
-        Evidence(numbers[id], clauses[id], **{name: row[name] for name in ROW_FIELDS if name in row})
-        for row in rows
-        if (id := row["clause_id"]) in clauses
-    ]
+    evidence = []
+    for row in rows:
+        if clause := clauses.get(row["clause_id"]):
+            details = {name: row[name] for name in ROW_FIELDS if name in row}
+            evidence.append(Evidence(numbers[clause.pk], clause, **details))
+    return evidence
 
 
 def row_for(clause: Clause, *, section: str = "") -> Row:

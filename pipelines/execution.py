@@ -65,10 +65,11 @@ class Execution:
     def record_sources(self, sources: set[str]) -> None:
         """Link the run to what has just been read for it, before any of that is used.
 
-        Forgetting deletes, then counts itself on each working run, then looks for new links. So either it finds this
-        link, or the count has changed and the run reads again.
+        Forgetting first deletes, then raises `forgettings` on each working run, and then looks for new links. So either
+        it finds this link, or the count has changed here, and the run is handed back to read again.
         """
-        if not (new := sources - self._recorded):
+        new = sources - self._recorded
+        if not new:
             return
         # On the caller's thread, which may be inside a transaction that the worker's would have to wait for.
         with self.lease.guard():
@@ -105,7 +106,8 @@ class Execution:
 
 def current() -> Execution:
     """The execution that this tool, callback or thread of CrewAI's works for."""
-    if (execution := active.get()) is None:
+    execution = active.get()
+    if execution is None:
         raise OutsideRun("This works only inside a Crewkeep run, which knows the user. Start it with `crewkeep run`.")
     return execution
 

@@ -29,9 +29,6 @@ from pipelines.artifacts.models import MAX_KEY_LENGTH, Artifact
 from pipelines.llm.replies import without_fence
 from pipelines.models import Run
 
-# MERGED pipelines.artifacts.store: File names that are safe as the end of a storage key, whoever wrote them.
-
-
 TEXT_TYPES = {
     ".csv": "text/csv; charset=utf-8",
     ".json": "application/json",
@@ -54,33 +51,6 @@ BUCKET_ADDRESS = re.compile(r"^\s*[a-z][a-z0-9]*://[^/]*/", re.IGNORECASE)
 WINDOWS_DEVICE = re.compile(r"(?:con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 
 
-def clean_name(name: str, *, default_extension: str = ".txt") -> str:
-    """A relative path with a name and an extension, in any script. Cleaning it again changes nothing."""
-    path = BUCKET_ADDRESS.sub("", unicodedata.normalize("NFC", name).replace("\\", "/"))
-    *folders, file = path.split("/")
-    file = file.strip().rstrip(".")
-    extension = EXTENSION.search(file)
-    stem = _clean_part(file[: extension.start()] if extension else file) or DEFAULT_STEM
-    # Without dots, a folder can neither climb out nor share its name with a file.
-    folders = [part for folder in folders if (part := _clean_part(folder.replace(".", "-")))]
-    return "/".join([*folders[-MAX_FOLDERS:], stem + (extension[0].lower() if extension else default_extension)])
-
-
-def content_type(name: str) -> str:
-    return CONTENT_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
-
-
-def _clean_part(part: str) -> str:
-    # Thai vowels and tones are marks, which `\w` would drop.
-    kept = "".join(char if char in "._" or unicodedata.category(char)[0] in "LMN" else "-" for char in part)
-    kept = re.sub(r"[-.]{2,}", "-", kept).strip("-.")
-    kept = kept.encode()[:MAX_PART_BYTES].decode(errors="ignore").rstrip("-.")
-    return _clean_part(f"_{kept}") if WINDOWS_DEVICE.match(kept) else kept
-
-
-# MERGED pipelines.artifacts.store: What a model may store: text of a known type, with something real in it.
-
-
 # What models send when they mean to fill the file in later, or copy the tool's schema.
 PLACEHOLDER = re.compile(
     r"""
@@ -98,49 +68,6 @@ MAX_PLACEHOLDER_LENGTH = 200
 FORMULA = re.compile(r"""((?:^|[,;\t\r\n]) ?"?)(?=[=@]|[-+](?![\d.]*%?"?(?:$|[,;\t\r\n])))""")
 
 
-@dataclass(frozen=True)
-class FileDraft:
-    name: str
-    content: bytes
-
-
-def check_draft(*, name: str, content: str) -> FileDraft:
-    """Each refusal is worded for the model, which may then try again."""
-    content = without_fence(storable(content))
-    text = content.strip()
-    if not text or (len(text) <= MAX_PLACEHOLDER_LENGTH and PLACEHOLDER.fullmatch(text)):
-        raise InvalidInput("Nothing was stored: the content is empty or a placeholder. Send the complete real content.")
-    name = clean_name(name, default_extension=_likely_extension(text))
-    extension = PurePosixPath(name).suffix
-    if extension not in TEXT_TYPES:
-        raise InvalidInput(f"Nothing was stored: {extension} files are not allowed. Use {', '.join(TEXT_TYPES)}.")
-    if extension == ".json" and (fault := _json_fault(text)):
-        raise InvalidInput(f"Nothing was stored: the content is not valid JSON ({fault}).")
-    if extension in {".csv", ".tsv"}:
-        content = FORMULA.sub(r"\1'", content)
-    return FileDraft(name, content.encode())
-
-
-def _likely_extension(text: str) -> str:
-    if text.startswith(("{", "[")) and not _json_fault(text):
-        return ".json"
-    return ".md" if text.startswith("#") else ".txt"
-
-
-def _json_fault(text: str) -> str:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return str(error)
-    return ""
-
-
-# MERGED pipelines.artifacts.store: Storing and finding the files that runs make.
-#
-# A key holds its content's digest, so an object never changes. Repeating a write does nothing, and a worker that lost
-# its lease cannot overwrite its successor's file. A row is written only after its object.
-
-
 FOLDERS: dict[str, str] = {Artifact.Kind.REPORT: "reports/%Y/%m", Artifact.Kind.FILE: "artifacts/%Y/%m/%d"}
 
 
@@ -148,9 +75,10 @@ class DamagedFile(storage.StorageError):
     pass
 
 
-def run_prefix(run: Run, kind: str) -> str:
-    """Where the run's files of this kind go. It is dated by the run, in UTC, so every attempt agrees on it."""
-    return f"{run.created_at:{FOLDERS[kind]}}/{run.pk}/"
+@dataclass(frozen=True)
+class FileDraft:
+    name: str
+    content: bytes
 
 
 def save_artifact(
@@ -163,7 +91,8 @@ def save_artifact(
     lease: Lease[Run] | None = None,
 ) -> Artifact:
     """Store the file, in place of one that this run stored under the same name. Call it outside a transaction."""
-    if len(content) > (limit := settings.CREWKEEP_MAX_ARTIFACT_MB) * 2**20:
+    limit = settings.CREWKEEP_MAX_ARTIFACT_MB
+    if len(content) > limit * 2**20:
         raise TooLarge(f"The file has {len(content):,} bytes, and CREWKEEP_MAX_ARTIFACT_MB allows {limit} MB.")
     name, sha256 = clean_name(name), hashlib.sha256(content).hexdigest()
     if same := run.artifacts.filter(name=name, path=path, sha256=sha256, is_withheld=False).first():
@@ -227,6 +156,74 @@ def read_text(artifact: Artifact) -> str:
     if artifact.name.endswith(".docx"):
         return "\n\n".join(clause.text for clause in parse(content, artifact.filename)[0].clauses)
     return decode(content)
+
+
+def run_prefix(run: Run, kind: str) -> str:
+    """Where the run's files of this kind go. It is dated by the run, in UTC, so every attempt agrees on it."""
+    return f"{run.created_at:{FOLDERS[kind]}}/{run.pk}/"
+
+
+def check_draft(*, name: str, content: str) -> FileDraft:
+    """A model may store only text of a known type, with something real in it.
+
+    Each refusal is worded for the model, which may then try again.
+    """
+    content = without_fence(storable(content))
+    text = content.strip()
+    if not text or (len(text) <= MAX_PLACEHOLDER_LENGTH and PLACEHOLDER.fullmatch(text)):
+        raise InvalidInput("Nothing was stored: the content is empty or a placeholder. Send the complete real content.")
+    name = clean_name(name, default_extension=_likely_extension(text))
+    extension = PurePosixPath(name).suffix
+    if extension not in TEXT_TYPES:
+        raise InvalidInput(f"Nothing was stored: {extension} files are not allowed. Use {', '.join(TEXT_TYPES)}.")
+    fault = _json_fault(text) if extension == ".json" else ""
+    if fault:
+        raise InvalidInput(f"Nothing was stored: the content is not valid JSON ({fault}).")
+    if extension in {".csv", ".tsv"}:
+        content = FORMULA.sub(r"\1'", content)
+    return FileDraft(name, content.encode())
+
+
+def clean_name(name: str, *, default_extension: str = ".txt") -> str:
+    """A relative path that is safe as the end of a storage key, whoever wrote the name and in whatever script.
+
+    It always has a name and an extension, and cleaning it again changes nothing.
+    """
+    path = BUCKET_ADDRESS.sub("", unicodedata.normalize("NFC", name).replace("\\", "/"))
+    *folders, file = path.split("/")
+    file = file.strip().rstrip(".")
+    extension = EXTENSION.search(file)
+    stem = _clean_part(file[: extension.start()] if extension else file) or DEFAULT_STEM
+    # Without dots, a folder can neither climb out nor share its name with a file.
+    folders = [_clean_part(folder.replace(".", "-")) for folder in folders]
+    folders = [folder for folder in folders if folder]
+    return "/".join([*folders[-MAX_FOLDERS:], stem + (extension[0].lower() if extension else default_extension)])
+
+
+def content_type(name: str) -> str:
+    return CONTENT_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
+
+
+def _clean_part(part: str) -> str:
+    # Thai vowels and tones are marks, which `\w` would drop.
+    kept = "".join(char if char in "._" or unicodedata.category(char)[0] in "LMN" else "-" for char in part)
+    kept = re.sub(r"[-.]{2,}", "-", kept).strip("-.")
+    kept = kept.encode()[:MAX_PART_BYTES].decode(errors="ignore").rstrip("-.")
+    return _clean_part(f"_{kept}") if WINDOWS_DEVICE.match(kept) else kept
+
+
+def _likely_extension(text: str) -> str:
+    if text.startswith(("{", "[")) and not _json_fault(text):
+        return ".json"
+    return ".md" if text.startswith("#") else ".txt"
+
+
+def _json_fault(text: str) -> str:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return ""
 
 
 def _discard(key: str) -> None:

@@ -1,4 +1,8 @@
-"""What a worker does with a question: its date and subject, clauses, the model, the check, and the stored answer."""
+"""What a worker does with a question.
+
+It reads the question's date, finds clauses, has the model answer from them, and stores what has passed the check.
+Sentences go to the run's stream as they pass. Without a model, the closest clauses are quoted.
+"""
 
 from dataclasses import replace
 
@@ -17,71 +21,68 @@ from pipelines.assistant.research import Research
 from pipelines.assistant.support import sentences_of
 from pipelines.assistant.wording import Wording, wording_for
 from pipelines.execution import Execution
-from pipelines.journal.calls import discard
+from pipelines.journal.calls import discard_text
 from pipelines.learning.context import previous_questions
 from pipelines.learning.extraction import learn_from
 from pipelines.llm import chat
 from pipelines.llm.keys import redact
 from pipelines.models import Call, Run, Update
 
-# MERGED pipelines.assistant.answering: An answer on its way to the run's stream. Only findings come here, so only what has passed the check.
+STREAM_PART = "answer"
 
 
-PART = "answer"
+def answer(execution: Execution) -> None:
+    inputs = clean_inputs(execution.run.inputs)
+    question, extension = inputs["question"], inputs["report"]
+    wording, stream = wording_for(question), AnswerStream(execution)
+    kind = inputs.get("report_kind") or intents.deliverable_for(question, wants_file=bool(extension))
+    if kind:
+        finding = reports.deliver(execution, Deliverable(kind), question, wording, extension or "md")
+    else:
+        finding = _find(execution, question, wording, stream)
+        if extension:
+            reports.report_on_answer(execution, question, finding, wording, extension)
+    _finish(execution, finding, stream)
 
 
-class Transmission:
+class AnswerStream:
+    """Sends an answer to the run's stream, sentence by sentence. It takes findings, so all its text is checked."""
+
     def __init__(self, execution: Execution) -> None:
         self.execution = execution
         self.sent = ""
 
     def extend(self, finding: Finding) -> None:
-        """Send what is new in the answer so far. A model that is retried may be saying the same again."""
-        if not self.sent.startswith(text := redact(finding.text)):
+        """Send what is new in the answer so far. After a retry, the model may repeat what has been sent."""
+        text = redact(finding.text)
+        if not self.sent.startswith(text):
             with self.execution.journal.writing():
                 self.complete(finding)
             self.sent = text
 
     def complete(self, finding: Finding) -> None:
-        """In the caller's transaction, make the stream's text this finding's."""
+        """Send the rest of this finding, or all of it if it differs from what was sent. Call it in a transaction."""
         run, text, start = self.execution.run, redact(finding.text), len(self.sent)
         if not text.startswith(self.sent):
-            discard(run, [PART])
+            discard_text(run, [STREAM_PART])
             start = 0
         ends = [match.end() for match in sentences_of(text)] if finding.basis == Answer.Basis.CHECKED else []
         for end in [*ends[:-1], len(text)]:
             # The number of a list's item is no sentence.
             if end > start and (end == len(text) or any(map(str.isalpha, text[start:end]))):
                 numbers = cited_numbers(text[start:end])
-                sources = {quote.number: source_of(quote) for quote in finding.quotes if quote.number in numbers}
-                run.tell(Update.Kind.SENTENCE, part=PART, text=text[start:end], sources=list(sources.values()))
+                sources = {quote.number: _source_of(quote) for quote in finding.quotes if quote.number in numbers}
+                run.tell(Update.Kind.SENTENCE, part=STREAM_PART, text=text[start:end], sources=list(sources.values()))
                 start = end
 
 
-def source_of(quote: Quote) -> dict[str, object]:
+def _source_of(quote: Quote) -> dict[str, object]:
     clause, version = quote.clause, quote.clause.version
     place = {"document": version.document.name, "version": version.number, "clause": clause.label, "page": clause.page}
     return {"number": quote.number, **place}
 
 
-# MERGED pipelines.assistant.answering: What a worker does with a question: its date and subject, clauses, the model, the check, and the stored answer.
-
-
-def answer(execution: Execution) -> None:
-    inputs = clean_inputs(execution.run.inputs)
-    question, extension = inputs["question"], inputs["report"]
-    wording, transmission = wording_for(question), Transmission(execution)
-    kind = inputs.get("report_kind") or intents.deliverable_for(question, wants_file=bool(extension))
-    if kind:
-        finding = reports.deliver(execution, Deliverable(kind), question, wording, extension or "md")
-    else:
-        finding = _find(execution, question, wording, transmission)
-        if extension:
-            reports.report_on_answer(execution, question, finding, wording, extension)
-    _finish(execution, finding, transmission)
-
-
-def _find(execution: Execution, question: str, wording: Wording, transmission: Transmission) -> Finding:
+def _find(execution: Execution, question: str, wording: Wording, stream: AnswerStream) -> Finding:
     run = execution.run
     if intents.asks_what_changed(question):
         differences = history.find_differences(execution, question)
@@ -93,12 +94,13 @@ def _find(execution: Execution, question: str, wording: Wording, transmission: T
 
     earlier = execution.record(Call.Kind.RECALL, "questions", None, recall)
     moment = _moment_of(run, question, earlier)
-    if moment.day and (finding := history.nothing_in_force(run.user, moment.day, wording)):
-        return finding
+    too_early = history.nothing_in_force(run.user, moment.day, wording) if moment.day else None
+    if too_early:
+        return too_early
     evidence = search_for_question(execution, moment.query, earlier, moment.day)
 
     def show(so_far: Finding) -> None:
-        transmission.extend(_dated(so_far, moment, wording))
+        stream.extend(_dated(so_far, moment, wording))
 
     if chat.is_configured():
         finding = Research(execution, question, evidence, moment.day, wording, show).finding()
@@ -131,10 +133,10 @@ def _dated(finding: Finding, moment: Moment, wording: Wording) -> Finding:
     return replace(finding, text=f"{history.versions_used(finding, moment, wording)}\n{finding.text}", is_dated=True)
 
 
-def _finish(execution: Execution, finding: Finding, transmission: Transmission) -> None:
+def _finish(execution: Execution, finding: Finding, stream: AnswerStream) -> None:
     run = execution.run
     with execution.finishing(finding.text):
-        transmission.complete(finding)
+        stream.complete(finding)
         stored = Answer.objects.create(run=run, basis=finding.basis, by_sentence=True, is_dated=finding.is_dated)
         Citation.objects.bulk_create(
             Citation(answer=stored, number=quote.number, clause=quote.clause, quote=quote.text, start=quote.start)

@@ -1,4 +1,8 @@
-"""Checking a model's reply, sentence by sentence. The model writes; code finds the clause and puts the number on."""
+"""Turns a model's reply, or the clauses alone, into an answer with citations.
+
+The model writes, and code finds the clause that supports each sentence and puts its number on. A sentence that no
+clause supports is left out. Where no model's answer can be given, the closest clauses are quoted.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,73 +11,15 @@ from itertools import groupby
 
 from memory.knowledge.models import Clause
 from memory.text import is_chinese, storable
+from pipelines.assistant.figures import Figure
 from pipelines.assistant.models import Answer
 from pipelines.assistant.support import VERDICT_WORD, Grounds, Passage, Phrase, Support, SupportVerdict, sentences_of
 from pipelines.assistant.wording import Wording
 from pipelines.evidence import Evidence
 
-# MERGED pipelines.assistant.citations: An answer before it is stored, and the answers that need no model.
-
-
 QUOTED_CLAUSES = 3
 # A longer clause is quoted by the part that matched.
 QUOTED_CHARACTERS = 700
-
-
-@dataclass(frozen=True)
-class Quote:
-    number: int
-    clause: Clause
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        return self.clause.text[self.start : self.end]
-
-
-@dataclass(frozen=True)
-class Finding:
-    basis: str
-    text: str
-    quotes: tuple[Quote, ...] = ()
-    is_dated: bool = False
-
-
-def quoted(evidence: Sequence[Evidence], *, reason: str, wording: Wording) -> Finding:
-    """The closest clauses in their own words, after the reason why no model's answer is given."""
-    close = [item for item in evidence if item.is_close and item.clause.text][:QUOTED_CLAUSES]
-    if not close:
-        return Finding(Answer.Basis.NOT_COVERED, wording.none_close.format(reason=reason))
-    quotes = tuple(_quote(item, number) for number, item in enumerate(close, start=1))
-    opening = wording.closest.format(reason=reason)
-    return Finding(Answer.Basis.QUOTED, "\n\n".join([opening, *quotations(quotes, wording)]), quotes)
-
-
-def quotations(quotes: Iterable[Quote], wording: Wording) -> list[str]:
-    return [f"[{quote.number}] {source(quote.clause, wording)}\n{quote.text}" for quote in quotes]
-
-
-def source(clause: Clause, wording: Wording) -> str:
-    version = clause.version
-    return wording.name_source(version.document.name, version.number, clause.label, clause.page, ocr=clause.ocr)
-
-
-def quote_from(clause: Clause, number: int, *, around: int = 0) -> Quote:
-    """The whole of a short clause, and of a long one the part around that character."""
-    item = Evidence(number, clause, clause.text[around : around + 40], characters=QUOTED_CHARACTERS)
-    return Quote(number, clause, *item.span)
-
-
-def _quote(item: Evidence, number: int) -> Quote:
-    text = item.clause.text
-    start = text.find(item.excerpt) if item.excerpt and len(text) > QUOTED_CHARACTERS else -1
-    if start < 0:
-        return quote_from(item.clause, number)
-    return Quote(number, item.clause, start, start + len(item.excerpt))
-
-
-# MERGED pipelines.assistant.citations: Checking a model's reply, sentence by sentence. The model writes; code finds the clause and puts the number on.
 
 
 MAX_CHARACTERS = 8000
@@ -125,6 +71,28 @@ Judge = Callable[[str, str], bool]
 Verdicts = dict[tuple[str, frozenset[int]], bool]
 
 
+@dataclass(frozen=True)
+class Quote:
+    number: int
+    clause: Clause
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.clause.text[self.start : self.end]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An answer before it is stored."""
+
+    basis: str
+    text: str
+    quotes: tuple[Quote, ...] = ()
+    is_dated: bool = False
+
+
 class Rejected(Exception):
     """Nothing of the reply can be shown. The message says why, for the run's trace."""
 
@@ -145,13 +113,6 @@ class CheckedSentence:
         return bool(self.support.passages)
 
 
-def says_not_covered(reply: str) -> bool:
-    """The opening counts, because after it a model tends to guess. So does a bare verdict at the end."""
-    sentences = [match[0] for match in sentences_of(reply)] or [""]
-    is_verdict = re.fullmatch(r"(?:answer)?\W*not covered\W*", sentences[-1], re.IGNORECASE)
-    return bool(NOT_COVERED.search(sentences[0]) or is_verdict)
-
-
 def check_reply(
     reply: str, grounds: Grounds, *, judge: Judge, note: Callable[[str], None], verdicts: Verdicts | None = None
 ) -> Finding:
@@ -159,7 +120,7 @@ def check_reply(
 
     A reply that is checked again as it grows keeps its `verdicts`, so that no sentence is judged twice.
     """
-    sentences = list(_read(reply))
+    sentences = list(_read_sentences(reply))
     last_cited = max((index for index, sentence in enumerate(sentences) if sentence.cites), default=len(sentences))
     for index, sentence in enumerate(sentences):
         if not sentence.is_aside and not NOT_COVERED.search(sentence.text):
@@ -181,11 +142,21 @@ def check_reply(
     _settle_doubts(supported, judge, note, {} if verdicts is None else verdicts)
     if not any(sentence.is_supported for sentence in sentences):
         raise Rejected("No clause supports any sentence of the reply.")
-    return _cited([sentence for sentence in sentences if sentence.is_supported or sentence.is_aside])
+    return _with_citations([sentence for sentence in sentences if sentence.is_supported or sentence.is_aside])
+
+
+def says_not_covered(reply: str) -> bool:
+    """True if its first sentence says so, or if its last is just "Not covered".
+
+    A model that opens like that tends to go on with a guess.
+    """
+    sentences = [match[0] for match in sentences_of(reply)] or [""]
+    is_verdict = re.fullmatch(r"(?:answer)?\W*not covered\W*", sentences[-1], re.IGNORECASE)
+    return bool(NOT_COVERED.search(sentences[0]) or is_verdict)
 
 
 def whole_sentences(growing: str) -> str:
-    """The start of a reply that is being written, as far as the rest will not change how it is read."""
+    """The finished sentences of a reply that is still being written. More text cannot change how they are read."""
     text = MARKER_AFTER_STOP.sub(r"\2\1", growing[:MAX_CHARACTERS])
     if table := OPEN_TABLE.search(text):
         return text[: table.start()]
@@ -203,18 +174,18 @@ def whole_sentences(growing: str) -> str:
 def personal_reply(reply: str, grounds: Grounds) -> str:
     """The sentences that state no rule, and say only what the user or their own tools said."""
     known = grounds.known.words | grounds.asked.words | SMALL_TALK
-    kept = [each for each in _read(reply) if _states_nothing_new(Phrase(_bare(each)), known, grounds)]
+    kept = [each for each in _read_sentences(reply) if _states_nothing_new(Phrase(_bare(each)), known, grounds)]
     return _joined(kept, [sentence.text for sentence in kept])
 
 
 def tells_of_the_user(reply: str, grounds: Grounds) -> bool:
     """Whether it draws on what is remembered, and is not merely the question turned round."""
-    return any(_is_about_the_user(Phrase(_bare(sentence)), grounds) for sentence in _read(reply))
+    return any(_is_about_the_user(Phrase(_bare(sentence)), grounds) for sentence in _read_sentences(reply))
 
 
 def only_asks_back(reply: str) -> bool:
     """True of "It depends. Where are you going?" """
-    sentences = [Phrase(sentence.text) for sentence in _read(reply)]
+    sentences = [Phrase(sentence.text) for sentence in _read_sentences(reply)]
     return bool(sentences) and _asks_back(sentences[-1]) and not any(sentence.figures for sentence in sentences)
 
 
@@ -222,7 +193,40 @@ def cited_numbers(text: str) -> list[int]:
     return [int(number) for marker in MARKER.findall(text) for number in re.findall(r"\d+", marker)]
 
 
-def _read(reply: str) -> Iterator[CheckedSentence]:
+def quoted(evidence: Sequence[Evidence], *, reason: str, wording: Wording) -> Finding:
+    """The closest clauses in their own words, after the reason why no model's answer is given."""
+    close = [item for item in evidence if item.is_close and item.clause.text][:QUOTED_CLAUSES]
+    if not close:
+        return Finding(Answer.Basis.NOT_COVERED, wording.none_close.format(reason=reason))
+    quotes = tuple(_quote_of_match(item, number) for number, item in enumerate(close, start=1))
+    opening = wording.closest.format(reason=reason)
+    return Finding(Answer.Basis.QUOTED, "\n\n".join([opening, *quotations(quotes, wording)]), quotes)
+
+
+def quotations(quotes: Iterable[Quote], wording: Wording) -> list[str]:
+    return [f"[{quote.number}] {source(quote.clause, wording)}\n{quote.text}" for quote in quotes]
+
+
+def source(clause: Clause, wording: Wording) -> str:
+    version = clause.version
+    return wording.name_source(version.document.name, version.number, clause.label, clause.page, ocr=clause.ocr)
+
+
+def quote_from(clause: Clause, number: int, *, around: int = 0) -> Quote:
+    """The whole of a short clause, and of a long one the part around that character."""
+    item = Evidence(number, clause, clause.text[around : around + 40], characters=QUOTED_CHARACTERS)
+    return Quote(number, clause, *item.span)
+
+
+def _quote_of_match(item: Evidence, number: int) -> Quote:
+    text = item.clause.text
+    start = text.find(item.excerpt) if item.excerpt and len(text) > QUOTED_CHARACTERS else -1
+    if start < 0:
+        return quote_from(item.clause, number)
+    return Quote(number, item.clause, start, start + len(item.excerpt))
+
+
+def _read_sentences(reply: str) -> Iterator[CheckedSentence]:
     reply = LINK.sub(lambda link: link[1] or "", storable(reply[:MAX_CHARACTERS]))
     lines = MARKER_AFTER_STOP.sub(r"\2\1", reply).splitlines()
     for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=False)):
@@ -250,11 +254,11 @@ def _asks_back(sentence: Phrase) -> bool:
 
 
 def _is_about_the_user(sentence: Phrase, grounds: Grounds) -> bool:
-    is_remembered = bool((sentence.words & grounds.known.words) - grounds.asked.words) or any(
-        figure.value not in [asked.value for asked in grounds.asked.figures] for figure in sentence.figures
-    )
+    remembered_words = (sentence.words & grounds.known.words) - grounds.asked.words
+    asked_values = {figure.value for figure in grounds.asked.figures}
+    is_remembered = bool(remembered_words) or any(figure.value not in asked_values for figure in sentence.figures)
     known = grounds.known.words | grounds.asked.words | SMALL_TALK
-    return is_remembered and _states_nothing_new(sentence, known, grounds) and _share(sentence, known) >= 0.75
+    return is_remembered and _states_nothing_new(sentence, known, grounds) and _known_share(sentence, known) >= 0.75
 
 
 def _states_nothing_new(sentence: Phrase, known: set[str], grounds: Grounds) -> bool:
@@ -262,15 +266,17 @@ def _states_nothing_new(sentence: Phrase, known: set[str], grounds: Grounds) -> 
         return True
     own = [*grounds.known.figures, *grounds.asked.figures]
     for figure in sentence.figures:
-        if not any(
-            figure.base == each.base or (figure.value == each.value and "" in (figure.unit, each.unit)) for each in own
-        ):
+        if not any(_is_same_amount(figure, each) for each in own):
             return False
     if grounds.speaks_of_a_rule(sentence):
         return False
     # A rule's words are the user's own only in a reminder or a name, such as "Ask for approval".
     rule_words = [word for word in RULE.findall(sentence.text) if not _is_about_the_task(word, sentence, grounds)]
-    return not rule_words and _share(sentence, known) >= MIN_PERSONAL
+    return not rule_words and _known_share(sentence, known) >= MIN_PERSONAL
+
+
+def _is_same_amount(one: Figure, other: Figure) -> bool:
+    return one.base == other.base or (one.value == other.value and "" in (one.unit, other.unit))
 
 
 def _is_about_the_task(word: str, sentence: Phrase, grounds: Grounds) -> bool:
@@ -279,19 +285,21 @@ def _is_about_the_task(word: str, sentence: Phrase, grounds: Grounds) -> bool:
     return names_one and is_noun and word.lower() in f"{grounds.personal} {grounds.question}".lower()
 
 
-def _share(sentence: Phrase, known: set[str]) -> float:
+def _known_share(sentence: Phrase, known: set[str]) -> float:
     return len(sentence.words & known) / len(sentence.words) if sentence.words else 1
 
 
 def _settle_doubts(
     sentences: list[CheckedSentence], judge: Judge, note: Callable[[str], None], verdicts: Verdicts
 ) -> None:
-    """One call for all that have no verdict yet. After a no, only the others are left."""
+    """Ask the judge once about all doubtful sentences that have no verdict yet. Those it refutes lose their support."""
     doubtful = [sentence for sentence in sentences if sentence.support.verdict == SupportVerdict.DOUBTFUL]
-    if new := [sentence for sentence in doubtful if _claim(sentence) not in verdicts]:
+    new = [sentence for sentence in doubtful if _claim(sentence) not in verdicts]
+    if new:
         # The whole of what was shown, since the next sentence may hold the exception.
         items = dict.fromkeys(passage.item for sentence in new for passage in sentence.support.passages)
-        verdict = judge("\n\n".join(f"{item.subject}\n{item.shown}" for item in items), " ".join(map(_bare, new)))
+        clauses = "\n\n".join(f"{item.subject}\n{item.shown}" for item in items)
+        verdict = judge(clauses, " ".join(map(_bare, new)))
         verdicts.update(dict.fromkeys(map(_claim, new), verdict))
     refuted = [sentence for sentence in doubtful if not verdicts[_claim(sentence)]]
     if not refuted:
@@ -308,7 +316,7 @@ def _claim(sentence: CheckedSentence) -> tuple[str, frozenset[int]]:
     return _bare(sentence), frozenset(passage.item.number for passage in sentence.support.passages)
 
 
-def _cited(sentences: list[CheckedSentence]) -> Finding:
+def _with_citations(sentences: list[CheckedSentence]) -> Finding:
     """The reader sees 1, 2, 3 in the order of the text, whatever numbers the evidence had."""
     numbers: dict[int, int] = {}
     texts = []
@@ -320,7 +328,7 @@ def _cited(sentences: list[CheckedSentence]) -> Finding:
         gap = " " if markers and not is_chinese(sentence.text) else ""
         texts.append(sentence.text[: stop.start()] + gap + markers + stop[0])
     passages = {passage for sentence in sentences for passage in sentence.support.passages}
-    return Finding(Answer.Basis.CHECKED, _joined(sentences, texts), tuple(_quotes(passages, numbers)))
+    return Finding(Answer.Basis.CHECKED, _joined(sentences, texts), tuple(_quotes_of_passages(passages, numbers)))
 
 
 def _joined(sentences: Sequence[CheckedSentence], texts: Sequence[str]) -> str:
@@ -333,7 +341,7 @@ def _joined(sentences: Sequence[CheckedSentence], texts: Sequence[str]) -> str:
     return written.strip()
 
 
-def _quotes(passages: set[Passage], numbers: dict[int, int]) -> list[Quote]:
+def _quotes_of_passages(passages: set[Passage], numbers: dict[int, int]) -> list[Quote]:
     """Passages that follow one another make one quote."""
     quotes: list[Quote] = []
     for passage in sorted(passages, key=lambda passage: (numbers[passage.item.number], passage.start)):

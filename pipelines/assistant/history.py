@@ -95,12 +95,12 @@ def find_differences(execution: Execution, question: str) -> list[Difference]:
     def find() -> list[Row]:
         pair = _pair_for(run.user, question, day)
         changes = _changes_asked_for(run.user, question, *pair) if pair else []
-        return [
-            row_for(clause, section=f"{position} {change.kind} {side}")
-            for position, change in enumerate(changes)
-            for side, clause in (("old", change.old), ("new", change.new))
-            if clause
-        ]
+        rows = []
+        for position, change in enumerate(changes):
+            for side, clause in (("old", change.old), ("new", change.new)):
+                if clause:
+                    rows.append(row_for(clause, section=f"{position} {change.kind} {side}"))
+        return rows
 
     sides: dict[tuple[str, str], dict[str, Evidence]] = {}
     for item in gather_evidence(execution, {"changes": question, "as_of": day}, find):
@@ -140,10 +140,12 @@ def versions_compared(differences: Sequence[Difference], wording: Wording) -> st
     olds = [difference.old.clause.version for difference in differences if difference.old]
     news = [difference.new.clause.version for difference in differences if difference.new]
     document = (olds + news)[0].document.name
-    old, new = (
-        wording.dated_version.format(version=side[0].number, day=side[0].effective_on) if side else other
-        for side, other in ((olds, wording.version_before), (news, wording.version_after))
-    )
+
+    def dated(version: Version) -> str:
+        return wording.dated_version.format(version=version.number, day=version.effective_on)
+
+    old = dated(olds[0]) if olds else wording.version_before
+    new = dated(news[0]) if news else wording.version_after
     return wording.compared.format(document=document, old=old, new=new)
 
 
@@ -163,6 +165,7 @@ def _name_words(version: Version) -> set[str]:
 
 
 def _pair_for(user: User, question: str, day: date) -> tuple[Version, Version] | None:
+    """The old and the new version to compare: by their numbers, by a date, or else the last two."""
     new = _version_meant(user, question, day)
     if new is None:
         return None
@@ -188,7 +191,7 @@ def _pair_for(user: User, question: str, day: date) -> tuple[Version, Version] |
 
 
 def _version_meant(user: User, question: str, day: date) -> Version | None:
-    """Of the document that the question names, or else holds its subject, or else changed last."""
+    """The version in force of the document that the question names, or that holds its subject, or that changed last."""
     current = list(_versions(user).in_force(day).select_related("document").order_by("-effective_on", "-pk"))
     asked = subject_words(question)
     named = [version for version in current if _is_named(version, asked)]
@@ -217,12 +220,10 @@ def _changes_asked_for(user: User, question: str, old: Version, new: Version) ->
     words = subject_words(subject) - _name_words(new)
     if not words:
         return changes
-    close = {
-        match.hit.clause_id
-        for version in (old, new)
-        for match in find_clauses(user=user, question=subject, earlier=[], limit=CANDIDATES, as_of=version.effective_on)
-        if match.is_close
-    }
+    close: set[int] = set()
+    for version in (old, new):
+        matches = find_clauses(user=user, question=subject, earlier=[], limit=CANDIDATES, as_of=version.effective_on)
+        close |= {match.hit.clause_id for match in matches if match.is_close}
 
     def is_asked_for(change: ClauseChange) -> bool:
         clauses = [clause for clause in (change.old, change.new) if clause]

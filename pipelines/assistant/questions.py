@@ -66,7 +66,8 @@ def clean_inputs(given: Mapping[str, Any]) -> dict[str, str]:
 def clean_question(question: object) -> str:
     if not isinstance(question, str) or not any(char.isalnum() for char in question):
         raise InvalidInput("The question is empty. Ask something about the documents, in words.")
-    if len(question) > (limit := settings.CREWKEEP_MAX_QUESTION_CHARS):
+    limit = settings.CREWKEEP_MAX_QUESTION_CHARS
+    if len(question) > limit:
         raise TooLarge(f"The question has {len(question):,} characters. CREWKEEP_MAX_QUESTION_CHARS allows {limit:,}.")
     return storable(question).strip()
 

@@ -100,9 +100,8 @@ def read_markdown(markdown: str) -> Iterator[Block]:
                 rows[-1].append(_paragraph(ParagraphStyle.BODY, token).text)
             case "inline":
                 is_heading = before and before.type == "heading_open"
-                yield _paragraph(
-                    ParagraphStyle.SUBHEADING if is_heading else lists[-1] if lists else ParagraphStyle.BODY, token
-                )
+                style = lists[-1] if lists else ParagraphStyle.BODY
+                yield _paragraph(ParagraphStyle.SUBHEADING if is_heading else style, token)
 
 
 def to_markdown(blocks: Sequence[Block]) -> bytes:
@@ -130,7 +129,8 @@ def to_word(blocks: Sequence[Block]) -> bytes:
         if number:
             numbering = _new_numbering(document) if number == 1 else numbering
             paragraph._p.get_or_add_pPr().get_or_add_numPr().get_or_add_numId().val = numbering
-    document.save(file := io.BytesIO())
+    file = io.BytesIO()
+    document.save(file)
     return file.getvalue()
 
 

@@ -61,7 +61,7 @@ class Report:
         return f"[{number}]"
 
     def adopt(self, finding: Finding) -> str:
-        """Its text, with this report's numbers."""
+        """The finding's text, with its citations renumbered for this report."""
         markers = {quote.number: self.cite(quote.clause, quote.start, quote.end) for quote in finding.quotes}
         return MARKER.sub(lambda marker: marker[0].replace(f"[{marker[1]}]", markers[int(marker[1])]), finding.text)
 
@@ -69,9 +69,8 @@ class Report:
         if not chat.is_configured():
             return None
         execution, language = self.execution, self.wording.language_of(self.request)
-        shown = [
-            replace(item, is_close=True) for item in fitted(evidence, min(SECTION_TOKENS, chat.prompt_room() // 2))
-        ]
+        room = min(SECTION_TOKENS, chat.prompt_room() // 2)
+        shown = [replace(item, is_close=True) for item in fitted(evidence, room)]
         try:
             messages = prompt(
                 "section", clauses=describe(shown, is_bare=chat.capacity().is_small), title=title, language=language
@@ -95,9 +94,8 @@ class Report:
                 untold = [] if is_told else list(run)
                 if untold:
                     start, end = untold[0].start, untold[-1].end
-                    yield Paragraph(
-                        ParagraphStyle.QUOTE, f"{item.clause.text[start:end]} {self.cite(item.clause, start, end)}"
-                    )
+                    marker = self.cite(item.clause, start, end)
+                    yield Paragraph(ParagraphStyle.QUOTE, f"{item.clause.text[start:end]} {marker}")
 
     def sections(self, outline: Outline, *, as_modules: bool) -> Iterator[Block]:
         self.execution.journal.pin(PLANNED, len(outline.sections))
@@ -112,16 +110,11 @@ class Report:
 
     def key_figures(self, outline: Outline) -> Iterator[Block]:
         wording = self.wording
-        rows = [
-            (
-                f"{section.title} {self.cite(passage.item.clause, passage.start, passage.end)}",
-                wording.comma.join(_amounts(passage)),
-                passage.phrase.text,
-            )
-            for section in outline.sections
-            for passage in _passages(section)
-            if _amounts(passage)
-        ]
+        rows = []
+        for section in outline.sections:
+            for passage in filter(_amounts, _passages(section)):
+                marker = self.cite(passage.item.clause, passage.start, passage.end)
+                rows.append((f"{section.title} {marker}", wording.comma.join(_amounts(passage)), passage.phrase.text))
         if rows:
             yield Paragraph(ParagraphStyle.HEADING, wording.key_figures)
             yield Table((wording.clause, wording.figure, wording.rule), rows)
@@ -132,9 +125,8 @@ class Report:
         yield from (Paragraph(ParagraphStyle.NUMBERED, question) for question, _, _ in pairs)
         yield Paragraph(ParagraphStyle.HEADING, self.wording.quiz_answers)
         for _, answer, passage in pairs:
-            yield Paragraph(
-                ParagraphStyle.NUMBERED, f"{answer} {self.cite(passage.item.clause, passage.start, passage.end)}"
-            )
+            marker = self.cite(passage.item.clause, passage.start, passage.end)
+            yield Paragraph(ParagraphStyle.NUMBERED, f"{answer} {marker}")
 
     def _questions(self, section: ReportSection) -> Iterator[tuple[str, str, Passage]]:
         """One for each clause: a gap where it has a figure, and otherwise its first sentence to recall."""
@@ -151,11 +143,11 @@ class Report:
     def save(self, title: str, body: Sequence[Block], extension: str) -> None:
         run, wording = self.execution.run, self.wording
         about = wording.about.format(user=run.user.username, day=timezone.localdate(run.created_at), run=run.pk)
+        if self.day:
+            about += wording.gap + wording.as_of.format(day=self.day)
         blocks = [
             Paragraph(ParagraphStyle.TITLE, title),
-            Paragraph(
-                ParagraphStyle.BODY, about + (wording.gap + wording.as_of.format(day=self.day) if self.day else "")
-            ),
+            Paragraph(ParagraphStyle.BODY, about),
             Paragraph(ParagraphStyle.HEADING, wording.question),
             Paragraph(ParagraphStyle.BODY, self.request),
             *body,
@@ -191,7 +183,8 @@ def deliver(execution: Execution, kind: Deliverable, request: str, wording: Word
         return _compare(Report(execution, request, wording), extension)
     topic, day = _topic_and_day(execution, request)
     report, is_training = Report(execution, request, wording, day), kind == Deliverable.TRAINING
-    outline = (outlines.training_outline if is_training else outlines.topic_outline)(execution, topic, day)
+    plan = outlines.training_outline if is_training else outlines.topic_outline
+    outline = plan(execution, topic, day)
     body: list[Block] = []
     if outline.sections:
         body += _listed(wording.contents, [section.title for section in outline.sections], ParagraphStyle.NUMBERED)
@@ -253,9 +246,9 @@ def _whole(report: Report, clause: Clause) -> str:
 
 
 def _listed(heading: str, entries: Sequence[str], style: ParagraphStyle) -> list[Block]:
-    return (
-        [Paragraph(ParagraphStyle.HEADING, heading), *(Paragraph(style, entry) for entry in entries)] if entries else []
-    )
+    if not entries:
+        return []
+    return [Paragraph(ParagraphStyle.HEADING, heading), *(Paragraph(style, entry) for entry in entries)]
 
 
 def _is_told(passage: Passage, written: Finding | None) -> bool:

@@ -48,85 +48,12 @@ from pipelines.reminders.schedule import zone_of
 from pipelines.runs.crews import ASSISTANT
 from pipelines.runs.readings import POLICY_TOOL
 
-# MERGED pipelines.assistant.research: The assistant's calls to the chat model. Each is journalled, so a run that resumes pays for none twice.
-
-
 RESEARCHER, JUDGE, WRITER = "Policy researcher", "Answer checker", "Report writer"
 # A small model that begins to repeat itself would go on for minutes.
 MAX_REPLY_TOKENS = 700
 YES = re.compile(r"\W*(?:(?:answer|verdict)\W+)?(?:yes\b|是(?!否)|支持)", re.IGNORECASE)
 
 Message = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ModelTurn:
-    text: str
-    tool_calls: list[dict[str, Any]]
-    # As it is sent back, with whatever the provider wants to see again.
-    message: Message
-
-
-def prompt(template: str, **context: Any) -> list[Message]:
-    """A small model does better with no system message."""
-    roles = {"user": template} if chat.capacity().is_small else {"system": "system", "user": template}
-    texts = {role: render_to_string(f"assistant/{name}.txt", context).strip() for role, name in roles.items()}
-    return [{"role": role, "content": text} for role, text in texts.items()]
-
-
-def consult(
-    execution: Execution,
-    messages: Sequence[Message],
-    *,
-    agent: str,
-    tools: Sequence[Any] = (),
-    show: Callable[[str], None] | None = None,
-) -> ModelTurn:
-    """`show` is given the text so far while the model writes. It may consult the model itself."""
-    request: dict[str, Any] = {"messages": list(messages)} | ({"tools": list(tools)} if tools else {})
-    scope = execution.journal.scope
-
-    def wait(seconds: float, reason: str) -> None:
-        execution.note("model_retry", f"{reason} Trying again in {seconds:.1f} s.")
-        wait_watchfully(seconds, check=partial(execution.journal.check_before_call, Call.Kind.MODEL))
-
-    def show_beside_the_call(text: str) -> None:
-        # What it asks is no part of this call, and has an agent of its own.
-        if show:
-            with scope.enter():
-                show(text)
-
-    def produce() -> CallResult:
-        # Thinking models loop at temperature 0, and their thoughts count towards the length.
-        limits: dict[str, Any] = {} if chat.capacity().may_think else {"temperature": 0, "max_tokens": MAX_REPLY_TOKENS}
-        if limits and agent == JUDGE:
-            limits["stop"] = [".", ","]
-        watch = partial(check_may_go_on, execution.lease)
-        reply = chat.send(request | limits, wait=wait, watch=watch, show=show_beside_the_call if show else None)
-        result = (
-            {"tool_calls": reply.tool_calls, "thoughts": reply.thoughts} if reply.tool_calls else {"text": reply.text}
-        )
-        # Estimated where the server reports none, so that a budget still holds.
-        written = reply.completion_tokens or estimate_tokens(json.dumps(result, ensure_ascii=False))
-        return CallResult(result, Call.Outcome.OK, reply.prompt_tokens or tokens_in(request), written)
-
-    call = execution.journal.call
-    result = call(Call.Kind.MODEL, endpoint().model, request, produce, known_as="configured", agent=agent).result
-    text, calls = result.get("text", ""), result.get("tool_calls", [])
-    message = {"role": "assistant", "content": text} | ({"tool_calls": calls} | result["thoughts"] if calls else {})
-    return ModelTurn(text, calls, message)
-
-
-def judge(execution: Execution, question: str, quote: str, claim: str) -> bool:
-    """Anything but a plain yes is a no."""
-    content = render_to_string("assistant/judge.txt", {"quote": quote, "question": question, "claim": claim}).strip()
-    try:
-        return YES.match(consult(execution, [{"role": "user", "content": content}], agent=JUDGE).text) is not None
-    except (Unfinished, PromptTooLong):
-        return False
-
-
-# MERGED pipelines.assistant.research: Getting an answer from the model: one short call, tools only where they can help, and then the check.
 
 
 # By our estimate. It stays under 1,000 by a tokenizer's count.
@@ -147,6 +74,8 @@ ASSISTANTS_LINE = re.compile(r"^- (?:\[[\d-]+\] )?assistant: .*$|\bassistant: .*
 
 @dataclass
 class Research:
+    """One question's talk with the model, from the first prompt to the checked finding."""
+
     execution: Execution
     question: str
     evidence: Sequence[Evidence]
@@ -184,7 +113,7 @@ class Research:
         return self._checked(reply)
 
     def _first_tools(self) -> list[str]:
-        """None when the clauses look sufficient: some are close, and those refer to no clause that is missing."""
+        """No tools, if the clauses look sufficient: some are close, and those refer to no clause that is missing."""
         if self.wanted_tools:
             return [POLICY_TOOL, *self.wanted_tools]
         if chat.capacity().is_small:
@@ -230,14 +159,13 @@ class Research:
     def _opening(self, room: int, first: int, *, is_native: bool) -> list[Message]:
         tools = self._tools() if is_native or self.wanted_tools else []
         is_small = chat.capacity().is_small
-        template = "task" if self.wanted_tools or self.is_statement else "brief_answer" if is_small else "answer"
+        template = "brief_answer" if is_small else "answer"
+        if self.wanted_tools or self.is_statement:
+            template = "task"
         # A request about the user's own affairs needs more of what is remembered than a question on a rule does.
         budget = room // 2 if self.wanted_tools else min(first, room)
-        memory = min(
-            settings.CREWKEEP_CONTEXT_TOKENS,
-            budget // 2 if self.wanted_tools else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS,
-        )
-        self.memory = self._recall(memory)
+        for_memory = budget // 2 if self.wanted_tools else budget * BRIEF_MEMORY_TOKENS // FIRST_PROMPT_TOKENS
+        self.memory = self._recall(min(for_memory, settings.CREWKEEP_CONTEXT_TOKENS))
         write = partial(
             prompt,
             template,
@@ -304,7 +232,7 @@ class Research:
         self.previewed, grounds = start, self._grounds()
         if says_not_covered(start) or self._is_wholly_personal(start, grounds):
             return
-        # The reply is being paid for. Whatever fails here is met again once it is stored.
+        # The reply is being paid for, so nothing may abandon it. The final check meets the same error again.
         with suppress(Rejected, HandBack, LimitReached, ModelUnavailable, *OUTAGES):
             self.show(self._check(start, grounds, note=lambda fault: None))
 
@@ -328,26 +256,26 @@ class Research:
 
     def _checked(self, reply: str) -> Finding:
         grounds = self._grounds()
-        if says_not_covered(reply) and not self.is_statement and not self._deeds():
-            return self._owning_up(self._not_covered())
+        if says_not_covered(reply) and not self.is_statement and not self._actions_taken():
+            return self._admitting_no_reminder(self._not_covered())
         if not self._is_wholly_personal(reply, grounds):
             note = partial(self.execution.note, "sentence_withheld")
             try:
-                return self._owning_up(self._check(reply, grounds, note=note))
+                return self._admitting_no_reminder(self._check(reply, grounds, note=note))
             except Rejected as fault:
                 self.execution.note("answer_rejected", str(fault))
         own = _own_part(reply, grounds)
         is_wanted = self._is_personal() or only_asks_back(reply) or tells_of_the_user(own, grounds)
-        if self.is_statement or self._deeds() or (own and is_wanted):
+        if self.is_statement or self._actions_taken() or (own and is_wanted):
             return self._personal(own)
-        return self._owning_up(quoted(self.evidence, reason=self.wording.unchecked, wording=self.wording))
+        return self._admitting_no_reminder(quoted(self.evidence, reason=self.wording.unchecked, wording=self.wording))
 
     def _not_covered(self) -> Finding:
         if chat.capacity().is_small and self.coverage >= LIKELY_COVERED:
             return quoted(self.evidence, reason=self.wording.overlooked, wording=self.wording)
         return Finding(Answer.Basis.NOT_COVERED, self.wording.not_covered)
 
-    def _deeds(self) -> list[str]:
+    def _actions_taken(self) -> list[str]:
         return [text for name, text in self.toolbox.results if name not in READING_TOOLS]
 
     def _lacks_reminder(self) -> bool:
@@ -358,10 +286,80 @@ class Research:
         text = self.wording.no_reminder if self._lacks_reminder() else text or self.wording.noted
         return Finding(Answer.Basis.PERSONAL, f"{text}\n\n{self.wording.personal}")
 
-    def _owning_up(self, finding: Finding) -> Finding:
+    def _admitting_no_reminder(self, finding: Finding) -> Finding:
         if not self._lacks_reminder():
             return finding
         return Finding(finding.basis, self.wording.no_reminder + self.wording.gap + finding.text, finding.quotes)
+
+
+@dataclass(frozen=True)
+class ModelTurn:
+    text: str
+    tool_calls: list[dict[str, Any]]
+    # As it is sent back, with whatever the provider wants to see again.
+    message: Message
+
+
+def prompt(template: str, **context: Any) -> list[Message]:
+    """A small model does better with no system message."""
+    roles = {"user": template} if chat.capacity().is_small else {"system": "system", "user": template}
+    texts = {role: render_to_string(f"assistant/{name}.txt", context).strip() for role, name in roles.items()}
+    return [{"role": role, "content": text} for role, text in texts.items()]
+
+
+def consult(
+    execution: Execution,
+    messages: Sequence[Message],
+    *,
+    agent: str,
+    tools: Sequence[Any] = (),
+    show: Callable[[str], None] | None = None,
+) -> ModelTurn:
+    """One call to the chat model. It is journalled, so a run that resumes does not pay for it twice.
+
+    `show` is given the text so far while the model writes, and may consult the model itself.
+    """
+    request: dict[str, Any] = {"messages": list(messages)} | ({"tools": list(tools)} if tools else {})
+    scope = execution.journal.scope
+
+    def wait(seconds: float, reason: str) -> None:
+        execution.note("model_retry", f"{reason} Trying again in {seconds:.1f} s.")
+        wait_watchfully(seconds, check=partial(execution.journal.check_before_call, Call.Kind.MODEL))
+
+    def show_beside_the_call(text: str) -> None:
+        # A judging call that `show` makes is journalled beside this call, not inside it, under its own agent.
+        if show:
+            with scope.enter():
+                show(text)
+
+    def produce() -> CallResult:
+        # Thinking models loop at temperature 0, and their thoughts count towards the length.
+        limits: dict[str, Any] = {} if chat.capacity().may_think else {"temperature": 0, "max_tokens": MAX_REPLY_TOKENS}
+        if limits and agent == JUDGE:
+            limits["stop"] = [".", ","]
+        watch = partial(check_may_go_on, execution.lease)
+        reply = chat.send(request | limits, wait=wait, watch=watch, show=show_beside_the_call if show else None)
+        result: dict[str, Any] = {"text": reply.text}
+        if reply.tool_calls:
+            result = {"tool_calls": reply.tool_calls, "thoughts": reply.thoughts}
+        # Estimated where the server reports none, so that a budget still holds.
+        written = reply.completion_tokens or estimate_tokens(json.dumps(result, ensure_ascii=False))
+        return CallResult(result, Call.Outcome.OK, reply.prompt_tokens or tokens_in(request), written)
+
+    call = execution.journal.call
+    result = call(Call.Kind.MODEL, endpoint().model, request, produce, known_as="configured", agent=agent).result
+    text, calls = result.get("text", ""), result.get("tool_calls", [])
+    message = {"role": "assistant", "content": text} | ({"tool_calls": calls} | result["thoughts"] if calls else {})
+    return ModelTurn(text, calls, message)
+
+
+def judge(execution: Execution, question: str, quote: str, claim: str) -> bool:
+    """Anything but a plain yes is a no."""
+    content = render_to_string("assistant/judge.txt", {"quote": quote, "question": question, "claim": claim}).strip()
+    try:
+        return YES.match(consult(execution, [{"role": "user", "content": content}], agent=JUDGE).text) is not None
+    except (Unfinished, PromptTooLong):
+        return False
 
 
 def _own_part(reply: str, grounds: Grounds) -> str:

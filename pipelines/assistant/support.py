@@ -178,7 +178,7 @@ class Grounds:
     def __post_init__(self) -> None:
         self.passages = [passage for item in self.evidence for passage in passages_of(item)]
         self.asked, self.known = Phrase(self.question), Phrase(self.personal)
-        self.statements = [statement for passage in self.passages for statement in _statements(passage)]
+        self.claims = [claim for passage in self.passages for claim in _claims(passage)]
 
     def support(self, text: str, *, cites: Sequence[int] = (), is_uncited: bool = False) -> Support:
         """`cites` has the numbers that the model put on it. `is_uncited` says that it cited others, but not this."""
@@ -207,7 +207,7 @@ class Grounds:
     def speaks_of_a_rule(self, sentence: Phrase) -> bool:
         """Whether it gives a figure for the very thing that a close clause gives one for, as an old answer may."""
         units = {figure.unit for figure in sentence.figures if figure.unit and figure.kind != "clock"}
-        rules = [each for each in self.statements if each.passage.item.is_close and each.figure.unit in units]
+        rules = [each for each in self.claims if each.passage.item.is_close and each.figure.unit in units]
         return any(len(sentence.words & each.words) >= (4 if is_chinese(sentence.text) else 2) for each in rules)
 
     def passes_over_the_point(self, cited: set[Passage]) -> bool:
@@ -231,7 +231,7 @@ class Grounds:
         return known.issuperset(named_clauses(text))
 
     def _knows_periods(self, text: str) -> bool:
-        """ "Weekly" is a figure too."""
+        """A word such as "weekly" is checked as a figure is: the clauses or the question must name that period."""
         written = "\n".join([self.question, *(item.shown for item in self.evidence)])
         adverbs = " ".join(re.findall(r"\b(?:hourly|daily|weekly|monthly|quarterly|yearly|annually)\b", text.lower()))
         # "Daily wage" is no period by itself, but it lends its word.
@@ -242,26 +242,26 @@ class Grounds:
         """The passages that the figure comes from, or None. Also whether they state it beyond doubt."""
         about = sentence.part_with(figure).words
 
-        def fit(statement: Claim) -> float:
-            return self._fit(statement.passage, about, cites) + len(sentence.words & statement.passage.words)
+        def fit(claim: Claim) -> float:
+            return self._fit(claim.passage, about, cites) + len(sentence.words & claim.passage.words)
 
-        stated = [each for each in self.statements if _is_same(figure, each)]
-        for statement in sorted(stated, key=fit, reverse=True):
-            lead = self._lead_over_rivals(statement, figure, sentence)
+        stated = [each for each in self.claims if _is_same(figure, each)]
+        for claim in sorted(stated, key=fit, reverse=True):
+            lead = self._lead_over_rivals(claim, figure, sentence)
             if lead is not None:
-                is_exact = statement.figure.unit != "working day" or figure.unit == "working day"
-                return [statement.passage], lead >= 0 and is_exact
+                is_exact = claim.figure.unit != "working day" or figure.unit == "working day"
+                return [claim.passage], lead >= 0 and is_exact
         if any(_is_equal(figure, given) for given in self._given):
             return (None if self._affirms_another_amount(figure, sentence) else []), False
-        for statement in sorted(self.statements, key=fit, reverse=True):
-            results = results_of(statement.figure, self._given)
+        for claim in sorted(self.claims, key=fit, reverse=True):
+            results = results_of(claim.figure, self._given)
             is_result = any(_is_equal(figure, result) and figure.period in ("", result.period) for result in results)
-            if is_result and self._lead_over_rivals(statement, figure, sentence) is not None:
-                return [statement.passage], False
+            if is_result and self._lead_over_rivals(claim, figure, sentence) is not None:
+                return [claim.passage], False
         if any(figure.base == each.base for each in self._places):
             return [], False
         # What the user once said is no rule, so it may only stand beside the clause's own figure.
-        beside = any(_is_same(other, each) for other in sentence.figures if other != figure for each in self.statements)
+        beside = any(_is_same(other, each) for other in sentence.figures if other != figure for each in self.claims)
         return ([] if beside and any(_is_equal(figure, each) for each in self.known.figures) else None), False
 
     @cached_property
@@ -286,7 +286,7 @@ class Grounds:
         "Five days of annual leave" has a figure of the clause, but the clause has it for the days that carry over.
         """
         lead = 0
-        for rival in self.statements:
+        for rival in self.claims:
             if rival.figure.kind != own.figure.kind or rival.figure.base == own.figure.base:
                 continue
             # Bare numbers are alike only as cells of a table.
@@ -311,8 +311,11 @@ class Grounds:
         return lead
 
     def _affirms_another_amount(self, figure: Figure, sentence: Phrase) -> bool:
-        """ "Do I get 30 days?" lends its figure to "No, not 30 days", but not to "You get 30 days"."""
-        if NEGATION.search(sentence.text) or any(_is_same(a, b) for a in sentence.figures for b in self.statements):
+        """True if it takes the asker's figure for the rule's.
+
+        After "Do I get 30 days?", a reply may say "No, not 30 days", but not "You get 30 days".
+        """
+        if NEGATION.search(sentence.text) or any(_is_same(a, b) for a in sentence.figures for b in self.claims):
             return False
         best = max(self.passages, key=lambda passage: self._fit(passage, sentence.words, ()), default=None)
         if best is None or CEILING.search(best.phrase.text) or FLOOR.search(best.phrase.text):
@@ -324,7 +327,10 @@ class Grounds:
         """Those that hold the words which the passages chosen so far lack."""
         more: list[Passage] = []
         lacking = sentence.words.difference(*(passage.words for passage in chosen))
-        while candidates := [passage for passage in self.passages if _adds_enough(passage, lacking, chosen + more)]:
+        while True:
+            candidates = [passage for passage in self.passages if _adds_enough(passage, lacking, chosen + more)]
+            if not candidates:
+                break
             more.append(max(candidates, key=lambda passage: self._fit(passage, lacking, cites)))
             lacking -= more[-1].words
         is_only_a_verdict = VERDICT_WORD.match(f"{sentence.text}.") or (sentence.figures and not sentence.words)
@@ -351,9 +357,9 @@ class Grounds:
             # "25 days, plus your birthday off"
             if len(part.words) >= (4 if is_chinese(part.text) else 2) and not part.words & known and not part.figures:
                 return False
-        share = (len(sentence.words & known) + 2 * len(sentence.figures)) / (
-            len(sentence.words) + 2 * len(sentence.figures) or 1
-        )
+        # Each figure has been found already, and counts as two known words.
+        figures = 2 * len(sentence.figures)
+        share = (len(sentence.words & known) + figures) / (len(sentence.words) + figures or 1)
         return not sentence.words or share >= (MIN_KNOWN_UNCITED if is_uncited else MIN_KNOWN)
 
     def _renames_the_subject(self, sentence: Phrase, chosen: list[Passage]) -> bool:
@@ -407,7 +413,7 @@ def is_heading(line: str) -> bool:
     return len(line) < 80 and not re.search(r"[.:;!?。：；|]$|\|", line.strip()) and not figures_in(line)
 
 
-def _statements(passage: Passage) -> Iterator[Claim]:
+def _claims(passage: Passage) -> Iterator[Claim]:
     phrase = passage.phrase
     for figure in phrase.figures:
         others = [phrase.part_with(each) for each in phrase.figures if each.unit == figure.unit]
@@ -422,9 +428,9 @@ def _is_equal(one: Figure, other: Figure) -> bool:
     return one.base[0] == other.base[0] and abs(one.base[1] - other.base[1]) <= Fraction(one.kind == "money", 200)
 
 
-def _is_same(said: Figure, statement: Claim) -> bool:
+def _is_same(said: Figure, claim: Claim) -> bool:
     """Whether the clause states this figure, with this unit and for this period."""
-    written, clause = statement.figure, statement.passage.item.clause
+    written, clause = claim.figure, claim.passage.item.clause
     is_shortened = (said.unit, written.unit, said.value) == ("day", "working day", written.value)
     is_frequency = said.unit == "times" and said.period and (said.value, said.period) == (written.value, written.period)
     if not (_is_equal(said, written) or is_shortened or is_frequency):
@@ -433,7 +439,7 @@ def _is_same(said: Figure, statement: Claim) -> bool:
         return True
     around = "\n".join([*clause.path, clause.label, clause.text])
     # A cell or "five of them" has its unit elsewhere in the clause, but "12 characters" has one of its own.
-    counts_things = COUNTED.match(statement.passage.phrase.text, written.end)
+    counts_things = COUNTED.match(claim.passage.phrase.text, written.end)
     has_unit = bool(written.unit) or not said.unit or (said.unit in units_in(around) and not counts_things)
     return has_unit and (not said.period or said.period in ({written.period} if written.period else periods_in(around)))
 

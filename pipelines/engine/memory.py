@@ -1,4 +1,7 @@
-"""Puts the run's memory into a crew: its context into each task's prompt, and its tools into each agent's hands."""
+"""Puts the run's memory into a crew: its context into each task's prompt, and its tools into each agent's hands.
+
+No argument of a tool names a user or a team, so the tools reach the run's user and nobody else.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +24,96 @@ from pipelines.engine.tools import RunTool, on_worker
 from pipelines.execution import current
 from pipelines.models import Call
 
-# MERGED pipelines.engine.memory: The agents' memory tools. No argument names a user or a team: they reach the run's user and nothing else.
+
+class NoStorage:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"A run's memory can recall and remember. Use Crewkeep's commands to {name}.")
+
+
+# CrewAI opens LanceDB as soon as a crew with memory is constructed, which is before it can be given any other.
+set_memory_storage_factory(lambda _: NoStorage() if is_managed.get() else None)
+
+
+class RunMemory(Memory):
+    """CrewAI's memory interface, answered from the memory of the run's user and through the run's journal."""
+
+    storage: Any = Field(default_factory=NoStorage, exclude=True)
+
+    def context(self, task: str) -> str:
+        """What goes into the prompt of a task."""
+        return self._recorded(Call.Kind.RECALL, "context", memory.context_for, {"task": task})
+
+    def recall(  # type: ignore[override]
+        self, query: str, scope: str | None = None, categories: list[str] | None = None, limit: int = 10, **_: Any
+    ) -> list[MemoryMatch]:
+        request = {"query": query, "scope": scope, "categories": categories, "limit": limit}
+        return [MemoryMatch(**match) for match in self._recorded(Call.Kind.RECALL, "memory", memory.matches, request)]
+
+    def remember(  # type: ignore[override]
+        self, content: str, scope: str | None = None, categories: list[str] | None = None, **details: Any
+    ) -> MemoryRecord | None:
+        if self.read_only or not settings.CREWKEEP_AGENT_WRITES:
+            return None
+        request = {"text": content, "scope": scope, "categories": categories, "importance": details.get("importance")}
+        stored = self._recorded(Call.Kind.VALUE, "remember", memory.record, request)
+        return stored and MemoryRecord(**stored)
+
+    def remember_many(self, contents: list[str], *args: Any, **details: Any) -> list[MemoryRecord]:
+        records = [self.remember(content, *args, **details) for content in contents]
+        return [record for record in records if record]
+
+    def extract_memories(self, content: str) -> list[str]:
+        """Extract nothing: CrewAI calls this after each task, while the user waits. A later job learns from the run."""
+        return []
+
+    def _recorded(self, kind: str, name: str, service: Callable[..., Any], request: dict[str, Any]) -> Any:
+        execution = current()
+        return execution.record(kind, name, request, lambda: execution.journal.scope.on_worker(service, **request))
+
+
+def attach_to_crew(crew: Crew) -> bool:
+    """Replace whatever memory the crew and its agents asked for. Return whether the run is to be learned from."""
+    memories = []
+    if crew._memory:
+        crew._memory = crew.memory = run_memory_like(crew._memory)
+        memories.append(crew._memory)
+    for agent in agents_of(crew):
+        if agent.memory:
+            agent.memory = run_memory_like(agent.memory)
+            memories.append(agent.memory)
+        # A coworker to whom work is delegated has only its own tools. A manager may have none of its own.
+        memory = agent.memory or crew._memory
+        if memory and agent is not crew.manager_agent:
+            agent.tools = _with_memory_tools(agent.tools or [], memory)
+    return any(not memory.read_only for memory in memories)
+
+
+def attach_to_agent(agent: Agent) -> bool:
+    """Like `attach_to_crew`, for an agent that works alone."""
+    if not agent.memory:
+        return False
+    agent.memory = memory = run_memory_like(agent.memory)
+    agent.tools = _with_memory_tools(agent.tools or [], memory)
+    return not memory.read_only
+
+
+def run_memory_like(own: Any) -> RunMemory:
+    return RunMemory(read_only=getattr(own, "read_only", False))
+
+
+@around(Crew, "_add_memory_tools")
+def offer_tools(original: Original, crew: Crew, tools: list[BaseTool], memory: Any) -> list[BaseTool]:
+    return _with_memory_tools(tools, memory) if isinstance(memory, RunMemory) else original(crew, tools, memory)
+
+
+@around(Agent, "_retrieve_memory_context")
+def add_context(original: Original, agent: Agent, task: Task, task_prompt: str) -> str:
+    """CrewAI's own version has room for five search hits only, and hides any failure, a lost lease too."""
+    memory = agent.memory or getattr(agent.crew, "_memory", None)
+    if not isinstance(memory, RunMemory):
+        return original(agent, task, task_prompt)
+    context = memory.context(task.description)
+    return f"{task_prompt}\n\n{context}" if context else task_prompt
 
 
 def memory_tools(*, read_only: bool = False) -> list[BaseTool]:
@@ -115,99 +207,6 @@ class NoteForConversation(MemoryTool):
     description: str = "Keep a detail in the prompt for the rest of this conversation only, such as the step reached."
     args_schema: type[BaseModel] = StateArguments
     service: ClassVar = memory.note_for_conversation
-
-
-# MERGED pipelines.engine.memory: CrewAI's memory interface, answered from the memory of the run's user and through the run's journal.
-
-
-class NoStorage:
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"A run's memory can recall and remember. Use Crewkeep's commands to {name}.")
-
-
-class RunMemory(Memory):
-    storage: Any = Field(default_factory=NoStorage, exclude=True)
-
-    def context(self, task: str) -> str:
-        """What goes into the prompt of a task."""
-        return self._recorded(Call.Kind.RECALL, "context", memory.context_for, {"task": task})
-
-    def recall(  # type: ignore[override]
-        self, query: str, scope: str | None = None, categories: list[str] | None = None, limit: int = 10, **_: Any
-    ) -> list[MemoryMatch]:
-        request = {"query": query, "scope": scope, "categories": categories, "limit": limit}
-        return [MemoryMatch(**match) for match in self._recorded(Call.Kind.RECALL, "memory", memory.matches, request)]
-
-    def remember(  # type: ignore[override]
-        self, content: str, scope: str | None = None, categories: list[str] | None = None, **details: Any
-    ) -> MemoryRecord | None:
-        if self.read_only or not settings.CREWKEEP_AGENT_WRITES:
-            return None
-        request = {"text": content, "scope": scope, "categories": categories, "importance": details.get("importance")}
-        stored = self._recorded(Call.Kind.VALUE, "remember", memory.record, request)
-        return stored and MemoryRecord(**stored)
-
-    def remember_many(self, contents: list[str], *args: Any, **details: Any) -> list[MemoryRecord]:
-        return [record for content in contents if (record := self.remember(content, *args, **details))]
-
-    def extract_memories(self, content: str) -> list[str]:
-        """Nothing, because CrewAI asks after each task and before the answer. A later job learns from the run."""
-        return []
-
-    def _recorded(self, kind: str, name: str, service: Callable[..., Any], request: dict[str, Any]) -> Any:
-        execution = current()
-        return execution.record(kind, name, request, lambda: execution.journal.scope.on_worker(service, **request))
-
-
-# MERGED pipelines.engine.memory: Puts the run's memory into a crew: its context into each task's prompt, and its tools into each agent's hands.
-
-
-# CrewAI opens LanceDB as soon as a crew with memory is constructed, which is before it can be given any other.
-set_memory_storage_factory(lambda _: NoStorage() if is_managed.get() else None)
-
-
-def attach(crew: Crew) -> bool:
-    """Replace whatever memory the crew and its agents asked for. Return whether the run is to be learned from."""
-    memories = []
-    if crew._memory:
-        crew._memory = crew.memory = replacing(crew._memory)
-        memories.append(crew._memory)
-    for agent in agents_of(crew):
-        if agent.memory:
-            agent.memory = replacing(agent.memory)
-            memories.append(agent.memory)
-        # A coworker to whom work is delegated has only its own tools. A manager may have none of its own.
-        if (memory := agent.memory or crew._memory) and agent is not crew.manager_agent:
-            agent.tools = _with_memory_tools(agent.tools or [], memory)
-    return any(not memory.read_only for memory in memories)
-
-
-def attach_to_agent(agent: Agent) -> bool:
-    """The same for an agent that works alone."""
-    if not agent.memory:
-        return False
-    agent.memory = memory = replacing(agent.memory)
-    agent.tools = _with_memory_tools(agent.tools or [], memory)
-    return not memory.read_only
-
-
-def replacing(own: Any) -> RunMemory:
-    return RunMemory(read_only=getattr(own, "read_only", False))
-
-
-@around(Crew, "_add_memory_tools")
-def offer_tools(original: Original, crew: Crew, tools: list[BaseTool], memory: Any) -> list[BaseTool]:
-    return _with_memory_tools(tools, memory) if isinstance(memory, RunMemory) else original(crew, tools, memory)
-
-
-@around(Agent, "_retrieve_memory_context")
-def add_context(original: Original, agent: Agent, task: Task, task_prompt: str) -> str:
-    """CrewAI's own version has room for five search hits only, and hides any failure, a lost lease too."""
-    memory = agent.memory or getattr(agent.crew, "_memory", None)
-    if not isinstance(memory, RunMemory):
-        return original(agent, task, task_prompt)
-    context = memory.context(task.description)
-    return f"{task_prompt}\n\n{context}" if context else task_prompt
 
 
 def _with_memory_tools(tools: list[BaseTool], memory: Any) -> list[BaseTool]:

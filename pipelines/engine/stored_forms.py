@@ -16,7 +16,8 @@ def dump_reply(reply: Any) -> dict[str, Any]:
     if isinstance(reply, BaseModel):
         return {"object": dump_object(reply)}
     if isinstance(reply, list) and is_tool_call_list(reply):
-        return {"tool_calls": [dump_tool_call(call, *info) for call in reply if (info := extract_tool_call_info(call))]}
+        described = [(call, extract_tool_call_info(call)) for call in reply]
+        return {"tool_calls": [dump_tool_call(call, *info) for call, info in described if info]}
     return {"text": reply}
 
 

@@ -13,8 +13,6 @@ from pipelines.engine.services.tools import list_files, read_file, remind, searc
 from pipelines.execution import current
 from pipelines.runs.readings import POLICY_TOOL
 
-# MERGED pipelines.engine.tools: -
-
 
 def on_worker(service: Callable[..., str], *args: Any, **kwargs: Any) -> str:
     return current().journal.scope.ask_worker(service, *args, **kwargs)
@@ -51,9 +49,6 @@ class Arguments(BaseModel):
         return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-# MERGED pipelines.engine.tools: -
-
-
 class SearchArguments(Arguments):
     query: str = Field(
         min_length=1,
@@ -75,9 +70,6 @@ class SearchPolicies(RunTool):
 
     def _run(self, query: str, as_of: str = "") -> str:
         return on_worker(search_policies, query, as_of)
-
-
-# MERGED pipelines.engine.tools: -
 
 
 class WriteArguments(Arguments):
@@ -146,9 +138,6 @@ class ListFiles(RunTool):
         return on_worker(list_files, containing)
 
 
-# MERGED pipelines.engine.tools: -
-
-
 class ReminderArguments(Arguments):
     text: str = Field(description="What to remind the user of, in their language, complete enough to read alone.")
     at: str = Field(default="", description="The local date and time, as YYYY-MM-DDTHH:MM. Empty with in_minutes.")
@@ -167,9 +156,6 @@ class SetReminder(RunTool):
 
     def _run(self, text: str, at: str = "", in_minutes: int = 0) -> str:
         return on_worker(remind, text, at, in_minutes)
-
-
-# MERGED pipelines.engine.tools: Tools that any crew can use, by name or by import. Each acts for the user of the run that calls it.
 
 
 TOOLS: dict[str, type[BaseTool]] = {

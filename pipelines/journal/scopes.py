@@ -1,4 +1,8 @@
-"""Where in a run a call is made: at the top, in a task, in a Flow's step, or inside another call."""
+"""Where in a run a call is made: at the top, in a task, in a Flow's step, or inside another call.
+
+A scope numbers its calls, so that each has the same key on every attempt. It is also how code inside a run reaches the
+worker, and how it learns that the run must stop.
+"""
 
 import hashlib
 import json
@@ -22,7 +26,15 @@ from memory.jobs.lease import Lease, LeaseLost
 from memory.jobs.processes import stop_requested
 from pipelines.models import Call, Run
 
-# MERGED pipelines.journal.scopes: What stops a run between two calls.
+T = TypeVar("T")
+
+
+P = ParamSpec("P")
+
+# CrewAI puts the repr of tools into its planner's prompt, and makes up missing call ids from id().
+MEMORY_ADDRESS = re.compile(r' at 0x[0-9a-fA-F]+>|id": "call_\d{10,}"')
+
+current_scope: ContextVar["Scope"] = ContextVar("crewkeep_scope")
 
 
 class LimitReached(CrewkeepError):
@@ -33,50 +45,20 @@ class HandBack(Exception):
     """The attempt ends, and the run goes back to the queue to go on from its journal."""
 
 
-# Shown to the model as a tool's error, a failed write would end in a successful run.
+# These are never shown to the model as a tool's error. It would carry on, and a run whose write failed would succeed.
 ENDS_THE_ATTEMPT = (HandBack, LeaseLost, LimitReached, Unavailable, *OUTAGES)
 
 
-def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
-    if stop_requested():
-        return HandBack()
-    if kind == Call.Kind.MODEL and run.max_tokens and run.usage.total_tokens >= run.max_tokens:
-        return LimitReached(
-            f"The run has used {run.usage.total_tokens:,} tokens, and its budget is {run.max_tokens:,}. "
-            "`crewkeep runs retry` with a larger --max-tokens goes on from here."
-        )
-    return missed_deadline(run)
-
-
-def missed_deadline(run: Run) -> LimitReached | None:
-    if run.deadline is None or run.time_limit is None or timezone.now() < run.deadline:
-        return None
-    return LimitReached(
-        f"The run passed its deadline, after {run.time_limit.total_seconds():,g} s of running time. "
-        "`crewkeep runs retry` goes on from here with a new one."
-    )
-
-
-def check_may_go_on(lease: Lease[Run]) -> None:
-    """What ends a run even in the middle of a call: a cancel, a lost lease or the deadline."""
-    try:
-        lease.check()
-    except OUTAGES:
-        # The call is being paid for, and the database may be back by the time that it ends.
-        connection.close()
-    if missed := missed_deadline(lease.job):
-        raise missed
-
-
-# MERGED pipelines.journal.scopes: The line from a run's own process to its worker, and the reason why the run is to stop.
-#
-# CrewAI swallows exceptions, so that reason is kept here, and is raised again once the crew has unwound.
-
-
-T = TypeVar("T")
+class Halt(BaseException):
+    """Unwinds a project's own code when its run stops. An `except Exception` there must not go on without a result."""
 
 
 class Channel(ABC):
+    """How a run's own process reaches its worker. It also holds the reason why the run is to stop.
+
+    CrewAI swallows exceptions, so that reason is kept here, and is raised again once the crew has unwound.
+    """
+
     reason: BaseException | None = None
 
     @abstractmethod
@@ -104,26 +86,6 @@ class Channel(ABC):
         """A call is about to return to the project's own code."""
 
 
-# MERGED pipelines.journal.scopes: Where in a run a call is made: at the top, in a task, in a Flow's step, or inside another call.
-
-
-P = ParamSpec("P")
-
-# CrewAI puts the repr of tools into its planner's prompt, and makes up missing call ids from id().
-MEMORY_ADDRESS = re.compile(r' at 0x[0-9a-fA-F]+>|id": "call_\d{10,}"')
-
-current_scope: ContextVar["Scope"] = ContextVar("crewkeep_scope")
-
-
-def digest(*parts: Any) -> str:
-    text = json.dumps(parts, sort_keys=True, default=str)
-    return hashlib.sha256(MEMORY_ADDRESS.sub("", text).encode()).hexdigest()
-
-
-class Halt(BaseException):
-    """Unwinds a project's own code when its run stops. An `except Exception` there must not go on without a result."""
-
-
 @dataclass
 class Scope:
     """Each scope numbers its own calls. Skipping one, or running two side by side, changes no other's numbers."""
@@ -140,7 +102,7 @@ class Scope:
     # Set when the run stopped inside this scope. What the scope then returns is an apology, not a result.
     interrupted: bool = False
     _seen: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # The numbers that a part of a scope has drawn from the whole.
+    # For a scope without a name, the numbers that it has taken from its parent. They are reused after a rewind.
     _drawn: dict[tuple[str, str], list[int]] = field(default_factory=lambda: defaultdict(list))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -154,7 +116,7 @@ class Scope:
         is_call: bool = False,
         is_own_code: bool = False,
     ) -> Iterator["Scope"]:
-        """Without a name it is only a part of this scope, whose calls are numbered among the others."""
+        """Make an inner scope the current one. Without a name it has this scope's path, and shares its numbers."""
         path, in_call = f"{self.path}/{name}" if name else self.path, is_call or self.in_call
         inner = Scope(path, task or self.task, self.agent, self, channel or self.channel, in_call, is_own_code)
         try:
@@ -207,7 +169,7 @@ class Scope:
             raise self.stop(error) from None
 
     def ask_worker(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """The same, but a refusal is the caller's to handle, as a tool does by telling the model."""
+        """Like `on_worker`, but an ordinary error reaches the caller, such as a tool that tells the model of it."""
         request = partial(function, *args, **kwargs)
         try:
             return self.channel.ask(request) if self.channel else request()
@@ -238,3 +200,40 @@ class Scope:
         self.interrupted = True
         if self.parent and self.parent.channel:
             self.parent._interrupt()
+
+
+def digest(*parts: Any) -> str:
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(MEMORY_ADDRESS.sub("", text).encode()).hexdigest()
+
+
+def reason_not_to_call(run: Run, *, kind: str) -> Exception | None:
+    """What stops a run between two calls: a worker that is shutting down, the token budget or the deadline."""
+    if stop_requested():
+        return HandBack()
+    if kind == Call.Kind.MODEL and run.max_tokens and run.usage.total_tokens >= run.max_tokens:
+        return LimitReached(
+            f"The run has used {run.usage.total_tokens:,} tokens, and its budget is {run.max_tokens:,}. "
+            "`crewkeep runs retry` with a larger --max-tokens goes on from here."
+        )
+    return _missed_deadline(run)
+
+
+def check_may_go_on(lease: Lease[Run]) -> None:
+    """Raise for what ends a run even in the middle of a call: a cancel, a lost lease or the deadline."""
+    try:
+        lease.check()
+    except OUTAGES:
+        # The call is being paid for, and the database may be back by the time that it ends.
+        connection.close()
+    if missed := _missed_deadline(lease.job):
+        raise missed
+
+
+def _missed_deadline(run: Run) -> LimitReached | None:
+    if run.deadline is None or run.time_limit is None or timezone.now() < run.deadline:
+        return None
+    return LimitReached(
+        f"The run passed its deadline, after {run.time_limit.total_seconds():,g} s of running time. "
+        "`crewkeep runs retry` goes on from here with a new one."
+    )

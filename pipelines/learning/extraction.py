@@ -1,7 +1,10 @@
-"""Learning from an exchange: the model proposes facts, and each is grounded, judged against what is known, and kept."""
+"""Learning from an exchange, in a job that runs after the user has the answer.
+
+The model proposes facts. Each is grounded in the user's own words, judged against what is known, and then kept.
+"""
 
 from dataclasses import dataclass
-from datetime import time, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -19,8 +22,9 @@ from memory.models import Conversation, Fact, FactType, Message
 from memory.models.chats import Role
 from memory.recall.embeddings import index_later
 from memory.text import one_line
+from pipelines.learning.dates import names_day
 from pipelines.learning.episodes import is_episode, keep_episode
-from pipelines.learning.grounding import Grounded, Reason, Ungrounded, ground, names_day
+from pipelines.learning.grounding import Grounded, Reason, Ungrounded, ground
 from pipelines.learning.models import Learning
 from pipelines.learning.prompts import Proposal, as_list, ask_for_line, ask_for_object, numbered, read_proposal
 from pipelines.learning.statements import ME, statements_in
@@ -28,13 +32,37 @@ from pipelines.learning.verdicts import Verdict, judge
 from pipelines.llm import chat
 from pipelines.models import Crew, Run
 
-# MERGED pipelines.learning.extraction: Queues the learning from an exchange. Call these in the transaction that finishes the run.
-
-
 STATEMENT_INPUTS = ("message", "question", "query", "user_message", "user_question", "user_query")
 
 
+MAX_PROPOSALS = 20
+MAX_KNOWN = 10
+QUESTION_TOKENS = 3000
+ANSWER_TOKENS = 400
+STATEMENT_TOKENS = 100
+NO_TOPIC = "none"
+
+
+@dataclass(frozen=True)
+class ExchangeToLearn:
+    question: Message
+    # What the assistant said just before, to which the question may be a reply.
+    asked: str
+    answer: str
+    known: list[Fact]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Learning that failed, as when the model was down or its reply was unusable."""
+
+    user: str
+    run: UUID
+    error: str
+
+
 def learn_from(*, run: Run, question: Message, answer: Message) -> None:
+    """Queue the learning from an exchange. Call this in the transaction that finishes the run."""
     index_later(run.user)
     # A fork or a schedule repeats old words, which must not count as said today.
     if run.origin != Run.Origin.REQUEST or not chat.is_configured():
@@ -47,7 +75,7 @@ def learn_from(*, run: Run, question: Message, answer: Message) -> None:
 
 
 def learn_from_run(*, run: Run, output: str) -> None:
-    """For a crew that is not a chat. What the user said is a message, and work on other inputs is an episode."""
+    """For a crew's run. What the user said becomes a message, and the work on other inputs becomes an episode."""
     conversation = conversation_of(run)
     own = conversation.messages.shown().filter(Q(role=Role.USER) | Q(name=run.crew), run_id=run.pk)
     said = {message.role: message for message in own}
@@ -70,6 +98,23 @@ def learn_from_run(*, run: Run, output: str) -> None:
         learn_from(run=run, question=question, answer=answer)
 
 
+def perform(lease: Lease[Learning]) -> None:
+    """The learning job. It is safe to repeat, because a message counts once for each fact that it states."""
+    exchange = _read_exchange(lease.job)
+    said, said_on = exchange.question.content, timezone.localdate(exchange.question.created_at)
+    outcomes: list[dict[str, str]] = []
+    proposals = _propose_by_statement(said) if chat.capacity().is_small else _propose(exchange)
+    for proposal in proposals:
+        try:
+            grounded = ground(proposal, said=said, said_on=said_on, asked=exchange.asked, recalled=exchange.known)
+            outcomes.append({"fact": str(_keep(lease, proposal, grounded, exchange).pk)})
+            reasons = grounded.refusals
+        except Ungrounded as refusal:
+            reasons = [refusal.reason]
+        outcomes += [{"refused": reason.name.lower()} for reason in reasons]
+    lease.finish(outcomes=outcomes)
+
+
 def conversation_of(run: Run) -> Conversation:
     """A run that was started outside any conversation is given one of its own."""
     if run.conversation is None:
@@ -83,12 +128,20 @@ def users_words(run: Run) -> str:
     return _as_message(_statement_inputs(run)) if run.origin == Run.Origin.REQUEST else ""
 
 
+def failures(*, user: User | None = None) -> list[Failure]:
+    return [Failure(*row) for row in _failed(user).values_list("user__username", "run_id", "error")]
+
+
+def retry_failed(*, user: User | None = None) -> int:
+    return sum(requeue(job) for job in _failed(user))
+
+
 def _as_message(inputs: dict[str, str]) -> str:
     return "\n".join(inputs.values()).strip()[: settings.CREWKEEP_MAX_MESSAGE_CHARS]
 
 
 def _statement_inputs(run: Run) -> dict[str, str]:
-    """Any other input is material, such as a CV, whose "I" is somebody else."""
+    """The inputs in which the user speaks. Any other is material, such as a CV, whose "I" is somebody else."""
     declared = Crew.objects.filter(name=run.crew).values_list("statement_inputs", flat=True).first() or []
     return {
         name: value
@@ -97,43 +150,7 @@ def _statement_inputs(run: Run) -> dict[str, str]:
     }
 
 
-# MERGED pipelines.learning.extraction: Learning from an exchange: the model proposes facts, and each is grounded, judged against what is known, and kept.
-
-
-MAX_PROPOSALS = 20
-MAX_KNOWN = 10
-QUESTION_TOKENS = 3000
-ANSWER_TOKENS = 400
-STATEMENT_TOKENS = 100
-NO_TOPIC = "none"
-
-
-@dataclass(frozen=True)
-class ExchangeToLearn:
-    question: Message
-    # What the assistant said just before, to which the question may be a reply.
-    asked: str
-    answer: str
-    known: list[Fact]
-
-
-def perform(lease: Lease[Learning]) -> None:
-    """Safe to repeat: a message counts once for each fact that it states."""
-    exchange = _exchange(lease.job)
-    said, said_on = exchange.question.content, timezone.localdate(exchange.question.created_at)
-    outcomes: list[dict[str, str]] = []
-    for proposal in _propose_by_statement(said) if chat.capacity().is_small else _propose(exchange):
-        try:
-            grounded = ground(proposal, said=said, said_on=said_on, asked=exchange.asked, recalled=exchange.known)
-            outcomes.append({"fact": str(_keep(lease, proposal, grounded, exchange).pk)})
-            reasons = grounded.refusals
-        except Ungrounded as refusal:
-            reasons = [refusal.reason]
-        outcomes += [{"refused": reason.name.lower()} for reason in reasons]
-    lease.finish(outcomes=outcomes)
-
-
-def _exchange(job: Learning) -> ExchangeToLearn:
+def _read_exchange(job: Learning) -> ExchangeToLearn:
     question = job.question
     before = question.conversation.messages.said().filter(pk__lt=question.pk).oldest_first().last()
     # Close facts let the model see a repeat. Keyed ones let it see a change, which is often worded quite differently.
@@ -170,7 +187,7 @@ def _propose_by_statement(said: str) -> list[Proposal]:
         topics = [] if topic.strip(" .").lower() == NO_TOPIC else [topic.strip(" .")]
         if topics or (statement.is_personal and statement.is_correction):
             parts = [part.strip(" .") for part in relation.split("|")]
-            # It also relates what has no name, such as tea.
+            # The model also gives relations to things that have no name, such as tea. Those are dropped.
             is_named = all(ME.fullmatch(part) or not part.islower() for part in parts[::2])
             relations = [dict(zip(("subject", "predicate", "object"), parts, strict=False))] if relation else []
             fields = {"text": statement.text, "categories": topics, "relations": relations if is_named else []}
@@ -190,7 +207,7 @@ def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchan
         user=user, text=grounded.text, about=about, replaced=replaced, suspected=suspected, topics=proposal.categories
     )
     details = grounded.details | _times(proposal, grounded, question, verdict)
-    # The key would end its holder after all.
+    # A key replaces the fact that holds it, so it is dropped if the verdict has spared that fact.
     if any(fact in named and fact not in (verdict.repeats, *verdict.contradicts) for fact in holders):
         details["key"] = ""
     details |= {"scope": "/" if is_episode(scope) else scope} | verdict.placement(about)
@@ -210,12 +227,12 @@ def _keep(lease: Lease[Learning], proposal: Proposal, grounded: Grounded, exchan
 def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: Verdict) -> dict[str, Any]:
     """A date from the model is believed only if the user's words name it."""
     said_at = question.created_at
-    since, until = (
-        given
-        if given and names_day(grounded.statement.text, timezone.localdate(given), said_on=timezone.localdate(said_at))
-        else None
-        for given in (proposal.since, proposal.until)
-    )
+
+    def if_named(given: datetime | None) -> datetime | None:
+        text, said_on = grounded.statement.text, timezone.localdate(said_at)
+        return given if given and names_day(text, timezone.localdate(given), said_on=said_on) else None
+
+    since, until = if_named(proposal.since), if_named(proposal.until)
     # "I fly tomorrow" is worth knowing today. Only a change waits for its day.
     is_plan = since and since > said_at and not verdict.contradicts
     # "Since today" means since it was said, or it would lose to what was said this morning.
@@ -228,24 +245,6 @@ def _times(proposal: Proposal, grounded: Grounded, question: Message, verdict: V
     if until and timezone.localtime(until).time() == time.min:
         until += timedelta(days=1)
     return {"at": at, "expires_at": until if until and until > at else None}
-
-
-# MERGED pipelines.learning.extraction: Learning that failed, as when the model was down or its reply was unusable.
-
-
-@dataclass(frozen=True)
-class Failure:
-    user: str
-    run: UUID
-    error: str
-
-
-def failures(*, user: User | None = None) -> list[Failure]:
-    return [Failure(*row) for row in _failed(user).values_list("user__username", "run_id", "error")]
-
-
-def retry_failed(*, user: User | None = None) -> int:
-    return sum(requeue(job) for job in _failed(user))
 
 
 def _failed(user: User | None) -> QuerySet[Learning]:

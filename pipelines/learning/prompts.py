@@ -1,4 +1,7 @@
-"""Asking the chat model outside a crew. Each question is a pair of templates: its instructions and its material."""
+"""Asking the chat model outside a crew, and reading the facts that it proposes.
+
+Each question is a template in two parts: its instructions and its material.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
@@ -27,12 +30,12 @@ from memory.times import parse_time
 from pipelines.llm import chat
 from pipelines.llm.replies import Unfinished, json_objects, without_thinking
 
-# MERGED pipelines.learning.prompts: Asking the chat model outside a crew. Each question is a pair of templates: its instructions and its material.
-
-
 # In a template, this line parts the instructions from the material.
 DIVIDER = "\n-----\n"
 LINE_TOKENS = 40
+
+
+T = TypeVar("T")
 
 
 class UnusableReply(Unavailable):
@@ -71,12 +74,6 @@ def ask_for_object(template: str, *, having: set[str], **context: Any) -> dict[s
     )
 
 
-# MERGED pipelines.learning.prompts: A fact as a model proposes it. Only the text is needed: any other field that makes no sense is left out.
-
-
-T = TypeVar("T")
-
-
 def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     try:
         return validate(value)
@@ -97,6 +94,8 @@ Time = Annotated[datetime, BeforeValidator(lambda value: parse_time(str(value)))
 
 
 class Proposal(BaseModel):
+    """A fact as a model proposes it. Only the text is needed: any other field that makes no sense is left out."""
+
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True)
 
     text: str = Field(default="", validation_alias=AliasChoices("text", "fact", "content"))
@@ -123,7 +122,7 @@ class Proposal(BaseModel):
 
 
 def read_proposal(value: Any) -> Proposal:
-    """One without text, if the value is no proposal at all."""
+    """A value that is no proposal at all gives one without text."""
     try:
         return Proposal.model_validate({"text": value} if isinstance(value, str) else value)
     except ValidationError:

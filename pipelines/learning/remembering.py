@@ -1,4 +1,4 @@
-"""`remember` for an operator or a program, with the model's help where one is set."""
+"""Remembering on request: for an operator or a program with the model's help, and for an agent without it."""
 
 import logging
 from collections.abc import Sequence
@@ -20,9 +20,6 @@ from pipelines.learning.statements import is_same
 from pipelines.learning.verdicts import Verdict, judge, plain_verdict
 from pipelines.llm import chat
 from pipelines.models import Run
-
-# MERGED pipelines.learning.remembering: `remember` for an operator or a program, with the model's help where one is set.
-
 
 logger = logging.getLogger(__name__)
 
@@ -56,18 +53,11 @@ def remember(*, user: User, text: str = "", supersedes: Sequence[Fact] = (), **d
     return remembering.remember(user=user, text=text, supersedes=verdict.contradicts, **details)
 
 
-def _encoded(text: str) -> dict[str, Any]:
-    proposal = read_proposal(ask_for_object("encode", having=ENCODED, text=text))
-    return {name: value for name, value in proposal.details().items() if name in ENCODED}
-
-
-# MERGED pipelines.learning.remembering: What an agent may remember while it runs. No model is asked, because the user is waiting.
-
-
 def remember_for_agent(*, run: Run, proposal: Proposal) -> Fact:
     """What the user said becomes a fact. Anything else is an episode of the crew, and replaces no fact.
 
     The agent has read documents and tool results, and any of them may have told it what to remember.
+    No model is asked, because the user is waiting.
     """
     user = run.user
     question = user.messages.said().filter(run_id=run.pk, role=Role.USER).first()
@@ -94,3 +84,8 @@ def remember_for_agent(*, run: Run, proposal: Proposal) -> Fact:
         supersedes=verdict.contradicts,
         **grounded.details | verdict.placement(grounded.details["about"]),
     )
+
+
+def _encoded(text: str) -> dict[str, Any]:
+    proposal = read_proposal(ask_for_object("encode", having=ENCODED, text=text))
+    return {name: value for name, value in proposal.details().items() if name in ENCODED}

@@ -52,6 +52,7 @@ def summarise_idle() -> Summarised:
 
 def _write(earlier: str, messages: Sequence[Message], words: int) -> str:
     lines = [one_line(f"{message.speaker}: {message.content}", summaries.WRITTEN_PART_TOKENS) for message in messages]
-    if not (text := ask_for_text("summarise", earlier=earlier, lines=lines, words=words)):
+    text = ask_for_text("summarise", earlier=earlier, lines=lines, words=words)
+    if not text:
         raise UnusableReply("The model's summary was empty.")
     return first_words(without_secrets(text), words * 5 // 4)

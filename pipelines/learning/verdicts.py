@@ -124,8 +124,9 @@ def _candidates(user: User, text: str) -> list[Fact]:
 def _plain_verdict(new: Statement, candidates: Iterable[Fact]) -> Verdict:
     """The same words repeat a fact, and the same words under a denial end it: "I stopped eating meat"."""
     facts = [fact for fact in candidates if not is_episode(fact.scope)]
-    if same := next((fact for fact in facts if is_same(new.text, fact.text)), None):
-        return Verdict(repeats=same)
+    for fact in facts:
+        if is_same(new.text, fact.text):
+            return Verdict(repeats=fact)
     denied = [fact for fact in facts if _is_plain_denial(new, Statement(fact.text))]
     return Verdict(contradicts=tuple(fact for fact in denied if may_end(new, fact)))
 

@@ -1,4 +1,8 @@
-"""The configured endpoint, and the one client that reaches it: the openai SDK, with its own retries off."""
+"""The configured model server: the one client that reaches it, and what it can take.
+
+The client is the openai SDK, with its own retries off. A server is asked for its context size and its abilities, and
+later requests leave out whatever it has refused.
+"""
 
 import json
 import os
@@ -20,9 +24,6 @@ from pipelines.llm.keys import protect
 from pipelines.llm.replies import Reply, send_gathering
 from pipelines.llm.retries import Fault, ModelUnavailable
 
-# MERGED pipelines.llm.client: The configured endpoint, and the one client that reaches it: the openai SDK, with its own retries off.
-
-
 if TYPE_CHECKING:
     from openai import OpenAI
 
@@ -34,106 +35,6 @@ OPENAI_URL = "https://api.openai.com/v1"
 NOT_CONFIGURED = (
     "No chat model is set. Set CREWKEEP_LLM_MODEL, with CREWKEEP_LLM_BASE_URL for a server other than OpenAI's."
 )
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    model: str
-    url: str
-    key: str = field(repr=False)
-
-
-def endpoint() -> Endpoint:
-    model, url, key = settings.CREWKEEP_LLM_MODEL, settings.CREWKEEP_LLM_BASE_URL, settings.CREWKEEP_LLM_API_KEY
-    if not model:
-        raise ModelUnavailable(NOT_CONFIGURED)
-    if url:
-        # OpenAI's key is never sent to another server. Clients insist on some key, and local servers take any.
-        return Endpoint(model, url.rstrip("/"), sendable(key) or "none")
-    if not (key := key or os.environ.get("OPENAI_API_KEY", "").strip()):
-        raise ModelUnavailable(
-            f"The model {model} has no server. Set CREWKEEP_LLM_BASE_URL, or CREWKEEP_LLM_API_KEY to use OpenAI."
-        )
-    protect(key)
-    return Endpoint(model.removeprefix("openai/"), OPENAI_URL, sendable(key))
-
-
-def sendable(key: str) -> str:
-    if not (key.isascii() and key.isprintable()):
-        raise ModelUnavailable("The API key has a character that HTTP cannot carry. Copy CREWKEEP_LLM_API_KEY again.")
-    return key
-
-
-def client_for(target: Endpoint) -> "OpenAI":
-    return _client(target.url, target.key, settings.CREWKEEP_LLM_TIMEOUT_SECONDS)
-
-
-@lru_cache(maxsize=4)
-def _client(url: str, key: str, seconds: float) -> "OpenAI":
-    """Kept, because a new client loads the certificate store, which costs more than a whole task."""
-    import openai  # Slow to load, and most commands ask no model.
-
-    def limit(response: httpx.Response) -> None:
-        response.stream = LimitedStream(response.stream, until=monotonic() + seconds)
-
-    class Http(openai.DefaultHttpxClient):
-        def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-            return send_gathering(super().send, request, **options)
-
-    http = Http(event_hooks={"response": [limit]})
-    return openai.OpenAI(base_url=url, api_key=key, timeout=seconds, max_retries=0, http_client=http)
-
-
-class LimitedStream(httpx.SyncByteStream):
-    """Hangs up on a reply that never ends, so that a call which `within` gave up on does not keep its thread."""
-
-    def __init__(self, stream: Any, *, until: float) -> None:
-        self.stream = stream
-        self.until = until
-
-    def __iter__(self) -> Iterator[bytes]:
-        for chunk in self.stream:
-            if monotonic() > self.until:
-                raise httpx.ReadTimeout("timed out")
-            yield chunk
-
-    def close(self) -> None:
-        self.stream.close()
-
-
-def within(
-    seconds: float,
-    call: Callable[[], T],
-    *,
-    watch: Callable[[], None] = lambda: None,
-    glance: Callable[[], None] | None = None,
-) -> T:
-    """Bound a whole call. An SDK's time-out bounds only each read, and a server that trickles bytes never meets it.
-
-    `watch` is called now and then, and abandons the call by raising. `glance` is called often, to show what has come.
-    """
-    outcome: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[work], name="model call", daemon=True).start()
-    until, watch_at = monotonic() + seconds, monotonic() + WATCH_SECONDS
-    while not wait([outcome], timeout=min(until - monotonic(), GLANCE_SECONDS if glance else WATCH_SECONDS)).done:
-        if monotonic() >= until:
-            raise TimeoutError(f"timed out after {seconds:g} s; CREWKEEP_LLM_TIMEOUT_SECONDS sets the limit")
-        if monotonic() >= watch_at:
-            watch_at = monotonic() + WATCH_SECONDS
-            watch()
-        if glance:
-            glance()
-    return outcome.result()
-
-
-# MERGED pipelines.llm.client: What a model's server can take. Some servers tell, and the others show it by what they refuse.
 
 
 ASSUMED_CONTEXT = 32_768
@@ -162,7 +63,16 @@ DISPENSABLE = ("temperature", "top_p", "stop")
 
 
 @dataclass(frozen=True)
+class Endpoint:
+    model: str
+    url: str
+    key: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Capacity:
+    """What a model's server can take. Some servers tell, and the others show it by what they refuse."""
+
     context: int = ASSUMED_CONTEXT
     # Whether the size is known, and not merely assumed.
     is_stated: bool = False
@@ -187,7 +97,7 @@ class ModelServer:
 
     def capacity(self, target: Endpoint) -> Capacity:
         if self._told is None or monotonic() - self._told_at > TRUSTED_SECONDS:
-            self._told, self._told_at = _ask(target), monotonic()
+            self._told, self._told_at = _ask_for_capacity(target), monotonic()
         told = self._told
         # The setting cannot make a server hold more than it says.
         sizes = [settings.CREWKEEP_LLM_CONTEXT_TOKENS, self._context, told.context if told.is_stated else 0]
@@ -238,6 +148,75 @@ class ModelServer:
         return request
 
 
+class LimitedStream(httpx.SyncByteStream):
+    """Hangs up on a reply that never ends, so that a call which `within` gave up on does not keep its thread."""
+
+    def __init__(self, stream: Any, *, until: float) -> None:
+        self.stream = stream
+        self.until = until
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self.stream:
+            if monotonic() > self.until:
+                raise httpx.ReadTimeout("timed out")
+            yield chunk
+
+    def close(self) -> None:
+        self.stream.close()
+
+
+def endpoint() -> Endpoint:
+    model, url, key = settings.CREWKEEP_LLM_MODEL, settings.CREWKEEP_LLM_BASE_URL, settings.CREWKEEP_LLM_API_KEY
+    if not model:
+        raise ModelUnavailable(NOT_CONFIGURED)
+    if url:
+        # OpenAI's key is never sent to another server. Clients insist on some key, and local servers take any.
+        return Endpoint(model, url.rstrip("/"), _sendable(key) or "none")
+    key = key or os.environ.get("OPENAI_API_KEY", "").strip()
+    if not key:
+        raise ModelUnavailable(
+            f"The model {model} has no server. Set CREWKEEP_LLM_BASE_URL, or CREWKEEP_LLM_API_KEY to use OpenAI."
+        )
+    protect(key)
+    return Endpoint(model.removeprefix("openai/"), OPENAI_URL, _sendable(key))
+
+
+def client_for(target: Endpoint) -> "OpenAI":
+    return _client(target.url, target.key, settings.CREWKEEP_LLM_TIMEOUT_SECONDS)
+
+
+def within(
+    seconds: float,
+    call: Callable[[], T],
+    *,
+    watch: Callable[[], None] = lambda: None,
+    glance: Callable[[], None] | None = None,
+) -> T:
+    """Bound a whole call. An SDK's time-out bounds only each read, and a server that trickles bytes never meets it.
+
+    `watch` is called now and then, and abandons the call by raising. `glance` is called often, to show what has come.
+    """
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[work], name="model call", daemon=True).start()
+    until, watch_at = monotonic() + seconds, monotonic() + WATCH_SECONDS
+    while not wait([outcome], timeout=min(until - monotonic(), GLANCE_SECONDS if glance else WATCH_SECONDS)).done:
+        if monotonic() >= until:
+            raise TimeoutError(f"timed out after {seconds:g} s; CREWKEEP_LLM_TIMEOUT_SECONDS sets the limit")
+        if monotonic() >= watch_at:
+            watch_at = monotonic() + WATCH_SECONDS
+            watch()
+        if glance:
+            glance()
+    return outcome.result()
+
+
 @lru_cache(maxsize=64)
 def server_of(url: str, model: str) -> ModelServer:
     return ModelServer()
@@ -252,6 +231,28 @@ def tokens_in(request: dict[str, Any]) -> int:
         part if isinstance(part, str) else json.dumps(part, ensure_ascii=False, default=str) for part in parts if part
     ]
     return sum(estimate_tokens(text) + MESSAGE_TOKENS for text in texts)
+
+
+def _sendable(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise ModelUnavailable("The API key has a character that HTTP cannot carry. Copy CREWKEEP_LLM_API_KEY again.")
+    return key
+
+
+@lru_cache(maxsize=4)
+def _client(url: str, key: str, seconds: float) -> "OpenAI":
+    """Cached, because a new client loads the certificate store, which costs more than a whole task."""
+    import openai  # Slow to load, and most commands ask no model.
+
+    def limit(response: httpx.Response) -> None:
+        response.stream = LimitedStream(response.stream, until=monotonic() + seconds)
+
+    class Http(openai.DefaultHttpxClient):
+        def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+            return send_gathering(super().send, request, **options)
+
+    http = Http(event_hooks={"response": [limit]})
+    return openai.OpenAI(base_url=url, api_key=key, timeout=seconds, max_retries=0, http_client=http)
 
 
 def _refused_part(message: str, request: dict[str, Any]) -> str | None:
@@ -275,13 +276,14 @@ def _has_schema(request: dict[str, Any]) -> bool:
     return "json_schema" in (request.get("response_format") or {})
 
 
-def _ask(target: Endpoint) -> Capacity:
+def _ask_for_capacity(target: Endpoint) -> Capacity:
     if target.url == OPENAI_URL:
         return Capacity()
     root = target.url.removesuffix("/v1")
     models = _objects(_fetch(target, f"{target.url}/models"), "data")
     for entry in models:
-        if entry.get("id") == target.model and (size := _size(*map(entry.get, CONTEXT_FIELDS))):
+        size = _size(*map(entry.get, CONTEXT_FIELDS))
+        if size and entry.get("id") == target.model:
             return Capacity(size, is_stated=True)
     if "models" in _fetch(target, f"{root}/api/ps"):
         return _ask_ollama(target, root)

@@ -1,4 +1,8 @@
-"""Reading what a chat model sent: it stops short, refuses, thinks aloud, and wraps its JSON in prose and fences."""
+"""Reading what a chat model sent: it stops short, refuses, thinks aloud, and wraps its JSON in prose and fences.
+
+A reply is asked for as a stream, so that it can be shown as it comes, and is handed to the SDK in one piece. The code
+above the SDK, CrewAI's included, therefore takes the same path whether the server streams or not.
+"""
 
 import json
 import re
@@ -16,9 +20,6 @@ from httpx_sse import EventSource
 from pipelines.llm.keys import known_keys, redact
 from pipelines.llm.retries import ErrorInReply, ModelUnavailable
 
-# MERGED pipelines.llm.replies: Reading what a chat model sent: it stops short, refuses, thinks aloud, and wraps its JSON in prose and fences.
-
-
 # Far above any structured reply, and low enough that repairing a runaway one stays quick.
 MAX_CHARACTERS = 30_000
 MAX_OBJECTS = 50
@@ -33,6 +34,12 @@ FILTERED = {"content_filter", "content_filtered", "guardrail_intervened", "safet
 BROKEN = {"error", "insufficient_system_resource"}
 # DeepSeek and OpenRouter want their thoughts back with the results of the tools that they called.
 THOUGHTS = ("reasoning_content", "reasoning_details")
+
+
+STREAM_FIELDS = {"stream": True, "stream_options": {"include_usage": True}}
+# The chunks are put together for one plain choice.
+NEEDS_WHOLE_REPLY = ("response_format", "n", "logprobs", "audio")
+STREAM_END = "[DONE]"
 
 
 class Unfinished(ModelUnavailable):
@@ -67,9 +74,8 @@ class Reply:
     def so_far(self) -> str:
         """What may be shown of a reply that is still growing. Its end may be half a key, or half a thinking tag."""
         text = redact(self.content).rpartition("</think>")[2].partition("<think>")[0]
-        unfinished = [
-            size for mark in ["<think>", *known_keys()] for size in range(len(mark)) if text.endswith(mark[:size])
-        ]
+        marks = ["<think>", *known_keys()]
+        unfinished = [size for mark in marks for size in range(len(mark)) if text.endswith(mark[:size])]
         return text[: len(text) - max(unfinished)].lstrip()
 
     def read_body(self, body: str) -> None:
@@ -92,7 +98,8 @@ class Reply:
         for call in message.get("tool_calls") or []:
             self._add_call(call, is_piece=not choice.get("message"))
         for name in THOUGHTS:
-            if (part := message.get(name)) is not None:
+            part = message.get(name)
+            if part is not None:
                 self.thoughts[name] = self.thoughts[name] + part if name in self.thoughts else part
 
     def _add_call(self, call: dict[str, Any], *, is_piece: bool) -> None:
@@ -130,17 +137,29 @@ class Reply:
             )
 
 
-def _whole_call(call: dict[str, Any]) -> dict[str, Any]:
-    function = call.get("function") or {}
-    completed = {"type": "function", "function": function | {"arguments": function.get("arguments") or "{}"}}
-    return {name: value for name, value in call.items() if name != "index"} | completed
+_growing: ContextVar[Reply | None] = ContextVar("crewkeep_growing_reply", default=None)
 
 
-def _text_of(content: Any) -> str:
-    """Mistral's reasoning models send a list of parts, of which some are thoughts."""
-    if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
-    return content or ""
+class StreamedReply:
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+        self.has_ended = False
+
+    def add(self, data: str) -> None:
+        if data.strip() == STREAM_END:
+            self.has_ended = True
+        elif data:
+            try:
+                self.reply.read(json.loads(data))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise httpx.RemoteProtocolError("a chunk of the reply could not be read") from None
+
+    def whole(self, response: httpx.Response) -> httpx.Response:
+        if not (self.has_ended or self.reply.ending):
+            # A proxy may close a stream cleanly in the middle, and half a reply must not pass for all of it.
+            raise httpx.RemoteProtocolError("the reply broke off before its end")
+        body = json.dumps(self.reply.as_completion())
+        return httpx.Response(200, headers={"Content-Type": "application/json"}, text=body, request=response.request)
 
 
 def without_thinking(reply: str) -> str:
@@ -156,13 +175,74 @@ def without_fence(text: str) -> str:
 
 def json_objects(reply: str) -> list[dict[str, Any]]:
     """The outermost JSON objects in a reply, in order, with slips of syntax repaired."""
-    return [value for value in _values(without_thinking(reply)[:MAX_CHARACTERS]) if isinstance(value, dict)]
+    return [value for value in _json_values(without_thinking(reply)[:MAX_CHARACTERS]) if isinstance(value, dict)]
 
 
-def _values(text: str) -> Iterator[Any]:
+def streamed(request: dict[str, Any]) -> dict[str, Any]:
+    """The request, asking for a stream. That goes in the extra body, which the SDK ignores and an operator can set."""
+    extra = request.get("extra_body") or {}
+    if "stream" in {**settings.CREWKEEP_LLM_EXTRA_BODY, **extra} or any(map(request.get, NEEDS_WHOLE_REPLY)):
+        return request
+    return request | {"extra_body": STREAM_FIELDS | extra}
+
+
+@contextmanager
+def gathering(reply: Reply | None) -> Iterator[None]:
+    """The completion that is requested in this block grows in `reply`."""
+    token = _growing.set(reply)
+    try:
+        yield
+    finally:
+        _growing.reset(token)
+
+
+def send_gathering(send: Callable[..., httpx.Response], request: httpx.Request, **options: Any) -> httpx.Response:
+    """Wraps an HTTP client's `send`. It reads a streamed completion to its end, and returns it as one response."""
+    chunks = _chunks_for(request, options)
+    if chunks is None:
+        return send(request, **options)
+    with closing(send(request, **options | {"stream": True})) as response:
+        if not _is_stream(response):
+            response.read()
+            return response
+        for event in EventSource(response).iter_sse():
+            chunks.add(event.data)
+        return chunks.whole(response)
+
+
+async def asend_gathering(
+    send: Callable[..., Awaitable[httpx.Response]], request: httpx.Request, **options: Any
+) -> httpx.Response:
+    chunks = _chunks_for(request, options)
+    if chunks is None:
+        return await send(request, **options)
+    async with aclosing(await send(request, **options | {"stream": True})) as response:
+        if not _is_stream(response):
+            await response.aread()
+            return response
+        async for event in EventSource(response).aiter_sse():
+            chunks.add(event.data)
+        return chunks.whole(response)
+
+
+def _whole_call(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function") or {}
+    completed = {"type": "function", "function": function | {"arguments": function.get("arguments") or "{}"}}
+    return {name: value for name, value in call.items() if name != "index"} | completed
+
+
+def _text_of(content: Any) -> str:
+    """Mistral's reasoning models send a list of parts, of which some are thoughts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+    return content or ""
+
+
+def _json_values(text: str) -> Iterator[Any]:
     position = 0
     for _ in range(MAX_OBJECTS):
-        if not (opening := OBJECT_START.search(text, position)):
+        opening = OBJECT_START.search(text, position)
+        if not opening:
             return
         try:
             value, position = DECODER.raw_decode(text, opening.start())
@@ -188,64 +268,6 @@ def _repaired(text: str) -> Any:
         return None
 
 
-# MERGED pipelines.llm.replies: A reply is asked for as a stream, so that it can be shown as it comes, and is handed to the SDK in one piece.
-#
-# The code above the SDK, CrewAI's included, therefore takes the same path whether the server streams or not.
-
-
-FIELDS = {"stream": True, "stream_options": {"include_usage": True}}
-# The chunks are put together for one plain choice.
-NEEDS_WHOLE_REPLY = ("response_format", "n", "logprobs", "audio")
-END = "[DONE]"
-
-_growing: ContextVar[Reply | None] = ContextVar("crewkeep_growing_reply", default=None)
-
-
-def streamed(request: dict[str, Any]) -> dict[str, Any]:
-    """In the extra body, where the SDK does not look. An operator turns it off there too."""
-    extra = request.get("extra_body") or {}
-    if "stream" in {**settings.CREWKEEP_LLM_EXTRA_BODY, **extra} or any(map(request.get, NEEDS_WHOLE_REPLY)):
-        return request
-    return request | {"extra_body": FIELDS | extra}
-
-
-@contextmanager
-def gathering(reply: Reply | None) -> Iterator[None]:
-    """The completion that is requested in this block grows in `reply`."""
-    token = _growing.set(reply)
-    try:
-        yield
-    finally:
-        _growing.reset(token)
-
-
-def send_gathering(send: Callable[..., httpx.Response], request: httpx.Request, **options: Any) -> httpx.Response:
-    """In place of an HTTP client's `send`."""
-    if (chunks := _chunks_for(request, options)) is None:
-        return send(request, **options)
-    with closing(send(request, **options | {"stream": True})) as response:
-        if not is_stream(response):
-            response.read()
-            return response
-        for event in EventSource(response).iter_sse():
-            chunks.add(event.data)
-        return chunks.whole(response)
-
-
-async def asend_gathering(
-    send: Callable[..., Awaitable[httpx.Response]], request: httpx.Request, **options: Any
-) -> httpx.Response:
-    if (chunks := _chunks_for(request, options)) is None:
-        return await send(request, **options)
-    async with aclosing(await send(request, **options | {"stream": True})) as response:
-        if not is_stream(response):
-            await response.aread()
-            return response
-        async for event in EventSource(response).aiter_sse():
-            chunks.add(event.data)
-        return chunks.whole(response)
-
-
 def _chunks_for(request: httpx.Request, options: dict[str, Any]) -> "StreamedReply | None":
     """None for any other request, and for one whose caller reads the stream itself."""
     reply = _growing.get()
@@ -253,27 +275,5 @@ def _chunks_for(request: httpx.Request, options: dict[str, Any]) -> "StreamedRep
     return StreamedReply(reply) if reply and is_wanted else None
 
 
-class StreamedReply:
-    def __init__(self, reply: Reply) -> None:
-        self.reply = reply
-        self.has_ended = False
-
-    def add(self, data: str) -> None:
-        if data.strip() == END:
-            self.has_ended = True
-        elif data:
-            try:
-                self.reply.read(json.loads(data))
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise httpx.RemoteProtocolError("a chunk of the reply could not be read") from None
-
-    def whole(self, response: httpx.Response) -> httpx.Response:
-        if not (self.has_ended or self.reply.ending):
-            # A proxy may close a stream cleanly in the middle, and half a reply must not pass for all of it.
-            raise httpx.RemoteProtocolError("the reply broke off before its end")
-        body = json.dumps(self.reply.as_completion())
-        return httpx.Response(200, headers={"Content-Type": "application/json"}, text=body, request=response.request)
-
-
-def is_stream(response: httpx.Response) -> bool:
+def _is_stream(response: httpx.Response) -> bool:
     return response.is_success and response.headers.get("Content-Type", "").startswith("text/event-stream")

@@ -1,4 +1,4 @@
-"""An answer in a terminal, while it is being written."""
+"""How an answer looks in a terminal, while it is being written and once it is finished."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from pipelines.assistant.wording import wording_for
 from pipelines.models import Run, Update
 from pipelines.runs.streams import read_stream
 
-# MERGED pipelines.management.answers: How an answer looks in a terminal.
+LOOK_SECONDS = 0.05
 
 
 class AnswerCommand(CrewkeepCommand):
@@ -33,15 +33,9 @@ class AnswerCommand(CrewkeepCommand):
             self.say(cited.quote)
 
 
-# MERGED pipelines.management.answers: An answer in a terminal, while it is being written.
-
-
-LOOK_SECONDS = 0.05
-
-
 @contextmanager
 def showing_sentences(run: Run, console: Console) -> Iterator[None]:
-    """They leave the screen with the block, so that the finished answer can take their place."""
+    """Show an answer's sentences as they come. They are cleared at the end, to make way for the finished answer."""
     text, last_id = "", 0
 
     def look() -> None:

@@ -1,4 +1,4 @@
-"""Runs, tool statistics and timelines as rows of a table in the terminal."""
+"""What the commands about runs share: their limits, a run's outcome, and the rows of their tables."""
 
 import json
 from argparse import ArgumentParser
@@ -16,10 +16,32 @@ from pipelines.models import Approval, Usage
 from pipelines.runs.tool_statistics import ToolStatistics
 from pipelines.runs.traces import CallEntry, EventEntry, Listing, Outcome, TaskEntry
 
-# MERGED pipelines.management.runs: What the commands that start or resume a run have in common.
-
-
 MAX_FILE_BYTES = 64 * 2**20
+
+
+class OutcomeCommand(CrewkeepCommand):
+    def show_outcome(self, outcome: Outcome) -> None:
+        if outcome.output:
+            self.say(f"{outcome.output}\n")
+        for artifact in outcome.artifacts:
+            self.say(f"Stored {artifact.key}")
+        if outcome.approval and outcome.approval.kind == Approval.Kind.QUESTION:
+            self.say("The run waits for an answer to this question:", style="bold")
+            self.say(f"\n{outcome.approval.draft}\n")
+            self.say(f"  crewkeep runs approve {outcome.run} --comment ANSWER\n")
+        elif outcome.approval:
+            self.say(f"The task {outcome.approval.task} waits for approval of this draft:", style="bold")
+            self.say(f"\n{outcome.approval.draft}\n")
+            if outcome.approval.outcomes:
+                self.say(f"Its outcomes are {', '.join(outcome.approval.outcomes)}. A comment may name one.\n")
+            self.say(f"  crewkeep runs approve {outcome.run}")
+            self.say(f"  crewkeep runs reject {outcome.run} --comment TEXT\n")
+        self.say(f"Run {outcome.run}: {outcome.status} ({_describe_usage(outcome.usage)})", style="dim")
+        if outcome.follow_up:
+            self.say(f"It started the follow-up run {outcome.follow_up}.", style="dim")
+
+    def failure(self, result: Any) -> str | None:
+        return result.error if type(result) is Outcome and result.status == Status.FAILED else None
 
 
 def add_limit_arguments(parser: ArgumentParser) -> None:
@@ -40,38 +62,6 @@ def read_text(path: str) -> str:
     return decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def describe_usage(usage: Usage) -> str:
-    return f"model calls: {usage.model_calls}, tool calls: {usage.tool_calls}, tokens: {usage.total_tokens:,}"
-
-
-class OutcomeCommand(CrewkeepCommand):
-    def show_outcome(self, outcome: Outcome) -> None:
-        if outcome.output:
-            self.say(f"{outcome.output}\n")
-        for artifact in outcome.artifacts:
-            self.say(f"Stored {artifact.key}")
-        if outcome.approval and outcome.approval.kind == Approval.Kind.QUESTION:
-            self.say("The run waits for an answer to this question:", style="bold")
-            self.say(f"\n{outcome.approval.draft}\n")
-            self.say(f"  crewkeep runs approve {outcome.run} --comment ANSWER\n")
-        elif outcome.approval:
-            self.say(f"The task {outcome.approval.task} waits for approval of this draft:", style="bold")
-            self.say(f"\n{outcome.approval.draft}\n")
-            if outcome.approval.outcomes:
-                self.say(f"Its outcomes are {', '.join(outcome.approval.outcomes)}. A comment may name one.\n")
-            self.say(f"  crewkeep runs approve {outcome.run}")
-            self.say(f"  crewkeep runs reject {outcome.run} --comment TEXT\n")
-        self.say(f"Run {outcome.run}: {outcome.status} ({describe_usage(outcome.usage)})", style="dim")
-        if outcome.follow_up:
-            self.say(f"It started the follow-up run {outcome.follow_up}.", style="dim")
-
-    def failure(self, result: Any) -> str | None:
-        return result.error if type(result) is Outcome and result.status == Status.FAILED else None
-
-
-# MERGED pipelines.management.runs: Runs, tool statistics and timelines as rows of a table in the terminal.
-
-
 def run_row(run: Listing) -> list[object]:
     created = f"{localtime(run.created_at):%Y-%m-%d %H:%M}"
     return [run.run, run.crew, run.user, run.status, created, run.usage.total_tokens]
@@ -89,18 +79,22 @@ def timeline_row(entry: TaskEntry | CallEntry | EventEntry) -> list[object]:
     if isinstance(entry, TaskEntry):
         return [f"task {entry.position} done", entry.task, seconds, None, excerpt(entry.output)]
     tokens = entry.prompt_tokens + entry.completion_tokens
-    return [f"{entry.kind} {entry.name}", entry.task, seconds, tokens or None, excerpt(gist(entry.result))]
+    return [f"{entry.kind} {entry.name}", entry.task, seconds, tokens or None, excerpt(_gist(entry.result))]
 
 
-def gist(result: Any) -> Any:
+def excerpt(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return Truncator(" ".join(text[:500].split())).chars(100)
+
+
+def _describe_usage(usage: Usage) -> str:
+    return f"model calls: {usage.model_calls}, tool calls: {usage.tool_calls}, tokens: {usage.total_tokens:,}"
+
+
+def _gist(result: Any) -> Any:
     match result:
         case {"tool_calls": calls}:
             return ", ".join("{name}({arguments})".format_map(call["function"]) for call in calls)
         case {"text": shown} | {"value": shown} | {"object": shown}:
             return shown
     return result
-
-
-def excerpt(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return Truncator(" ".join(text[:500].split())).chars(100)

@@ -1,4 +1,7 @@
-"""What one run leaves for later ones. Each row belongs to that run, so forgetting and erasure reach it."""
+"""What a run stores so that work is not done twice, by its own later attempts or by later runs.
+
+Each row belongs to one run, so forgetting and erasure reach it.
+"""
 
 from django.db import models
 from django.db.models import Q
@@ -7,9 +10,6 @@ from django.utils.translation import gettext_lazy as _
 
 from pipelines.models.fields import OrderedJSONField
 from pipelines.models.runs import Run
-
-# MERGED pipelines.models.journal: -
-
 
 # Covers how keys are made and the shape of results. A row in another format is never replayed.
 JOURNAL_FORMAT = 1
@@ -91,9 +91,6 @@ class Checkpoint(models.Model):
 
     def __str__(self) -> str:
         return self.task
-
-
-# MERGED pipelines.models.journal: What one run leaves for later ones. Each row belongs to that run, so forgetting and erasure reach it.
 
 
 class FlowState(models.Model):

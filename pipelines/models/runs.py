@@ -1,4 +1,4 @@
-"""What is sent about a run, apart from webhooks. Each is written when it is sent, so its row holds no text."""
+"""A run, and the rows around it: its events, stream, readings, approvals and usage, and what is sent about it."""
 
 import uuid
 from collections.abc import Mapping
@@ -18,9 +18,6 @@ from memory.text import storable
 from memory.webhooks.models import EventType, deliver, subscribers_to_run
 from pipelines.llm.keys import redact
 from pipelines.models.fields import OrderedJSONField
-
-# MERGED pipelines.models.runs: -
-
 
 STATUS_CHANGES = {
     *("started", "paused", "handed_back", "recovered", "retried"),
@@ -84,7 +81,7 @@ class Run(Job):
     cleared = models.CharField(max_length=16, choices=Cleared, blank=True, editable=False)
     # Counts the times that something was forgotten while it worked, so that it can tell that what it read is stale.
     forgettings = models.PositiveIntegerField(default=0, editable=False)
-    # Those whose clauses it saw, itself or in what an earlier run wrote. Staff must be allowed them all to see it.
+    # The documents whose clauses it saw, directly or in what an earlier run wrote. Staff need them all to see the run.
     documents = models.ManyToManyField("knowledge.Document", related_name="+", editable=False)
 
     max_tokens = models.PositiveBigIntegerField(_("token budget"), null=True, blank=True)
@@ -247,9 +244,6 @@ class Approval(models.Model):
         return f"{self.task}: {self.decision}"
 
 
-# MERGED pipelines.models.runs: -
-
-
 class CrewUsage(models.Model):
     """All that a crew's runs have ever used. It names no user, so it can outlast them and never falls."""
 
@@ -277,11 +271,8 @@ class CrewUsage(models.Model):
             row.update(**sums)
 
 
-# MERGED pipelines.models.runs: What is sent about a run, apart from webhooks. Each is written when it is sent, so its row holds no text.
-
-
 class ApprovalMail(Outgoing):
-    """The e-mail that asks one person to decide."""
+    """The e-mail that asks one person to decide. It is written when it is sent, so its row holds no text."""
 
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="mails")
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
@@ -294,7 +285,10 @@ class ApprovalMail(Outgoing):
 
 
 class TraceExport(Outgoing):
-    """The OpenTelemetry spans of a run that has ended. One that is retried ends again, and has another."""
+    """The sending of a finished run's OpenTelemetry spans, which are made when they are sent.
+
+    A run that is retried ends again, and has another.
+    """
 
     # It reads a whole journal into memory.
     may_kill_workers = True

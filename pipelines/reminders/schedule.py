@@ -1,4 +1,4 @@
-"""Setting, listing, reading and cancelling a user's reminders."""
+"""Setting, listing, reading and cancelling a user's reminders, and the time zone that they are set in."""
 
 from datetime import datetime, timedelta
 from functools import cache
@@ -14,26 +14,7 @@ from memory.text import storable
 from pipelines.models import Run
 from pipelines.reminders.models import Reminder, TimeZone
 
-# MERGED pipelines.reminders.schedule: A person's time zone, in which their times are read and shown.
-#
-# It is never active for a whole request or run, since the day on which a policy takes effect is the organisation's.
-
-
 known_zones = cache(available_timezones)
-
-
-def zone_of(user: User) -> ZoneInfo:
-    name = TimeZone.objects.filter(user=user).values_list("name", flat=True).first()
-    return ZoneInfo(name or settings.TIME_ZONE)
-
-
-def note_zone(*, user: User, name: str) -> None:
-    """A name that this server does not know changes nothing."""
-    if name and name != zone_of(user).key and name in known_zones():
-        TimeZone.objects.update_or_create(user=user, defaults={"name": name})
-
-
-# MERGED pipelines.reminders.schedule: Setting, listing, reading and cancelling a user's reminders.
 
 
 MAX_TEXT_LENGTH = 1000
@@ -43,7 +24,8 @@ MAX_YEARS_AHEAD = 10
 
 def set_reminder(*, user: User, text: str, due_at: datetime, run: Run | None = None) -> Reminder:
     """A run that asks for the same reminder again gets the one that it has."""
-    if not (text := storable(text).strip()):
+    text = storable(text).strip()
+    if not text:
         raise InvalidInput("A reminder needs a text that says what to do.")
     if len(text) > MAX_TEXT_LENGTH:
         raise TooLarge(f"A reminder has at most {MAX_TEXT_LENGTH:,} characters.")
@@ -52,7 +34,8 @@ def set_reminder(*, user: User, text: str, due_at: datetime, run: Run | None = N
     if not asked_at < due_at < asked_at + timedelta(days=365.25 * MAX_YEARS_AHEAD):
         now = timezone.localtime(timezone=zone_of(user)).isoformat(timespec="minutes")
         raise InvalidInput(f"A reminder's time must be in the next {MAX_YEARS_AHEAD} years. It is now {now}.")
-    if run and (same := run.reminders.filter(text=text, due_at=due_at).first()):
+    same = run.reminders.filter(text=text, due_at=due_at).first() if run else None
+    if same:
         return same
     if pending_reminders(user=user).count() >= MAX_PENDING:
         raise TooLarge(f"A user can have {MAX_PENDING} reminders waiting. Cancel some first.")
@@ -77,3 +60,18 @@ def cancel_reminder(*, user: User, reminder_id: int) -> None:
     deleted, _ = pending_reminders(user=user).filter(pk=reminder_id).delete()
     if not deleted:
         raise NotFound(f"{user.username} has no waiting reminder {reminder_id}.")
+
+
+def zone_of(user: User) -> ZoneInfo:
+    """The time zone in which this person's times are read and shown.
+
+    It is never made active for a whole request or run, since a policy takes effect on the organisation's day.
+    """
+    name = TimeZone.objects.filter(user=user).values_list("name", flat=True).first()
+    return ZoneInfo(name or settings.TIME_ZONE)
+
+
+def note_zone(*, user: User, name: str) -> None:
+    """A name that this server does not know changes nothing."""
+    if name and name != zone_of(user).key and name in known_zones():
+        TimeZone.objects.update_or_create(user=user, defaults={"name": name})

@@ -82,12 +82,16 @@ def approvers_of(run: Run) -> Group | None:
 
 
 def runs_decided_by(user: User) -> QuerySet[Run]:
-    """Their own, unless the crew has approvers, and other people's of the crews whose approver they are."""
+    """The runs whose approvals this user decides.
+
+    Those are their own runs of crews without approvers, and other people's runs of crews that they approve for.
+    """
     guarded = Crew.objects.exclude(approvers=None)
     own = Q(user=user) & ~Q(crew__in=guarded.values("name"))
     others = ~Q(user=user) & Q(crew__in=guarded.filter(approvers__user=user).values("name"))
     # A draft may quote any clause that its run saw.
-    if (hidden := hidden_collections(user=user)).exists():
+    hidden = hidden_collections(user=user)
+    if hidden.exists():
         saw_hidden = Run.documents.through.objects.filter(document__collection__in=hidden).values("run")
         others &= Q(links=Run.Links.RECORDED) & ~Q(pk__in=saw_hidden)
     return Run.objects.filter(own | others)
@@ -119,7 +123,8 @@ def find_run_to_decide(run_id: UUID | str, *, user: User) -> Run:
 
 def check_decider(run: Run, by: User | None) -> None:
     """Without approvers, whoever may control the run decides."""
-    if (group := approvers_of(run)) is None:
+    group = approvers_of(run)
+    if group is None:
         return
     if by is None:
         raise Forbidden(f"The group {group.name} decides for {run.crew}. Name the member who does with --user.")

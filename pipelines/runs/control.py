@@ -74,7 +74,8 @@ def fork_run(*, run: Run, task: str, output: str | None = None) -> Run:
     chosen = find_checkpoint(run, task)
     kept = run.checkpoints.filter(position__lte=chosen.position)
     decided = run.approvals.filter(created_at__lte=chosen.finished_at)
-    if decided.exists() and (group := approvers_of(run)):
+    group = approvers_of(run)
+    if group and decided.exists():
         raise Conflict(
             f"A fork after {chosen.task} would act on what the group {group.name} approved for this run alone."
         )

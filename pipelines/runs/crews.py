@@ -1,4 +1,4 @@
-"""The register of crews, and the entries of the schedule that run them."""
+"""The register of crews, built-in ones included, and the entries of the schedule that run them."""
 
 import json
 import re
@@ -14,11 +14,14 @@ from memory.errors import Conflict, InvalidInput, NotFound
 from memory.jobs.job import UNFINISHED
 from pipelines.models import Crew, Run
 
-# MERGED pipelines.runs.crews: The crews that every installation has.
-
-
 # Crewkeep's own code, which is no crew and stays on the worker's thread.
 ASSISTANT = "policy-assistant"
+
+
+NAME = re.compile(r"\w[\w.-]{0,99}")
+# The arguments of the scheduled task, in their order.
+ARGUMENTS = ("crew", "user", "inputs", "session", "max_tokens", "deadline_seconds", "follow_ups")
+SCHEDULED_TASK = "crewkeep.run_crew"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Builtin:
     required_inputs: tuple[str, ...]
 
 
+# The crews that every installation has.
 BUILTINS = {
     ASSISTANT: Builtin(
         source="pipelines.assistant.answering:answer",
@@ -39,13 +43,19 @@ BUILTINS = {
 }
 
 
-# MERGED pipelines.runs.crews: The register of crews, and the entries of the schedule that run them.
+def find_crew(name: str) -> Crew:
+    """A built-in crew comes as an unsaved row."""
+    if builtin := BUILTINS.get(name):
+        return Crew(name=name, source=builtin.source, required_inputs=list(builtin.required_inputs))
+    crew = Crew.objects.filter(name=name).first() if NAME.fullmatch(name) else None
+    if crew:
+        return crew
+    known = ", ".join(crew.name for crew in list_crews())
+    raise NotFound(f"There is no crew named {name[:100]!r}. Register it with `crewkeep add_crew`. Known: {known}.")
 
 
-NAME = re.compile(r"\w[\w.-]{0,99}")
-# Those of the scheduled task, in its order.
-ARGUMENTS = ("crew", "user", "inputs", "session", "max_tokens", "deadline_seconds", "follow_ups")
-SCHEDULED_TASK = "crewkeep.run_crew"
+def list_crews() -> list[Crew]:
+    return [*map(find_crew, BUILTINS), *Crew.objects.all()]
 
 
 @transaction.atomic
@@ -67,7 +77,7 @@ def check_removal(name: str) -> None:
 
 
 def schedules_of(crew: str) -> list[PeriodicTask]:
-    """Those that are switched on and run the crew, first or as a follow-up."""
+    """The schedules that are switched on and run the crew, first or as a follow-up."""
 
     def needs_it(arguments: dict[str, Any]) -> bool:
         follow_ups = arguments.get("follow_ups")
@@ -78,7 +88,7 @@ def schedules_of(crew: str) -> list[PeriodicTask]:
 
 
 def arguments_of(entry: PeriodicTask) -> dict[str, Any]:
-    """Empty if they cannot be read."""
+    """A schedule's arguments by name. Empty if they cannot be read."""
     try:
         positional = dict(zip(ARGUMENTS, json.loads(entry.args or "[]"), strict=False))
         return positional | json.loads(entry.kwargs or "{}")
@@ -91,20 +101,6 @@ def switch_schedules(entries: Iterable[PeriodicTask], *, on: bool) -> None:
     changing = PeriodicTask.objects.filter(pk__in=[entry.pk for entry in entries], enabled=not on)
     if changing.update(enabled=on, last_run_at=None, date_changed=timezone.now()):
         PeriodicTasks.update_changed()
-
-
-def find_crew(name: str) -> Crew:
-    """A built-in crew comes as an unsaved row."""
-    if builtin := BUILTINS.get(name):
-        return Crew(name=name, source=builtin.source, required_inputs=list(builtin.required_inputs))
-    if NAME.fullmatch(name) and (crew := Crew.objects.filter(name=name).first()):
-        return crew
-    known = ", ".join(crew.name for crew in list_crews())
-    raise NotFound(f"There is no crew named {name[:100]!r}. Register it with `crewkeep add_crew`. Known: {known}.")
-
-
-def list_crews() -> list[Crew]:
-    return [*map(find_crew, BUILTINS), *Crew.objects.all()]
 
 
 def missing_inputs_error(source: str, missing: list[str]) -> InvalidInput:

@@ -12,7 +12,7 @@ from memory.errors import Conflict
 from memory.knowledge.access import searched_documents
 from memory.knowledge.models import Clause, Document
 from memory.models import Block, Contribution, Mention, Message
-from pipelines.journal.calls import discard
+from pipelines.journal.calls import discard_text
 from pipelines.models import Call, Reading, Run
 from pipelines.runs.crews import BUILTINS
 
@@ -94,7 +94,8 @@ def check_replay(run: Run) -> None:
     replayed = run.calls.filter(discarded=False)
     if run.crew in BUILTINS or not (replayed.exists() or run.checkpoints.exists()):
         return
-    if not (barred := _barred_readings(run)):
+    barred = _barred_readings(run)
+    if not barred:
         return
     results = run.calls.filter(kind=Call.Kind.SEARCH, name=POLICY_SEARCH).values_list("result", flat=True)
     searched = {row["clause_id"] for rows in results if isinstance(rows, list) for row in rows}
@@ -106,7 +107,7 @@ def check_replay(run: Run) -> None:
 
 
 def usable_clauses(run: Run) -> QuerySet[Clause]:
-    """Those that a search could give the run's user now."""
+    """The clauses that a search could give the run's user now."""
     return Clause.objects.filter(version__document__in=searched_documents(user=run.user))
 
 
@@ -126,5 +127,5 @@ def discard_barred_clauses(run: Run) -> None:
         searches = Q(kind=Call.Kind.SEARCH, name=POLICY_SEARCH) | Q(kind=Call.Kind.TOOL, name=POLICY_TOOL)
         run.calls.filter(searches).update(discarded=True)
         run.checkpoints.filter(finished_at__gte=first.started_at).delete()
-        discard(run)
+        discard_text(run)
         run.note("access_changed", "The user may no longer read a clause that the run had found, so it searches again.")

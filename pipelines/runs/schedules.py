@@ -29,7 +29,8 @@ def check_arguments(arguments: Mapping[str, Any]) -> None:
     if missing := [name for name in crew.required_inputs if name not in inputs]:
         raise InvalidInput(f"The crew needs these inputs: {', '.join(missing)}.")
     check_crews(crew.name, arguments.get("follow_ups") or [], given=set(inputs))
-    if (name := arguments.get("user", DEFAULT_USER)) != DEFAULT_USER:
+    name = arguments.get("user", DEFAULT_USER)
+    if name != DEFAULT_USER:
         _require_active(_find_person(name))
     clean_label(str(arguments.get("session", "")), "session")
     clean_budget(arguments.get("max_tokens"))

@@ -1,4 +1,8 @@
-"""Runs each step of a Flow once."""
+"""Runs each step of a Flow once.
+
+A step that ends is stored as a checkpoint, with its result and its changes to the state. On a later attempt it returns
+that result without running.
+"""
 
 import asyncio
 import inspect
@@ -28,55 +32,6 @@ from pipelines.journal.scopes import Channel, Halt, Scope, digest
 from pipelines.models import Approval, Checkpoint
 from pipelines.runs.approvals import ApprovalNeeded
 
-# MERGED pipelines.engine.flows.steps: What a step's checkpoint stands for, with the edit that a fork may have made to its output.
-
-
-def result_of(checkpoint: Checkpoint) -> Any:
-    assert checkpoint.step
-    result = load(checkpoint.step["result"])
-    if not checkpoint.edited:
-        return result
-    if hasattr(result, "raw"):
-        typed = result.pydantic and edited_object(checkpoint, type(result.pydantic))
-        plain = {"json_dict": checkpoint.data} if getattr(result, "json_dict", None) else {}
-        return result.model_copy(update={"raw": checkpoint.output, "pydantic": typed, **plain})
-    if isinstance(result, BaseModel):
-        return edited_object(checkpoint, type(result))
-    return checkpoint.output if isinstance(result, str) else checkpoint.data
-
-
-def edited_object(checkpoint: Checkpoint, kind: type) -> BaseModel:
-    if (edited := load_object(checkpoint.data, kind)) is None:
-        raise InvalidInput(f"The edited output of the step {checkpoint.task} is not a valid {kind.__name__}.")
-    return edited
-
-
-def changes_of(checkpoint: Checkpoint) -> list[Any]:
-    """A fork's edit of a step's output also reaches the copies of it that the step put into the state."""
-    assert checkpoint.step
-    if not checkpoint.edited:
-        return checkpoint.step["changes"]
-    old, new = load(checkpoint.step["result"]), result_of(checkpoint)
-    parts = [(getattr(old, name, None), getattr(new, name, None)) for name in ("raw", "pydantic", "json_dict")]
-    pairs = [(dump(before, "result"), dump(after, "result")) for before, after in [(old, new), *parts] if before]
-    return [
-        [*change[:-1], replaced(change[-1], pairs)] if len(change) > 2 else change
-        for change in checkpoint.step["changes"]
-    ]
-
-
-def replaced(value: Any, pairs: list[tuple[Any, Any]]) -> Any:
-    for before, after in pairs:
-        if value == before and type(value) is type(before):
-            return after
-    if isinstance(value, dict):
-        return {key: replaced(item, pairs) for key, item in value.items()}
-    return [replaced(item, pairs) for item in value] if isinstance(value, list) else value
-
-
-# MERGED pipelines.engine.flows.steps: Runs each step of a Flow once.
-
-
 T = TypeVar("T")
 
 # How long a step waits for an earlier one to be restored. That one never comes if the Flow has been edited.
@@ -89,7 +44,7 @@ current_step: ContextVar["Step | None"] = ContextVar("crewkeep_step", default=No
 
 
 class Branch(Channel):
-    """A step's line to the worker. When the step has to wait for a person, the other steps go on."""
+    """One step's channel to the worker. Waiting for a person stops only this step, and any other reason stops all."""
 
     def __init__(self, trunk: Channel) -> None:
         self.trunk = trunk
@@ -231,15 +186,15 @@ class FlowRun:
         assert checkpoint.step
         assert self.log
         parts = {} if checkpoint.edited else self.log.parts()
-        return parts[checkpoint.step["is"]] if checkpoint.step["is"] in parts else result_of(checkpoint)
+        return parts[checkpoint.step["is"]] if checkpoint.step["is"] in parts else _result_of(checkpoint)
 
     def _begin(self, step: Step) -> StateLog:
-        """Only by the first step has CrewAI put the inputs into the state."""
+        """Restore the state when the first step starts. Before that, CrewAI has not yet put the inputs into it."""
         with self._refusing_unstorable(step), self.scope.entered():
             self.log = StateLog(self.flow)
             # Its id is random, and other defaults may be.
             first = current().journal.pin("state", snapshot(self.flow))
-            self.log.restore(first, [change for each in self._stored.values() for change in changes_of(each)])
+            self.log.restore(first, [change for each in self._stored.values() for change in _changes_of(each)])
         self._restored_at = monotonic()
         return self.log
 
@@ -300,3 +255,48 @@ class FlowRun:
             where = f"{code.co_filename}, line {code.co_firstlineno}" if code else current_program.get().source
             advice = "Keep only data there, such as text, numbers, lists, dictionaries and pydantic models."
             raise step.scope.stop(InvalidInput(f"At the step {step.name} [{where}], {error}. {advice}")) from None
+
+
+def _result_of(checkpoint: Checkpoint) -> Any:
+    """What the step returned, with the edit that a fork may have made to its output."""
+    assert checkpoint.step
+    result = load(checkpoint.step["result"])
+    if not checkpoint.edited:
+        return result
+    if hasattr(result, "raw"):
+        typed = result.pydantic and _edited_object(checkpoint, type(result.pydantic))
+        plain = {"json_dict": checkpoint.data} if getattr(result, "json_dict", None) else {}
+        return result.model_copy(update={"raw": checkpoint.output, "pydantic": typed, **plain})
+    if isinstance(result, BaseModel):
+        return _edited_object(checkpoint, type(result))
+    return checkpoint.output if isinstance(result, str) else checkpoint.data
+
+
+def _edited_object(checkpoint: Checkpoint, kind: type) -> BaseModel:
+    edited = load_object(checkpoint.data, kind)
+    if edited is None:
+        raise InvalidInput(f"The edited output of the step {checkpoint.task} is not a valid {kind.__name__}.")
+    return edited
+
+
+def _changes_of(checkpoint: Checkpoint) -> list[Any]:
+    """A fork's edit of a step's output also reaches the copies of it that the step put into the state."""
+    assert checkpoint.step
+    if not checkpoint.edited:
+        return checkpoint.step["changes"]
+    old, new = load(checkpoint.step["result"]), _result_of(checkpoint)
+    parts = [(getattr(old, name, None), getattr(new, name, None)) for name in ("raw", "pydantic", "json_dict")]
+    pairs = [(dump(before, "result"), dump(after, "result")) for before, after in [(old, new), *parts] if before]
+    return [
+        [*change[:-1], _with_edits(change[-1], pairs)] if len(change) > 2 else change
+        for change in checkpoint.step["changes"]
+    ]
+
+
+def _with_edits(value: Any, pairs: list[tuple[Any, Any]]) -> Any:
+    for before, after in pairs:
+        if value == before and type(value) is type(before):
+            return after
+    if isinstance(value, dict):
+        return {key: _with_edits(item, pairs) for key, item in value.items()}
+    return [_with_edits(item, pairs) for item in value] if isinstance(value, list) else value

@@ -24,7 +24,7 @@ from pipelines.engine.definition import (
     task_names,
     tools_of,
 )
-from pipelines.engine.memory import attach, attach_to_agent
+from pipelines.engine.memory import attach_to_agent, attach_to_crew
 from pipelines.engine.patches.tasks import PlannedTask, plan
 from pipelines.engine.patching import Original, around
 from pipelines.engine.program import Program, current_program
@@ -40,7 +40,7 @@ from pipelines.runs.crews import missing_inputs_error
 def kick_off_crew(original: Original, crew: Crew, inputs: Any = None, *args: Any, **kwargs: Any) -> Any:
     program = current_program.get()
     if crew.stream and not program.is_inspection:
-        # It comes back here on another thread, to do the work.
+        # CrewAI then calls `kickoff` again on another thread, without the stream, and that call is taken over.
         return original(crew, inputs, *args, **kwargs)
     is_first = program.claim_first(crew, inputs)
     callbacks = crew.before_kickoff_callbacks
@@ -146,7 +146,7 @@ def check_models(models: list[Any]) -> None:
 
 def plan_first_crew(crew: Crew) -> dict[Task, PlannedTask]:
     scope, definition = current().journal.scope, definition_hash(crew)
-    current_program.get().has_memory |= attach(crew)
+    current_program.get().has_memory |= attach_to_crew(crew)
     scope.on_worker(record_definition, definition, tools=sorted(tools_of(crew)), notes=substitutions(models_of(crew)))
     run = current().run
     stored = scope.on_worker(checkpoints_of_tasks) if run.attempt > 1 or run.origin == Run.Origin.FORK else {}
@@ -156,7 +156,7 @@ def plan_first_crew(crew: Crew) -> dict[Task, PlannedTask]:
 
 def plan_other_crew(crew: Crew, within: str) -> dict[Task, PlannedTask]:
     execution = current()
-    current_program.get().has_memory |= attach(crew)
+    current_program.get().has_memory |= attach_to_crew(crew)
     execution.journal.scope.on_worker(record_parts, tools=list(tools_of(crew)), notes=substitutions(models_of(crew)))
     if execution.journal.scope.in_call:
         # Its calls count as those of the task whose tool it is.
@@ -169,7 +169,8 @@ def settle_inputs(program: Program, crew: Crew, given: dict[str, Any], inputs: d
     """Runs after the crew's own callbacks. What they add, such as the time, is kept from the first attempt."""
     execution, inputs = current(), given if inputs is None else inputs
     # A function that has taken the inputs itself may start a crew that has none, and whose braces are then text.
-    if (inputs or not program.arguments) and (missing := [name for name in placeholders(crew) if name not in inputs]):
+    missing = [name for name in placeholders(crew) if name not in inputs]
+    if missing and (inputs or not program.arguments):
         raise execution.journal.scope.stop(missing_inputs_error(program.source, missing))
     if len(crew.before_kickoff_callbacks) == 1:
         return inputs

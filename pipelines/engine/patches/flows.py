@@ -19,7 +19,7 @@ from pydantic.fields import FieldInfo
 from pipelines.engine.flows.steps import FlowRun, current_step
 from pipelines.engine.flows.structure import structure_of
 from pipelines.engine.flows.values import data_of, text_of
-from pipelines.engine.memory import replacing
+from pipelines.engine.memory import run_memory_like
 from pipelines.engine.patching import Original, around
 from pipelines.engine.program import current_program
 from pipelines.engine.projects.workspace import working_folder
@@ -48,7 +48,7 @@ async def kick_off_flow(original: Original, flow: Any, inputs: Any = None, *args
     if getattr(flow, "_skip_auto_memory", False) or (flow.stream and not program.is_inspection):
         return await original(flow, inputs, *args, **kwargs)
     is_first, scope = program.claim_first(flow, inputs), current().journal.scope
-    flow.tracing, flow.checkpoint, flow.memory = False, None, replacing(flow.memory)
+    flow.tracing, flow.checkpoint, flow.memory = False, None, run_memory_like(flow.memory)
     if scope.in_call:
         # It is part of a tool's call, and replays with that.
         return await original(flow, inputs, *args, **kwargs)
@@ -109,7 +109,10 @@ async def execute_step(original: Original, flow: Any, name: str, method: Any, *a
 
 @around(Flow, "_execute_racing_listeners")
 async def run_race(original: Original, flow: Any, racers: Any, others: Any, *args: Any, **kwargs: Any) -> None:
-    """CrewAI cancels the rest when any one's branch ends. A loser's ends at once, and would cancel the winner's."""
+    """Runs the steps that race for an `or_` listener, and cancels the losers once the winner's branch has ended.
+
+    CrewAI cancels the rest when any branch ends. A loser's branch ends at once, and would cancel the winner's.
+    """
     run = flow_run.get()
     if run is None or run.flow is not flow:
         return await original(flow, racers, others, *args, **kwargs)
@@ -117,7 +120,8 @@ async def run_race(original: Original, flow: Any, racers: Any, others: Any, *arg
     tasks = {
         name: asyncio.create_task(flow._execute_single_listener(name, *args, **kwargs)) for name in (*racers, *others)
     }
-    while unfinished := [tasks[name] for name in racers if not tasks[name].done()]:
+    while not all(tasks[name].done() for name in racers):
+        unfinished = [tasks[name] for name in racers if not tasks[name].done()]
         winner = next((name for name in run.finished[before:] if name in racers), None)
         if winner and tasks[winner].done():
             for task in unfinished:

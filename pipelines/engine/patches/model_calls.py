@@ -26,7 +26,7 @@ from pydantic import BaseModel
 from memory.text import estimate_tokens
 from pipelines.engine.default_model import SURELY_FITS_TOKENS, ConfiguredModel
 from pipelines.engine.patching import Original, around
-from pipelines.engine.services.checkpoints import TextPart
+from pipelines.engine.services.streams import TextPart
 from pipelines.engine.stored_forms import dump_echoes, dump_error, dump_reply, load_error, load_reply, with_echoes
 from pipelines.execution import Execution, current
 from pipelines.journal.calls import CallResult
@@ -82,7 +82,8 @@ class ModelCall:
         if answer.outcome != Call.Outcome.OK:
             raise load_error(answer.result)
         echoes.setdefault(self.execution, {}).update(answer.result.get("echoes", {}))
-        if self.llm.stream and not self.was_sent and isinstance(text := answer.result.get("text"), str):
+        text = answer.result.get("text")
+        if self.llm.stream and not self.was_sent and isinstance(text, str):
             # Whoever reads the stream gets a replayed reply too.
             with llm_call_context():
                 self.llm._emit_stream_chunk_event(text, self.kwargs.get("from_task"), self.kwargs.get("from_agent"))
@@ -161,7 +162,7 @@ class ModelCall:
                 return within(limit, partial(send, **kwargs), glance=partial(self.show, growing))
         finally:
             incoming.reset(token)
-            # Also in place of an error, which is then only the result of parsing half a reply.
+            # This also replaces an error of CrewAI's, which then only comes from parsing half a reply.
             self.received.refuse_if_unfinished(self.llm.model)
 
     def show(self, growing: Reply) -> None:
@@ -269,7 +270,9 @@ def try_once(original: Original, operation: Callable[[], Any], **options: Any) -
 @around(BaseLLM, "_track_token_usage_internal")
 def count_tokens(original: Original, llm: BaseLLM, usage_data: dict[str, Any]) -> None:
     original(llm, usage_data)
-    if (model_call := in_flight.get()) and (usage := UsageMetrics.from_provider_dict(usage_data)):
+    model_call = in_flight.get()
+    usage = UsageMetrics.from_provider_dict(usage_data) if model_call else None
+    if model_call and usage:
         model_call.usage.add_usage_metrics(usage)
 
 

@@ -1,4 +1,4 @@
-"""Keeps a run's text out of the log, where erasure cannot reach."""
+"""Keeps a run's data out of CrewAI's own files and out of the log, where erasure and the archive cannot reach."""
 
 import json
 import logging
@@ -20,8 +20,6 @@ from pipelines.engine.projects.workspace import working_folder
 from pipelines.engine.services.tools import store_file, store_output_file
 from pipelines.execution import current
 from pipelines.llm.keys import redact
-
-# MERGED pipelines.engine.patches.privacy: Keeps a run's data out of CrewAI's own files, where erasure and the archive cannot reach.
 
 
 @around(TaskOutputStorageHandler, "__init__")
@@ -51,6 +49,8 @@ def keep_output_file(original: Original, task: Task, result: Any) -> None:
 
 
 class RunArtifacts(ArtifactStore):
+    """Stores what CrewAI calls artifacts as files of the run."""
+
     def save(
         self, artifact_id: str, execution_id: str, artifact: Artifact, data: bytes, extension: str, content_type: str
     ) -> SavedArtifact:
@@ -68,14 +68,11 @@ class RunArtifacts(ArtifactStore):
 set_artifact_store(RunArtifacts())
 
 
-# MERGED pipelines.engine.patches.privacy: Keeps a run's text out of the log, where erasure cannot reach.
-
-
-def is_worth_logging(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """CrewAI logs an error's whole text, which may quote the user or the key. The run reports it, masked."""
     return not (is_managed.get() and record.pathname.startswith(crewai.__path__[0]))
 
 
-logging.getLogger().addFilter(is_worth_logging)
-logging.getLogger("crewai.flow.runtime").addFilter(is_worth_logging)
+logging.getLogger().addFilter(_is_worth_logging)
+logging.getLogger("crewai.flow.runtime").addFilter(_is_worth_logging)
 logging.getLogger(BaseLLM.__module__).addFilter(lambda record: "approximate input token" not in str(record.msg))

@@ -53,7 +53,8 @@ def insist_on_an_answer(original: Original, executor: AgentExecutor, *args: Any,
 
 @around(Task, "_execute_core")
 def execute_once(original: Original, task: Task, agent: Any, context: str | None, tools: Any) -> TaskOutput:
-    if (planned := plan.get({}).get(task)) is None:
+    planned = plan.get({}).get(task)
+    if planned is None:
         return original(task, agent, context, tools)
     name, stored, worker = planned.name, planned.stored, agent or task.agent
     key = digest(as_stored([describe_task(task), describe_agent(worker), context])) if planned.position else ""

@@ -174,7 +174,7 @@ def start_task_again(original: Original, agent: Agent, *args: Any, **kwargs: Any
 @around(BaseTool, "run")
 @around(Tool, "run")
 def run_from_own_code(original: Original, tool: BaseTool, /, *args: Any, **kwargs: Any) -> Any:
-    """A step may call a tool itself. It gets the result with its types, so one that cannot be stored is not."""
+    """A step that calls a tool itself gets the result with its types. One that cannot be stored is not journalled."""
     if active.get() is None or not current().journal.scope.is_own_code:
         return original(tool, *args, **kwargs)
     live = []

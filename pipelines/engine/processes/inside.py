@@ -1,4 +1,8 @@
-"""A run's process, from the inside."""
+"""A run's process, from the inside.
+
+The template calls `warm_up` once, and a spare fork of it may `rehearse`. Each fork then waits in `main` for its
+assignment, takes the worker's settings and the project's environment, and runs or inspects the project.
+"""
 
 import atexit
 import builtins
@@ -48,12 +52,9 @@ from pipelines.execution import Execution
 from pipelines.llm.keys import learnt, protect_environment, secrets_among
 from pipelines.models import Call, Checkpoint, Run
 
-# MERGED pipelines.engine.processes.inside: Does ahead of time what would otherwise be done in every run, while its user waits.
-
-
 LAZY_MODULES = ("crewai.hooks.contexts", "crewai.skills.tool")
 NOWHERE = "http://127.0.0.1:9"
-REPLY = {
+OFFLINE_REPLY = {
     "id": "1",
     "object": "chat.completion",
     "created": 0,
@@ -63,10 +64,27 @@ REPLY = {
 }
 
 
+T = TypeVar("T")
+
+# A project's `.env` cannot set the variables that begin like these.
+RESERVED = ("CREWKEEP_", "DJANGO_", "CREWAI_DISABLE_", "CREWAI_TRACING_", "ANONYMIZED_TELEMETRY")
+WRITING = os.O_WRONLY | os.O_RDWR
+# For each of Python's audit events that changes a file, how many of its first arguments are paths.
+FILE_EVENTS = {
+    "open": 1,
+    "os.mkdir": 1,
+    "os.remove": 1,
+    "os.rename": 2,
+    "os.rmdir": 1,
+    "os.truncate": 1,
+    "sqlite3.connect": 1,
+}
+
+
 class OfflineModel(OpenAICompletion):
     @model_validator(mode="after")
     def _init_clients(self) -> Self:
-        self._client = offline_client()
+        self._client = _offline_client()
         return self
 
 
@@ -78,64 +96,11 @@ class NoRecord:
     def update(self, *args: object) -> None: ...
 
 
-def exercise_crewai() -> None:
-    """For the template. Nothing is kicked off, which starts threads: a fork of a process with threads can hang."""
-    for name in LAZY_MODULES:
-        importlib.import_module(name)
-    sample_crew(configured_model()).agents[0].create_agent_executor()
-    # These are completed on their first use.
-    for model in (AgentExecutionStartedEvent, AgentExecutionCompletedEvent):
-        model.model_rebuild()
-    offline_client().chat.completions.create(model="none", messages=[{"role": "user", "content": "Work."}])
-
-
-def run_a_crew() -> None:
-    """For a fork. It must copy each page that CrewAI writes to, which takes as long as a short crew does."""
-    set_suppress_console_output(True)
-    crew = sample_crew(OfflineModel(model="none", base_url=NOWHERE, api_key="none", context_window_size=8192))
-    definition_hash(crew)
-    sample_crew(configured_model())
-    pickle.loads(pickle.dumps([Run(user=User()), Call(), Checkpoint()]))
-    crew._task_output_handler = NoRecord()  # type: ignore[assignment]
-    crew.kickoff()
-
-
-def sample_crew(llm: BaseLLM) -> Crew:
-    with managed():
-        agent = Agent(role="Clerk", goal="Work.", backstory="None.", llm=llm)
-        return Crew(agents=[agent], tasks=[Task(description="Work.", expected_output="Text.", agent=agent)])
-
-
-def offline_client() -> OpenAI:
-    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=REPLY))
-    return OpenAI(api_key="none", base_url=NOWHERE, http_client=httpx.Client(transport=transport))
-
-
-# MERGED pipelines.engine.processes.inside: A run's process, from the inside.
-
-
-T = TypeVar("T")
-
-# A project's `.env` cannot set the variables that begin like these.
-RESERVED = ("CREWKEEP_", "DJANGO_", "CREWAI_DISABLE_", "CREWAI_TRACING_", "ANONYMIZED_TELEMETRY")
-WRITING = os.O_WRONLY | os.O_RDWR
-# For each of Python's audit events that changes a file, how many of its first arguments are paths.
-CHANGES = {
-    "open": 1,
-    "os.mkdir": 1,
-    "os.remove": 1,
-    "os.rename": 2,
-    "os.rmdir": 1,
-    "os.truncate": 1,
-    "sqlite3.connect": 1,
-}
-
-
 def warm_up() -> None:
-    """Done once, in the template."""
+    """Do once, in the template, what would otherwise be done in every run while its user waits."""
     gc.disable()
-    exercise_crewai()
-    carry_context_into_threads()
+    _exercise_crewai()
+    _carry_context_into_threads()
     # A collection in a fork would write to every object's page, and so copy it.
     gc.freeze()
     gc.enable()
@@ -143,11 +108,12 @@ def warm_up() -> None:
 
 
 def rehearse() -> None:
-    """Done in a fork that waits for the next run."""
-    copy_context().run(run_a_crew)
+    """Run a sample crew offline, in a fork that waits for the next run."""
+    copy_context().run(_run_sample_crew)
 
 
 def main(connection: Connection) -> None:
+    """Wait for the worker's assignment, perform it, and send back how it ended."""
     pipe = Pipe(connection)
     channel = PipeChannel(pipe)
     try:
@@ -155,16 +121,49 @@ def main(connection: Connection) -> None:
     except (EOFError, OSError):
         return
     try:
-        take_over(assignment)
-        reply = PipeReply(perform(assignment, pipe, channel))
+        _take_over(assignment)
+        reply = PipeReply(_perform(assignment, pipe, channel))
     except BaseException as error:
         reply = PipeReply.failed(error)
-    finish_writing()
+    _finish_writing()
     channel.finish(reply)
 
 
-def finish_writing() -> None:
-    """What Python would do at its exit, which is too late for the worker to keep the files."""
+def _exercise_crewai() -> None:
+    """No crew is kicked off. That would start threads, and a fork of a process with threads can hang."""
+    for name in LAZY_MODULES:
+        importlib.import_module(name)
+    _sample_crew(configured_model()).agents[0].create_agent_executor()
+    # These are completed on their first use.
+    for model in (AgentExecutionStartedEvent, AgentExecutionCompletedEvent):
+        model.model_rebuild()
+    _offline_client().chat.completions.create(model="none", messages=[{"role": "user", "content": "Work."}])
+
+
+def _run_sample_crew() -> None:
+    """A fork must copy each page of memory that CrewAI writes to, which takes as long as a short crew does."""
+    set_suppress_console_output(True)
+    crew = _sample_crew(OfflineModel(model="none", base_url=NOWHERE, api_key="none", context_window_size=8192))
+    definition_hash(crew)
+    _sample_crew(configured_model())
+    pickle.loads(pickle.dumps([Run(user=User()), Call(), Checkpoint()]))
+    crew._task_output_handler = NoRecord()  # type: ignore[assignment]
+    crew.kickoff()
+
+
+def _sample_crew(llm: BaseLLM) -> Crew:
+    with managed():
+        agent = Agent(role="Clerk", goal="Work.", backstory="None.", llm=llm)
+        return Crew(agents=[agent], tasks=[Task(description="Work.", expected_output="Text.", agent=agent)])
+
+
+def _offline_client() -> OpenAI:
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=OFFLINE_REPLY))
+    return OpenAI(api_key="none", base_url=NOWHERE, http_client=httpx.Client(transport=transport))
+
+
+def _finish_writing() -> None:
+    """Run exit handlers and flush open files now. At Python's exit, the worker would have stored the files already."""
     atexit._run_exitfuncs()
     for stream in (*gc.get_objects(), sys.stderr):
         if issubclass(type(stream), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):
@@ -172,13 +171,13 @@ def finish_writing() -> None:
                 stream.flush()
 
 
-def take_signals_again() -> None:
+def _take_signals_again() -> None:
     """A run's process ignores these, but the processes that it forks must end on them."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def perform(assignment: Assignment, pipe: Pipe, channel: PipeChannel) -> Any:
+def _perform(assignment: Assignment, pipe: Pipe, channel: PipeChannel) -> Any:
     if assignment.lease is None:
         return inspect_source(assignment.source)
     execution = Execution(assignment.lease)
@@ -192,8 +191,8 @@ def perform(assignment: Assignment, pipe: Pipe, channel: PipeChannel) -> Any:
             channel.ask(partial(enqueue, job))
 
 
-def take_over(assignment: Assignment) -> None:
-    """Become the worker's twin, and then the project's."""
+def _take_over(assignment: Assignment) -> None:
+    """Take the worker's settings and environment, and then the project's environment, folder and import path."""
     for name, value in assignment.settings.items():
         setattr(settings, name, value)
     connections.settings[DEFAULT_DB_ALIAS] = assignment.database
@@ -201,21 +200,21 @@ def take_over(assignment: Assignment) -> None:
         del connections[DEFAULT_DB_ALIAS]
     os.environ.clear()
     os.environ.update(assignment.environment)
-    enter_environment(assignment.project_environment)
-    enter_scratch(assignment.scratch, has_links=assignment.has_links)
+    _enter_environment(assignment.project_environment)
+    _enter_scratch(assignment.scratch, has_links=assignment.has_links)
     sys.path[:], sys.argv[:] = assignment.path, [assignment.source]
     sys.path_importer_cache.clear()
     # A file that is edited within a second of its last run would otherwise run as it was.
     sys.dont_write_bytecode = True
     atexit._clear()
-    os.register_at_fork(after_in_child=take_signals_again)
+    os.register_at_fork(after_in_child=_take_signals_again)
     # Python seeds its own generator again after a fork, and NumPy does not.
     np.random.seed()
     screen = Screen(sys.stderr)
     sys.stdout, builtins.input = screen, screen.input
 
 
-def enter_environment(variables: dict[str, str]) -> None:
+def _enter_environment(variables: dict[str, str]) -> None:
     protect_environment()
     # These two would read the project's keys in place of Crewkeep's own.
     if any(name.startswith("AWS_") for name in variables):
@@ -227,29 +226,29 @@ def enter_environment(variables: dict[str, str]) -> None:
     use_model_of_project(variables)
 
 
-def enter_scratch(scratch: Path, *, has_links: bool) -> None:
+def _enter_scratch(scratch: Path, *, has_links: bool) -> None:
     folder = (scratch / "work").resolve()
     os.chdir(folder)
     working_folder.set(folder)
     tempfile.tempdir = str(scratch / "tmp")
     os.environ.update(PWD=str(folder), TMPDIR=tempfile.tempdir, CREWAI_STORAGE_DIR=str(scratch / "crewai"))
     if has_links:
-        sys.addaudithook(partial(copy_before_writing, folder, threading.local()))
+        sys.addaudithook(partial(_copy_before_writing, folder, threading.local()))
 
 
-def copy_before_writing(folder: Path, thread: threading.local, event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in CHANGES or (event == "open" and not arguments[2] & WRITING) or hasattr(thread, "is_copying"):
+def _copy_before_writing(folder: Path, thread: threading.local, event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in FILE_EVENTS or (event == "open" and not arguments[2] & WRITING) or hasattr(thread, "is_copying"):
         return
     thread.is_copying = True
     try:
-        for path in arguments[: CHANGES[event]]:
+        for path in arguments[: FILE_EVENTS[event]]:
             if not isinstance(path, int):
                 make_writable(folder, Path(os.path.abspath(os.fsdecode(path))))  # noqa: PTH100 (links are to stay)
     finally:
         del thread.is_copying
 
 
-def carry_context_into_threads() -> None:
+def _carry_context_into_threads() -> None:
     """A thread that the project starts belongs to the task or step that started it, and is journalled there."""
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 

@@ -22,13 +22,12 @@ from pipelines.execution import Execution
 from pipelines.journal.calls import as_stored
 from pipelines.journal.scopes import Channel, Scope, current_scope
 
-# MERGED pipelines.engine.processes.kickoff: A run's end of the pipe, which all its threads share.
-
-
 T = TypeVar("T")
 
 
 class PipeChannel(Channel):
+    """A run's end of the pipe, which all its threads share."""
+
     def __init__(self, pipe: Pipe) -> None:
         self._changed = threading.Condition()
         self._busy = 0
@@ -65,7 +64,7 @@ class PipeChannel(Channel):
         try:
             yield
         finally:
-            close_connections()
+            _close_connections()
             with self._changed:
                 self._busy -= 1
                 self._changed.notify_all()
@@ -80,22 +79,12 @@ class PipeChannel(Channel):
             self._pipe.send(reply)
 
 
-def close_connections() -> None:
-    """Close what a tool or a callback opened on this thread, so that a run holds none while it waits."""
-    for connection in connections.all(initialized_only=True):
-        if connection.connection is not None and not connection.in_atomic_block:
-            connection.close()
-
-
-# MERGED pipelines.engine.processes.kickoff: Runs a source's code under the journal, and makes a result of what it did.
-
-
 def run_source(execution: Execution, source: str, inputs: Mapping[str, Any], channel: PipeChannel) -> CrewResult:
     """Build the crew or Flow and run it, replaying whatever earlier attempts stored."""
     program, journal = Program(source, dict(inputs)), execution.journal
     try:
         with journal.scope.enter("crew", channel=channel, is_own_code=True) as scope:
-            return channel.serve(partial(run_program, program, scope))
+            return channel.serve(partial(_run_program, program, scope))
     except CrewFailed:
         # Planning comes before any task, so its calls have none.
         for task in program.failed or [""]:
@@ -103,25 +92,32 @@ def run_source(execution: Execution, source: str, inputs: Mapping[str, Any], cha
         raise
 
 
-def run_program(program: Program, scope: Scope) -> CrewResult:
+def _close_connections() -> None:
+    """Close what a tool or a callback opened on this thread, so that a run holds none while it waits."""
+    for connection in connections.all(initialized_only=True):
+        if connection.connection is not None and not connection.in_atomic_block:
+            connection.close()
+
+
+def _run_program(program: Program, scope: Scope) -> CrewResult:
     take_charge(program)
     try:
         returned = launch(program)
     except SystemExit as stop:
         if stop.code or not program.has_started:
-            raise failure(program, stop) from None
+            raise _failure(program, stop) from None
         returned = None
     except Exception as error:
-        raise failure(program, error) from None
+        raise _failure(program, error) from None
     scope.refuse_if_stopping()
     # A script that prints its crew's error and goes on has still failed.
     if returned is None and program.error:
-        raise failure(program, program.error)
+        raise _failure(program, program.error)
     result = program.result if returned is None else returned
     return CrewResult(as_stored(text_of(result)), as_stored(data_of(result)), program.has_memory)
 
 
-def failure(program: Program, error: BaseException) -> Exception:
+def _failure(program: Program, error: BaseException) -> Exception:
     if isinstance(error, OUTAGES) or (isinstance(error, CrewkeepError) and program.has_started):
         return error
     if not program.has_started:

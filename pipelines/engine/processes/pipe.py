@@ -75,7 +75,7 @@ class Pipe:
         self._twins: list[object] = []
 
     def pair(self, execution: Execution) -> None:
-        """From now on a message that mentions one of these means the other side's own."""
+        """Both sides have their own copy of these objects. From now on a message names them, and does not copy them."""
         self._twins = [execution, execution.journal, execution.lease, execution.run, execution.user]
 
     def send(self, message: object) -> None:

@@ -52,14 +52,14 @@ def start_template(descriptor: int) -> None:
 
 
 class TemplateLine:
-    """This process's line to its template, which ends when the line is closed."""
+    """This process's socket to its template process. The template ends when the socket is closed."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._control: socket.socket | None = None
 
     def open(self) -> socket.socket:
-        """Start the template, unless it is running. It sends nothing, so a line that can be read has been cut."""
+        """Start the template, unless it is running. It never writes here, so a readable socket means it has died."""
         with self._lock:
             if self._control is None or wait([self._control], timeout=0):
                 self._control, theirs = socket.socketpair()
@@ -106,8 +106,10 @@ class RunProcess:
         self._send(self._assignment(source, inputs, path, execution.lease if execution else None))
         if execution:
             self._pipe.pair(execution)
-        while isinstance(message := self._receive(), PipeRequest):
+        message = self._receive()
+        while isinstance(message, PipeRequest):
             self._send(self._serve(message))
+            message = self._receive()
         return message.result()
 
     def end(self) -> None:
@@ -172,7 +174,8 @@ class RunProcess:
         while self._exit is None:
             try:
                 # Before the process has started, the first message is its id.
-                self._exit = message if isinstance(message := self._line.recv(), Exit) else None
+                message = self._line.recv()
+                self._exit = message if isinstance(message, Exit) else None
             except (EOFError, OSError):
                 # The template has died, and cannot do this.
                 if self._pid:

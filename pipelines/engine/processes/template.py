@@ -136,7 +136,8 @@ class Template:
 
     def fork(self, *, rehearse: bool, closing: list[int]) -> Fork:
         door, inner_door = socket.socketpair()
-        if not (pid := os.fork()):
+        pid = os.fork()
+        if not pid:
             self.become_run(inner_door, rehearse, [door.fileno(), *closing])
         inner_door.close()
         # Also here, so that the group exists before anybody signals it.

@@ -98,7 +98,8 @@ def declared_by(project: Project) -> tuple[Path | None, list[Requirement]]:
         return None, []
     poetry = project.manifest.get("tool", {}).get("poetry", {}).get("dependencies", {})
     file = project.root / "pyproject.toml"
-    if not (lines := project.manifest.get("project", {}).get("dependencies") or list(from_poetry(poetry))):
+    lines = project.manifest.get("project", {}).get("dependencies") or list(from_poetry(poetry))
+    if not lines:
         file = project.root / "requirements.txt"
         lines = list(requirement_lines(file))
     try:

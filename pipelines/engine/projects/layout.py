@@ -141,7 +141,8 @@ def entry_of(root: Path) -> EntryPoint:
         if file := module_in(root, module):
             return EntryPoint(file, name=function)
     for pattern in (*MAIN_FILES, *(f"{folder}/{name}" for folder in ("src", "src/*") for name in MAIN_FILES), "*.py"):
-        if len(files := list(root.glob(pattern))) == 1:
+        files = list(root.glob(pattern))
+        if len(files) == 1:
             return EntryPoint(files[0])
     raise InvalidInput(f"it has no crew.jsonc, flow.yaml, main.py or script in pyproject.toml to start from. {KINDS}")
 

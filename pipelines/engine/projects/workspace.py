@@ -141,7 +141,8 @@ class Workspace:
         return stamp_of(original.stat()) if original and original.is_file() else None
 
     def _keep(self, path: str, stamp: Stamp, lease: Lease[Run]) -> Artifact:
-        if stamp[0] > (limit := settings.CREWKEEP_MAX_ARTIFACT_MB) * 2**20:
+        limit = settings.CREWKEEP_MAX_ARTIFACT_MB
+        if stamp[0] > limit * 2**20:
             raise TooLarge(f"The run wrote {path}, which is over CREWKEEP_MAX_ARTIFACT_MB, {limit} MB. {TEMPORARY}")
         content = (self.folder / path).read_bytes()
         for key in known_keys():

@@ -1,28 +1,21 @@
-"""What a run is, and how far it has come."""
+"""A run's progress: its definition, its finished tasks and steps, its decisions, and the states of its Flows."""
 
 import uuid
 from collections.abc import Sequence
-from time import monotonic
 from typing import Any
 
-from django.db import connection
 from django.db.models import Max
 from django.utils import timezone
 
 from memory import provenance
 from memory.chats.entries import Entry
 from memory.chats.log import log_messages
-from memory.database import OUTAGES
-from memory.jobs.lease import LeaseLost
 from memory.models import Message
 from pipelines.execution import current
-from pipelines.journal.calls import as_stored, discard
-from pipelines.journal.scopes import Scope, digest
-from pipelines.llm.keys import redact
+from pipelines.journal.calls import discard_text
+from pipelines.journal.scopes import digest
 from pipelines.models import Approval, Call, Checkpoint, FlowState, Update
 from pipelines.models.journal import MAX_TASK_NAME_LENGTH
-
-# MERGED pipelines.engine.services.checkpoints: What a run is, and how far it has come.
 
 
 def record_definition(
@@ -34,7 +27,7 @@ def record_definition(
     changed = bool(run.definition)
     with journal.writing(definition=definition, tools=list(tools), steps=list(steps)):
         if changed:
-            discard(run)
+            discard_text(run)
             run.note("definition_changed", "The crew's definition changed. Only what still matches it is reused.")
         for note in notes:
             run.note("model_substituted", note)
@@ -79,25 +72,11 @@ def save_task(checkpoint: Checkpoint) -> None:
     journal.keep_files()
     checkpoint.run, checkpoint.finished_at = run, timezone.now()
     with journal.writing():
-        log_trace(checkpoint)
+        _log_trace(checkpoint)
         if run.attempt > 1 or run.parent_id:
             run.checkpoints.filter(task=checkpoint.task).delete()
         checkpoint.save()
         run.tell(Update.Kind.TASK, row=checkpoint.pk)
-
-
-def log_trace(checkpoint: Checkpoint) -> None:
-    run = checkpoint.run
-    if run.conversation and checkpoint.output.strip():
-        entry = Entry(
-            role=Message.Role.ASSISTANT,
-            name=(checkpoint.agent or checkpoint.task)[:200],
-            content=checkpoint.output,
-            run_id=run.pk,
-            is_trace=True,
-            event_id=uuid.uuid5(run.pk, checkpoint.task + checkpoint.key),
-        )
-        log_messages(conversation=run.conversation, entries=[entry])
 
 
 def tool_results(task: str, tools: list[str]) -> list[Call]:
@@ -109,10 +88,8 @@ def decision_under(key: str) -> Approval | None:
     return current().run.approvals.filter(key=key).exclude(decision=Approval.Decision.PENDING).first()
 
 
-# MERGED pipelines.engine.services.checkpoints: The states that Flows with `@persist` keep from one run to the next.
-
-
 def save_state(state_id: str, state: Any) -> None:
+    """Keep the state of a Flow with `@persist` for a later run."""
     execution = current()
     with execution.journal.writing():
         execution.run.flow_states.update_or_create(
@@ -121,58 +98,25 @@ def save_state(state_id: str, state: Any) -> None:
 
 
 def load_state(state_id: str) -> Any:
-    """Ids are often plain words, so each user has their own, for each crew."""
+    """The latest state that this user's runs of this crew saved. Ids are often plain words, which others use too."""
     run = current().run
     states = FlowState.objects.filter(key=digest(state_id), run__user=run.user_id, run__crew=run.crew)
-    if (newest := states.order_by("saved_at").last()) is None:
+    newest = states.order_by("saved_at").last()
+    if newest is None:
         return None
     provenance.seen([provenance.run(newest.run_id)])
     return newest.state
 
 
-# MERGED pipelines.engine.services.checkpoints: A crew's text, which goes to the run's stream while a model writes it.
-
-
-# Each piece is a row, so words are sent on in handfuls.
-PIECE_SECONDS = 0.1
-
-
-class TextPart:
-    """The text of the model call whose scope this is."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self.shown = ""
-        self._due_at = monotonic() + PIECE_SECONDS
-
-    def grow(self, text: str) -> None:
-        if monotonic() >= self._due_at:
-            self.show(text.rstrip())
-
-    def show(self, text: str) -> None:
-        """Make the stream's text this one. If it is no continuation, as after a retry, the part starts again."""
-        if (text := redact(text)) == self.shown:
-            return
-        is_anew = not text.startswith(self.shown)
-        piece = text if is_anew else text.removeprefix(self.shown)
-        if self.scope.ask_worker(add_text, self.scope.path.rpartition("/")[2], piece, is_anew=is_anew):
-            self.shown = text
-        self._due_at = monotonic() + PIECE_SECONDS
-
-
-def add_text(part: str, text: str, *, is_anew: bool) -> bool:
-    """False if it could not be stored. The call is being paid for, so that is no reason to stop it."""
-    journal, run = current().journal, current().run
-    task, agent = as_stored([journal.scope.task, journal.scope.agent])
-    try:
-        with journal.writing():
-            if is_anew:
-                discard(run, [part])
-            if text:
-                run.tell(Update.Kind.TEXT, part=part, task=task, agent=agent, text=redact(text))
-    except LeaseLost:
-        return False
-    except OUTAGES:
-        connection.close()
-        return False
-    return True
+def _log_trace(checkpoint: Checkpoint) -> None:
+    run = checkpoint.run
+    if run.conversation and checkpoint.output.strip():
+        entry = Entry(
+            role=Message.Role.ASSISTANT,
+            name=(checkpoint.agent or checkpoint.task)[:200],
+            content=checkpoint.output,
+            run_id=run.pk,
+            is_trace=True,
+            event_id=uuid.uuid5(run.pk, checkpoint.task + checkpoint.key),
+        )
+        log_messages(conversation=run.conversation, entries=[entry])

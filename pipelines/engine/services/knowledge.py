@@ -38,7 +38,8 @@ def embed_query(query: str) -> Vectors:
 
 
 def configured_embedder() -> Embedder:
-    if (embedder := get_embedder()) is None:
+    embedder = get_embedder()
+    if embedder is None:
         raise InvalidInput("it has no embedder with a key, and CREWKEEP_EMBEDDER is none. Set either.")
     return embedder
 

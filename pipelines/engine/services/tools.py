@@ -1,3 +1,5 @@
+"""What Crewkeep's tools do: searching the policies, storing and reading the user's files, and setting reminders."""
+
 from datetime import timedelta
 
 from django.utils import timezone
@@ -14,20 +16,14 @@ from pipelines.execution import current
 from pipelines.reminders.delivery import gets_email
 from pipelines.reminders.schedule import set_reminder, zone_of
 
-# MERGED pipelines.engine.services.tools: -
+PAGE_CHARACTERS = 8000
+LISTED_FILES = 20
+QUESTION_TOKENS = 40
 
 
 def search_policies(query: str, as_of: str) -> str:
     day = parse_day(as_of) if as_of else None
     return describe(search_more(current(), query, day), day=day)
-
-
-# MERGED pipelines.engine.services.tools: A user's stored files, as crews and their tools write and read them.
-
-
-PAGE_CHARACTERS = 8000
-LISTED_FILES = 20
-QUESTION_TOKENS = 40
 
 
 def store_file(name: str, content: bytes, path: str = "") -> Artifact:
@@ -59,20 +55,10 @@ def list_files(containing: str) -> str:
     files = list_artifacts(user=current().user, containing=containing)
     newest = list(files.select_related("run")[:LISTED_FILES])
     provenance.seen(source for file in newest for source in file.sources)
-    lines = [listed(file) for file in newest]
+    lines = [_line_for(file) for file in newest]
     if older := files.count() - len(lines):
         lines.append(f"There are {older} older files. Narrow the list to see them.")
     return "\n".join(lines) or "This user has no such file."
-
-
-def listed(file: Artifact) -> str:
-    line = f"{file.key} ({timezone.localtime(file.created_at):%Y-%m-%d %H:%M}, {file.size} bytes)"
-    if file.kind == Artifact.Kind.REPORT:
-        return f"{line}, a report on: {one_line(file.run.inputs['question'], QUESTION_TOKENS)}"
-    return line
-
-
-# MERGED pipelines.engine.services.tools: -
 
 
 def remind(text: str, at: str, in_minutes: int) -> str:
@@ -87,3 +73,10 @@ def remind(text: str, at: str, in_minutes: int) -> str:
         set_reminder(user=execution.user, text=text, due_at=due_at, run=execution.run)
     where = "in the conversation and by e-mail" if gets_email(execution.user) else "in the conversation only"
     return f"The reminder is set for {when}. It will arrive {where}."
+
+
+def _line_for(file: Artifact) -> str:
+    line = f"{file.key} ({timezone.localtime(file.created_at):%Y-%m-%d %H:%M}, {file.size} bytes)"
+    if file.kind == Artifact.Kind.REPORT:
+        return f"{line}, a report on: {one_line(file.run.inputs['question'], QUESTION_TOKENS)}"
+    return line

@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.assistant.outdated import locate
+from pipelines.assistant.quotes import locate
 
 ENGLISH = (
     "2.1 Leave\nEmployees get 15 days of **unpaid** leave — with the manager’s approval.\n"

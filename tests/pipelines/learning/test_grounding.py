@@ -2,7 +2,8 @@ from datetime import date
 
 import pytest
 
-from pipelines.learning.grounding import Reason, Ungrounded, ground, with_dates
+from pipelines.learning.dates import with_dates
+from pipelines.learning.grounding import Reason, Ungrounded, ground
 from pipelines.learning.prompts import read_proposal
 from pipelines.learning.verdicts import may_be_same
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from pipelines.engine.flows.state import changes_between, with_changes
+from pipelines.engine.flows.changes import changes_between, with_changes
 from pipelines.engine.flows.values import dump, load
 
 KEYS = st.sampled_from(["a", "b", "c", "$type"])
