@@ -1,8 +1,14 @@
-"""The figures in a text, each with its unit and period, however they are written: 25, twenty-five or 二十五."""
+"""The figures in a text, each with its unit and period, however they are written: 25, twenty-five or 二十五.
 
+Dates are read first, then times of day, then amounts. Each is blanked once it is read, so no digit counts twice. Every
+repetition in a pattern has a bound, which keeps the work in line with the length of the text.
+"""
+
+import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import permutations
@@ -36,7 +42,7 @@ UNITS = {
     "night": r"nights?|个?晚上?|夜",
     "week": r"weeks?|个?(?:星期|礼拜)|周(?![岁年])",
     "fortnight": r"fortnights?",
-    "month": r"months?|个月",
+    "month": r"months?|个月|(?<![^半])月",
     "year": r"years?|周?年|周?岁",
     "percent": r"%|per ?cent",
     "times": r"times|x|倍",
@@ -79,23 +85,36 @@ PERIODS = {
 }
 
 _EDGE, _END = r"(?<![a-z])", r"(?![a-z])"
-_DIGITS = r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d{1,9})?|\d{1,18}(?:\.\d{1,9})?"
-_WORD = f"(?:{'|'.join(sorted([*WORDS, 'dozen', 'hundred', 'thousand', 'million', 'billion'], key=len, reverse=True))})"
-_CARDINAL = rf"(?!(?:{ORDINALS.replace(' ', '|')}){_END}){_WORD}"
-_SPELLED = rf"{_EDGE}{_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and ){_CARDINAL}){{0,9}}{_END}"
-_HAN = f"[{''.join(HAN_DIGITS)}十拾][{''.join(HAN_DIGITS)}十拾百佰千仟万萬亿]{{0,15}}"
+_DIGITS = r"\d{1,3}(?:,\d{3}){1,6}(?!\d)(?:\.\d{1,9})?|\d{1,18}(?:\.\d{1,9})?|(?<![^ £$€¥])\.\d{1,9}"
+_CURRENCY = r"(?:us ?|hk)?\$|[£€¥]|(?<![a-z])(?:gbp|usd|eur|rmb|cny|jpy|hkd)|人民币"
+# English numbers follow their grammar, so that "two twenty-minute breaks" holds two of them, and not 22.
+_ONE_TO_NINE = f"(?:{'|'.join(SMALL.split()[1:10])}){_END}"
+_TENS = f"(?:{TENS.replace(' ', '|')}){_END}"
+_TO_99 = f"(?>{_TENS}(?:[ -]{_ONE_TO_NINE})?|(?:{SMALL.replace(' ', '|')}){_END})"
+_HUNDRED = f"(?:hundred|dozen){_END}"
+_THOUSAND = f"(?:thousand|million|billion){_END}"
+# The lookaheads part "between one hundred and two hundred" at its "and".
+_TO_999 = f"(?>(?:{_TO_99}[ -])?{_HUNDRED}(?:(?:[ -]| and ){_TO_99}(?! {_HUNDRED}))?|{_TO_99})"
+_THOUSANDS = f"{_THOUSAND}(?:[ -]{_TO_999}| and {_TO_999}(?! {_THOUSAND}))?"
+_ORDINAL = f"(?:{_TENS}-)?(?:{ORDINALS.replace(' ', '|')}){_END}(?! (?:{_CURRENCY}))"
+_SPELLED = f"{_EDGE}(?:{_ORDINAL}|(?:{_TO_999}|{_THOUSANDS})(?:[ -]{_THOUSANDS}){{0,3}})"
+_HAN_DIGIT = "".join(HAN_DIGITS)
+# 千米 and 千克 are units, unless the 千 is needed by a number such as 一万五千.
+_HAN = f"[{_HAN_DIGIT}十拾](?:[{_HAN_DIGIT}十拾百佰仟万萬亿]|千(?![米克])|(?<=[万萬].)千){{0,31}}"
+_HAN_SCALE = "(?:[百千]?[万萬亿]|[百千](?![米克]))"
 _WHOLE = rf"\d{{1,4}}|{_HAN}"
 _UNIT = "|".join(sorted(UNITS.values(), key=lambda names: "日元" not in names))
-_CURRENCY = r"(?:us ?|hk)?\$|[£€¥]|(?<![a-z])(?:gbp|usd|eur|rmb|cny|jpy|hkd)|人民币"
 # "25 paid days" is 25 days.
 _BETWEEN = r"(?:(?:paid|unpaid|unused|full|whole|extra|more|further|additional|consecutive|continuous|clear|sick"
 _BETWEEN += r"|annual|leave|holiday|vacation|remaining|or more|calendar(?! day)|(?<=half )an?) ){0,3}"
 AMOUNT = re.compile(
     rf"(?:(?P<share>[百千万]|{_HAN})分之|(?P<currency>{_CURRENCY}) ?)?"
-    rf"(?P<number>(?:{_DIGITS})(?: ?(?:hundred|thousand|[mb]illion|[百千]?[万萬亿]|[百千](?![米克]))|(?:k|m|bn){_END})?"
-    rf"|{_SPELLED}|(?:{_HAN}|(?<=分之)百)(?:点[{''.join(HAN_DIGITS)}]+)?|{_EDGE}half{_END}|半)"
+    rf"(?P<number>(?:{_DIGITS})(?: ?(?:hundred|thousand|[mb]illion|{_HAN_SCALE})|(?:k|m|bn){_END})?"
+    rf"|{_SPELLED}|(?:{_HAN}|(?<=分之)百)(?:点[{_HAN_DIGIT}]{{1,9}}{_HAN_SCALE}?)?|{_EDGE}half{_END}|半)"
     rf"(?:st|nd|rd|th)?\)?(?P<half> and a half|个?半)?"
-    rf"(?(currency)|(?:[ -]?{_BETWEEN}(?P<unit>{_UNIT}){_END}(?P<later>(?<=[年天])半| and a half)?"
+    # In "5 £10 vouchers", the sign belongs to the number after it.
+    rf"(?(currency)|(?:(?! (?:{_CURRENCY})\d)[ -]?{_BETWEEN}(?P<unit>{_UNIT}){_END}"
+    r"(?P<later>(?<=[年天])半| and a half)?"
     r"|(?P<measure>[人名次件份张折成家项级]))?)"
 )
 SINGLE = re.compile(
@@ -115,15 +134,18 @@ DATES = [
 CLOCKS = [
     re.compile(r"(?<![\d.:])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))? ?(?P<half>[ap])\.?m\b"),
     re.compile(r"(?<![\d.:])(?P<hour>\d\d?):(?P<minute>\d\d)(?!\d)"),
-    re.compile(rf"(?P<half>下午|晚上)?(?P<hour>{_WHOLE})点(?![{''.join(HAN_DIGITS)}])(?P<minute>半)?"),
+    re.compile(rf"(?P<half>下午|晚上)?(?P<hour>{_WHOLE})点(?![{_HAN_DIGIT}])(?P<minute>半)?"),
 ]
 PERIOD = re.compile(
     rf"(?:\b(?:an?|per|each|every) |/ ?|每人?)(?P<name>{'|'.join(PERIODS.values())}){_END}(?!['’]s)"
     r"|\b(?P<adverb>hourly|daily|nightly|weekly|monthly|quarterly|annually|yearly)\b(?! (?:rate|pay|wage|salary|rest))"
 )
-WEEKDAY = re.compile(
-    "(?<![每一两二三四五六七八九十\\d])(?:周|星期)[一二三四五六]|一次性|十分(?!钟)|[统唯同]一|(?<!分)之一"
+# Weekdays and other words that hold a numeral and are no figure.
+NO_FIGURE = re.compile(
+    "(?<![每一两二三四五六七八九十\\d])(?:周|星期)[一二三四五六]"
+    "|一次性|十分(?![钟之])|(?<![系传])统一|唯一|(?<!合)同一|(?<!分)之一"
 )
+PHRASE_BREAK = re.compile(r"(?=([,;.。]| (?:and|but) ))")
 
 
 @dataclass(frozen=True)
@@ -157,18 +179,12 @@ def plain(text: str) -> str:
 
 
 def figures_in(text: str) -> list[Figure]:
-    text = WEEKDAY.sub(lambda word: " " * len(word[0]), plain(text))
+    text = NO_FIGURE.sub(lambda word: " " * len(word[0]), plain(text))
     readers = [(pattern, _date) for pattern in DATES] + [(pattern, _clock) for pattern in CLOCKS]
     found: list[Figure] = []
-    for pattern, read in [*readers, (AMOUNT, _amount), (MULTIPLE, _multiple)]:
-        for match in pattern.finditer(text):
-            figures = [replace(figure, start=match.start(), end=match.end()) for figure in read(match)]
-            if figures:
-                found += figures
-                text = text[: match.start()] + "\0" * len(match[0]) + text[match.end() :]
-    for match in SINGLE.finditer(text):
-        found.append(Figure(Fraction(1), match[1] or match[2], start=match.start(), end=match.end()))
-        text = text[: match.start()] + "\0" * len(match[0]) + text[match.end() :]
+    for pattern, read in [*readers, (AMOUNT, _amount), (MULTIPLE, _multiple), (SINGLE, _single)]:
+        figures, text = _take(pattern, read, text)
+        found += figures
     return _with_periods(sorted(found, key=lambda figure: figure.start), text)
 
 
@@ -217,6 +233,20 @@ def _sums(one: Figure, other: Figure) -> Iterator[Figure]:
         yield Figure(abs(one.value - addend), one.unit, one.period)
 
 
+def _take(
+    pattern: re.Pattern[str], read: Callable[[re.Match[str]], list[Figure]], text: str
+) -> tuple[list[Figure], str]:
+    """The figures that the pattern finds, and the text with them blanked."""
+    found: list[Figure] = []
+
+    def blank(match: re.Match[str]) -> str:
+        figures = read(match)
+        found.extend(replace(figure, start=match.start(), end=match.end()) for figure in figures)
+        return "\0" * len(match[0]) if figures else match[0]
+
+    return found, pattern.sub(blank, text)
+
+
 def _amount(match: re.Match[str]) -> list[Figure]:
     number, name = match["number"], match["currency"] or match["unit"]
     value = _value(number) + (Fraction(1, 2) if match["half"] or match["later"] else 0)
@@ -235,6 +265,10 @@ def _amount(match: re.Match[str]) -> list[Figure]:
 
 def _multiple(match: re.Match[str]) -> list[Figure]:
     return [Figure(Fraction(3 if match[1] == "triple" else 2), "times")]
+
+
+def _single(match: re.Match[str]) -> list[Figure]:
+    return [Figure(Fraction(1), match[1] or match[2])]
 
 
 def _date(match: re.Match[str]) -> list[Figure]:
@@ -264,15 +298,18 @@ def _value(number: str) -> Fraction:
     if number in ("half", "半"):
         return Fraction(1, 2)
     if digits := re.match(_DIGITS, number):
-        value = Fraction(digits[0].replace(",", ""))
-        scale = number[digits.end() :].strip()
-        for name in [scale] if scale in SCALES else scale:
-            value *= SCALES[name]
-        return value
+        return Fraction(digits[0].replace(",", "")) * _scale(number[digits.end() :].strip())
     if number.isascii():
         return Fraction(_read_english(re.findall("[a-z]+", number)))
-    whole, _, decimals = number.partition("点")
-    return _read_chinese(whole) + Fraction(_read_chinese(decimals), 10 ** len(decimals))
+    whole, _, rest = number.partition("点")
+    decimals = rest.rstrip("百千万萬亿")
+    value = _read_chinese(whole) + Fraction(_read_chinese(decimals), 10 ** len(decimals))
+    return value * _scale(rest.removeprefix(decimals))
+
+
+def _scale(written: str) -> int:
+    """What "million" or 千万 multiplies by. No word multiplies by 1."""
+    return SCALES.get(written) or math.prod(SCALES[char] for char in written)
 
 
 def _read_english(words: list[str]) -> int:
@@ -292,7 +329,10 @@ def _read_chinese(text: str) -> int:
     total = group = digits = 0
     for char in text:
         scale = SCALES.get(char, 0)
-        if scale >= 10**4:
+        if char == "亿":
+            # All that comes before it counts in this unit, as in 一万亿.
+            total, group, digits = (total + group + digits or 1) * scale, 0, 0
+        elif scale == 10**4:
             total, group, digits = total + (group + digits or 1) * scale, 0, 0
         elif scale:
             group, digits = group + (digits or 1) * scale, 0
@@ -305,21 +345,24 @@ def _read_chinese(text: str) -> int:
 
 def _with_periods(figures: list[Figure], text: str) -> list[Figure]:
     """Give each period to the nearest amount in its phrase. It follows its amount, but 每 comes first."""
+    amounts = [index for index, figure in enumerate(figures) if figure.kind not in ("date", "month name", "clock")]
+    ends = [figures[index].end for index in amounts]
+    breaks = [match.span(1) for match in PHRASE_BREAK.finditer(text)]
     for match in PERIOD.finditer(text):
-        amounts = [index for index, figure in enumerate(figures) if figure.kind not in ("date", "month name", "clock")]
-        before = [
-            i for i in amounts if figures[i].end <= match.start() and _joined(text, figures[i].end, match.start())
-        ]
-        after = [i for i in amounts if figures[i].start >= match.end() and _joined(text, match.end(), figures[i].start)]
-        nearest = after[:1] + before[-1:] if match[0][0] == "每" else before[-1:] + after[:1]
+        passed = bisect_right(ends, match.start())
+        before = [i for i in amounts[max(passed - 1, 0) : passed] if _unbroken(breaks, figures[i].end, match.start())]
+        after = [i for i in amounts[passed : passed + 1] if _unbroken(breaks, match.end(), figures[i].start)]
+        nearest = after + before if match[0][0] == "每" else before + after
         free = [index for index in nearest if not figures[index].period]
         if free:
             figures[free[0]] = replace(figures[free[0]], period=_name_in(PERIODS, match["name"] or match["adverb"]))
     return figures
 
 
-def _joined(text: str, start: int, end: int) -> bool:
-    return not re.search(r"[,;.。]| (?:and|but) ", text[start:end])
+def _unbroken(breaks: list[tuple[int, int]], start: int, end: int) -> bool:
+    """Whether none of the breaks between phrases lies within this span."""
+    following = bisect_left(breaks, (start, start))
+    return following == len(breaks) or breaks[following][1] > end
 
 
 def _name_in(table: dict[str, str], written: str) -> str:

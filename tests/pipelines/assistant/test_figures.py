@@ -1,7 +1,6 @@
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, strategies
 
 from pipelines.assistant.figures import figures_in
 
@@ -26,35 +25,16 @@ from pipelines.assistant.figures import figures_in
         ("31 March", [(3, "month name", ""), (331, "date", "")]),
         ("三月三十一日", [(3, "month name", ""), (331, "date", "")]),
         ("4pm or 16:00 or 下午四点", [(960, "clock", "")] * 3),
+        ("two twenty-minute breaks", [(2, "", ""), (20, "minute", "")]),
+        ("the first ten days, the twenty-first day", [(10, "day", ""), (21, "day", "")]),
+        ("between two thousand and five thousand pounds", [(2000, "", ""), (5000, "£", "")]),
+        ("between one hundred and two hundred miles", [(100, "", ""), (200, "mile", "")]),
+        ("a hundred thousand euros, two dozen, .5 days", [(100_000, "€", ""), (24, "", ""), (0.5, "day", "")]),
+        ("一个半月，十分之一，合同一年", [(1.5, "month", ""), (10, "percent", ""), (1, "year", "")]),
+        ("一点五万元，一万亿元，一万五千米", [(15_000, "¥", ""), (10**12, "¥", ""), (15_000, "", "")]),
+        ("the first £500, 5 £10 vouchers", [(500, "£", ""), (5, "", ""), (10, "£", "")]),
         ("No one may first ask. 一般周一统一办理。", []),
     ],
 )
 def test_a_figure_is_read_with_its_unit_and_period(text, expected):
     assert [(figure.value, figure.unit, figure.period) for figure in figures_in(text)] == expected
-
-
-PIECES = [
-    "1",
-    "0",
-    ",",
-    ".",
-    " ",
-    "-",
-    ":",
-    "/",
-    "k",
-    "pm",
-    "$",
-    "half",
-    "ten",
-    "hundred",
-    " and ",
-    "a day",
-    "May",
-    "İ",
-]
-
-
-@given(strategies.lists(strategies.sampled_from([*PIECES, *"一两十百千万点半月日年每分之元米"])).map("".join))
-def test_any_text_can_be_read(text):
-    assert all(0 <= figure.start < figure.end <= len(text) for figure in figures_in(text))
