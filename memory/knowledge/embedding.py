@@ -24,9 +24,6 @@ _SENTENCE_END = re.compile(r"[。！？；][”’）]?|[.!?;][\"”’)]?\s")
 _WORD_END = re.compile(r"[\s，、]")
 
 
-progressed = progress.progressed
-
-
 def pieces(label: str, text: str) -> list[str]:
     return split_pieces(wording(label, text))
 

@@ -36,13 +36,11 @@ from memory.search.vectors import Vectors
 
 NO_VECTOR = -1
 
-
 logger = logging.getLogger(__name__)
 
 # Raise it whenever the same versions would give other arrays.
 FORMAT = 4
 KEPT_SNAPSHOTS = 2
-
 
 VECTORS_SAMPLED = 512
 

@@ -43,7 +43,6 @@ MULTILINGUAL_ADVICE = (
     "set CREWKEEP_EMBEDDER to default or to another multilingual model, and run `crewkeep reindex`."
 )
 
-
 # Hidden files, Office's lock files, and what Windows and macOS hide by other means.
 SKIPPED_PREFIXES = (".", "~$")
 SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}

@@ -27,7 +27,6 @@ ROMAN = r"(?=[IVXLC])C{0,3}(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})(?<=[IVXLC])"
 WORD = f"(?ai:{'|'.join(reversed(_WORDS))})"
 INSERTION = f"(?:{'|'.join(_LATIN_INSERTIONS + _THAI_INSERTIONS)})"
 
-
 _DIGITS = r"\d{1,5}(?:(?:\.|-(?=\d))\d{1,5}){0,7}"
 _NUMBER = rf"(?P<number>{_DIGITS})(?!\d)(?: ?(?P<inserted>{INSERTION}|(?<=\d)[A-Za-z]{{1,2}}|(?<=\d)/\d{{1,3}}))?"
 _UNIT = r"(?i:articles?|arts?\.?|sections?|secs?\.?|rules?|regulations?|reg\.|clauses?|paragraphs?|paras?\.?)"

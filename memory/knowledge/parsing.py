@@ -27,30 +27,32 @@ from memory.knowledge import progress
 from memory.knowledge.prose import name_some, shorten
 from memory.knowledge.readers.documents import ParsedDocument, RunningText, ScannedPage
 from memory.knowledge.readers.inline import UNREADABLE
-from memory.knowledge.readers.limits import MEGABYTE, SETTINGS, check_size
+from memory.knowledge.readers.limits import MEGABYTE, SETTINGS, check_size, load_text
 
 # Documents that an earlier number stored are read again. Raise it whenever the same file would give better clauses.
 READERS_VERSION = 2
 
 # Readers are named, not imported, so that a command which reads no file loads none of their libraries.
-_READERS = {
+_BINARY_READERS = {
     ".pdf": "pdf.read_pdf",
     ".docx": "word.read_word",
     ".odt": "opendocument.read_opendocument",
     ".pptx": "powerpoint.read_powerpoint",
+    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
+    ".xls": "excel_97.read_excel_97",
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"), "pictures.read_picture"),
+}
+_TEXT_READERS = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html.read_html"),
     **dict.fromkeys((".md", ".markdown"), "markdown.read_markdown"),
     ".txt": "text.read_text",
-    **dict.fromkeys((".xlsx", ".xlsm"), "excel.read_excel"),
-    ".xls": "excel_97.read_excel_97",
     **dict.fromkeys((".csv", ".tsv"), "delimited.read_delimited"),
     ".jsonl": "jsonl.read_jsonl",
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"), "pictures.read_picture"),
 }
+_READERS = _BINARY_READERS | _TEXT_READERS
 _SAVE_AS = {".doc": ".docx", ".rtf": ".docx", ".wps": ".docx", ".ods": ".xlsx", ".ppt": ".pptx", ".odp": ".pptx"}
 
 SUFFIXES = frozenset(_READERS)
-
 
 IDLE_SECONDS = 20
 POLL_SECONDS = 0.02
@@ -76,19 +78,21 @@ def parse(data: bytes, filename: str) -> list[ParsedDocument]:
     from memory.knowledge.clauses.splitter import split
 
     check_file(filename, 0 if data.isspace() else len(data))
-    read = import_string(f"memory.knowledge.readers.{_READERS[PurePath(filename).suffix.lower()]}")
-    content: RunningText | list[ParsedDocument] = read(data)
+    suffix = PurePath(filename).suffix.lower()
+    read = import_string(f"memory.knowledge.readers.{_READERS[suffix]}")
+    source, doubts = load_text(data) if suffix in _TEXT_READERS else (data, [])
+    content: RunningText | list[ParsedDocument] = read(source)
     documents = [split(content)] if isinstance(content, RunningText) else content
     if not any(document.clauses for document in documents):
         warnings = documents[0].warnings if documents else ()
         raise InvalidInput(" ".join(["The file is empty: it has no text.", *warnings]))
-    return list(map(_with_gaps_named, documents))
+    return [replace(each, warnings=(*each.warnings, *doubts, *_gaps(each))) for each in documents]
 
 
-def _with_gaps_named(document: ParsedDocument) -> ParsedDocument:
+def _gaps(document: ParsedDocument) -> list[str]:
     labels = [shorten(clause.label, 40) for clause in document.clauses if UNREADABLE in clause.text]
     warning = f"A character could not be read, and stands as {UNREADABLE}, in: {name_some(labels)}."
-    return replace(document, warnings=(*document.warnings, warning)) if labels else document
+    return [warning] if labels else []
 
 
 def parse_within_limits(data: bytes, filename: str) -> list[ParsedDocument]:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from django.dispatch import Signal
-
 OCR = "Reading by OCR"
 EMBEDDING = "Embedding"
 
@@ -33,10 +31,6 @@ def listening(listener: Listener) -> Iterator[None]:
         _listeners.reset(token)
 
 
-progressed = Signal()
-
-
 def report(stage: str, done: int, total: int) -> None:
-    progressed.send(sender=None, stage=stage, done=done, total=total)
     for listener in _listeners.get():
         listener(stage, done, total)

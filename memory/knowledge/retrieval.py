@@ -31,9 +31,13 @@ from memory.search.vectors import Vectors
 from memory.text import storable
 from memory.users import Reader
 
+MAX_LIMIT = 500
+MAX_QUERY_LENGTH = 20_000
+# Terms past this many characters add time and no precision.
+SEARCHED_LENGTH = 2_000
 NEAREST = 40
 
-
+# For the clauses that a question names by number.
 MAX_NUMBERS = 10
 CANDIDATES = 30
 STEP = 0.3
@@ -46,12 +50,6 @@ MOST_AHEAD = 2
 ARTICLE = re.compile(r"[条條]|(?:ข้อ(?:ที่)?|มาตรา)\s*\(?\d|(?<![a-z])art(?:icle)?s?(?![a-z])", re.IGNORECASE)
 # People leave the country, the date and the edition out of a document's name.
 UNSPOKEN = re.compile(r"中华人民共和国|中華人民共和國|\b(?:v|ver|rev)?\d+\b", re.IGNORECASE)
-
-
-MAX_LIMIT = 500
-MAX_QUERY_LENGTH = 20_000
-# Terms past this many characters add time and no precision.
-SEARCHED_LENGTH = 2_000
 
 
 @dataclass(frozen=True)
@@ -150,9 +148,6 @@ def _hits(catalog: Catalog, ranking: ClauseRanking, scores: NDArray, leading: li
             )
         )
     return hits
-
-
-# For the clauses that a question names by number.
 
 
 def _meaning_of(query: str, scope: SearchScope, *, unrestricted: SearchScope, limit: int) -> Meaning | None:

@@ -18,7 +18,6 @@ from memory.users import Reader
 
 FIRST_YEAR = 1800
 
-
 State = Literal["in force", "scheduled", "superseded", "rolled back", "retired"]
 
 

@@ -14,7 +14,6 @@ from memory.search.tokens import is_word_pair
 
 MAX_COUNT = np.iinfo(np.uint8).max  # BM25 has long since stopped rewarding repeats by then.
 
-
 K1 = 0.9
 B = 0.75
 PAIR_WEIGHT = 0.3

@@ -30,7 +30,6 @@ LONGEST_PIECE = 1.0
 # A term that repeats wherever it occurs names a topic. An equally rare one that never does is a turn of phrase.
 TOPIC_BONUS = 0.8
 
-
 CANDIDATES = 100
 PIECE_CANDIDATES = 20
 GLOSSED_CANDIDATES = 40

@@ -390,6 +390,8 @@ UPLOADS = (
     _("A picture beside the text was not read, on {phrase}."),
     _("OCR could not read all of {phrase} with confidence."),
     _("Compare the clauses with it."),
+    _("The file's encoding had to be guessed, so check these characters: {signs}."),
+    _("If one is wrong, save the file as UTF-8 and load it again."),
     _("A character could not be read, and stands as {sign}, in: {places}."),
     _("Version {number} is not searched until it takes effect on {day}."),
     _("Version {number} was loaded with no date, so this one replaces it."),

@@ -18,7 +18,6 @@ from memory.knowledge.readers.markers import DECIMAL, Marker, NumberRole, Style,
 
 _BEFORE_LABEL = re.compile(rf"(?:(?<=。)|(?<=\S) )(?=第{CHINESE}[章节条](?:之{CHINESE})? )")
 
-
 _GOES_ON = re.compile(
     r"[的、，。；,;)）]|规定|規定|第.{1,5}[款项項条條]|所[列称规述指]|[至和或及与到]第|中的|แห่ง|วรรค|และ|หรือ|ถึง"
 )
@@ -28,7 +27,6 @@ _QUANTITY = re.compile(
 _STRAY_SHARE = 5
 _LONGEST_QUOTATION = 3
 _DEEPEST_INTERRUPTION = 4
-
 
 _LONG_RUN = 20
 _PARAGRAPH_WIDTH = 100

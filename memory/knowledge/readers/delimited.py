@@ -9,15 +9,14 @@ from itertools import islice
 
 from memory.errors import InvalidInput
 from memory.knowledge.readers.documents import ParsedDocument
-from memory.knowledge.readers.limits import load_text
 from memory.knowledge.readers.sheets import SheetRow, filled_rows, sheets_document
 
 _SEPARATORS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=([^\n"])"?\n')
 
 
-def read_delimited(data: bytes) -> list[ParsedDocument]:
-    text = load_text(data).replace("\0", "")
+def read_delimited(text: str) -> list[ParsedDocument]:
+    text = text.replace("\0", "")
     if declared := _DECLARED.match(text):
         text, separator = text[declared.end() - 1 :], declared[1]
     else:

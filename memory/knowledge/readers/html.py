@@ -10,7 +10,7 @@ from memory.knowledge.prose import ITEM, clean, ends_sentence, join_wrapped, sho
 from memory.knowledge.readers.documents import RunningText, TextBlock
 from memory.knowledge.readers.html_elements import drawn_text, integer, is_shown, load_html, shift_of, takes_up_room
 from memory.knowledge.readers.inline import Shift, TextRun, join_runs
-from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting, load_text
+from memory.knowledge.readers.limits import check_columns, check_lines, check_nesting
 from memory.knowledge.readers.markers import find_marker
 from memory.knowledge.readers.office import Element
 from memory.knowledge.readers.tables import Cell, table_blocks
@@ -18,7 +18,6 @@ from memory.knowledge.readers.tables import Cell, table_blocks
 _LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*([\w-]+)")
 _LIST_TYPES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "none": ""}
 _LIST_TYPES |= {"lower-roman": "i", "upper-roman": "I"}
-
 
 _LEVELS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = {
@@ -32,8 +31,8 @@ _WRAPPED_FROM = 50
 _WIDEST_CELL = 32
 
 
-def read_html(data: bytes) -> RunningText:
-    root = load_html(load_text(data))
+def read_html(text: str) -> RunningText:
+    root = load_html(text)
     return RunningText(html_blocks(root), stated_title=shorten(clean(root.findtext("head/title") or "")))
 
 

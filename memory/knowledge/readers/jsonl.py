@@ -8,15 +8,14 @@ from memory.errors import InvalidInput
 from memory.jsonl import JsonLine, split_lines
 from memory.knowledge.prose import normalize_name
 from memory.knowledge.readers.documents import ParsedClause, ParsedDocument
-from memory.knowledge.readers.limits import load_text
 from memory.text import storable
 
 _LAST_PAGE = 1_000_000
 
 
-def read_jsonl(data: bytes) -> list[ParsedDocument]:
+def read_jsonl(content: str) -> list[ParsedDocument]:
     documents: dict[str, list[ParsedClause]] = defaultdict(list)
-    for line in split_lines(load_text(data)):
+    for line in split_lines(content):
         row = line.parse()
         name, label, text = (_text(row, key, line) for key in ("document", "clause", "text"))
         if not name.strip():

@@ -5,7 +5,8 @@ import re
 from django.conf import settings
 
 from memory.errors import InvalidInput, TooLarge
-from memory.text import decode
+from memory.knowledge.prose import name_some
+from memory.text import decode_with_confidence
 
 MEGABYTE = 1024 * 1024
 MAX_NESTING = 100
@@ -19,19 +20,27 @@ SETTINGS = (
 )
 """All that the readers know of the settings, as they run in a process of their own."""
 
-
+# English with a few signs such as ½ or ¥ fits many encodings, and the detector then gives less than 0.1.
+_SURE_ENCODING = 0.2
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
 
-def load_text(data: bytes) -> str:
-    """The text, with one kind of line end."""
-    text = decode(data).removeprefix("\ufeff")
+def load_text(data: bytes) -> tuple[str, list[str]]:
+    """The text with one kind of line end, and a warning if its encoding is no more than a guess."""
+    text, confidence = decode_with_confidence(data)
+    text = text.removeprefix("\ufeff")
     sample = text[:8192]
     if sample.startswith(("%PDF-", "PK\x03\x04")) or len(_CONTROL.findall(sample)) > 2 + len(sample) // 50:
         raise InvalidInput("The file is not text: it is corrupt, or has the wrong extension.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     check_lines(text.count("\n") + text.count("\f"))
-    return text
+    if confidence >= _SURE_ENCODING or text.isascii():
+        return text, []
+    signs = [character for character in dict.fromkeys(text) if not character.isascii()]
+    return text, [
+        f"The file's encoding had to be guessed, so check these characters: {name_some(signs)}. "
+        "If one is wrong, save the file as UTF-8 and load it again."
+    ]
 
 
 def check_size(size: int) -> None:

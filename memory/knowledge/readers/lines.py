@@ -23,7 +23,6 @@ _THAI = re.compile("[\u0e00-\u0e7f]")
 _TYPED_SIZE = 2
 _TYPED_MARGINS = range(50, 133)
 
-
 _Signature = tuple[int, str, int | None]
 
 _PAGE_NUMBER = re.compile(

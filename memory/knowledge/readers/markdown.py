@@ -13,18 +13,14 @@ from memory.knowledge.prose import clean, shorten
 from memory.knowledge.readers.documents import RunningText
 from memory.knowledge.readers.html import html_blocks
 from memory.knowledge.readers.html_elements import load_html
-from memory.knowledge.readers.limits import MAX_NESTING, check_nesting, load_text
+from memory.knowledge.readers.limits import MAX_NESTING, check_nesting
 
 _FRONT_MATTER = re.compile(r"\s*--- *\n((?:[\w-]+:.*\n)(?:(?:[\w-]+:|[ \t#]|- ).*\n|\n){0,200}?)--- *\n")
 _TITLE = re.compile(r"^title:(.+)", re.MULTILINE)
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)")
 
 
-def read_markdown(data: bytes) -> RunningText:
-    return markdown_document(load_text(data))
-
-
-def markdown_document(text: str) -> RunningText:
+def read_markdown(text: str) -> RunningText:
     title = ""
     if front_matter := _FRONT_MATTER.match(text):
         text = text[front_matter.end() :]

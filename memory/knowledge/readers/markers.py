@@ -10,7 +10,6 @@ from memory.knowledge.prose import HAN, is_title
 Number = tuple[tuple[int, int], ...]
 """Each part with its insertion: 4.5A is ((4, 0), (5, 1))."""
 
-
 _PART = r"\d{1,5}(?:[A-Z]{1,2}|[a-z])?"
 _DOTTED = rf"{_PART}(?:[.-]{_PART}){{0,6}}"
 _DECIMAL = r"\d{1,3}[A-Z]?(?:[.．]\d{1,3}[A-Z]?){0,7}"

@@ -3,17 +3,15 @@
 import re
 
 from memory.knowledge.readers.documents import RunningText
-from memory.knowledge.readers.limits import load_text
 from memory.knowledge.readers.lines import drop_running_lines, reflow, typed_lines
-from memory.knowledge.readers.markdown import markdown_document
+from memory.knowledge.readers.markdown import read_markdown
 
 _MARKDOWN_TITLE = re.compile(r"\s*#{1,3} \S.*\n *\n")
 
 
-def read_text(data: bytes) -> RunningText:
-    text = load_text(data)
+def read_text(text: str) -> RunningText:
     if _MARKDOWN_TITLE.match(text):
-        return markdown_document(text)
+        return read_markdown(text)
     pages = text.split("\f")
     numbered = [typed_lines(page, number if len(pages) > 1 else None) for number, page in enumerate(pages, start=1)]
     if len(pages) > 1:

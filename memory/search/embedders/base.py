@@ -30,7 +30,6 @@ SAME_MODEL_COSINE = 0.9
 
 Model = TypeVar("Model")
 
-
 _query_vectors: ContextVar[dict[tuple[str, str], Vectors]] = ContextVar("_query_vectors")
 
 

@@ -19,7 +19,6 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I64": "<i8"}
 _STORAGES = {"Double": "F64", "Float": "F32", "Half": "F16", "BFloat16": "BF16", "Long": "I64"}
 
-
 # Graphs are cached under this number. Raise it whenever the same weights would give another graph.
 GRAPH_VERSION = 1
 # These number their tokens from the one after the padding token.

@@ -38,7 +38,6 @@ LONGEST_CHINESE_WORD = 4
 _CHINESE_WORD = re.compile(f"[\u4e00-\u9fff]{{2,{LONGEST_CHINESE_WORD}}}")
 _ENGLISH_WORD = re.compile("[a-z]{3,}")
 
-
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # The rotation is the one that best aligns what the two models make of this many common English words.

@@ -132,5 +132,16 @@ def test_text_in_the_encoding_of_its_country_is_read(text, encoding):
     assert read(text.encode(encoding)).clauses[0].text == text
 
 
+@pytest.mark.parametrize("filename", ["rules.txt", "rules.md", "rules.html", "rules.csv"])
+def test_a_sign_whose_encoding_is_a_guess_is_named_in_a_warning(filename):
+    text = "Leave\nStaff get 1½ days a month."
+
+    guessed = read(text.encode("cp1252"), filename)
+
+    sign = guessed.clauses[-1].text.partition("get 1")[2][0]
+    assert f"check these characters: {sign}. If one is wrong, save the file as UTF-8" in guessed.warnings[0]
+    assert read(text, filename).warnings == ()
+
+
 def test_a_page_is_read_in_the_charset_that_it_declares():
     assert read('<meta charset="big5"><p>禁菸'.encode("big5"), "a.html").clauses[0].text == "禁菸"
