@@ -71,7 +71,7 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
-class Portrait:
+class EntityProfile:
     entity: Entity
     # Each other name, with the fact that says so.
     aliases: list[tuple[Entity, Fact]]
@@ -155,7 +155,7 @@ def with_aliases(entity_ids: Iterable[int], *, at: datetime | None = None) -> di
     return found
 
 
-def listed(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
+def with_other_names(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
     """Each of these entities once, under the first of its names, with the others."""
     rows = []
     seen: set[int] = set()
@@ -167,7 +167,7 @@ def listed(entities: Iterable[Entity]) -> list[tuple[Entity, list[Entity]]]:
     return rows
 
 
-def portrait(entity: Entity, facts: QuerySet[Fact]) -> Portrait:
+def entity_profile(entity: Entity, facts: QuerySet[Fact]) -> EntityProfile:
     """What `facts`, those that the reader may see, say about the entity under any of its names."""
     reached = with_aliases([entity.pk])
     shown = set(facts.filter(pk__in=[fact.pk for fact in reached.values() if fact]).values_list("pk", flat=True))
@@ -182,7 +182,7 @@ def portrait(entity: Entity, facts: QuerySet[Fact]) -> Portrait:
     timeline = list(naming[: TIMELINE_FACTS + 1])
     current = naming.filter(pk__in=Fact.objects.active().values("pk"), is_past=False).exclude(relations=[])
     neighbours = _neighbours({each.folded for each in names}, current.prefetch_related("named")[:TIMELINE_FACTS])
-    return Portrait(entity, aliases, timeline[:TIMELINE_FACTS], len(timeline) > TIMELINE_FACTS, neighbours)
+    return EntityProfile(entity, aliases, timeline[:TIMELINE_FACTS], len(timeline) > TIMELINE_FACTS, neighbours)
 
 
 def _neighbours(own_names: set[str], facts: Iterable[Fact]) -> list[Neighbour]:

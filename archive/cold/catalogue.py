@@ -7,27 +7,20 @@ Change segments only under `archive_lock`.
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from datetime import date, datetime, timedelta
-from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import connection, transaction
-from django.db.models import Q, Sum
+from django.db import transaction
 from django.utils import timezone
 from more_itertools import chunked
-from redis import RedisError
 
 from archive.cold import objects
 from archive.cold.objects import Record
 from archive.cold.vectors import carry_over
 from archive.models import Copy, Part, Segment, SegmentKind
-from memory import redis_server
-from memory.chats.entries import backlog
 from memory.database import BATCH_SIZE
 from memory.jobs.locks import Busy, exclusive
 from memory.models import Conversation, Message
@@ -171,36 +164,3 @@ def _part(segment: Segment, conversation_id: int, records: list[Record]) -> Part
         last_at=max(times),
         packed_ids=Part.pack(UUID(record["event_id"]) for record in records),
     )
-
-
-@dataclass(frozen=True)
-class Tier:
-    name: str
-    # Both are None for a tier that does not answer.
-    messages: int | None
-    bytes: int | None
-
-
-def tier_sizes() -> list[Tier]:
-    """Bytes are those of all Redis, the whole database and all archive objects. A message may be in two tiers."""
-    cold = Segment.objects.live().aggregate(
-        messages=Sum("count", filter=~Q(kind=SegmentKind.JOURNAL), default=0), bytes=Sum("size", default=0)
-    )
-    return [_hot(), Tier("warm", Message.objects.count(), _database_bytes()), Tier("cold", **cold)]
-
-
-def _hot() -> Tier:
-    redis: Any = redis_server.client()
-    if redis is None:
-        return Tier("hot", 0, 0)
-    with suppress(RedisError):
-        return Tier("hot", backlog().entries, redis.info("memory")["used_memory"])
-    return Tier("hot", None, None)
-
-
-def _database_bytes() -> int:
-    if connection.vendor == "sqlite":
-        return Path(connection.settings_dict["NAME"]).stat().st_size
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_database_size(current_database())")
-        return cursor.fetchone()[0]

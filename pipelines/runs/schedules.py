@@ -9,9 +9,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from memory.chats.conversations import get_conversation
-from memory.chats.entries import clean_label
 from memory.errors import Conflict, CrewkeepError, InvalidInput
 from memory.jobs.job import Status
+from memory.models.chats import clean_label
 from memory.text import storable
 from memory.users import DEFAULT_USER, find_user, get_user
 from pipelines.models import Run

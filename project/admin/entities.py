@@ -7,11 +7,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
-from memory.entities import portrait, with_aliases
+from memory.entities import entity_profile, with_aliases
 from memory.errors import InvalidInput
 from memory.facts.remembering import merge_entities
-from memory.models import Fact
-from memory.models.facts import Entity
+from memory.models import Entity, Fact
 from project.admin.base import RecordAdmin, operator
 from project.admin.facts import STATES, TeamFilter
 from project.admin.fields import TypedFilter, badge
@@ -53,7 +52,7 @@ class EntityAdmin(RecordAdmin):
         return str(entity.memory)
 
     def details(self, request: HttpRequest, entity: Entity) -> dict[str, Any]:
-        known = portrait(entity, readable(Fact.objects.all(), operator(request)))
+        known = entity_profile(entity, readable(Fact.objects.all(), operator(request)))
         return {
             "known": known,
             "picture": draw(known, owner=str(entity.memory), url_of=self.url_of),

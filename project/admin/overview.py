@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django_celery_beat.models import PeriodicTask
 
-from archive.cold.catalogue import tier_sizes
+from archive.cold.tiers import tier_sizes
 from memory.jobs.job import Status
 from memory.knowledge.access import visible_uploads, visible_versions
 from pipelines.models import Run

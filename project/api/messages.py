@@ -9,11 +9,11 @@ from ninja import Field, Query, Router, Schema
 
 from archive.cold.history import already_archived, find_message, history
 from memory.chats.conversations import get_conversation
-from memory.chats.entries import Entry, clean_label, imported_event_id
+from memory.chats.entries import Entry, imported_event_id
 from memory.chats.log import flush_user, log_messages
 from memory.facts.forgetting import Forgotten, forget
 from memory.models import Conversation, Message
-from memory.models.chats import Role
+from memory.models.chats import Role, clean_label
 from project.api.callers import ApiRequest
 from project.api.shapes import Body, Day, Forgetful, Page, Paging, Time
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from django.utils.text import Truncator
 
-from memory.entities import Portrait
-from memory.models.facts import Entity
+from memory.entities import EntityProfile
+from memory.models import Entity
 from memory.text import HAN
 
 WIDTH, BOX_WIDTH, BOX_HEIGHT, ROW = 720, 140, 32, 52
@@ -44,7 +44,7 @@ class Picture:
     width: int = WIDTH
 
 
-def draw(portrait: Portrait, *, owner: str, url_of: Callable[[Entity], str]) -> Picture:
+def draw(portrait: EntityProfile, *, owner: str, url_of: Callable[[Entity], str]) -> Picture:
     """`owner` is what the owner of the memory is called."""
     left = [each for each in portrait.neighbours if each.is_subject][:MAX_ROWS]
     right = [each for each in portrait.neighbours if not each.is_subject][:MAX_ROWS]

@@ -7,8 +7,9 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from archive.archiving import archive
-from archive.cold.catalogue import archive_lock, tier_sizes
+from archive.cold.catalogue import archive_lock
 from archive.cold.history import find_message
+from archive.cold.tiers import tier_sizes
 from archive.models import Copy, Segment
 from memory import storage
 from memory.errors import NotFound, Unavailable

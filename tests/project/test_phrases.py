@@ -12,13 +12,18 @@ from project.phrases.sentences import FOR_PAGES, SENTENCES
 from tests.support.installation import ROOT
 
 # The modules whose errors reach a browser, directly or stored on a job.
-SHOWN = re.compile(
-    r"archive/(backups/(keeping|postgresql|sqlite)|erasure/|forgetting/ledger|restoring|verifying)"
-    r"|memory/(blocks|database|jsonl|text|times|users|chats/erasure|facts/(?!importing)|knowledge/(?!management|folders))"
-    r"|memory/(recall/queries|search/(chroma|embedders/endpoint)|storage/)"
-    r"|pipelines/(assistant/asking|journal/limits|learning/(prompts|summarising)|llm/(client|replies)|reminders/sched|runs/)"
-    r"|project/(admin/|health/(probes|report)|schedule/|tokens)"
-)
+SHOWN = """
+    archive/backups/store archive/backups/postgresql archive/backups/sqlite archive/erasure/ archive/forgetting/ledger
+    archive/cold/messages archive/cold/reconciliation
+    memory/blocks memory/database memory/jsonl memory/text memory/times memory/users memory/secrets memory/entities
+    memory/chats/log memory/facts/ memory/models/facts memory/knowledge/ memory/recall/queries memory/search/chroma
+    memory/search/embedders/endpoint memory/storage/
+    pipelines/assistant/questions pipelines/journal/scopes pipelines/learning/prompts pipelines/learning/summaries
+    pipelines/llm/client pipelines/llm/replies pipelines/reminders/schedule pipelines/runs/
+    project/admin/ project/health/probes project/health/report project/schedule/ project/accounts
+""".split()
+# Only commands use these.
+NOT_SHOWN = ("memory/facts/imports.py", "memory/facts/records.py")
 ERRORS = re.compile(
     "Conflict|Forbidden|InvalidInput|NotFound|TooLarge|Unavailable|Unreachable|LimitReached|Unusable.*|.+(?:ge|ma|er)Error"
 )
@@ -50,13 +55,14 @@ def is_composed(sentence):
 
 def raised_sentences():
     for path, tree in sorted(trees().items()):
-        for node in ast.walk(tree) if SHOWN.match(path) else ():
+        for node in ast.walk(tree) if path.startswith(tuple(SHOWN)) and path not in NOT_SHOWN else ():
             is_error = isinstance(node, ast.Call) and node.args and ERRORS.fullmatch(ast.unparse(node.func))
             sentences = SENTENCE_BREAK.split(text_of(node.args[0]) or "") if is_error else []
             yield from ((path, each) for each in sentences if re.search("[a-z]", each) and not is_composed(each))
 
 
 def test_every_error_that_a_page_may_show_is_known():
+    assert [start for start in SHOWN if not any(path.startswith(start) for path in trees())] == []
     assert [(path, sentence) for path, sentence in raised_sentences() if not recognise(sentence)] == []
 
 

@@ -12,14 +12,14 @@ EXCUSED = (
     # What is made of a model's replies, and of a crew's definition.
     "tests/pipelines/assistant/",
     "tests/pipelines/engine/crews/",
-    "tests/pipelines/engine/flows/test_questions.py",
+    "tests/pipelines/engine/test_questions.py",
     "tests/pipelines/engine/flows/test_steps.py::test_a_flow_handed_back",
-    "tests/pipelines/engine/test_dependencies.py",
+    "tests/pipelines/engine/projects/test_dependencies.py",
     "tests/pipelines/engine/test_loading.py",
-    "tests/pipelines/engine/test_model_calls.py",
+    "tests/pipelines/engine/patches/test_model_calls.py",
     "tests/pipelines/engine/test_ordinary_code.py",
     # Other servers.
-    "tests/archive/test_erasure_of_versions.py",
+    "tests/archive/erasure/test_versions.py",
     "tests/archive/test_interruptions.py::test_a_fault_of_s3",
     "tests/archive/test_interruptions.py::test_a_write_that_hangs",
     "tests/memory/knowledge/test_chroma.py",

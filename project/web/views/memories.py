@@ -12,11 +12,12 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from memory.blocks import read_blocks, replace_block
-from memory.entities import listed, name_key, portrait
+from memory.entities import entity_profile, name_key, with_other_names
 from memory.facts import editing
 from memory.facts.history import timeline
 from memory.facts.remembering import merge_entities
-from memory.models.facts import NAME_LENGTH, Entity
+from memory.models import Entity
+from memory.models.facts import NAME_LENGTH
 from memory.text import storable
 from pipelines.learning.remembering import remember
 from project.web.forms import FactForm, NoteForm
@@ -89,7 +90,7 @@ def note(request: PersonalRequest, label: str) -> HttpResponse:
 @personal("GET")
 def list_entities(request: PersonalRequest) -> HttpResponse:
     page = page_of(request, Entity.objects.filter(memory__user=request.user).order_by("folded"))
-    return render(request, "web/entities.html", {"page": page, "entities": listed(page)})
+    return render(request, "web/entities.html", {"page": page, "entities": with_other_names(page)})
 
 
 @personal("GET", "POST")
@@ -101,7 +102,7 @@ def show_entity(request: PersonalRequest, entity_id: int) -> HttpResponse:
             merge_entities(kept=entity, other=form.cleaned_data["other"])
             messages.success(request, _("Merged. To part them again, forget the fact that says so."))
             return redirect(url_of(entity))
-    known = portrait(entity, request.user.facts.all())
+    known = entity_profile(entity, request.user.facts.all())
     context = {
         "known": known,
         "picture": draw(known, owner=_("You"), url_of=url_of),

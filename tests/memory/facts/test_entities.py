@@ -2,13 +2,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memory.entities import Relation, portrait
+from memory.entities import Relation, entity_profile
 from memory.errors import Conflict, InvalidInput
 from memory.facts import editing
 from memory.facts.distillation import distill, undo
 from memory.facts.forgetting import forget
 from memory.facts.remembering import merge_entities, remember
-from memory.models.facts import Entity
+from memory.models import Entity
 from memory.recall import recall
 from memory.recall.index import Filters
 
@@ -29,7 +29,7 @@ def recalled(user, query, limit, **options):
 
 
 def neighbours(user, name):
-    known = portrait(user.memory.entities.get(name=name), user.facts.all())
+    known = entity_profile(user.memory.entities.get(name=name), user.facts.all())
     return {(str(each.entity or "I"), each.predicate, each.is_subject) for each in known.neighbours}
 
 
@@ -70,7 +70,7 @@ def test_a_relation_is_followed_only_while_it_holds_and_within_the_filters(user)
     assert recalled(user, "What do I work on?", 5, as_of=FEBRUARY) == {"I work on Apollo", "Tom manages Apollo"}
     assert recalled(user, "What do I work on?", 5, filters=Filters(scope="/me")) == {"I work on Apollo"}
     assert neighbours(user, "Apollo") == {("I", "work on", True), ("Lena", "manages", True)}
-    assert len(portrait(user.memory.entities.get(name="Apollo"), user.facts.all()).timeline) == 3
+    assert len(entity_profile(user.memory.entities.get(name="Apollo"), user.facts.all()).timeline) == 3
 
 
 def test_a_fact_that_names_a_known_entity_is_linked_to_it(user):

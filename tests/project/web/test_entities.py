@@ -2,7 +2,7 @@ from bs4 import BeautifulSoup
 
 from memory.entities import Relation
 from memory.facts.remembering import remember
-from memory.models.facts import Entity
+from memory.models import Entity
 
 
 def relate(user, *parts):
