@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Literal
 
-from memory.knowledge.embedding import wording
 from memory.knowledge.models import Clause, Version
+from memory.knowledge.numbering import wording
 from memory.search import bm25
 from memory.search.ranking import best
 from memory.search.tokens import tokenize

@@ -13,7 +13,7 @@ from more_itertools import chunked
 from memory.database import BATCH_SIZE
 from memory.knowledge import progress
 from memory.knowledge.models import Clause, PieceEmbedding, Version
-from memory.knowledge.numbering import clause_key
+from memory.knowledge.numbering import wording
 from memory.search.embedders import Embedder, EmbedderError
 from memory.search.vectors import Vectors, pack, unpack
 
@@ -26,14 +26,6 @@ _WORD_END = re.compile(r"[\s，、]")
 
 def pieces(label: str, text: str) -> list[str]:
     return split_pieces(wording(label, text))
-
-
-def wording(label: str, text: str) -> str:
-    """A clause without its number, so that renumbering a document does not count as rewriting it."""
-    rest = text.removeprefix(label)
-    if rest != text and not rest[:1].isdigit() and clause_key(label):
-        return rest.strip() or text
-    return text
 
 
 def split_pieces(text: str, *, size: int = PIECE_SIZE) -> list[str]:

@@ -81,6 +81,14 @@ def clause_key(label: str) -> str | None:
     return None
 
 
+def wording(label: str, text: str) -> str:
+    """A clause without its number, so that renumbering a document does not count as rewriting it."""
+    rest = text.removeprefix(label)
+    if rest != text and not rest[:1].isdigit() and clause_key(label):
+        return rest.strip() or text
+    return text
+
+
 def read_number(text: str) -> int:
     """The value of digits, or of anything that CHINESE, ROMAN or WORD matches."""
     if text.isdecimal():
