@@ -12,16 +12,44 @@ from project.phrases.sentences import FOR_PAGES, SENTENCES
 from tests.support.installation import ROOT
 
 # The modules whose errors reach a browser, directly or stored on a job.
-SHOWN = """
-    archive/backups/store archive/backups/postgresql archive/backups/sqlite archive/erasure/ archive/forgetting/ledger
-    archive/cold/messages archive/cold/reconciliation
-    memory/blocks memory/database memory/jsonl memory/text memory/times memory/users memory/secrets memory/entities
-    memory/chats/log memory/facts/ memory/models/facts memory/knowledge/ memory/recall/queries memory/search/chroma
-    memory/search/embedders/endpoint memory/storage/
-    pipelines/assistant/questions pipelines/journal/scopes pipelines/learning/prompts pipelines/learning/summaries
-    pipelines/llm/client pipelines/llm/replies pipelines/reminders/schedule pipelines/runs/
-    project/admin/ project/health/probes project/health/report project/schedule/ project/accounts
-""".split()
+SHOWN = [
+    "archive/backups/store",
+    "archive/backups/postgresql",
+    "archive/backups/sqlite",
+    "archive/erasure/",
+    "archive/forgetting/ledger",
+    "archive/cold/messages",
+    "archive/cold/reconciliation",
+    "memory/blocks",
+    "memory/database",
+    "memory/jsonl",
+    "memory/text",
+    "memory/times",
+    "memory/users",
+    "memory/secrets",
+    "memory/entities",
+    "memory/chats/log",
+    "memory/facts/",
+    "memory/models/facts",
+    "memory/knowledge/",
+    "memory/recall/queries",
+    "memory/search/chroma",
+    "memory/search/embedders/endpoint",
+    "memory/storage/",
+    "pipelines/assistant/questions",
+    "pipelines/journal/scopes",
+    "pipelines/learning/prompts",
+    "pipelines/learning/summaries",
+    "pipelines/llm/client",
+    "pipelines/llm/replies",
+    "pipelines/reminders/schedule",
+    "pipelines/runs/",
+    "project/admin/",
+    "project/health/probes",
+    "project/health/report",
+    "project/schedule/",
+    "project/accounts",
+]
 # Only commands use these.
 NOT_SHOWN = ("memory/facts/imports.py", "memory/facts/records.py")
 ERRORS = re.compile(
