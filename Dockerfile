@@ -1,7 +1,7 @@
 FROM python:3.11.13-slim-bookworm
 
 # Backups use pg_dump, which must not be older than the server in docker-compose.yml.
-# PDFium drops single characters of a Chinese font that a file does not embed, unless it has a font to stand in.
+# The picture of a cited page needs a Chinese font, if its PDF does not embed one.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends postgresql-client-15 fonts-wqy-microhei \
     && rm -rf /var/lib/apt/lists/*

@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.harness import Figure, Skipped
 from memory.jobs.worker import drain
 from memory.jsonl import read_lines
-from memory.knowledge.ingestion import find_sources, ingest_source
+from memory.knowledge.folders import find_sources, ingest_source
 from memory.knowledge.retrieval import search
 from memory.users import OPERATOR
 

@@ -6,11 +6,9 @@ versions in one transaction, so a file is stored whole or not at all.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import date
-from pathlib import Path
 from typing import IO, Any
 
 from django.contrib.auth.models import User
@@ -30,7 +28,6 @@ from memory.knowledge.models import IndexState, Ingestion
 from memory.knowledge.models.documents import MAX_NAME_LENGTH
 from memory.knowledge.originals import discard_if_unused, store_original
 from memory.knowledge.parsing import check_file
-from memory.knowledge.prose import normalize_name
 from memory.knowledge.versions import check_day
 from memory.search.embedders import Embedder, get_embedder
 from memory.text import storable
@@ -42,16 +39,6 @@ MULTILINGUAL_ADVICE = (
     "The embedder does not know this document's language, so it is searched by keywords alone. For better results, "
     "set CREWKEEP_EMBEDDER to default or to another multilingual model, and run `crewkeep reindex`."
 )
-
-# Hidden files, Office's lock files, and what Windows and macOS hide by other means.
-SKIPPED_PREFIXES = (".", "~$")
-SKIPPED_NAMES = {"thumbs.db", "desktop.ini", "__macosx"}
-
-
-@dataclass(frozen=True)
-class FileSource:
-    path: Path
-    problem: str = ""
 
 
 def upload(
@@ -107,42 +94,6 @@ def ingest(
     if wait_for(job, here=True).status != Status.SUCCEEDED:
         _tidy(job)
     return outcomes(job)
-
-
-def ingest_source(
-    source: FileSource, *, user: Reader, name: str = "", collection: str = "", effective_on: date | None = None
-) -> list[UploadOutcome]:
-    path = source.path
-    try:
-        if source.problem:
-            raise InvalidInput(source.problem)
-        if path.exists() and not path.is_file():
-            raise InvalidInput(f"{path} is not an ordinary file.")
-        with path.open("rb") as file:
-            return ingest(
-                content=file, filename=path.name, user=user, name=name, collection=collection, effective_on=effective_on
-            )
-    except OSError as error:
-        return [UploadOutcome.failure(name or path.name, f"Cannot read {path}: {error.strerror}.")]
-    except InvalidInput as error:
-        return [UploadOutcome.failure(name or path.name or str(path), str(error))]
-
-
-def find_sources(paths: Sequence[Path]) -> list[FileSource]:
-    """The files to ingest, from the files and folders that a person names."""
-    sources: list[FileSource] = []
-    walked: dict[str, Path] = {}
-    for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if the path cannot be looked at.
-            sources.append(FileSource(path))
-            continue
-        found = list(_walk(path)) or [FileSource(path, "The folder has no files.")]
-        for source in found:
-            # Two files that merely share a name must not become versions of one document.
-            first = walked.setdefault(normalize_name(source.path.name), source.path)
-            clash = f"{source.path} has the same name as {first}. Ingest it by itself, with --name."
-            sources.append(source if first == source.path else FileSource(source.path, clash))
-    return sources
 
 
 def outcomes(job: Ingestion) -> list[UploadOutcome]:
@@ -227,19 +178,3 @@ def _tidy(job: Ingestion) -> None:
         discard_if_unused(job)
         # If its user was erased meanwhile, the row must go too, because it holds the name of their file.
         job.row().filter(user=None, by_operator=False).delete()
-
-
-def _walk(folder: Path) -> Iterator[FileSource]:
-    errors: list[OSError] = []
-    visited = set()
-    for parent, folders, files in os.walk(folder, onerror=errors.append, followlinks=True):
-        visited.add(os.path.realpath(parent))
-        # A link may lead back to a folder above it.
-        folders[:] = [name for name in _shown(folders) if os.path.realpath(Path(parent, name)) not in visited]
-        yield from (FileSource(Path(parent, name)) for name in _shown(files))
-    for error in errors:
-        yield FileSource(Path(error.filename), f"Cannot read {error.filename}: {error.strerror}.")
-
-
-def _shown(names: list[str]) -> list[str]:
-    return sorted(name for name in names if not name.startswith(SKIPPED_PREFIXES) and name.lower() not in SKIPPED_NAMES)

@@ -10,9 +10,8 @@ from pathlib import PurePath
 from django.contrib.auth.models import User
 
 from memory.knowledge.access import searched_documents
-from memory.knowledge.embedding import wording
 from memory.knowledge.models import Clause, Version
-from memory.knowledge.numbering import clause_key
+from memory.knowledge.numbering import clause_key, wording
 from memory.knowledge.retrieval import search
 from memory.text import is_chinese
 from pipelines.assistant.relevance import find_clauses, subject_words

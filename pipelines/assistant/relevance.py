@@ -16,9 +16,8 @@ import numpy as np
 from django.conf import settings
 from django.contrib.auth.models import User
 
-from memory.knowledge.embedding import wording
 from memory.knowledge.models import Version
-from memory.knowledge.numbering import clause_key, named_clauses
+from memory.knowledge.numbering import clause_key, named_clauses, wording
 from memory.knowledge.retrieval import Hit, is_lookup, search
 from memory.search.embedders import Embedder, get_embedder
 from memory.search.tokens import is_asking, is_word_pair, is_word_part, tokenize

@@ -12,8 +12,8 @@ from itertools import groupby
 
 from django.utils import timezone
 
-from memory.knowledge.embedding import wording as without_number
 from memory.knowledge.models import Clause
+from memory.knowledge.numbering import wording as without_number
 from memory.times import parse_day
 from pipelines.artifacts.models import Artifact
 from pipelines.artifacts.store import save_artifact

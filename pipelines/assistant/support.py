@@ -13,8 +13,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from memory.knowledge.embedding import wording
-from memory.knowledge.numbering import clause_key, named_clauses
+from memory.knowledge.numbering import clause_key, named_clauses, wording
 from memory.search.tokens import is_word_pair, is_word_part, tokenize
 from memory.text import is_chinese
 from pipelines.assistant.figures import Figure, figures_in, periods_in, plain, results_of, units_in

@@ -9,9 +9,10 @@ from ninja import Field, File, Form, Query, Router, Schema, UploadedFile
 from memory.errors import NotFound
 from memory.jobs.job import Status
 from memory.knowledge import ingestion, versions
-from memory.knowledge.access import UPLOAD_PERMISSIONS, normalize_name, visible_documents, visible_uploads
+from memory.knowledge.access import UPLOAD_PERMISSIONS, visible_documents, visible_uploads
 from memory.knowledge.models import Document, Ingestion, Version
 from memory.knowledge.originals import open_original
+from memory.knowledge.prose import normalize_name
 from memory.knowledge.retrieval import MAX_LIMIT, Hit, search
 from memory.knowledge.versions import VersionRow, list_versions
 from project.api.callers import ApiRequest, require

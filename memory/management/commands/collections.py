@@ -4,8 +4,8 @@ from typing import Any
 from django.db import transaction
 
 from memory.knowledge import access
-from memory.knowledge.access import normalize_name
 from memory.knowledge.models import Collection
+from memory.knowledge.prose import normalize_name
 from memory.knowledge.versions import CollectionRow, list_collections
 from memory.management.base import CrewkeepCommand
 from memory.management.options import add_actions

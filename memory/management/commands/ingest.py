@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 
 from memory.errors import InvalidInput
 from memory.knowledge.drafts import UploadOutcome
-from memory.knowledge.ingestion import find_sources, ingest_source
+from memory.knowledge.folders import find_sources, ingest_source
 from memory.management.base import CrewkeepCommand
 from memory.management.progress import embedding_progress
 from memory.times import parse_day
