@@ -26,6 +26,18 @@ def test_a_full_worker_whose_run_ends_while_redis_is_down_takes_runs_again(clust
     assert len(chat_model.requests) == 6
 
 
+def test_a_worker_outlasts_a_redis_that_refuses_writes_as_it_does_on_a_full_disk(clustered, redis_server):
+    worker = clustered.worker()
+    redis_server.client().config_set("min-replicas-to-write", 1)
+    try:
+        worker.wait_for_output("Connection to broker lost")
+    finally:
+        redis_server.client().config_set("min-replicas-to-write", 0)
+
+    wait_until(lambda: redis_server.client().info("clients")["blocked_clients"], what="it to wait for messages again")
+    assert worker.running
+
+
 def test_a_worker_keeps_its_connection_between_runs_and_replaces_a_broken_one(clustered, postgres_server, chat_model):
     def run_and_list_connections():
         run = clustered.json(*RUN)["run"]
