@@ -4,11 +4,12 @@ A worker calls `work` for each message. A one-shot command calls `wait_for` and 
 command's own process when there is no worker to ask.
 """
 
+import errno
 import logging
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from django import db
@@ -58,7 +59,8 @@ def work_claimed(lease: Lease[Any]) -> None:
 def _perform(lease: Lease[Any]) -> None:
     """Call the job's performer, and turn the way in which it ends into the job's next status."""
     try:
-        import_string(settings.JOB_PERFORMERS[lease.job._meta.label])(lease)
+        with _full_disk_as_outage():
+            import_string(settings.JOB_PERFORMERS[lease.job._meta.label])(lease)
     except (LeaseLost, *OUTAGES):
         # After an outage the lease runs out, and the sweeper requeues the job.
         raise
@@ -82,6 +84,17 @@ def _perform(lease: Lease[Any]) -> None:
         lease.fail(f"Unexpected {type(error).__name__}: {error}")
     else:
         lease.finish()
+
+
+@contextmanager
+def _full_disk_as_outage() -> Iterator[None]:
+    """It is no fault of the job's, and there may be room again in a moment, or on another worker."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Unreachable("The disk is full. Make room in CREWKEEP_HOME and in the temporary folder.") from error
 
 
 def wait_for(job: J, *, here: bool = False) -> J:

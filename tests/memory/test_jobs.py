@@ -1,3 +1,4 @@
+import errno
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -160,6 +161,14 @@ def test_a_worker_waits_for_an_unreachable_server_and_in_the_end_gives_up(job, p
 
     assert statuses == [Status.QUEUED] * 5 + [Status.FAILED]
     assert stored(job).error == "S3 cannot be reached."
+
+
+def test_a_worker_waits_for_room_on_a_full_disk(job, performer, with_redis):
+    performer(raising(OSError(errno.ENOSPC, "No space left on device")))
+
+    work(MaintenanceRun, job.pk)
+
+    assert (stored(job).status, stored(job).postponements) == (Status.QUEUED, 1)
 
 
 def test_a_command_in_the_foreground_reports_an_unreachable_server_at_once(job, performer):
