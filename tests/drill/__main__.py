@@ -11,8 +11,7 @@ import django
 
 import tests.support.environment  # noqa: F401
 from tests import drill
-from tests.drill.model import Model
-from tests.drill.stack import Stack
+from tests.drill.stack import DISKS, Stack
 from tests.support.installation import Installation
 
 
@@ -21,9 +20,13 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="Decides the load, and the order and timing of faults.")
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--users", type=int, default=20)
+    parser.add_argument("--scans", type=int, default=3, help="How many of the uploads need OCR.")
+    parser.add_argument("--pause", type=float, default=4, help="The most seconds that a user waits before a step.")
+    parser.add_argument("--disks", nargs="*", choices=DISKS, default=DISKS, help="Whose disks are filled.")
     parser.add_argument("--rounds", type=int, default=2, help="How often each kind of fault strikes.")
     parser.add_argument("--minutes", type=int, default=20, help="The drill fails if it takes longer.")
     parser.add_argument("--logs", type=Path, help="Keep the processes' logs in this folder.")
+    parser.add_argument("--footprint", action="store_true", help="Also measure memory, connections and storage.")
     parser.add_argument("--forks", action="store_true", help="Fork processes from a template, as the tests do.")
     options = parser.parse_args()
     Installation.forks = options.forks
@@ -33,16 +36,15 @@ def main():
 
     with ExitStack() as parts:
         folder = options.logs or parts.enter_context(tempfile.TemporaryDirectory(prefix="crewkeep-drill-"))
-        model = parts.enter_context(Model())
-        stack = Stack(parts, Path(folder), model)
+        stack = Stack(parts, Path(folder))
         # From here on this process is one more of the installation's.
         os.environ.update(stack.crewkeep.env)
         django.setup()
         # It would warn of every outage that it causes.
         logging.disable(logging.WARNING)
-        from tests.drill.course import run_drill
+        from tests.drill.course import Drill
 
-        findings = run_drill(stack, model, options)
+        findings = Drill(stack, options).run()
     sys.stdout.writelines(f"FINDING: {finding}\n" for finding in findings)
     sys.exit(f"Seed {options.seed} failed with {len(findings)} findings." if findings else 0)
 

@@ -1,79 +1,94 @@
-"""What the users send, and the record of what Crewkeep acknowledged."""
+"""What the users do. Each step is one run, with a message, a fact or an upload beside it."""
 
 import random
 import time
-from collections import Counter
-from contextlib import suppress
 
-import httpx
-from django.db import connection
+from tests.drill.approvals import Approvals
+from tests.drill.flows import Flows
+from tests.drill.forgetting import Secrets
+from tests.drill.memories import Memories
+from tests.drill.runs import Runs
+from tests.drill.streams import Streams
+from tests.drill.uploads import Uploads
 
-from memory.chats.conversations import get_conversation
-from memory.chats.entries import Entry
-from memory.chats.log import log_messages
-from memory.database import OUTAGES
-from tests.drill.model import mark_of
+# How often each comes in 25 steps. They are dealt like cards, so even a short drill has them all.
+RUNS = {"question": 12, "watched question": 4, "md": 2, "docx": 1, "crew": 2, "Flow": 2, "reviewed Flow": 2}
+EXTRAS = {"sent message": 8, "logged message": 8, "fact": 8, "notice": 1}
+# Forgetting clears runs, of which the audit can then say less. So most users never forget.
+ONE_FORGETS_IN = 4
 
-PATIENCE_SECONDS = 120
+
+class Script:
+    """The kind of run and of extra for each step."""
+
+    def __init__(self, *, seed, steps, scans):
+        chance = random.Random(seed)
+        self.runs = deal(RUNS, steps, chance)
+        self.extras = deal(EXTRAS, steps, chance)
+        not_uploads = [step for step in range(steps) if self.extras[step] != "notice"]
+        for step in chance.sample(not_uploads, scans):
+            self.extras[step] = "scan"
+
+
+def deal(deck, count, chance):
+    cards = []
+    while len(cards) < count:
+        cards += chance.sample(list(deck), counts=deck.values(), k=sum(deck.values()))
+    return cards[:count]
 
 
 class Person:
-    """One user. Like any careful client, it repeats a request until the answer is not a 503."""
+    """One user. Each of their activities keeps its own record of what was acknowledged, and audits it."""
 
-    def __init__(self, number, user, token, url, seed):
-        self.mark, self.user = mark_of(number), user
-        self.http = httpx.Client(base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {token}"}, timeout=60)
+    def __init__(self, number, client, stranger, *, seed):
+        self.client = client
         self.random = random.Random(f"{seed} {number}")
-        self.runs, self.messages, self.facts, self.notices = {}, [], {}, {}
-        self.surprises = Counter()
+        self.forgets = number % ONE_FORGETS_IN == 0
+        self.runs = Runs(client)
+        self.flows = Flows(client, self.runs)
+        self.approvals = Approvals(client, self.random)
+        self.streams = Streams(client, stranger, self.random)
+        self.memories = Memories(client, self.random)
+        self.secrets = Secrets(client, self.random)
+        self.uploads = Uploads(client)
 
-    def step(self, number):
-        """Submit one run, and perhaps something else."""
-        key, session = {"Idempotency-Key": f"step-{number}"}, f"session-{number % 3}"
-        if self.random.random() < 0.75:
-            question = f"How many days of paid annual leave do full-time employees get? ({self.mark}, {number})"
-            body = {"question": question, "session": session, "report": self.random.choice(["", "md", "docx"])}
-            self.runs[self.post("/ask", json=body, headers=key)["run"]] = body
-        else:
-            body = {"crew": "sales-analysis", "inputs": {"figures": f"{self.mark} 10"}, "session": session}
-            self.runs[self.post("/runs", json=body, headers=key)["run"]] = body
-        self.random.choices([self.send_message, self.log_message, self.remember, self.upload], [3, 3, 3, 1])[0](number)
+    def perform(self, script, steps, pause):
+        for step in steps:
+            time.sleep(self.random.uniform(0, pause))
+            if self.forgets:
+                self.secrets.take_turn(step)
+            self._add_extra(script.extras[step], step)
+            self._run(script.runs[step], step)
+            self.approvals.decide_waiting()
 
-    def send_message(self, number):
-        message = {"id": str(number), "role": "user", "content": f"Sent message {number} of {self.mark}."}
-        self.post("/messages", json={"session": "elsewhere", "messages": [message]})
-        self.messages.append(message["content"])
+    def attend(self):
+        """Do what their runs wait for. Return whether there was anything."""
+        return any([self.approvals.decide_waiting(), self.runs.retry_failed()])
 
-    def log_message(self, number):
-        """Through the stream. A message that was refused is not acknowledged, and is not sent again."""
-        entry = Entry(role="user", content=f"Logged message {number} of {self.mark}.")
-        with suppress(*OUTAGES):
-            log_messages(conversation=get_conversation(user=self.user, session="logged"), entries=[entry])
-            self.messages.append(entry.content)
-        connection.close()
+    def audit(self):
+        yield from self.runs.audit(has_forgotten=bool(self.secrets.forgotten))
+        for activity in (self.flows, self.approvals, self.streams, self.memories, self.secrets, self.uploads):
+            yield from activity.audit()
 
-    def remember(self, number):
-        key = self.random.choice(["desk", "locker"])
-        self.facts[key] = f"The {key} of {self.mark} is number {number}."
-        self.post("/memories", json={"text": self.facts[key], "key": key})
+    def _run(self, kind, step):
+        match kind:
+            case "question":
+                self.runs.ask(step)
+            case "watched question":
+                self.streams.watch(self.runs.ask(step))
+            case "md" | "docx":
+                self.runs.ask(step, report=kind)
+            case "crew":
+                self.runs.start(step, "sales-analysis", figures=f"{self.client.mark} 10")
+            case "Flow" | "reviewed Flow":
+                self.flows.start(step, needs_review=kind == "reviewed Flow")
 
-    def upload(self, number):
-        # Documents are for everybody, so they carry no mark.
-        name, text = f"parking-{self.user.pk}.md", f"Lot {self.user.pk} closes on day {number}."
-        self.post("/documents", files={"file": (name, f"# Parking\n{text}".encode())}, params={"wait": 0})
-        self.notices.setdefault(name, []).append(text)
-
-    def post(self, path, **request):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            try:
-                response = self.http.post(path, **request)
-            except httpx.TransportError as error:
-                self.surprises[f"{path} raised {type(error).__name__}"] += 1
-            else:
-                if response.is_success:
-                    return response.json()
-                if response.status_code != 503:
-                    self.surprises[f"{path} answered {response.status_code}: {response.text[:200]}"] += 1
-            time.sleep(0.5)
-        raise TimeoutError(f"{path} was refused for {PATIENCE_SECONDS} s: {list(self.surprises)}")
+    def _add_extra(self, kind, step):
+        actions = {
+            "sent message": self.memories.send_message,
+            "logged message": self.memories.log_message,
+            "fact": self.memories.remember,
+            "notice": self.uploads.upload_notice,
+            "scan": self.uploads.upload_scan,
+        }
+        actions[kind](step)
