@@ -3,9 +3,10 @@
 import gettext
 import io
 import re
+import shlex
 import subprocess
 
-from django.core.management import get_commands
+from django.core.management import CommandError, get_commands, load_command_class
 
 from project.settings.environment import env
 from tests.support.installation import ROOT
@@ -25,6 +26,23 @@ def test_every_command_is_listed():
     own = {name for name, app in get_commands().items() if not app.startswith("django")}
 
     assert own - set(re.findall(r"`(\w+)", PAGES[ROOT / "docs/commands.md"])) == set()
+
+
+def test_every_example_command_is_accepted_by_its_parser():
+    blocks = re.findall(r"(?s)```.*?```", "\n".join(PAGES.values()))
+    examples = re.findall(r"(?m)^ *(?:\$ )?crewkeep (.*?)(?: &)?$", "\n".join(blocks))
+
+    refused = []
+    for example in examples:
+        name, *arguments = shlex.split(example, comments=True)
+        parser = load_command_class(get_commands()[name], name).create_parser("crewkeep", name)
+        try:
+            parser.parse_args(arguments)
+        except CommandError as error:
+            refused.append(f"{example}: {error}")
+
+    assert examples
+    assert refused == []
 
 
 def test_every_link_leads_somewhere():
