@@ -59,6 +59,13 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
+def test_every_source_file_that_a_page_names_exists():
+    paths = re.findall(r"`((?:archive|docker|memory|pipelines|project|tests)/[\w./]+)`", " ".join(PAGES.values()))
+
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_the_admins_compiled_catalogue_is_complete_and_current(program):
     source = ROOT / "project/locale/zh_Hans/LC_MESSAGES/django.po"
     compiled = subprocess.run(
