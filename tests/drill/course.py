@@ -95,6 +95,8 @@ class Drill:
             self._wait_for("a run to start", lambda: count_runs("running") or all(each.ready() for each in sending))
             say(name)
             strike()
+            # The server may have restarted.
+            connection.close()
             self._wait_for("the users", lambda: all(each.ready() for each in sending))
             for each in sending:
                 each.get()
@@ -107,7 +109,6 @@ class Drill:
         self.stack.stop("maintenance worker")
 
     def _is_settled(self):
-        connection.close()
         if count_jobs():
             return False
         attended = [person.attend() for person in self.people]
@@ -125,7 +126,7 @@ class Drill:
     def _tally(self):
         people, events = self.people, self.stack.receiver.requests
         watched = [stream for person in people for stream in person.streams.watched.values()]
-        forgotten = {secret.word for person in people for secret in person.secrets.forgotten}
+        forgotten = [secret for person in people for secret in person.secrets.forgotten]
         prompted = {word for prompt in self.stack.model.prompts for word in prompt.secrets}
         yield f"runs: {dict(Counter(Run.objects.values_list('status', flat=True)))}"
         yield f"recovered: {Run.objects.filter(losses__gt=0).count()}"
@@ -137,7 +138,9 @@ class Drill:
         yield f"streams: {len(watched)}, of which read whole: {sum(not stream.was_taken for stream in watched)}"
         yield f"cuts of streams: {sum(person.streams.cuts for person in people)}"
         yield f"webhook requests: {len(events)}, of which refused: {sum(event.status != 200 for event in events)}"
-        yield f"secrets forgotten: {len(forgotten)}, of which a model had seen: {len(forgotten & prompted)}"
+        seen = [secret for secret in forgotten if secret.word in prompted]
+        yield f"secrets forgotten: {len(forgotten)}, of which a model had seen: {len(seen)}"
+        yield f"forgettings that were cut off: {sum(secret.gone_since is None for secret in forgotten)}"
         yield f"scans: {sum(len(person.uploads.scans) for person in people)}"
         yield f"archive objects: {Segment.objects.count()}"
 
@@ -148,8 +151,6 @@ def say(*lines):
 
 
 def count_runs(*statuses):
-    # The server may have restarted since the last look.
-    connection.close()
     return Run.objects.filter(status__in=statuses).count()
 
 

@@ -9,7 +9,7 @@ from django.db import connection
 
 from memory import storage
 
-SAMPLE_SECONDS = 2
+SAMPLE_SECONDS = 3
 LARGEST_TABLES = 12
 TABLE_SIZES = "SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables"
 

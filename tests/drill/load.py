@@ -1,4 +1,4 @@
-"""What the users do. Each step is one run, with a message, a fact or an upload beside it."""
+"""What the users do. Each step is one run, and some have a message, a fact or an upload beside it."""
 
 import random
 import time
@@ -12,8 +12,8 @@ from tests.drill.streams import Streams
 from tests.drill.uploads import Uploads
 
 # How often each comes in 25 steps. They are dealt like cards, so even a short drill has them all.
-RUNS = {"question": 12, "watched question": 4, "md": 2, "docx": 1, "crew": 2, "Flow": 2, "reviewed Flow": 2}
-EXTRAS = {"sent message": 8, "logged message": 8, "fact": 8, "notice": 1}
+RUNS = {"question": 16, "watched question": 3, "md": 1, "docx": 1, "crew": 1, "Flow": 1, "reviewed Flow": 2}
+EXTRAS = {"sent message": 3, "logged message": 3, "fact": 3, "notice": 1, None: 15}
 # Forgetting clears runs, of which the audit can then say less. So most users never forget.
 ONE_FORGETS_IN = 4
 
@@ -25,8 +25,8 @@ class Script:
         chance = random.Random(seed)
         self.runs = deal(RUNS, steps, chance)
         self.extras = deal(EXTRAS, steps, chance)
-        not_uploads = [step for step in range(steps) if self.extras[step] != "notice"]
-        for step in chance.sample(not_uploads, scans):
+        free = [step for step in range(steps) if not self.extras[step]]
+        for step in chance.sample(free, scans):
             self.extras[step] = "scan"
 
 
@@ -53,13 +53,15 @@ class Person:
         self.uploads = Uploads(client)
 
     def perform(self, script, steps, pause):
+        """Take their steps of one wave, and then decide the drafts that wait for them."""
         for step in steps:
             time.sleep(self.random.uniform(0, pause))
             if self.forgets:
                 self.secrets.take_turn(step)
-            self._add_extra(script.extras[step], step)
+            if script.extras[step]:
+                self._add_extra(script.extras[step], step)
             self._run(script.runs[step], step)
-            self.approvals.decide_waiting()
+        self.approvals.decide_waiting()
 
     def attend(self):
         """Do what their runs wait for. Return whether there was anything."""
