@@ -190,7 +190,7 @@ class TokenUse(NamedTuple):
     user_id: int
 
 
-class Login(NamedTuple):
+class BrowserSession(NamedTuple):
     session_key: str | None
     user_id: int
     # A new password ends the user's other logins.
@@ -200,7 +200,7 @@ class Login(NamedTuple):
 def credential_of(request: HttpRequest, user: User) -> Credential:
     if token := getattr(request, "token", None):
         return Credential(valid_tokens, TokenUse(token.pk, user.pk))
-    return Credential(valid_logins, Login(request.session.session_key, user.pk, user.password))
+    return Credential(valid_logins, BrowserSession(request.session.session_key, user.pk, user.password))
 
 
 def _check_tokens(uses: Sequence[TokenUse]) -> dict[TokenUse, bool]:
@@ -210,7 +210,7 @@ def _check_tokens(uses: Sequence[TokenUse]) -> dict[TokenUse, bool]:
     return {use: True for use in known if tokens[use.token_id].may_act_for(users[use.user_id])}
 
 
-def _check_logins(logins: Sequence[Login]) -> dict[Login, bool]:
+def _check_logins(logins: Sequence[BrowserSession]) -> dict[BrowserSession, bool]:
     sessions = Session.objects.filter(pk__in={login.session_key for login in logins}, expire_date__gt=timezone.now())
     users = User.objects.filter(pk__in={login.user_id for login in logins}, is_active=True)
     session_keys = set(sessions.values_list("pk", flat=True))

@@ -34,7 +34,7 @@ class Grid:
 
 
 @dataclass(eq=False)
-class Phrase:
+class WordGroup:
     """Words on one line of one cell."""
 
     words: list[Word]
@@ -61,7 +61,7 @@ class Phrase:
         return self.text in _NO_VALUE or is_amount(self.text)
 
 
-PhraseLine = list[Phrase]
+PhraseLine = list[WordGroup]
 
 
 def phrases_of(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> PhraseLine:
@@ -78,13 +78,13 @@ def phrases_of(row: WordRow, rules: Rules, stops: Collection[int] = ()) -> Phras
         if before is None or is_parted or before.text.endswith(("....", "……")):
             groups.append([])
         groups[-1].append(word)
-    line = [Phrase(words, row, LEADER.sub("", text_of(words))) for words in groups]
+    line = [WordGroup(words, row, LEADER.sub("", text_of(words))) for words in groups]
     line = [phrase for phrase in line if phrase.text]
     # A currency sign or a bullet belongs to what follows it, however far off that stands.
     for index in reversed(range(len(line) - 1)):
         sign, rest = line[index : index + 2]
         if sign.text in tuple("$€£¥•●▪◦■○") and not any(sign.centre < x < rest.left for x in posts):
-            line[index : index + 2] = [Phrase(sign.words + rest.words, row, f"{sign.text} {rest.text}")]
+            line[index : index + 2] = [WordGroup(sign.words + rest.words, row, f"{sign.text} {rest.text}")]
     return line
 
 
@@ -170,7 +170,7 @@ class GridBuilder:
                 if is_wide and crosses_an_edge and not self._is_ruled_at(word):
                     groups.append([])
                 groups[-1].append(word)
-            parts = [Phrase(words, phrase.row, text_of(words)) for words in groups]
+            parts = [WordGroup(words, phrase.row, text_of(words)) for words in groups]
             cut += parts if len(parts) > 1 and all(len(part.text) > 1 for part in parts) else [phrase]
         return cut
 
@@ -242,7 +242,7 @@ class GridBuilder:
         cells = {phrases: self._cell(phrases, is_heading=True) for phrases in over}
         return [[cells[phrases] if phrases else Cell([]) for phrases in over]]
 
-    def _widen(self, phrase: Phrase, line: PhraseLine, below: PhraseLine) -> None:
+    def _widen(self, phrase: WordGroup, line: PhraseLine, below: PhraseLine) -> None:
         """The name of a group of columns reaches as far as the rule under it, or else as far as keeps it centred."""
         low = max((other.last + 1 for other in line if other.last < phrase.first), default=min(1, phrase.first))
         high = min((other.first - 1 for other in line if other.first > phrase.last), default=len(self.edges))
@@ -332,7 +332,7 @@ class GridBuilder:
             cells[first : last + 1] = [self._cell(own)] * (last - first + 1)
         return cells
 
-    def _cell(self, phrases: Sequence[Phrase], *, is_heading: bool = False) -> Cell:
+    def _cell(self, phrases: Sequence[WordGroup], *, is_heading: bool = False) -> Cell:
         words = [word for each in phrases for word in each.words]
         text = join_wrapped([each.text for each in phrases])
         block = TextBlock(text, self.page, bold=all(word.bold for word in words), ocr=any(word.ocr for word in words))

@@ -12,8 +12,8 @@ from memory.knowledge.readers.pdf.grids import (
     TIGHT_GAP,
     Grid,
     GridBuilder,
-    Phrase,
     PhraseLine,
+    WordGroup,
     column_gaps,
     is_axis,
     phrases_of,
@@ -36,7 +36,7 @@ def open_grids(rows: list[WordRow], rules: Rules, page: int) -> list[WordRow | G
 
     def line_at(index: int) -> PhraseLine:
         row = rows[index]
-        return lines[index] or [Phrase(row.words, row, row.text or " ")]
+        return lines[index] or [WordGroup(row.words, row, row.text or " ")]
 
     items: list[WordRow | Grid] = []
     start = 0
