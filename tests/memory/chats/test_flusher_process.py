@@ -11,14 +11,14 @@ for number in range({count}):
 """
 FLUSH_UNTIL_THE_ACKNOWLEDGEMENT = """
 import os
-from memory.chats import flushing, stream
-stream.acknowledge = lambda *_: os.kill(os.getpid(), 9)
-flushing.flush()
+from memory.chats import log
+log.acknowledge = lambda *_: os.kill(os.getpid(), 9)
+log.flush()
 """
 REPORT = """
-from memory.chats import flushing, stream
+from memory.chats import entries, log
 from memory.models import Message
-print(Message.objects.count(), stream.backlog().entries, flushing.flush().stored, stream.backlog().entries)
+print(Message.objects.count(), entries.backlog().entries, log.flush().stored, entries.backlog().entries)
 print(*Message.objects.oldest_first().values_list("content", flat=True))
 """
 WAIT_FOR_ROWS = """
