@@ -12,7 +12,7 @@ from tests.support.processes import wait_until
 
 
 def until_held(count, model=Run):
-    wait_until(lambda: len(watcher_of(model)._wishes) == count, what=f"{count} held requests")
+    wait_until(lambda: len(watcher_of(model)._waiters) == count, what=f"{count} held requests")
 
 
 def test_wait_holds_the_response_until_the_answer_is_there(live, handbook):
