@@ -9,7 +9,7 @@ DATA ?= ../shared/data
 
 help:
 	@echo "make demo     load two handbooks and answer a question from each"
-	@echo "make test     run the tests (ARGS goes to pytest)"
+	@echo "make test     run the quick tests (ARGS=--slow for all that CI runs)"
 	@echo "make lint     run ruff, mypy, import-linter and the migration check"
 	@echo "make bench    run the benchmarks on the data sets in DATA (ARGS names some)"
 	@echo "make drill    run the fault drill (ARGS such as --seed 2)"

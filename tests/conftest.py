@@ -23,7 +23,7 @@ from project.settings.services import database
 from tests.support import servers
 from tests.support.certificates import parse_each_bundle_once
 from tests.support.chat_server import ChatServer
-from tests.support.dealing import deal
+from tests.support.dealing import deal, starts_processes
 from tests.support.embedding_server import EmbeddingServer
 from tests.support.installation import ROOT, Installation
 from tests.support.repeating import is_repeated
@@ -40,11 +40,29 @@ hypothesis_settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--postgresql", action="store_true", help="Run the database tests on PostgreSQL, not SQLite.")
     parser.addoption("--require-servers", action="store_true", help="Fail, not skip, when a server is not installed.")
-    parser.addoption("--exhaustive", action="store_true", help="Include the tests that are too long for every change.")
+    parser.addoption("--slow", action="store_true", help="Include the slow tests, as CI does.")
+    parser.addoption("--exhaustive", action="store_true", help="Also include those that are too long even for CI.")
+
+
+def wants_slow_tests(config):
+    names_files = any(".py" in argument for argument in config.args)
+    return names_files or config.getoption("slow") or config.getoption("exhaustive")
+
+
+def is_slow(item):
+    return bool(starts_processes(item) or "open_page" in item.fixturenames or item.get_closest_marker("slow"))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not wants_slow_tests(config):
+        terminalreporter.write_line("The slow tests were left out. Add --slow to run them too, as CI does.")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
+    if not wants_slow_tests(config):
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
     for item in items:
         if is_repeated(item):
             item.add_marker("database")

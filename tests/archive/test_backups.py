@@ -45,6 +45,7 @@ def outside_backups(marker):
     return [place for place in places_with(marker) if "backups/" not in place]
 
 
+@pytest.mark.slow
 def test_after_a_restore_answers_and_memories_are_those_of_the_backup(command, user, tmp_path, with_embedder):
     (rules := tmp_path / "rules.md").write_text(RULES)
     command("ingest", rules)
@@ -73,6 +74,7 @@ def test_after_a_restore_answers_and_memories_are_those_of_the_backup(command, u
     assert before[2]
 
 
+@pytest.mark.slow
 def test_archive_objects_newer_than_the_backup_are_adopted_and_never_pruned(user, no_stay):
     say(user, "in the backup")
     key = backup().key
@@ -90,6 +92,7 @@ def test_archive_objects_newer_than_the_backup_are_adopted_and_never_pruned(user
     assert stored_keys() == keys
 
 
+@pytest.mark.slow
 def test_an_object_that_was_being_written_during_the_backup_is_adopted(user, no_stay, monkeypatch):
     say(user, "one")
     write, made = objects.write, []
@@ -100,6 +103,7 @@ def test_an_object_that_was_being_written_during_the_backup_is_adopted(user, no_
     assert restore_backup(key=made[0].key).adopted == 1
 
 
+@pytest.mark.slow
 def test_the_archive_stays_as_forgetting_left_it(user, no_stay):
     _, message = say(user, "Please keep this one around.", "The zebra crossing secret is here.")
     archive()
@@ -114,6 +118,7 @@ def test_the_archive_stays_as_forgetting_left_it(user, no_stay):
     assert verify().problems == ()
 
 
+@pytest.mark.slow
 def test_an_erasure_is_applied_again_after_a_restore_and_spares_a_later_user_of_that_name(user, other_user, no_stay):
     remember(user=user, text="Keeps a zebrafish")
     say(user, "I keep a zebrafish.")
@@ -144,6 +149,7 @@ def test_an_erasure_that_crashed_is_finished_after_the_restore_of_a_backup_that_
     assert outside_backups("zebrafish") == []
 
 
+@pytest.mark.slow
 def test_erasure_reaches_the_files_of_runs_that_a_restored_backup_does_not_know(user, other_user):
     key = backup().key
     for owner, content in ((user, b"zebrafish"), (other_user, b"quokka")):

@@ -51,6 +51,7 @@ class Scene:
         Segment.objects.all().delete()
 
 
+@pytest.mark.slow
 def test_a_crash_at_each_write_to_the_database():
     for number in count():
         scene = Scene()
@@ -82,6 +83,7 @@ def test_a_fault_of_s3_at_each_request(faulty_s3, settings, fault):
     assert number > 10
 
 
+@pytest.mark.slow
 def test_a_write_that_hangs_times_out_with_its_cause_and_removes_nothing(faulty_s3, settings):
     settings.CREWKEEP_S3_TIMEOUT_SECONDS = 0.5
     settings.STORAGES = dict(settings.STORAGES)

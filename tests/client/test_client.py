@@ -20,6 +20,7 @@ def bad_gateway(response):
     return httpx.Response(502, text="<h1>Bad Gateway</h1>")
 
 
+@pytest.mark.slow
 def test_a_document_is_uploaded_searched_and_cited(remote, user, tmp_path):
     let_upload(user)
     (tmp_path / "员工手册.md").write_text(HANDBOOK)
@@ -54,6 +55,7 @@ def test_memory_is_kept_listed_corrected_and_forgotten(remote, monkeypatch):
     assert remote.remember("Tom runs Apollo", relation=("Tom", "manages", "Apollo")).relations[0].predicate == "manages"
 
 
+@pytest.mark.slow
 def test_a_run_waits_is_decided_and_ends(remote, crew_that_asks):
     waiting = remote.run(crew_that_asks, {"topic": "sheep"})
     assert [each.id for each in remote.approvals()] == [waiting.approval.id]

@@ -39,6 +39,7 @@ def test_a_long_task_fits_and_a_secret_costs_no_other_note(memory, user):
     assert "Result: Forty-two." in user.facts.get().text
 
 
+@pytest.mark.slow
 def test_a_reset_takes_the_notes_and_leaves_what_the_user_said(memory, remote):
     remote.remember("I work in Leeds")
     memory.remember("The report was late")

@@ -22,6 +22,7 @@ def cut_short(response):
     return httpx.Response(200, content=chunks())
 
 
+@pytest.mark.slow
 def test_an_answer_arrives_whole_and_once_over_a_connection_that_keeps_breaking(remote, wire, handbook, chat_model):
     chat_model.default = cited_reply
     run = remote.start_question(QUESTION).run
@@ -51,6 +52,7 @@ def test_a_stream_that_opens_and_then_fails_each_time_is_given_up(remote, wire, 
         list(remote.stream(run))
 
 
+@pytest.mark.slow
 def test_a_crew_is_followed_through_its_approval(remote, crew_that_asks):
     stream = remote.stream(remote.start_run(crew_that_asks, {"topic": "sheep"}).run)
     kinds = set()
@@ -64,6 +66,7 @@ def test_a_crew_is_followed_through_its_approval(remote, crew_that_asks):
     assert stream.end.status == "succeeded"
 
 
+@pytest.mark.slow
 def test_tool_calls_are_typed(remote, crew_that_asks):
     add_crew(name="plain", source=shape_model.source("plain"))
 

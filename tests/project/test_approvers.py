@@ -57,6 +57,7 @@ def test_only_another_member_decides_and_the_timeline_says_who(door, run, user, 
     assert [e["detail"] for e in command("runs", "show", run.pk)["events"] if e["kind"] == "approved"] == ["bob: Fine."]
 
 
+@pytest.mark.slow
 def test_members_see_the_draft_but_not_the_runs_results(run, user, other_user):
     draft = run.approvals.get().draft
 

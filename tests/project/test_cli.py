@@ -10,6 +10,7 @@ from tests.support.installation import Installation
 from tests.support.processes import free_port
 
 
+@pytest.mark.slow
 def test_first_commands_that_start_together_share_one_new_installation(tmp_path):
     crewkeep = Installation(tmp_path / "new")
     code = (

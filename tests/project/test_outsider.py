@@ -180,6 +180,7 @@ def leaks(places):
     return {place for place, text in places if SECRET in text}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("days", [None, 0], ids=["in SQL", "archived"])
 def test_no_admin_page_shows_it_to_staff_outside_its_groups(story, settings, days):
     if days is not None:
@@ -191,12 +192,14 @@ def test_no_admin_page_shows_it_to_staff_outside_its_groups(story, settings, day
     assert any("Twenty days for everybody" in text for text in pages.values())
 
 
+@pytest.mark.slow
 def test_no_route_or_tool_gives_it_to_an_outsider(story, assistant, user):
     outsider, first = staff(), len(assistant.model.requests)
     assert leaks([*api_routes(outsider, user), *tool_results(assistant, outsider, user)]) == set()
     assert not any(SECRET in request.text for request in assistant.model.requests[first:])
 
 
+@pytest.mark.slow
 def test_the_same_walks_find_it_for_those_who_may_read_it(story, assistant, user):
     """Otherwise an outsider's walk would prove nothing."""
     pages = {
@@ -213,6 +216,7 @@ def test_the_same_walks_find_it_for_those_who_may_read_it(story, assistant, user
     )
 
 
+@pytest.mark.slow
 def test_a_retry_searches_again_with_the_rights_of_today(assistant, user):
     search = ToolCall("search_policies", {"query": "director bonus"})
     remind = ToolCall("set_reminder", {"text": "Ask again", "in_minutes": 5})
@@ -230,6 +234,7 @@ def test_a_retry_searches_again_with_the_rights_of_today(assistant, user):
     assert not any(SECRET in text for text in [run.output, *(each.text for each in assistant.model.requests[first:])])
 
 
+@pytest.mark.slow
 def test_staff_who_may_view_only_facts_see_no_message_or_question(assistant, user):
     assistant.ask(user, "I live in Leeds. My divorce is final.", session="divorce", learn=["The user lives in Leeds"])
     assistant.ask(user, "Where do I live after the divorce?")

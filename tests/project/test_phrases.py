@@ -51,7 +51,7 @@ SHOWN = [
     "project/accounts",
 ]
 # Only commands use these.
-NOT_SHOWN = ("memory/facts/imports.py", "memory/facts/records.py")
+NOT_SHOWN = ("memory/facts/imports.py", "memory/facts/records.py", "memory/knowledge/folders.py")
 ERRORS = re.compile(
     "Conflict|Forbidden|InvalidInput|NotFound|TooLarge|Unavailable|Unreachable|LimitReached|Unusable.*|.+(?:ge|ma|er)Error"
 )

@@ -31,6 +31,7 @@ def old(transactional_db):
     call_command("migrate", verbosity=0)
 
 
+@pytest.mark.slow
 def test_what_the_first_release_stored_opens_with_the_safe_behaviour(old, user, command):
     def document(name, collection, *spans, filename="rules.md", **values):
         row = old("knowledge.Document", name=name, collection=collection, **values)
@@ -81,6 +82,7 @@ def test_what_the_first_release_stored_opens_with_the_safe_behaviour(old, user, 
     assert [each.name for each in Document.objects.filter(collection__name="general")] == ["operators.md"]
 
 
+@pytest.mark.slow
 def test_whoever_could_see_the_maintenance_runs_still_can(old, user):
     old("project.Chore", name="backup", status="succeeded")
     user.user_permissions.add(Permission.objects.get(codename="view_chore"))

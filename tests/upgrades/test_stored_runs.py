@@ -55,6 +55,7 @@ def test_old_runs_get_their_links_once_and_are_then_forgotten_from_like_any_othe
     assert "Leeds is near." in recalled(user, "Leeds")
 
 
+@pytest.mark.slow
 def test_a_forgetting_that_had_not_reached_the_archive_is_finished_after_the_upgrade(user, settings):
     settings.CREWKEEP_CHAT_RETENTION_DAYS = settings.CREWKEEP_RUN_RETENTION_DAYS = 0
     (source,) = say(user, "My locker is X4417.")
@@ -80,6 +81,7 @@ def test_a_forgetting_that_had_not_reached_the_archive_is_finished_after_the_upg
     assert len({reminder.event_id for reminder in Reminder.objects.all()}) == 2
 
 
+@pytest.mark.slow
 def test_the_runs_of_delivered_reminders_become_authors_of_the_conversations_that_got_them(user):
     run = old_run(user, "Remind me.", "Set.")
     (message,) = say(user, "Reminder: Book in Leeds", session="reminders", role="assistant", name="reminder")

@@ -1,5 +1,6 @@
 """The usage counters go on from what the first release reported, which was a sum over the stored runs."""
 
+import pytest
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
@@ -9,6 +10,7 @@ from project.health.views import usage_metrics
 FIRST_RELEASE = [("pipelines", "0001_initial")]
 
 
+@pytest.mark.slow
 def test_the_counters_start_from_each_crews_sums(transactional_db, user):
     executor = MigrationExecutor(connection)
     executor.migrate(FIRST_RELEASE)

@@ -1,5 +1,6 @@
 from datetime import date
 
+import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
@@ -7,6 +8,7 @@ from memory.knowledge.models import Version
 from tests.upgrades.test_stored_access import old  # noqa: F401
 
 
+@pytest.mark.slow
 def test_a_stored_version_is_undated_if_it_began_on_the_day_of_an_upload_that_named_none(old):  # noqa: F811
     now = timezone.now()
     today = timezone.localdate(now)

@@ -113,6 +113,7 @@ def test_a_damaged_object_is_left_as_it_is(user, no_stay, trickle):
     assert [finding.key for finding in verify().problems] == [key]
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("catalogue", ["kept", "lost"])
 def test_a_kill_at_any_write_loses_and_repeats_nothing(no_stay, trickle, catalogue):

@@ -41,6 +41,7 @@ def test_a_day_is_one_of_the_installation_s_time_zone(user, settings, no_stay):
     assert restore(first=date(2024, 3, 2), last=date(2024, 3, 2)).restored == 1
 
 
+@pytest.mark.slow
 def test_history_needs_no_storage_while_sql_has_it_all(user, faulty_s3):
     say(user, "recent")
     archive()
@@ -109,6 +110,7 @@ messages = st.tuples(st.integers(0, 1), st.sampled_from(["s", "会话/..", "S"])
 steps = st.lists(st.lists(messages, max_size=6) | st.sampled_from(["copy", "move", "restore", "adopt"]), max_size=7)
 
 
+@pytest.mark.slow
 @hypothesis_settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(steps=steps, batch=st.integers(1, 4))
 @example(

@@ -111,6 +111,7 @@ def test_adoption_takes_the_latest_journal_of_a_run_that_was_archived_twice(user
     assert whole_trace(run) == trace
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_a_real_run_is_shown_forked_and_retried_from_the_archive(command, chat_model, monkeypatch, no_stay):
     monkeypatch.setenv("SCRIPTED_URL", chat_model.url)

@@ -83,6 +83,7 @@ def database_bytes():
     return b"".join(file.read_bytes() for file in path.parent.glob(f"{path.name}*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("services", [[], ["with_redis", "with_s3"]], ids=["embedded", "distributed"])
 def test_no_trace_of_an_erased_user_is_in_any_store_and_the_other_keeps_everything(command, request, services):
     for name in services:
@@ -186,6 +187,7 @@ def test_an_erasure_that_crashes_at_any_write_is_finished_by_running_it_again(st
     assert number > 30
 
 
+@pytest.mark.slow
 def test_an_erasure_that_storage_interrupted_is_finished_by_the_next_archive_run(faulty_s3):
     user = live_a_life("zebrafish")
     faulty_s3.choose = lambda method, path: "fail" if method == "DELETE" and "chat-archive" in path else None

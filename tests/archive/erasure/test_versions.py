@@ -59,6 +59,7 @@ def test_deleting_an_object_deletes_its_versions_and_leaves_no_marker(bucket):
     assert bucket.keys() == ["reports/a.md.bak"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["alice", "renamed"])
 def test_erasure_reaches_versions_of_objects_deleted_before_and_nobody_else_s(bucket, user, other_user, name):
     store_files(other_user, bucket)
@@ -77,6 +78,7 @@ def test_erasure_reaches_versions_of_objects_deleted_before_and_nobody_else_s(bu
     assert (receipt.removed["old_versions"], receipt.remaining) == (3, ())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", ["?versions", "?versionId="], ids=["listing", "deleting"])
 def test_the_receipt_says_when_versions_remain(faulty_s3, bucket, user, other_user, command, refused):
     for each in (user, other_user):

@@ -45,6 +45,7 @@ def deliver(user):
     return deliver_reminders().delivered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("days", [None, 90, 0], ids=["in SQL", "copied", "moved"])
 def test_a_later_answer_that_rewords_the_fact_goes_and_leaves_a_note(assistant, user, pregnant, settings, days):
     run = assistant.ask(user, "How much leave?", ("Given your pregnancy, take 20 days.", LEAVE), session="second")
@@ -64,6 +65,7 @@ def test_a_later_answer_that_rewords_the_fact_goes_and_leaves_a_note(assistant, 
     assert places_with("pregnancy,") == places_with("pregnant") == []
 
 
+@pytest.mark.slow
 def test_an_answer_that_saw_the_fact_without_repeating_it_stays_readable_and_reaches_no_model(
     assistant, user, pregnant
 ):
@@ -80,6 +82,7 @@ def test_an_answer_that_saw_the_fact_without_repeating_it_stays_readable_and_rea
     assert "Rest well" not in assistant.everything_a_model_gets(user, "rest days", sessions=["", "second"])
 
 
+@pytest.mark.slow
 def test_the_mark_passes_through_an_answer_to_a_run_that_never_saw_the_fact_itself(assistant, user, pregnant):
     assistant.ask(user, "Am I pregnant, then?", "As you are pregnant, rest.", session="second")
     assistant.ask(user, "Hotel cost, please.", ("300, and mind the pregnancy.", HOTEL), session="second")
@@ -91,6 +94,7 @@ def test_the_mark_passes_through_an_answer_to_a_run_that_never_saw_the_fact_itse
     assert contents(user, session="third") == ["Thanks, and again?", NOTE]
 
 
+@pytest.mark.slow
 def test_the_same_sentence_goes_from_a_question_that_failed_or_was_not_learned_from(assistant, user, pregnant):
     failed = assistant.ask(user, "What about hotels, since I am pregnant?", DOWN)
     assistant.ask(user, "I'm pregnant, is that fine?", learn=DOWN)
@@ -371,6 +375,7 @@ def test_an_agents_copy_of_the_fact_does_not_keep_its_sentence_alive(assistant, 
     assert places_with("pregnant") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restored", [False, True])
 def test_the_second_fact_of_a_message_is_followed_after_the_first_has_taken_the_message(assistant, user, restored):
     facts = ["The user is pregnant", "The user's badge is KX-4417"]

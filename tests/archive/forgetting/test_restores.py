@@ -37,6 +37,7 @@ def outside_backups(marker):
     return [place for place in places_with(marker) if "backups/" not in place]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("finished", [True, False], ids=["after its job", "before its job"])
 @pytest.mark.parametrize("days", [90, 0], ids=["copied", "moved"])
 def test_a_restore_forgets_again(assistant, user, pregnant, settings, days, finished):
@@ -69,6 +70,7 @@ def test_the_ledger_holds_no_words_and_spares_what_is_said_again_later(user):
     assert active(user) == ["I keep a zebra"]
 
 
+@pytest.mark.slow
 def test_a_forget_made_while_storage_was_down_outlives_a_restore(user, faulty_s3):
     fact = remember(user=user, text="I keep a zebra")
     key = backup().key
@@ -122,6 +124,7 @@ def test_a_forget_that_was_killed_halfway_is_finished_by_the_next(user, monkeypa
     assert (contents(user), Forgetting.objects.get().applied) == ([], True)
 
 
+@pytest.mark.slow
 def test_a_later_file_goes_back_to_its_owner_who_can_forget_what_it_says(assistant, user, pregnant):
     key = backup().key
     report = assistant.ask(user, "Leave?", ("As you are pregnant, 20 days.", LEAVE), report="md").artifacts.get()
@@ -135,6 +138,7 @@ def test_a_later_file_goes_back_to_its_owner_who_can_forget_what_it_says(assista
     assert outside_backups("pregnant") == []
 
 
+@pytest.mark.slow
 def test_an_archived_answer_whose_run_was_lost_in_a_restore_is_still_reached(assistant, user, pregnant):
     key = backup().key
     assistant.ask(user, "Leave?", ("As you are pregnant, 20 days.", LEAVE))
@@ -146,6 +150,7 @@ def test_an_archived_answer_whose_run_was_lost_in_a_restore_is_still_reached(ass
     assert (contents(user), recalled(user, "pregnant")) == (["Leave?", NOTE], [])
 
 
+@pytest.mark.slow
 def test_a_later_file_with_no_owner_is_deleted_once_no_backup_needs_it(assistant, settings):
     def later_files():
         return len(stored_keys("reports/")), len(stored_keys("policy-source/")) - 1
@@ -165,6 +170,7 @@ def test_a_later_file_with_no_owner_is_deleted_once_no_backup_needs_it(assistant
     assert (prune().stray_files, later_files()) == (2, (0, 0))
 
 
+@pytest.mark.slow
 def test_a_delivered_reminder_whose_row_was_lost_in_a_restore_is_still_reached(assistant, user, pregnant):
     key = backup().key
     reminder = ToolCall("set_reminder", {"text": "Book the pregnancy scan", "in_minutes": 5})
@@ -180,6 +186,7 @@ def test_a_delivered_reminder_whose_row_was_lost_in_a_restore_is_still_reached(a
     assert outside_backups("pregnancy") == []
 
 
+@pytest.mark.slow
 def test_a_reminder_that_was_cancelled_before_the_forgetting_does_not_come_back_with_a_backup(user):
     tomorrow = timezone.now() + timedelta(days=1)
     cancelled, _ = (set_reminder(user=user, text=text, due_at=tomorrow) for text in ("I keep a zebra.", "Buy milk."))

@@ -45,6 +45,7 @@ def holds_what_is_in_force():
     return set(chroma.digests(ChromaCollection.live().name).tolist()) == wanted
 
 
+@pytest.mark.slow
 def test_chroma_gives_the_results_of_exact_search(server, answered, settings):
     hits = search(PARAPHRASE, user=OPERATOR)
     settings.CREWKEEP_CHROMA_URL = ""
@@ -53,6 +54,7 @@ def test_chroma_gives_the_results_of_exact_search(server, answered, settings):
     assert (hits[0].clause, answered) == ("Article 2", [ChromaCollection.live().name])
 
 
+@pytest.mark.slow
 def test_chroma_keeps_only_the_versions_in_force(server, load, command, handbook):
     load(handbook.replace("300", "500"))
     assert holds_what_is_in_force()
@@ -145,6 +147,7 @@ def test_a_collection_that_something_else_wrote_to_is_replaced(server, first):
     assert holds_what_is_in_force()
 
 
+@pytest.mark.slow
 def test_a_frozen_chroma_delays_one_search_and_fails_none(server, first, caplog):
     assert first(PARAPHRASE).clause == "Article 2"
     server.freeze()
@@ -156,6 +159,7 @@ def test_a_frozen_chroma_delays_one_search_and_fails_none(server, first, caplog)
     assert "CREWKEEP_CHROMA_URL" in chroma_problem()
 
 
+@pytest.mark.slow
 def test_a_workers_update_waits_for_chroma_to_come_back(server, with_redis, handbook):
     server.kill()
     ingest(content=handbook.replace("300", "500").encode(), filename="handbook.md", user=OPERATOR)

@@ -51,6 +51,7 @@ def test_a_file_becomes_clauses_in_reading_order_and_its_original_is_kept(load, 
     assert [storage.read(key).decode() for key in originals()] == [handbook]
 
 
+@pytest.mark.slow
 def test_the_original_goes_to_the_bucket(with_s3, load, handbook):
     load(handbook, "员工 手册.md")
 

@@ -180,6 +180,7 @@ def test_markup_in_a_document_is_printed_as_text(load, command):
     assert "[bold red]stop[/nothing]" in command("search", "stop", json=False)
 
 
+@pytest.mark.slow
 def test_real_documents_give_the_clause_that_answers(with_embedder, shared_data, command, first):
     names = ["zh_civil_code.docx", "zh_labor_contract_law.docx", "zh_smuggling_interpretation_table.docx"]
     command("ingest", *(shared_data / "documents" / name for name in [*names, "en_cloud_service_agreement.md"]))

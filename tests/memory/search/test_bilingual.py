@@ -41,6 +41,7 @@ def test_a_question_gets_keywords_in_the_other_language(settings, query, word):
     assert word in get_embedder().glosses(query).split()
 
 
+@pytest.mark.slow
 def test_a_question_finds_its_clause_in_either_language_beside_vectors_from_before(db, with_embedder, settings):
     load(ENGLISH, "handbook.txt")
     settings.CREWKEEP_EMBEDDER = "default"

@@ -75,6 +75,7 @@ def test_a_report_shows_its_progress_and_goes_on_where_it_stopped(answer, chat_m
     assert len(chat_model.requests) == 5
 
 
+@pytest.mark.slow
 def test_a_training_plan_has_modules_and_a_quiz_with_its_answers(command):
     result = command("ask", "A training plan for travelling sales staff", "--report-format", "docx")
 

@@ -6,6 +6,7 @@ from tests.support.chat_server import ToolCall
 from tests.support.projects import AGENT, TASK, code, crewai_create, json_project, write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "inputs", "said"),
     [
@@ -183,6 +184,7 @@ class Mine:
     assert [request.text.count("[signed]") for request in model.requests] == [1, 1, 0, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("main", ["crew.py", "project.py"])
 def test_crews_with_files_of_the_same_names_each_get_their_own(main, command, model, tmp_path):
     module = (

@@ -50,6 +50,7 @@ def say(command, chat_model):
     return run
 
 
+@pytest.mark.slow
 def test_a_crew_learns_after_its_answer_and_only_that_user_is_reminded(add_helper, say, chat_model):
     add_helper()
     first = say("my locker is 4417", "Noted.", {"facts": ["The user's locker is 4417"]}, user="1")
@@ -98,6 +99,7 @@ def test_each_way_to_ask_for_memory_gets_the_users(add_helper, say, chat_model, 
     assert not list(tmp_path.rglob("*.lance"))
 
 
+@pytest.mark.slow
 def test_a_retry_sends_the_same_memories_even_if_they_have_changed(add_helper, say, chat_model, user):
     add_helper()
     remember(user=user, text="The locker is 4417", key="locker")
@@ -140,6 +142,7 @@ def test_agents_write_notes_and_facts_and_search_what_was_said(add_helper, chat_
     assert [message.content for message in read_messages(user=user, session="now")] == ["I am vegan", "Done."]
 
 
+@pytest.mark.slow
 def test_what_the_user_never_said_replaces_no_fact_and_reaches_no_team(add_helper, say, chat_model, user):
     add_helper()
     remember(user=user, text="Salary goes to account 111", key="account")
@@ -159,6 +162,7 @@ def test_what_the_user_never_said_replaces_no_fact_and_reaches_no_team(add_helpe
     assert re.search(r"not confirmed by the user:\n.*Salary goes to account 999", chat_model.requests[0].text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", ["I work in the Berlin office.", "我在Berlin办公室工作。"])
 def test_material_never_becomes_a_fact_about_the_user_and_the_work_is_that_crews_episode(
     command, tmp_path, chat_model, user, cv
@@ -231,6 +235,7 @@ def test_a_crews_own_code_can_remember_and_recall(add_helper, say, user):
     assert user.facts.get().scope == "/agent-notes/helper"
 
 
+@pytest.mark.slow
 def test_a_forgotten_fact_leaves_every_table_and_spares_other_runs(add_helper, say, command, user):
     add_helper()
     say("my locker is 4417", "Noted: 4417.", {"facts": ["The user's locker is 4417"]})

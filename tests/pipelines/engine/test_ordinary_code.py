@@ -79,6 +79,7 @@ def test_a_result_that_is_part_of_the_state_is_still_that_after_a_pause(flow, ru
     assert end(through(run_crew("mine"))) == ok("9")
 
 
+@pytest.mark.slow
 def test_what_a_tool_did_to_the_state_replays_with_it(flow, run_crew, through, model):
     flow("""
         class Mine(Flow):
@@ -232,6 +233,7 @@ def test_an_approval_holds_when_an_input_is_the_time(text, target, flow, run_cre
     assert (run.status, run.asked) == ("succeeded", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "read"),
     [
@@ -371,6 +373,7 @@ def test_a_script_may_stream_its_flow(flow, run_crew):
     assert end(run_crew("mine"))[:2] == ("succeeded", "")
 
 
+@pytest.mark.slow
 def test_the_loser_of_a_race_does_not_cancel_the_winners_approval(flow, run_crew, through):
     flow("""
         class Mine(Flow):

@@ -121,6 +121,7 @@ def test_a_projects_own_code_can_use_django(add_code, run_crew, model, user):
     assert user.facts.get().text == "The user keeps bees"
 
 
+@pytest.mark.slow
 def test_the_deadline_ends_a_hung_tool_and_what_it_started(add_code, run_crew, model):
     add_code(WITH_TOOL.format(body=HANG))
     model.script(act(), "ok")

@@ -39,6 +39,7 @@ def test_a_run_sends_what_the_bare_crew_sends(shape, add_shape, model, user, mon
     assert prompts(model) == bare_prompts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_run_handed_back_after_every_call_repeats_none(shape, add_shape, model, user):
     model.default = lambda request: request_stop() or reply(request)
@@ -55,6 +56,7 @@ def test_a_run_handed_back_after_every_call_repeats_none(shape, add_shape, model
     assert run.model_calls == len(model.requests) - effects(model).total()
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_a_worker_that_loses_its_lease_in_a_call_stores_nothing_more(add_shape, model, user):
     run = submit(crew=add_shape("plain"), user=user, inputs=INPUTS)

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from memory.jobs import wait_for
 from pipelines.runs.control import retry_run
 from tests.support.chat_server import Failure
@@ -10,6 +12,7 @@ def size_of(run):
     return sum(len(json.dumps(request)) for request in run.calls.values_list("request", flat=True))
 
 
+@pytest.mark.slow
 def test_the_journal_grows_with_the_calls_and_the_export_has_every_prompt(add_shape, run_crew, model, command):
     model.default = look_up_times(5)
     short = run_crew(add_shape("looking"))

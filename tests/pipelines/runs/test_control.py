@@ -114,6 +114,7 @@ def test_a_fork_passes_the_edited_output_on(encoding, add_shape, run_crew, comma
     assert run.checkpoints.get(task="outline").output.startswith("Outline")
 
 
+@pytest.mark.slow
 def test_an_edited_typed_output_is_checked_and_keeps_its_type(add_shape, run_crew, model):
     run = run_crew(add_shape("typed"))
 

@@ -41,6 +41,7 @@ def fact(user):
     return remember(user=user, text="The locker is KX-4417")
 
 
+@pytest.mark.slow
 def test_what_a_crews_own_tool_recalls_is_forgotten_from_its_run_its_fork_and_its_follow_up(
     add_code, add_shape, run_crew, model, user, fact
 ):
@@ -80,6 +81,7 @@ def test_only_the_input_that_states_a_fact_is_blanked(add_shape, run_crew, user,
     assert run.inputs == {"topic": "sheep", "aside": "[forgotten]"}
 
 
+@pytest.mark.slow
 def test_a_run_that_saw_a_clause_which_its_user_has_lost_is_not_forked_and_redoes_that_task(
     add_code, run_crew, model, user
 ):

@@ -119,6 +119,7 @@ def fill_runs(user, waiting):
     Reminder.objects.create(user=user, run=waiting, text="Call.", due_at=timezone.now() + timedelta(days=1))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1200)
 def test_no_link_or_offered_action_leads_any_kind_of_staff_to_an_error(installation, admin, staff, monkeypatch):
     views = Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True)

@@ -92,6 +92,7 @@ def test_erasure_needs_the_name_typed_and_gives_a_receipt(admin, fact, user):
     assert admin.list(Erasure)[0].finished_at
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_the_archive_is_run_and_restored_and_a_backup_is_listed(admin, message, settings):
     settings.CREWKEEP_CHAT_RETENTION_DAYS = 0

@@ -34,6 +34,7 @@ def join(outsider, group):
     User.objects.get(pk=outsider.client.session["_auth_user_id"]).groups.add(Group.objects.get(name=group))
 
 
+@pytest.mark.slow
 def test_no_upload_shows_them_a_restricted_file_name(board, outsider, command):
     def load(filename, content=TEXT, **options):
         ingest(content=content, filename=filename, user=OPERATOR, **options)
@@ -67,6 +68,7 @@ def test_no_upload_shows_them_a_restricted_file_name(board, outsider, command):
     }
 
 
+@pytest.mark.slow
 def test_no_other_page_shows_them_a_restricted_document(board, outsider):
     hidden = [board, board.documents.get(), Clause.objects.get(version__document__collection=board)]
     pages = [outsider.url(type(row)) for row in hidden]

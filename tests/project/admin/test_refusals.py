@@ -60,6 +60,7 @@ def test_distilling_one_user_says_that_the_model_failed(admin, user, chat_model)
     assert "It is down" in page
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_in_chinese_errors_causes_findings_results_and_schedules_are_chinese(admin, fact, message, settings):
     settings.CREWKEEP_CHAT_RETENTION_DAYS, recent_report.report = 0, None

@@ -42,6 +42,7 @@ def assistant(chat_model, user):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [False, True], ids=["with its row", "lost in a restore"])
 def test_a_reminder_stays_hidden_in_the_conversation_that_it_is_delivered_to(assistant, outsider, user, lost):
     key = backup().key if lost else None
@@ -84,6 +85,7 @@ def test_a_new_version_of_an_agents_note_stays_hidden(assistant, outsider, user,
     assert outsider.list(Fact) == []
 
 
+@pytest.mark.slow
 def test_the_confirmation_does_not_quote_a_fact_that_was_condensed_from_a_hidden_note(assistant, outsider, user):
     for part in ("cash", "shares"):
         own = remember(user=user, text=f"The yearly bonus is paid in {part}", scope=scope_of(ASSISTANT), type="episode")

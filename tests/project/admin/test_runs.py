@@ -8,6 +8,7 @@ from pipelines.models import Run
 from pipelines.runs.approvals import pending_approval
 
 
+@pytest.mark.slow
 def test_a_run_is_rejected_approved_read_and_forked(admin, waiting_run, chat_model):
     first = pending_approval(waiting_run)
     assert admin.url(waiting_run, "change") in admin.client.get("/admin/").text

@@ -73,6 +73,7 @@ def test_the_form_refuses_what_could_not_run(admin, values, refusal):
     assert not PeriodicTask.objects.filter(name="Sales").exists()
 
 
+@pytest.mark.slow
 def test_saving_an_entry_unchanged_changes_nothing(admin):
     install_defaults()
     stored(crew="sales-analysis", user="local", inputs={"figures": [1, 2], "note": "a\nb"}, follow_ups=[], max_tokens=5)
@@ -139,6 +140,7 @@ def test_a_new_time_for_one_entry_moves_no_other(admin):
     assert (health.get().interval.every, health.get().expire_seconds, reread.get().interval.every) == (90, 90, 60)
 
 
+@pytest.mark.slow
 def test_an_entry_that_cannot_run_is_named_and_can_be_switched_off_but_not_on(admin):
     never = {"crontab": CrontabSchedule.objects.create(day_of_month="31", month_of_year="2")}
     gone, impossible = stored("Gone", crew="removed"), stored("Never", time=never, crew="sales-analysis")

@@ -33,6 +33,7 @@ def test_the_admin_passes_djangos_checks():
     assert site.check(None) == []
 
 
+@pytest.mark.slow
 def test_every_list_takes_a_fixed_number_of_queries_and_every_row_opens(admin):
     def queries():
         counts = {}
@@ -84,6 +85,7 @@ def test_a_long_list_is_not_counted_to_its_end(admin, message, monkeypatch):
     assert "151 messages" in admin.read(Message, "changelist", p=3)
 
 
+@pytest.mark.slow
 def test_staff_who_may_only_view_are_offered_no_action_and_no_form(staff):
     viewer = staff(*Permission.objects.filter(codename__startswith="view_").values_list("codename", flat=True))
     opened = []
@@ -105,6 +107,7 @@ def test_the_stock_delete_is_left_only_where_no_index_or_file_is_at_stake(admin)
     assert deletable == {"Collection", "Group", "PeriodicTask"}
 
 
+@pytest.mark.slow
 @pytest.mark.django_db(transaction=True)
 def test_the_front_page_shows_each_person_only_what_they_may_view(admin, staff):
     fill(1)

@@ -75,6 +75,7 @@ def test_answers_on_every_earlier_version_are_listed_a_page_at_a_time(admin, use
     assert ("hotel 2" in first, "?page=2" in first, "hotel 1" in second) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_those_who_asked_are_told_once_in_their_conversation_and_language(staff, user, other_user):
     document = load(300)
     wait_for(ask(user=user, question=QUESTION, session="trip"))
@@ -131,6 +132,7 @@ def hotel_limit(**options):
     return re.search(r"(\d+) dollars", search("hotel", user=OPERATOR, **options)[0].text)[1]
 
 
+@pytest.mark.slow
 def test_an_edition_with_a_recent_date_replaces_one_that_was_loaded_with_none(admin):
     document = load(300)
     assert hotel_limit() == "300"

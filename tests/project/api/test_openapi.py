@@ -57,6 +57,7 @@ def real_ids(user, handbook):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("examples", [4, pytest.param(150, marks=[pytest.mark.exhaustive, pytest.mark.timeout(3600)])])
 def test_no_generated_request_breaks_the_server_or_the_document(schema, real_ids, user, examples):
     headers = {"Authorization": f"Bearer {Api(user).token}"}

@@ -8,6 +8,7 @@ from tests.support.http import error_of
 SALES = {"crew": "sales-analysis", "inputs": {"figures": "North 120"}}
 
 
+@pytest.mark.slow
 def test_a_run_is_rejected_approved_followed_and_forked(api, crew_that_asks, chat_model, command):
     path = "/runs/" + api.ok("POST", "/runs", {"crew": crew_that_asks, "inputs": {"topic": "sheep"}})["run"]
     drain()

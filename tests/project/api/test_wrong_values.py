@@ -33,6 +33,7 @@ def mistakes_described(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_no_field_of_any_body_has_more_than_a_few_of_its_mistakes_described(api, settings, mistakes_described):
     settings.CREWKEEP_REQUESTS_PER_MINUTE = 0
     for method, url, fields in bodies():

@@ -46,6 +46,7 @@ def prompt_for(assistant, question):
     return next(request.text for request in assistant.model.requests if request.text.endswith(f"Question: {question}"))
 
 
+@pytest.mark.slow
 def test_the_history_is_context_and_is_neither_stored_nor_learned_again(client, user, assistant):
     assistant.replies.extend([QUOTE, "Five of them carry over."])
     start = [{"role": "system", "content": "Speak like a pirate."}, *said("I keep a zebrafinch.", "How nice.")]
@@ -64,6 +65,7 @@ def test_the_history_is_context_and_is_neither_stored_nor_learned_again(client, 
     assert places_with("zebrafinch") == []
 
 
+@pytest.mark.slow
 def test_forgetting_a_message_reaches_the_runs_to_which_it_was_resent(client, user, assistant):
     question = "How many days of leave does a zebrafinch get?"
     assistant.replies.extend([QUOTE, QUOTE])
@@ -99,6 +101,7 @@ def test_text_that_is_taken_back_is_followed_by_a_notice(client, assistant):
     ]
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_an_error_which_the_sdk_does_not_repeat(client, user, assistant):
     assistant.replies.extend([DOWN, DOWN])
 

@@ -87,6 +87,7 @@ def test_overdue_and_failed_jobs_are_named_while_a_server_runs():
     assert "prune failed: No space." in finding
 
 
+@pytest.mark.slow
 def test_memories_embedded_by_another_model_are_named_until_the_schedule_embeds_them(command, user, with_embedder):
     command("remember", "Sits by the window", "--user", "alice")
     Embedding.objects.update(embedder="onnx:older")
@@ -97,6 +98,7 @@ def test_memories_embedded_by_another_model_are_named_until_the_schedule_embeds_
     assert findings() == {}
 
 
+@pytest.mark.slow
 def test_a_failed_backup_is_named_while_chroma_is_down(settings):
     settings.CREWKEEP_CHROMA_URL = f"http://127.0.0.1:{free_port()}"
     install_defaults()
@@ -141,6 +143,7 @@ def test_an_alert_that_reached_nobody_is_sent_again(old_run, webhook):
     assert webhook.alerts == [("queued_runs", "failing")]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_alert_although_no_sample_can_be_stored(webhook, monkeypatch, settings):
     settings.CREWKEEP_HEALTH_TIMEOUT_SECONDS = 120
     scheduled_round()

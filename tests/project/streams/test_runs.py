@@ -27,6 +27,7 @@ def queued(live_url, user):
     return ask(user=user, question=QUESTION)
 
 
+@pytest.mark.slow
 def test_a_crew_streams_its_text_approval_and_tasks_up_to_its_end(live, user, crew_that_asks, chat_model, settings):
     gate, key = Gate(), chat_model.api_key
     chat_model.script(Pieces("<think>Hm.</think>An outline\u2028with ", key[:9], gate, key[9:], " inside."))
@@ -70,6 +71,7 @@ def test_a_crew_streams_its_text_approval_and_tasks_up_to_its_end(live, user, cr
     assert not Update.objects.exists()
 
 
+@pytest.mark.slow
 def test_a_resumed_crew_takes_back_the_call_that_it_had_not_finished(live, user, crew_that_asks, chat_model):
     gate = Gate()
     chat_model.script("An outline.", Pieces("A false start", gate))

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 
@@ -31,6 +32,7 @@ def marked_heights(response):
     return rows.min(), rows.max()
 
 
+@pytest.mark.slow
 def test_a_citation_of_a_pdf_shows_its_page_with_the_quote_marked_to_its_readers_only(user, other_user, client):
     url = cite(pdf(at(72, 700, TAXI), at(72, 700, "Its driver gives a receipt.") + at(72, 421, HOTEL)), user, client)
 
@@ -43,6 +45,7 @@ def test_a_citation_of_a_pdf_shows_its_page_with_the_quote_marked_to_its_readers
     assert client.get(f"{url}page/").status_code == 404
 
 
+@pytest.mark.slow
 def test_a_scan_shows_its_progress_and_its_citation_says_that_it_was_read_by_ocr(user, client):
     scan, stages = scanned(TAXI, HOTEL, skew=-1), []
 

@@ -22,6 +22,7 @@ def link(page, ending):
     return re.search(rf'href="([^"]*{ending})"', page.text)[1]
 
 
+@pytest.mark.slow
 def test_the_confirmation_lists_what_goes_and_what_stays_and_can_delete_both(visitor, assistant, user):
     url = f"/memory/{remember(user=user, text='I am pregnant', pinned=True).pk}/forget/"
     run = assistant.ask(user, "Leave?", ("As you are <b>pregnant</b>, 20 days.", LEAVE), session="s")
@@ -49,6 +50,7 @@ def test_a_confirmation_that_is_out_of_date_is_shown_again(visitor, assistant, u
     assert (confirm(second).status_code, user.facts.count()) == (302, 0)
 
 
+@pytest.mark.slow
 def test_a_person_deletes_a_file_a_message_and_a_conversation(visitor, assistant, user):
     run = assistant.ask(user, "Leave?", ("20 days.", LEAVE), session="s", report="md")
     assistant.ask(user, "Hotels?", ("Up to 300 dollars.", HOTEL), session="s")

@@ -133,6 +133,7 @@ def rows():
     return {(model, repr(row)) for model, table in tables.items() for row in table.values_list()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stranger", ["nobody", "another user", "staff without permissions"])
 def test_no_route_shows_or_changes_a_users_data_for(stranger, ids):
     visitor = None if stranger == "nobody" else get_user("bob")
@@ -157,6 +158,7 @@ def is_refusal(response):
     return response.status_code in (401, 403, 404, 405)
 
 
+@pytest.mark.slow
 def test_the_walk_reaches_the_data_for_its_owner(ids, user):
     """Otherwise a stranger's 404 would prove nothing."""
     user.is_staff = user.is_superuser = True

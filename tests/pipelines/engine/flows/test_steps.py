@@ -29,6 +29,7 @@ def finished(run):
     return list(run.checkpoints.order_by("position").values_list("task", flat=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", FLOWS)
 def test_a_flow_handed_back_after_every_call_repeats_none(shape, add_shape, model, user):
     model.default = lambda request: request_stop() or reply(request)
@@ -267,6 +268,7 @@ def test_a_fork_keeps_the_steps_up_to_an_edit_which_reaches_the_state_and_the_fi
     assert (fork.output, len(model.requests)) == ("Edited Edited kept", 1)
 
 
+@pytest.mark.slow
 def test_persisted_state_carries_over_to_the_same_users_next_run_and_nobody_elses(
     add_flow, run_crew, model, other_user
 ):

@@ -51,6 +51,7 @@ def test_a_crews_own_embedder_is_used_when_it_has_a_key(add_knowing, run_crew, m
     assert (len(embedding_server.texts), set(embedding_server.keys)) == (2, {"sk-own-0123456789"})
 
 
+@pytest.mark.slow
 def test_knowledge_that_cannot_be_loaded_or_searched_fails_the_run(add_knowing, run_crew, model, embedding_server):
     add_knowing()
     embedding_server.status = 400

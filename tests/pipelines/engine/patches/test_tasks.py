@@ -2,6 +2,8 @@ import os
 import threading
 from pathlib import Path
 
+import pytest
+
 from memory.chats.conversations import get_conversation
 from memory.jobs import wait_for
 from memory.jobs.job import Status
@@ -27,6 +29,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_finished_tasks_are_skipped_and_keep_their_types(add_shape, run_crew, model):
     fail_once_in("Revise", model)
     run = run_crew(add_shape("typed"))
@@ -67,6 +70,7 @@ def test_a_new_version_and_another_configured_model_reuse_everything(add_shape, 
     assert [event.kind for event in run.events.all() if "changed" in event.kind] == ["version_changed"]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_takes_the_branch_that_it_took_before(add_code, run_crew, model):
     add_code("""
         answers = iter([True, False])

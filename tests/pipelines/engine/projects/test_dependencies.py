@@ -19,6 +19,7 @@ def project(folder, *needs, file="pyproject.toml"):
     return write(folder, {file: text, "main.py": MAIN})
 
 
+@pytest.mark.slow
 def test_each_project_gets_its_own_versions_and_another_worker_installs_the_same(
     command, model, packages, settings, tmp_path
 ):

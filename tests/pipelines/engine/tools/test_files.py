@@ -64,6 +64,7 @@ def test_the_model_is_told_of_a_placeholder_and_may_try_again(use_tools):
     assert list(run.calls.filter(kind="tool").order_by("id").values_list("outcome", flat=True)) == ["failed", "ok"]
 
 
+@pytest.mark.slow
 def test_a_denied_write_fails_the_run_and_a_retry_makes_it(use_tools, with_s3, bucket):
     denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:PutObject"}
     denial["Resource"] = f"arn:aws:s3:::{bucket['Bucket']}/*"
@@ -86,6 +87,7 @@ def test_a_bad_signature_fails_the_run(use_tools, with_s3, settings, monkeypatch
     assert "SignatureDoesNotMatch: the signature was refused" in use_tools(WRITE)[0].error
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_fails_the_run(use_tools, with_s3, settings):
     change_s3(settings, TIMEOUT_SECONDS=0.2)
     with_s3.freeze()
@@ -93,6 +95,7 @@ def test_a_server_that_hangs_fails_the_run(use_tools, with_s3, settings):
     assert "the request timed out" in use_tools(WRITE)[0].error
 
 
+@pytest.mark.slow
 def test_a_missing_bucket_fails_the_run(use_tools, with_s3, settings):
     use_tools(WRITE)
     change_s3(settings, BUCKET="never-made")
