@@ -1,9 +1,11 @@
 """The faults. Each one strikes, lasts a while and is over when its function returns."""
 
 import time
+from contextlib import suppress
 from functools import partial
 
 from tests.drill.stack import LEASE_SECONDS, MODEL_TIMEOUT_SECONDS
+from tests.support.processes import wait_until
 
 # The sweeper comes by every five seconds.
 PAST_THE_LEASE = LEASE_SECONDS + 7
@@ -21,7 +23,7 @@ def plan(stack, random, *, rounds, disks):
             "kill the web server": partial(stack.replace, "web server"),
             f"freeze {frozen} past its lease": partial(freeze_worker, stack, frozen),
             "freeze the model past a lease and its time-out": partial(freeze, stack.model, seconds=PAST_THE_TIMEOUT),
-            "have the webhook receiver fail": partial(refuse, stack.receiver, seconds=random.uniform(1, 3)),
+            "have the webhook receiver fail": partial(refuse, stack.receiver, seconds=random.uniform(0.5, 2)),
         }
         for name, server in stack.servers.items():
             kinds[f"restart {name}"] = partial(crash, server, seconds=random.uniform(1, 4))
@@ -42,7 +44,11 @@ def freeze(part, *, seconds):
 
 
 def refuse(receiver, *, seconds):
+    """It ends soon after the first refusal, since a second one of the same delivery would cost half a minute."""
     receiver.status = 500
+    # A small wave may have had all its events already.
+    with suppress(TimeoutError):
+        wait_until(lambda: receiver.requests and receiver.requests[-1].status == 500, seconds=5)
     time.sleep(seconds)
     receiver.status = 200
 

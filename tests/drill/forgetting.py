@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from archive.cold.history import history
-from tests.drill.marks import SECRET, secret_of
+from tests.drill.marks import SECRET, secret_of, text_in
 from tests.support.archives import everything
 
 SCOPE = "/pets"
@@ -98,7 +98,7 @@ def audit_stores(forgotten):
     """Read every table, object, Redis key and file of the home folder."""
     places = defaultdict(list)
     for place, content in everything():
-        for word in set(SECRET.findall(content.decode(errors="replace"))):
+        for word in set(SECRET.findall(text_in(content))):
             places[word].append(place)
     for secret in forgotten:
         if secret.word in places:

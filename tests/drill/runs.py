@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 
+from archive.cold.decision import note_for
 from archive.cold.history import history
 from archive.cold.journals import whole_trace
 from memory.errors import CrewkeepError
 from memory.management.base import to_json
 from pipelines.artifacts.store import read_artifact
-from tests.drill.marks import foreign_marks, stamp
+from tests.drill.marks import foreign_marks, stamp, text_in
 
 ENDINGS = {"succeeded", "failed", "cancelled"}
 # The attempt cap is meant to end a run that is unlucky three times.
@@ -78,13 +79,13 @@ class Runs:
         files = list(run.artifacts.all())
         expected = int(bool(body.get("report")) or body.get("crew") == "sales-analysis")
         # An answer that repeats a forgotten secret is replaced by a note, and its report goes with it.
-        if run.cleared and self.client.mark not in run.output:
+        if run.cleared and run.output == note_for("An answer in English."):
             expected = 0
         if run.status == "succeeded" and len(files) != expected:
-            yield f"has {len(files)} files, not {expected}"
+            yield f"has {len(files)} files, not {expected}, and the output {run.output!r}"
         for file in files:
             try:
-                if foreign_marks(self.client.mark, read_artifact(file).decode(errors="replace")):
+                if foreign_marks(self.client.mark, text_in(read_artifact(file))):
                     yield f"has another user's data in {file.key}"
             except CrewkeepError as error:
                 yield f"has a file that cannot be read: {error}"
