@@ -1,7 +1,7 @@
 """The functions that a lower package calls in a higher one, which it may not import.
 
-Each is named here by its dotted path, and is imported when it is first needed. The only other such list is that of the
-scheduled jobs, in `project.schedule.routines`.
+Each is named here by its dotted path, and is imported when it is first needed. The scheduled jobs have a list of their
+own, in `project.schedule.routines`.
 """
 
 # For each model of a job, the function that a worker calls with the job's lease.
