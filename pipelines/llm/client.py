@@ -10,9 +10,11 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -243,6 +245,10 @@ def _sendable(key: str) -> str:
 def _client(url: str, key: str, seconds: float) -> "OpenAI":
     """Cached, because a new client loads the certificate store, which costs more than a whole task."""
     import openai  # Slow to load, and most commands ask no model.
+
+    # The SDK reads httpx2 from sys.modules, and fails while another thread, loading the model hub, is importing it.
+    with suppress(ImportError):
+        import_module("httpx2")
 
     def limit(response: httpx.Response) -> None:
         response.stream = LimitedStream(response.stream, until=monotonic() + seconds)

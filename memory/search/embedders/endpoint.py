@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -105,4 +107,7 @@ def _credentials() -> tuple[str, str]:
 def _client(base_url: str, key: str) -> "OpenAI":
     from openai import OpenAI
 
+    # The SDK reads httpx2 from sys.modules, and fails while another thread, loading the model hub, is importing it.
+    with suppress(ImportError):
+        import_module("httpx2")
     return OpenAI(base_url=base_url or None, api_key=key or "unused", timeout=TIMEOUT_SECONDS)
