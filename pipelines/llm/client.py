@@ -10,17 +10,16 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx
 from django.conf import settings
 
+from memory.openai_sdk import finish_importing_httpx2
 from memory.text import estimate_tokens
 from pipelines.llm.keys import protect
 from pipelines.llm.replies import Reply, send_gathering
@@ -246,9 +245,7 @@ def _client(url: str, key: str, seconds: float) -> "OpenAI":
     """Cached, because a new client loads the certificate store, which costs more than a whole task."""
     import openai  # Slow to load, and most commands ask no model.
 
-    # The SDK reads httpx2 from sys.modules, and fails while another thread, loading the model hub, is importing it.
-    with suppress(ImportError):
-        import_module("httpx2")
+    finish_importing_httpx2()
 
     def limit(response: httpx.Response) -> None:
         response.stream = LimitedStream(response.stream, until=monotonic() + seconds)

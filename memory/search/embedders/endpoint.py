@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import numpy as np
 from django.conf import settings
 
 from memory.errors import Unreachable
+from memory.openai_sdk import finish_importing_httpx2
 from memory.search.embedders.base import Embedder, EmbedderError
 from memory.search.vectors import Vectors
 
@@ -107,7 +106,5 @@ def _credentials() -> tuple[str, str]:
 def _client(base_url: str, key: str) -> "OpenAI":
     from openai import OpenAI
 
-    # The SDK reads httpx2 from sys.modules, and fails while another thread, loading the model hub, is importing it.
-    with suppress(ImportError):
-        import_module("httpx2")
+    finish_importing_httpx2()
     return OpenAI(base_url=base_url or None, api_key=key or "unused", timeout=TIMEOUT_SECONDS)
