@@ -1,7 +1,7 @@
 """The figures in a text, each with its unit and period, however they are written: 25, twenty-five or 二十五.
 
-Dates are read first, then times of day, then amounts. Each is blanked once it is read, so no digit counts twice. Every
-repetition in a pattern has a bound, which keeps the work in line with the length of the text.
+Dates are read first, then times of day, fractions and amounts. Each is blanked once it is read, so no digit counts
+twice. Every repetition in a pattern has a bound, which keeps the work in line with the length of the text.
 """
 
 import math
@@ -24,6 +24,7 @@ ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth ele
 WORDS = {word: value for value, word in enumerate(SMALL.split())}
 WORDS |= {word: 10 * value for value, word in enumerate(TENS.split(), start=2)}
 WORDS |= {word: value for value, word in enumerate(ORDINALS.split(), start=1)}
+DENOMINATORS = {word: WORDS[word] for word in ORDINALS.split()[2:]} | {"quarter": 4}
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 SCALES |= {"k": 10**3, "m": 10**6, "bn": 10**9}
 SCALES |= {"十": 10, "拾": 10, "百": 100, "佰": 100, "千": 1000, "仟": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8}
@@ -117,6 +118,20 @@ AMOUNT = re.compile(
     r"(?P<later>(?<=[年天])半| and a half)?"
     r"|(?P<measure>[人名次件份张折成家项级]))?)"
 )
+_PART = "|".join(DENOMINATORS)
+_FRACTION_UNIT = rf"(?:(?! (?:{_CURRENCY})\d) ?(?:(?:of )?an? )?{_BETWEEN}(?P<unit>{_UNIT}){_END})?"
+FRACTIONS = [
+    re.compile(
+        r"(?<![\d/.,])(?:(?P<whole>\d{1,3}) )?(?P<count>\d\d?)/(?P<part>1[0-2]|[2-9])(?![\d/]|\.\d)" + _FRACTION_UNIT
+    ),
+    re.compile(r"(?:(?<![\d/.,])(?P<whole>\d{1,3}) ?)?(?P<sign>[¼-¾⅐-⅞])" + _FRACTION_UNIT),
+    # "A third party" and "three quarters in a row" hold no fraction, so such words need a hyphen or an "of".
+    re.compile(
+        rf"{_EDGE}(?:(?P<whole>{_TO_99}|\d{{1,3}}) and )?(?P<count>an?|{_ONE_TO_NINE})"
+        rf"(?=-| (?:{_PART})s? of\b| (?!quarter)(?:{_PART})(?:s\b| ?[,.;)]|$))[ -](?P<part>{_PART})s?(?![a-z-])"
+        + _FRACTION_UNIT
+    ),
+]
 SINGLE = re.compile(
     r"(?:\b(?:within|for|after|of|is|least|than|to|gets?) an? |^an? )(hour|day|week|fortnight|month|year)\b"
     r"|\ban? (hour|day|week|fortnight|month|year)['’]s"
@@ -181,6 +196,7 @@ def plain(text: str) -> str:
 def figures_in(text: str) -> list[Figure]:
     text = NO_FIGURE.sub(lambda word: " " * len(word[0]), plain(text))
     readers = [(pattern, _date) for pattern in DATES] + [(pattern, _clock) for pattern in CLOCKS]
+    readers += [(pattern, _fraction) for pattern in FRACTIONS]
     found: list[Figure] = []
     for pattern, read in [*readers, (AMOUNT, _amount), (MULTIPLE, _multiple), (SINGLE, _single)]:
         figures, text = _take(pattern, read, text)
@@ -261,6 +277,21 @@ def _amount(match: re.Match[str]) -> list[Figure]:
     # Alone, these are more often part of a word or a phrase: "no one", "first ask", 一般.
     is_word = number in ("one", *ORDINALS.split()) or (len(number) == 1 and not number.isdecimal())
     return [] if is_word and (not match["measure"] or number == "一") else [Figure(value)]
+
+
+def _fraction(match: re.Match[str]) -> list[Figure]:
+    """Without a unit, it is a share of something, as "half" and a percentage are."""
+    if sign := match.groupdict().get("sign"):
+        value = Fraction(unicodedata.numeric(sign)).limit_denominator(10)
+    else:
+        count = Fraction(1) if match["count"] in ("a", "an") else _value(match["count"])
+        value = count / (DENOMINATORS.get(match["part"]) or int(match["part"]))
+    if not 0 < value < 1:
+        return []
+    whole = _value(match["whole"]) if match["whole"] else 0
+    if match["unit"]:
+        return [Figure(whole + value, _name_in(UNITS, match["unit"]))]
+    return [Figure(whole + value, "" if whole else "times")]
 
 
 def _multiple(match: re.Match[str]) -> list[Figure]:

@@ -33,6 +33,12 @@ from pipelines.assistant.figures import figures_in
         ("一个半月，十分之一，合同一年", [(1.5, "month", ""), (10, "percent", ""), (1, "year", "")]),
         ("一点五万元，一万亿元，一万五千米", [(15_000, "¥", ""), (10**12, "¥", ""), (15_000, "", "")]),
         ("the first £500, 5 £10 vouchers", [(500, "£", ""), (5, "", ""), (10, "£", "")]),
+        ("two thirds of pay, two-thirds, 2/3 or ⅔", [(Fraction(2, 3), "times", "")] * 4),
+        ("a third of it, or less by one fifth.", [(Fraction(1, 3), "times", ""), (Fraction(1, 5), "times", "")]),
+        ("three quarters of an hour a day", [(0.75, "hour", "day")]),
+        ("1 1/4 days, 1¼ days, one and one-quarter days", [(1.25, "day", "")] * 3),
+        ("£500 a quarter, for three quarters in a row", [(500, "£", "quarter"), (3, "", "")]),
+        ("a third party, one third-party vendor, open 24/7", [(24, "", ""), (7, "", "")]),
         ("No one may first ask. 一般周一统一办理。", []),
     ],
 )
