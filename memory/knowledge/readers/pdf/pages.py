@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from ctypes import POINTER, addressof, c_double, c_float, c_int, c_uint, c_ulong, c_ushort, cast, create_string_buffer
+from ctypes import addressof, c_double, c_float, c_int, create_string_buffer
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -17,7 +17,16 @@ from pypdfium2 import raw
 
 from memory.errors import InvalidInput
 from memory.knowledge.prose import HAN
-from memory.knowledge.readers.inline import UNREADABLE, in_font, tick_box, with_private_signs
+from memory.knowledge.readers.inline import UNREADABLE, in_font, with_private_signs
+from memory.knowledge.readers.pdf.annotations import Annotations
+from memory.knowledge.readers.pdf.objects import (
+    colour_of,
+    form_objects,
+    is_marked_watermark,
+    matrix_of,
+    page_objects,
+    widen_missing_glyphs,
+)
 from memory.knowledge.readers.pdf.words import STRUCK, Box, Word, close_letter_spacing
 
 # PDFium is not thread-safe, even across documents. Every object is also closed while this is held,
@@ -45,8 +54,6 @@ _LOOK_ALIKES |= {0xFFFE: "-", 0x02: "-"}
 _BOLD = re.compile("bold|black|simhei|cmbx", re.IGNORECASE)
 _THIN = 3
 """Points. A shape that is no thicker is a line."""
-_NO_WIDTH = 0.01
-"""Points. PDFium passes over text that is narrower."""
 _MOST_SEGMENTS = 2000
 _WATERMARK_SIZE = 24
 _SLANT = 10
@@ -73,40 +80,9 @@ def open_pdf(data: bytes) -> Iterator[pdfium.PdfDocument]:
 @contextmanager
 def open_page(document: pdfium.PdfDocument, number: int) -> Iterator["PdfPage"]:
     with closing(document[number - 1]) as page:
-        _widen_missing_glyphs(_page_objects(page))
+        widen_missing_glyphs(page_objects(page))
         with closing(page.get_textpage()) as text:
             yield PdfPage(page, text)
-
-
-def _widen_missing_glyphs(objects: list[Any]) -> None:
-    """Keep PDFium from leaving out a character that is drawn by itself, in a font that this machine lacks.
-
-    Such a character has no outline, and PDFium reads no text object whose bounds have no width. The bounds of stroked
-    text include the stroke, so the object is measured once as if it were stroked.
-    """
-    left, right, unused = c_float(), c_float(), c_float()
-    for drawn in objects:
-        kind = raw.FPDFPageObj_GetType(drawn)
-        if kind == raw.FPDF_PAGEOBJ_FORM:
-            _widen_missing_glyphs(_form_objects(drawn))
-        if kind != raw.FPDF_PAGEOBJ_TEXT:
-            continue
-        raw.FPDFPageObj_GetBounds(drawn, left, unused, right, unused)
-        if right.value - left.value >= _NO_WIDTH or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(drawn)):
-            continue
-        mode = raw.FPDFTextObj_GetTextRenderMode(drawn)
-        raw.FPDFTextObj_SetTextRenderMode(drawn, raw.FPDF_TEXTRENDERMODE_STROKE)
-        raw.FPDFPageObj_SetStrokeWidth(drawn, 1)
-        raw.FPDFPageObj_Transform(drawn, 1, 0, 0, 1, 0, 0)  # It moves nothing, and has the bounds worked out again.
-        raw.FPDFTextObj_SetTextRenderMode(drawn, mode)
-
-
-def _page_objects(page: pdfium.PdfPage) -> list[Any]:
-    return [raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page))]
-
-
-def _form_objects(form: Any) -> list[Any]:
-    return [raw.FPDFFormObj_GetObject(form, index) for index in range(raw.FPDFFormObj_CountObjects(form))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,11 +125,12 @@ class PdfPage:
         self._order: dict[int, int] = {}
         self._watermarks: set[int] = set()
         self._types: dict[int, _Type] = {}
-        self._walk(_page_objects(page))
-        filled_in = list(self._annotations())
+        self._walk(page_objects(page))
+        annotations = Annotations(page, self.box)
+        self._strokes += annotations.strokes
         self._read_words()
         close_letter_spacing(self.words)
-        self.words = self._without_struck(self.words) + filled_in
+        self.words = self._without_struck(self.words) + annotations.words
 
     def point(self, x: float, y: float) -> tuple[float, float]:
         x, y = x - self._corner[0], y - self._corner[1]
@@ -214,8 +191,8 @@ class PdfPage:
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self._read_shape(drawn, outer)
             elif kind == raw.FPDF_PAGEOBJ_FORM:
-                inner = _form_objects(drawn)
-                self._walk(inner, _matrix(drawn, outer), in_watermark=in_watermark or _is_marked_watermark(drawn))
+                inner = form_objects(drawn)
+                self._walk(inner, matrix_of(drawn, outer), in_watermark=in_watermark or is_marked_watermark(drawn))
             else:
                 sides = [c_float() for _ in range(4)]
                 raw.FPDFPageObj_GetBounds(drawn, *sides)
@@ -226,9 +203,9 @@ class PdfPage:
     def _read_shape(self, shape: Any, outer: pdfium.PdfMatrix | None) -> None:
         filled, stroked = c_int(), c_int()
         raw.FPDFPath_GetDrawMode(shape, filled, stroked)
-        *fill, opacity = _colour(raw.FPDFPageObj_GetFillColor, shape)
+        *fill, opacity = colour_of(raw.FPDFPageObj_GetFillColor, shape)
         is_inked = bool(filled.value) and min(fill) < 250 and opacity > 0
-        for points, is_curved in self._figures(shape, _matrix(shape, outer)):
+        for points, is_curved in self._figures(shape, matrix_of(shape, outer)):
             across, down = zip(*points, strict=True)
             box = Box(min(across), min(down), max(across), max(down))
             edges = [
@@ -354,7 +331,7 @@ class PdfPage:
                 size = self.box(*self.text.get_charbox(index, loose=True)).height
             angle = (math.degrees(math.atan2(matrix.b, matrix.a)) - self._glyph_angle + 180) % 360 - 180
             is_outline = mode == raw.FPDF_TEXTRENDERMODE_STROKE
-            *colour, opacity = _colour(
+            *colour, opacity = colour_of(
                 raw.FPDFPageObj_GetStrokeColor if is_outline else raw.FPDFPageObj_GetFillColor, drawn
             )
             is_white = min(colour) >= 250 and mode != raw.FPDF_TEXTRENDERMODE_FILL_STROKE
@@ -369,7 +346,7 @@ class PdfPage:
                 is_white=is_white,
                 is_watermark=key in self._watermarks
                 or (abs((angle + 45) % 90 - 45) > _SLANT and (size > 14 or is_faint))
-                or (size > 14 and _is_marked_watermark(drawn)),
+                or (size > 14 and is_marked_watermark(drawn)),
                 is_large_and_faint=size >= _WATERMARK_SIZE and (is_faint or opacity < 160),
             )
         return self._types[key]
@@ -452,52 +429,6 @@ class PdfPage:
             if each
         ]
 
-    def _annotations(self) -> Iterator[Word]:
-        """The values of a form and typed remarks. What an annotation strikes out is noted on the way."""
-        for index in range(raw.FPDFPage_GetAnnotCount(self.page)):
-            annotation = raw.FPDFPage_GetAnnot(self.page, index)
-            try:
-                if not raw.FPDFAnnot_GetFlags(annotation) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW):
-                    yield from self._annotation(annotation)
-            finally:
-                raw.FPDFPage_CloseAnnot(annotation)
-
-    def _annotation(self, annotation: Any) -> Iterator[Word]:
-        kind, sides, text = raw.FPDFAnnot_GetSubtype(annotation), raw.FS_RECTF(), ""
-        raw.FPDFAnnot_GetRect(annotation, sides)
-        box = self.box(sides.left, sides.bottom, sides.right, sides.top)
-        if kind == raw.FPDF_ANNOT_STRIKEOUT:
-            areas, corners = [], raw.FS_QUADPOINTSF()
-            for index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
-                raw.FPDFAnnot_GetAttachmentPoints(annotation, index, corners)
-                across, up = (corners.x1, corners.x2, corners.x3), (corners.y1, corners.y2, corners.y3)
-                areas.append(self.box(min(across), min(up), max(across), max(up)))
-            for area in areas or [box]:
-                self._strokes.append(area._replace(top=area.top + area.height / 2, bottom=area.top + area.height / 2))
-        elif kind == raw.FPDF_ANNOT_FREETEXT:
-            text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
-        elif kind == raw.FPDF_ANNOT_WIDGET:
-            text = self._field_value(annotation)
-        text = " ".join(text.split())
-        if text:
-            size = min(max(box.height - 2, 6), 10)
-            right = min(box.right, box.left + 0.5 * size * len(text))
-            yield Word(text, box.left, right, box.top + min(box.height, 24) / 2 + 0.3 * size, size)
-
-    def _field_value(self, field: Any) -> str:
-        form = self.page.formenv
-        kind = raw.FPDFAnnot_GetFormFieldType(form, field) if form else -1
-        if kind < 0:
-            return _string(raw.FPDFAnnot_GetStringValue, field, b"V")
-        if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON):
-            return tick_box(bool(raw.FPDFAnnot_IsChecked(form, field)))
-        if kind in (raw.FPDF_FORMFIELD_PUSHBUTTON, raw.FPDF_FORMFIELD_SIGNATURE):
-            return ""
-        options = range(raw.FPDFAnnot_GetOptionCount(form, field))
-        chosen = [index for index in options if raw.FPDFAnnot_IsOptionSelected(form, field, index)]
-        labels = [_string(raw.FPDFAnnot_GetOptionLabel, form, field, index) for index in chosen]
-        return ", ".join(labels) or _string(raw.FPDFAnnot_GetFormFieldValue, form, field)
-
 
 def _lies_in(box: Box, area: Box) -> bool:
     return (
@@ -510,34 +441,3 @@ def _lies_in(box: Box, area: Box) -> bool:
 
 def _covers(patch: Box, word: Word) -> bool:
     return patch.top <= word.baseline - 0.6 * word.size and patch.bottom >= word.baseline
-
-
-def _matrix(drawn: Any, outer: pdfium.PdfMatrix | None) -> pdfium.PdfMatrix:
-    own = raw.FS_MATRIX()
-    raw.FPDFPageObj_GetMatrix(drawn, own)
-    matrix = pdfium.PdfMatrix.from_raw(own)
-    return matrix.multiply(outer) if outer else matrix
-
-
-def _colour(read: Any, drawn: Any) -> list[int]:
-    """Red, green, blue and opacity. A pattern counts as black."""
-    parts = [c_uint() for _ in range(4)]
-    return [part.value for part in parts] if read(drawn, *parts) else [0, 0, 0, 255]
-
-
-def _is_marked_watermark(drawn: Any) -> bool:
-    buffer, length = create_string_buffer(64), c_ulong()
-    for index in range(raw.FPDFPageObj_CountMarks(drawn)):
-        mark = raw.FPDFPageObj_GetMark(drawn, index)
-        if raw.FPDFPageObjMark_GetParamStringValue(
-            mark, b"Subtype", cast(buffer, POINTER(c_ushort)), len(buffer), length
-        ):
-            return buffer.raw.startswith("Watermark".encode("utf-16-le"))
-    return False
-
-
-def _string(read: Any, *arguments: Any) -> str:
-    """Call one of the functions that first say how much room their UTF-16 text needs."""
-    buffer = create_string_buffer(max(read(*arguments, None, 0), 2))
-    read(*arguments, cast(buffer, POINTER(c_ushort)), len(buffer))
-    return buffer.raw.decode("utf-16-le", errors="replace").rstrip("\0")
