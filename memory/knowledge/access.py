@@ -6,6 +6,7 @@ hour ago therefore has the rights of now, and whatever is neither the operator n
 
 import unicodedata
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 
 from django.contrib.auth.models import Group, User
 from django.db import transaction
@@ -19,6 +20,7 @@ from memory.knowledge.prose import normalize_name
 from memory.users import DEMO_USER, OPERATOR, Reader
 
 MAX_GROUP_NAME_LENGTH = 150
+LONG_NAME = 9
 # An upload may replace the text of a document that is there, so adding is not enough.
 UPLOAD_PERMISSIONS = ("knowledge.add_document", "knowledge.change_document")
 
@@ -140,6 +142,7 @@ def check_destination(*, name: str, user: Reader) -> None:
     collection = Collection.objects.filter(name=name).first()
     if collection is None:
         check_name(Collection(name=name), user=user)
+        _check_no_slip_for_restricted(name)
     elif visible_collections(user=user).filter(pk=collection.pk).exists():
         _check_not_taken_for_restricted(collection)
     else:
@@ -151,6 +154,14 @@ def _check_not_taken_for_restricted(collection: Collection) -> None:
         raise Conflict(
             f"A restricted collection has or had a name like {collection.name!r}, and this one would be open to "
             "everybody. Choose another name, or restrict it first with `crewkeep collections restrict`."
+        )
+
+
+def _check_no_slip_for_restricted(name: str) -> None:
+    if any(_may_be_mistyped(name, meant=each) for each in RestrictedName.objects.values_list("name", flat=True)):
+        raise Conflict(
+            f"There is no collection {name!r}, but a restricted one has or had nearly that name. Check the spelling. "
+            "If it is meant to be new, make it first with `crewkeep collections open` or `restrict`."
         )
 
 
@@ -200,6 +211,15 @@ def clean_name(name: str, *, of: str, longest: int = MAX_NAME_LENGTH) -> str:
 def _look_alike(name: str, other: str) -> bool:
     """Whether two names differ only by case, width, spacing or characters that are not drawn."""
     return _folded(name) == _folded(other)
+
+
+def _may_be_mistyped(name: str, *, meant: str) -> bool:
+    """Whether one character is wrong, missing, extra or out of place, or two in a long name."""
+    name, meant = _folded(name), _folded(meant)
+    length = max(len(name), len(meant))
+    shared = sum(block.size for block in SequenceMatcher(a=name, b=meant, autojunk=False).get_matching_blocks())
+    # Any two names of two letters, such as HR and PR, are nearly the same.
+    return shared >= 2 and length - shared <= (2 if length >= LONG_NAME else 1)
 
 
 def _folded(name: str) -> str:

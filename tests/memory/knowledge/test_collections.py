@@ -30,6 +30,38 @@ def test_a_name_that_differs_only_by_case_width_or_spacing_is_refused(board, loa
     assert (Collection.objects.count(), Document.objects.count()) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("meant", "typed"),
+    [
+        ("board", "baord"),
+        ("board", "Boards"),
+        ("board", "bord"),
+        ("executives", "exectuivs"),
+        ("board room", "board-room"),
+        ("董事会", "懂事会"),
+    ],
+)
+def test_a_mistyped_name_of_a_restricted_collection_makes_no_open_one(load, command, meant, typed):
+    command("collections", "restrict", meant, "directors")
+
+    with pytest.raises(CommandError, match="nearly that name"):
+        load(PAY, "pay.md", "--collection", typed)
+    assert (Collection.objects.count(), Document.objects.count()) == (1, 0)
+
+    command("collections", "open", typed)
+    load(PAY, "pay.md", "--collection", typed)
+    assert Document.objects.get().collection.name == typed
+
+
+@pytest.mark.parametrize(("restricted", "new"), [("hr", "pr"), ("internal", "external"), ("board", "onboarding")])
+def test_a_name_that_is_clearly_another_still_makes_a_collection(load, command, restricted, new):
+    command("collections", "restrict", restricted, "directors")
+
+    load(PAY, "pay.md", "--collection", new)
+
+    assert Document.objects.get().collection.name == new
+
+
 @pytest.mark.parametrize("end", [lambda rows: rows.update(name="directors"), lambda rows: rows.delete()])
 def test_the_old_name_of_a_restricted_collection_makes_no_open_one(board, load, command, end):
     upload(content=PAY.encode(), filename="queued.md", collection="board room", user=OPERATOR)
