@@ -52,7 +52,7 @@ from pipelines.execution import Execution
 from pipelines.llm.keys import learnt, protect_environment, secrets_among
 from pipelines.models import Call, Checkpoint, Run
 
-LAZY_MODULES = ("crewai.hooks.contexts", "crewai.skills.tool")
+LAZY_MODULES = ("crewai.hooks.contexts", "crewai.skills.tool", "numpy.random")
 NOWHERE = "http://127.0.0.1:9"
 OFFLINE_REPLY = {
     "id": "1",
@@ -101,6 +101,8 @@ def warm_up() -> None:
     gc.disable()
     _exercise_crewai()
     _carry_context_into_threads()
+    # Each run starts with this empty, and freeing its entries in a fork would copy their pages.
+    sys.path_importer_cache.clear()
     # A collection in a fork would write to every object's page, and so copy it.
     gc.freeze()
     gc.enable()

@@ -71,6 +71,14 @@ def test_a_run_reads_its_project_by_relative_paths_and_writes_only_its_own_files
     assert not list(scratch_root().iterdir())
 
 
+@pytest.mark.parametrize("module", ["random", "numpy.random"])
+def test_each_run_draws_its_own_random_numbers(add_code, run_crew, model, module):
+    add_code(WITH_TOOL.format(body=f"import {module}; return str({module}.random())"))
+    model.script(act(), echo, act(), echo)
+
+    assert float(run_crew("mine").output) != float(run_crew("mine").output)
+
+
 def test_files_are_put_back_on_a_resume_and_a_deleted_one_is_no_artifact(add_code, run_crew, model):
     add_code(WITH_TOOL.format(body="return str(eval(what))"))
     write = "[Path(name).write_text(name) for name in ('a b.txt', 'a-b.txt', 'draft.txt')]"
