@@ -19,6 +19,7 @@ WARM_UP = 10
 RUNS = 50
 COLD_RUNS = 5
 PAUSE_SECONDS = 0.25
+REST_SECONDS = 2
 MAIN = f"""
 {CREW}
 import os
@@ -85,6 +86,8 @@ def take_turns(worker: int) -> dict:
 
 def footprint(pid: int) -> dict[str, int]:
     """Of the worker and its children. The sockets include every connection to PostgreSQL, Redis and the model."""
+    # Straight after a run, its process may still be ending and the next one's still starting.
+    time.sleep(REST_SECONDS)
     family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
     return {
         "memory in MB": sum(process.memory_full_info().pss for process in family) // 2**20,
