@@ -10,6 +10,9 @@ FOR_PAGES = {
     "Choose another name, or restrict it first with `crewkeep collections restrict`.": _(
         "Choose another name, or restrict it first under Collections."
     ),
+    "If it is meant to be new, make it first with `crewkeep collections open` or `restrict`.": _(
+        "If it is meant to be new, add it first under Collections."
+    ),
     "`crewkeep collections restrict` limits it to groups.": _("It can be restricted under Collections."),
     "Give this one another name, or move that one with `crewkeep documents move`.": _(
         "Give this one another name, or choose Move on that one's page."
@@ -119,6 +122,7 @@ REFUSALS = (
     _("Line {line} is not JSON: {cause} (column {column})."),
     _("Line {line} is nested too deeply, or has an overlong number."),
     _("A restricted collection has or had a name like {name}, and this one would be open to everybody."),
+    _("There is no collection {name}, but a restricted one has or had nearly that name."),
     _("There is no such document."),
     _("There is no document named {name}."),
     _("There is no collection named {name}."),
