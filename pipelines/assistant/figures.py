@@ -108,18 +108,20 @@ _UNIT = "|".join(sorted(UNITS.values(), key=lambda names: "日元" not in names)
 # "25 paid days" is 25 days.
 _BETWEEN = r"(?:(?:paid|unpaid|unused|full|whole|extra|more|further|additional|consecutive|continuous|clear|sick"
 _BETWEEN += r"|annual|leave|holiday|vacation|remaining|or more|calendar(?! day)|(?<=half )an?) ){0,3}"
+_ITS_UNIT = rf"{_BETWEEN}(?P<unit>{_UNIT}){_END}"
+# In "5 £10 vouchers", the sign belongs to the number after it.
+_NO_PRICE_NEXT = rf"(?! (?:{_CURRENCY})\d)"
 AMOUNT = re.compile(
     rf"(?:(?P<share>[百千万]|{_HAN})分之|(?P<currency>{_CURRENCY}) ?)?"
     rf"(?P<number>(?:{_DIGITS})(?: ?(?:hundred|thousand|[mb]illion|{_HAN_SCALE})|(?:k|m|bn){_END})?"
     rf"|{_SPELLED}|(?:{_HAN}|(?<=分之)百)(?:点[{_HAN_DIGIT}]{{1,9}}{_HAN_SCALE}?)?|{_EDGE}half{_END}|半)"
     rf"(?:st|nd|rd|th)?\)?(?P<half> and a half|个?半)?"
-    # In "5 £10 vouchers", the sign belongs to the number after it.
-    rf"(?(currency)|(?:(?! (?:{_CURRENCY})\d)[ -]?{_BETWEEN}(?P<unit>{_UNIT}){_END}"
+    rf"(?(currency)|(?:{_NO_PRICE_NEXT}[ -]?{_ITS_UNIT}"
     r"(?P<later>(?<=[年天])半| and a half)?"
     r"|(?P<measure>[人名次件份张折成家项级]))?)"
 )
 _PART = "|".join(DENOMINATORS)
-_FRACTION_UNIT = rf"(?:(?! (?:{_CURRENCY})\d) ?(?:(?:of )?an? )?{_BETWEEN}(?P<unit>{_UNIT}){_END})?"
+_FRACTION_UNIT = rf"(?:{_NO_PRICE_NEXT} ?(?:(?:of )?an? )?{_ITS_UNIT})?"
 FRACTIONS = [
     re.compile(
         r"(?<![\d/.,])(?:(?P<whole>\d{1,3}) )?(?P<count>\d\d?)/(?P<part>1[0-2]|[2-9])(?![\d/]|\.\d)" + _FRACTION_UNIT
